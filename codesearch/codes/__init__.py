@@ -1,0 +1,1 @@
+"""The coding matrix, its validity and distances, and the designs."""

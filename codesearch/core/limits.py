@@ -1,0 +1,9 @@
+"""The stated limits. Input past one of them is refused before its memory is taken."""
+
+MAX_ROWS = 50_000_000
+MAX_FEATURES = 10_000_000
+MAX_CLASSES = 2_000
+MAX_COLUMNS = 50_000
+MAX_UNPACKED_BYTES = 8 * 2**30
+
+DEFAULT_MEMORY = 2**30

@@ -1,0 +1,1 @@
+"""Decoders, probabilities, stability and the classifier."""

@@ -1,0 +1,1 @@
+"""Data readers, the model format and the run folder."""

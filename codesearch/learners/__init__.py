@@ -1,0 +1,1 @@
+"""Binary learners, and the trainers that fit many columns on one data set."""

@@ -1,0 +1,75 @@
+"""Training rows in a canonical order, with repeats merged into weights.
+
+A fit on these depends neither on the order of the rows nor on whether a row was repeated or
+weighted, and copies of one row never fall on both sides of a split.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.core.arrays import Array, Rows
+from codesearch.core.compiled import compiled, inlined
+
+
+@dataclass(frozen=True)
+class DistinctRows:
+    """Which of the given rows to train on, sorted by class."""
+
+    rows: Array  # one given row for each distinct row
+    weights: Array  # the summed weight of each distinct row
+    position: Array  # for each given row, the distinct row that stands for it
+    share: Array  # for each given row, its part of that row's weight
+
+    def spread(self, values: Array) -> Array:
+        """Split one value for each distinct row, such as its dual variable, over its copies."""
+        return values[self.position] * self.share
+
+
+def distinct_rows(X: Rows, classes: Array, weights: Array, merge: bool = True) -> DistinctRows:
+    """Drop rows of weight zero, sort the rest by class and, if asked, merge equal ones."""
+    kept = np.flatnonzero(weights > 0)
+    keys = _row_hashes(X)[kept] if merge else kept
+    order = np.lexsort((keys, classes[kept]))
+    kept, keys = kept[order], keys[order]
+    is_first = np.ones(len(kept), dtype=bool)
+    is_first[1:] = (keys[1:] != keys[:-1]) | (np.diff(classes[kept]) != 0)
+    position = np.zeros(len(classes), dtype=np.int64)
+    position[kept] = np.cumsum(is_first) - 1
+    merged = np.bincount(position[kept], weights[kept])
+    return DistinctRows(kept[is_first], merged, position, weights / merged[position])
+
+
+def _row_hashes(X: Rows) -> Array:
+    if sparse.issparse(X):
+        return _hash_sparse(X.data, X.indices, X.indptr)
+    return _hash_dense(X)
+
+
+@inlined
+def _mix(value: float, feature: int) -> np.uint64:
+    """SplitMix64's finaliser. A zero adds nothing, so dense and sparse rows hash alike."""
+    bits = np.float64(value).view(np.uint64)
+    bits += np.uint64(feature + 1) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31)) if value != 0 else np.uint64(0)
+
+
+@compiled
+def _hash_dense(X: Array) -> Array:
+    hashes = np.zeros(X.shape[0], np.uint64)
+    for i in range(X.shape[0]):
+        for j in range(X.shape[1]):
+            hashes[i] += _mix(X[i, j], j)
+    return hashes
+
+
+@compiled
+def _hash_sparse(data: Array, indices: Array, indptr: Array) -> Array:
+    hashes = np.zeros(len(indptr) - 1, np.uint64)
+    for i in range(len(hashes)):
+        for p in range(indptr[i], indptr[i + 1]):
+            hashes[i] += _mix(data[p], indices[p])
+    return hashes

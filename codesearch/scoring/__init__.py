@@ -1,0 +1,1 @@
+"""The column cache, the candidate, its terms and the objectives."""

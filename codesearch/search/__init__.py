@@ -1,0 +1,1 @@
+"""Moves, the local and genetic searches, the final choice and ECOCSearch."""
