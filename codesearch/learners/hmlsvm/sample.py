@@ -1,0 +1,46 @@
+"""The training rows of one column, in the form that the compiled loops take."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.learners.hmlsvm.forest import LEAF, Tree
+from codesearch.learners.hmlsvm.growth import fit_plane
+
+
+class Sample(NamedTuple):
+    """Contiguous float32 arrays, negative rows first. The weights are positive and average 1."""
+
+    X: Array
+    signs: Array
+    weights: Array
+
+    def take(self, rows: Array) -> "Sample":
+        """The rows with the given ascending indices."""
+        return Sample(self.X[rows], self.signs[rows], self.weights[rows])
+
+    @property
+    def has_both_sides(self) -> bool:
+        return len(self.signs) > 0 and self.signs[0] != self.signs[-1]
+
+
+def stump(plane: Array, negative: float, positive: float) -> Tree:
+    """A tree of one hyperplane, with the given value on each side."""
+    values = np.array([[negative, positive]], np.float32)
+    return Tree(plane[None], np.full((1, 2), LEAF, np.int32), values)
+
+
+def constant_tree(sample: Sample) -> Tree:
+    """The mean sign, for rows that no hyperplane can split."""
+    mean = np.average(sample.signs, weights=sample.weights) if len(sample.signs) else 0.0
+    value = float(np.clip(mean, -1, 1))
+    return stump(np.zeros(sample.X.shape[1] + 1, np.float32), value, value)
+
+
+def linear_svm(sample: Sample, C: float, is_support: Array) -> Array:
+    """The hyperplane of a linear SVM on all rows. Marks its support vectors."""
+    plane = np.empty(sample.X.shape[1] + 1, np.float32)
+    rows = np.arange(len(sample.signs), dtype=np.int64)
+    fit_plane(sample.X, sample.signs, rows, sample.weights * np.float32(C), plane, is_support)
+    return plane
