@@ -1,0 +1,54 @@
+"""Compiled loops that turn dot products into RBF values, and those into margins."""
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.core.compiled import compiled, inlined
+
+_F = np.float32
+
+
+@inlined
+def _exp(x: np.float32) -> np.float32:
+    """exp(min(x, 0)) to single precision, in a form that vectorises, which libm's does not.
+
+    It stops at exp(−60): products of smaller values go subnormal, and those are slow.
+    """
+    x = x if x > _F(-60) else _F(-60)
+    x = x if x < _F(0) else _F(0)
+    power = x * _F(1.4426950408889634)
+    whole = np.rint(power)
+    r = (power - whole) * _F(0.6931471805599453)
+    series = _F(1 / 720) + r * _F(1 / 5040)
+    series = _F(1 / 24) + r * (_F(1 / 120) + r * series)
+    series = _F(1) + r * (_F(1) + r * (_F(1 / 2) + r * (_F(1 / 6) + r * series)))
+    return series * np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
+
+
+@compiled
+def rbf_from_dots(
+    dots: Array, row_norms: Array, column_norms: Array, gamma: float, out: Array, offset: int
+) -> None:
+    """out[i, offset + j] = exp(−γ‖aᵢ − bⱼ‖²), with the distance taken in double precision."""
+    for i in range(dots.shape[0]):
+        source, target, own = dots[i], out[i, offset:], row_norms[i]
+        for j in range(len(source)):
+            target[j] = _exp(_F(gamma * (2 * source[j] - own - column_norms[j])))
+
+
+@compiled
+def add_rbf_terms(
+    exponents: Array, pointers: Array, columns: Array, coefficients: Array, margins: Array
+) -> None:
+    """Add each support vector's kernel values to the margins of the columns that use it.
+
+    `exponents` is support vectors × samples and is overwritten; the coefficients are in CSR form.
+    """
+    n_samples = exponents.shape[1]
+    for s in range(exponents.shape[0]):
+        for i in range(n_samples):
+            exponents[s, i] = _exp(exponents[s, i])
+        for p in range(pointers[s], pointers[s + 1]):
+            column, coefficient = columns[p], coefficients[p]
+            for i in range(n_samples):
+                margins[column, i] += coefficient * exponents[s, i]

@@ -1,0 +1,178 @@
+"""Trains kernel columns, on one shared Gram matrix where that pays."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.learners import smo
+from codesearch.learners.gram import KernelRows, RowCache, gram_matrix
+from codesearch.learners.kernel_bank import KernelBank, PrecomputedBank
+from codesearch.learners.kernel_solver import ColumnSolver, Solution
+from codesearch.learners.kernels import SINGLE_EPSILON, Kernel, Points
+from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
+
+_SMALL_COLUMN = 256  # rows
+_SMALL_STEPS = 20_000
+_ALWAYS_SHARED = 1200  # rows
+_CACHE_SHARE = 4  # A column's own row cache takes a quarter of the memory.
+
+
+@dataclass(frozen=True)
+class KernelSettings:
+    """A kernel SVM's settings, with γ resolved to a number."""
+
+    kernel: Kernel
+    C: float
+    has_bias: bool
+    tol: float
+    max_steps: int | None
+
+
+class KernelTrainer(Trainer):
+    """With a precomputed kernel, `data.X` is the square kernel matrix."""
+
+    def __init__(self, data: TrainingSet, resources: Resources, settings: KernelSettings) -> None:
+        super().__init__(data, resources)
+        self.settings, self.C = settings, settings.C
+        self._starts = np.concatenate([[0], np.cumsum(self._sizes)])
+        self._shared: KernelRows | None = None
+        self._cache_slots = threading.Semaphore(_CACHE_SHARE)
+        self._is_given = settings.kernel.name == "precomputed"
+        if self._is_given:
+            self._diagonal = np.diagonal(data.X).astype(np.float64)
+            self._shared = KernelRows(np.ascontiguousarray(data.X), self._diagonal)
+        else:
+            self._origin = settings.kernel.origin(data.X)
+            self._points = Points.of(data.X, self._origin)
+            self._diagonal = settings.kernel.diagonal(self._points)
+            is_sparse = sparse.issparse(data.X)
+            self.vector_cost = data.X.nnz / len(data) if is_sparse else data.X.shape[1]
+        self._kappa = float(self._diagonal.max())
+        if not self._kappa < 1e30:
+            raise InputError("The kernel's values overflow. Scale the features, or lower gamma.")
+
+    @property
+    def kappa(self) -> float:
+        return self._kappa
+
+    def with_C(self, C: float) -> "KernelTrainer":
+        """A trainer for another C, on the same Gram matrix."""
+        other = KernelTrainer(self.data, self.resources, replace(self.settings, C=C))
+        other._shared = self._shared
+        return other
+
+    def prepare(self, signs: Array | None = None) -> None:
+        """Compute the Gram matrix, unless it does not fit or these columns would use little."""
+        n = len(self.data)
+        if self._shared is not None or 4 * n * n > self.resources.memory:
+            return
+        if signs is not None and n > _ALWAYS_SHARED:
+            sizes = ((signs != 0) @ self._sizes).astype(np.float64)
+            # A column reads about a quarter of its own block, and at least a few rows of it.
+            if (sizes * np.minimum(sizes, sizes / 4 + 200) + 3e5).sum() < n * n:
+                return
+        gram = gram_matrix(self.settings.kernel, self._points, self.resources.n_threads)
+        self._shared = KernelRows(gram, self._diagonal)
+
+    def train(self, signs: Array, folds: Array | None = None, all_rows: bool = True) -> Fits:
+        fits = Fits.blank(signs, len(self.data), folds is not None)
+        cap = self.C * self.data.weights
+        biases, solved = np.zeros(len(signs)), np.zeros(len(signs), dtype=bool)
+        if self._shared is not None:
+            self._solve_small(self._shared, fits, cap, folds, all_rows, biases, solved)
+        for column in np.flatnonzero(~solved):
+            y = signs[column][self.data.codewords]
+            solution = self._solve(y, cap, folds, all_rows)
+            fits.held_out[column], fits.margins[column] = solution.held_out, solution.margins
+            fits.duals[column], biases[column] = solution.alpha, solution.bias
+            fits.converged &= solution.converged
+        columns, support = np.nonzero(fits.duals != 0)
+        beta = fits.duals[columns, support] * signs[columns, self.data.codewords[support]]
+        ends = np.searchsorted(columns, np.arange(len(signs) + 1)).tolist()
+        for start, stop, bias in zip(ends, ends[1:], biases.tolist(), strict=False):
+            fits.models.append((support[start:stop], beta[start:stop], bias))
+            fits.costs.append(stop - start)
+        return fits
+
+    def bank(self, models: Sequence[Any]) -> Bank:
+        supports, betas, biases = zip(*models, strict=True)
+        support, positions = np.unique(np.concatenate(supports), return_inverse=True)
+        pointers = np.cumsum([0, *map(len, supports)])
+        coefficients = sparse.csr_array(
+            (np.concatenate(betas), positions, pointers), shape=(len(models), len(support))
+        )
+        if self._is_given:
+            return PrecomputedBank(support, coefficients, np.array(biases))
+        vectors = self.data.X[support]
+        return KernelBank(self.settings.kernel, vectors, coefficients, np.array(biases))
+
+    def _solve_small(
+        self, shared: KernelRows, fits: Fits, cap: Array, folds: Array | None, all_rows: bool,
+        biases: Array, solved: Array,
+    ) -> None:  # fmt: skip
+        small = np.flatnonzero((fits.signs != 0) @ self._sizes <= _SMALL_COLUMN)
+        if len(small) == 0:
+            return
+        everything = len(small) == len(solved)
+        part = fits if everything else Fits.blank(fits.signs[small], len(cap), True)
+        part_biases, part_solved = biases[small], solved[small]
+        smo.solve_small_columns(
+            shared.rows, shared.diagonal, np.ascontiguousarray(part.signs), self._starts, cap,
+            np.full(len(cap), -1) if folds is None else folds, self.settings.has_bias,
+            self.settings.tol, min(_SMALL_STEPS, self._max_steps(0)), all_rows, part.margins,
+            part.held_out, part.duals, part_biases, part_solved,
+        )  # fmt: skip
+        biases[small], solved[small] = part_biases, part_solved & ~self._needs_double(part.duals)
+        if not everything:
+            fits.held_out[small], fits.margins[small] = part.held_out, part.margins
+            fits.duals[small] = part.duals
+
+    def _solve(self, y: Array, cap: Array, folds: Array | None, all_rows: bool) -> Solution:
+        # With so large a C, single precision could spend its whole budget on rounding noise.
+        if not self._needs_double(cap.max(keepdims=True) / 10):
+            if self._shared is not None:
+                solution = self._solver(self._shared, y, cap).solve(folds, all_rows)
+            else:
+                solution = self._solve_on_demand(y, cap, folds, all_rows, np.float32)
+            if not self._needs_double(solution.alpha):
+                return solution
+        return self._solve_on_demand(y, cap, folds, all_rows, np.float64)
+
+    def _needs_double(self, alpha: Array) -> Array:
+        """Whether rounding K to single precision could move a margin by more than `tol`."""
+        if self.resources.screening or (self._is_given and self.data.X.dtype == np.float64):
+            return np.zeros(alpha.shape[:-1], dtype=bool)
+        size = np.sqrt(np.einsum("...i,...i->...", alpha, alpha))
+        return SINGLE_EPSILON * self._kappa * size > self.settings.tol
+
+    def _solve_on_demand(
+        self, y: Array, cap: Array, folds: Array | None, all_rows: bool, dtype: type
+    ) -> Solution:
+        rows = np.arange(len(y)) if all_rows else np.flatnonzero(y)
+        with self._cache_slots:
+            if self._is_given:
+                block = self.data.X[np.ix_(rows, rows)].astype(dtype)
+                kernel = KernelRows(block, self._diagonal[rows])
+            else:
+                memory = self.resources.memory // _CACHE_SHARE
+                kernel = RowCache(self.settings.kernel, self._points[rows], dtype, memory)
+            own_folds = None if folds is None else folds[rows]
+            part = self._solver(kernel, y[rows], cap[rows]).solve(own_folds, all_rows)
+        alpha, margins, held_out = np.zeros((3, len(y)))
+        alpha[rows], margins[rows], held_out[rows] = part.alpha, part.margins, part.held_out
+        return Solution(alpha, part.bias, margins, held_out, part.converged)
+
+    def _solver(self, kernel: KernelRows, y: Array, cap: Array) -> ColumnSolver:
+        settings, steps = self.settings, self._max_steps(np.count_nonzero(y))
+        return ColumnSolver(kernel, y, cap, settings.has_bias, settings.tol, steps)
+
+    def _max_steps(self, n_rows: int) -> int:
+        if self.settings.max_steps is not None:
+            return self.settings.max_steps
+        return int(max(20_000, 60 * n_rows) if self.resources.screening else 1e7 + 300 * n_rows)

@@ -1,0 +1,136 @@
+"""What every learner offers the rest of the toolkit: a trainer, its fits, and a bank."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from codesearch.core.arrays import Array, Rows
+from codesearch.core.limits import DEFAULT_MEMORY
+from codesearch.core.threads import thread_map
+
+_BATCH_ENTRIES = 2**18  # columns × rows in one batch of sparse columns
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Preprocessed rows, sorted by codeword, with weights above zero."""
+
+    X: Rows
+    codewords: Array  # for each sample, its row of the coding matrix
+    weights: Array
+    n_codewords: int
+
+    def __len__(self) -> int:
+        return len(self.codewords)
+
+    def subset(self, rows: Array) -> "TrainingSet":
+        """The given rows, which must be in increasing order."""
+        if len(rows) == len(self):
+            return self
+        return TrainingSet(self.X[rows], self.codewords[rows], self.weights[rows], self.n_codewords)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a trainer may use."""
+
+    n_threads: int = 1
+    memory: int = DEFAULT_MEMORY
+    # A search trains many columns only to compare them, so its fits may be rougher.
+    screening: bool = False
+
+
+@dataclass
+class Fits:
+    """A batch of trained columns. The arrays are columns × samples."""
+
+    signs: Array  # columns × codewords
+    margins: Array
+    held_out: Array  # as `margins`, but a row in a fold is scored by the fit without that fold
+    duals: Array  # α, or a stand-in's 0 and 1
+    models: list[Any] = field(default_factory=list)  # what `Trainer.bank` needs of each column
+    costs: list[float] = field(default_factory=list)  # multiply-adds that each column adds
+    converged: bool = True
+
+    @classmethod
+    def blank(cls, signs: Array, n_samples: int, with_folds: bool) -> "Fits":
+        """Zeroed arrays for a trainer to fill."""
+        shape = (len(signs), n_samples)
+        margins = np.zeros(shape, np.float32)
+        held_out = np.zeros(shape, np.float32) if with_folds else margins
+        return cls(signs, margins, held_out, np.zeros(shape))
+
+
+class Bank(Protocol):
+    """The trained columns of one model, ready to predict."""
+
+    @property
+    def cost(self) -> float:
+        """Multiply-adds for one prediction; NaN if unknown."""
+
+    def margins(self, X: Rows) -> Array:
+        """Columns × samples."""
+
+
+class Trainer(ABC):
+    """Trains any column on one training set. A result depends on the column alone."""
+
+    # "exact" for dual variables, "stand-in" where something else plays their part, or None.
+    support: str | None = "exact"
+    C = 1.0
+    # Multiply-adds for each row that is a support vector of any column.
+    vector_cost = 0.0
+
+    def __init__(self, data: TrainingSet, resources: Resources) -> None:
+        self.data, self.resources = data, resources
+        self._sizes = np.bincount(data.codewords, minlength=data.n_codewords)
+
+    @property
+    def kappa(self) -> float:
+        """κ, the largest K(x, x)."""
+        return 1.0
+
+    @abstractmethod
+    def train(self, signs: Array, folds: Array | None = None, all_rows: bool = True) -> Fits:
+        """Train the columns in `signs`, which is columns × codewords.
+
+        `folds` numbers the fold of each row, or is −1 for a row that is never held out. Without
+        `all_rows`, the margins on rows that a column ignores are left undefined.
+        """
+
+    @abstractmethod
+    def bank(self, models: Sequence[Any]) -> Bank:
+        """Join trained columns for prediction."""
+
+    def prepare(self, signs: Array | None = None) -> None:  # noqa: B027
+        """Compute what these columns will share; with None, what any number of them would."""
+
+    def train_all(
+        self, signs: Array, folds: Array | None = None, all_rows: bool = True
+    ) -> Iterator[Fits]:
+        """Train any number of columns on the threads, in batches of bounded size."""
+        self.prepare(signs)
+        n_samples = len(self.data)
+        mean_size = float(((signs != 0) @ self._sizes).mean()) if len(signs) else 1.0
+        size = int(max(1, min(_BATCH_ENTRIES / n_samples, 4000 / max(mean_size, 1))))
+        if self.resources.n_threads > 1:
+            size = max(1, min(size, len(signs) // (2 * self.resources.n_threads)))
+        batches = [signs[start : start + size] for start in range(0, len(signs), size)]
+        return thread_map(
+            lambda batch: self.train(batch, folds, all_rows), batches, self.resources.n_threads
+        )
+
+
+def warn_unconverged() -> None:
+    """The one warning for a fit that stopped at its iteration cap."""
+    warnings.warn(
+        "The solver stopped at its iteration cap, so the fit is approximate. "
+        "Scaling the features or a lower C usually cures this.",
+        ConvergenceWarning,
+        stacklevel=3,
+    )
