@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
+from numba.extending import models, register_model
 
 from codesearch.core.arrays import Array
 from codesearch.core.compiled import compiled, inlined
+
+# Untyped, because a call leaves out the first parameter of an intrinsic's definition.
+intrinsic: Any = extending.intrinsic
 
 BLOCK = 64
 _VECTOR = ir.VectorType(ir.FloatType(), BLOCK)
