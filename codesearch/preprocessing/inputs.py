@@ -44,7 +44,7 @@ def as_features(X: Any) -> Any:
 
 def _as_array(X: Any) -> Array:
     if np.ma.isMaskedArray(X):
-        return X.astype(np.float64).filled(np.nan)
+        return np.ma.filled(X.astype(np.float64), np.nan)
     try:
         array = np.asarray(X)
     except ValueError as error:

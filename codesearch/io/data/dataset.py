@@ -1,0 +1,50 @@
+"""What the readers are told, and what they return."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+
+# How the training file was arranged, as JSON. Tables record "target", "columns" and "header";
+# files of arrays "target" and "features"; LIBSVM files "zero_based".
+Layout: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Choices that a file leaves open. Each is the command-line flag of the same name.
+
+    Columns are given by name, or by number counting from 1.
+    """
+
+    target: str | None = None
+    features: str | None = None
+    labels: str | None = None
+    groups: str | None = None
+    drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    sheet: str | None = None
+    header: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.header not in (None, "yes", "no"):
+            raise InputError(f"--header must be yes or no, not {self.header!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be . or , and not {self.decimal!r}.")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Labelled rows. X is an array, a CSR matrix, or a DataFrame for tables."""
+
+    X: Any
+    y: Array
+    groups: Array | None = None
+    target: str | None = None
+    notes: list[str] = field(default_factory=list)
+    test: "Dataset | None" = None
+    layout: Layout = field(default_factory=dict)
