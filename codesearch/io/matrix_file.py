@@ -1,6 +1,8 @@
 """Write and read coding matrices, and read tables of confusion costs."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.io.formats.cells import Cell, cell_kind, cell_number, cell_text, counts_up
+from codesearch.io.formats.cells import Cell, cell_kind, cell_number, cell_text, counts_up, n_filled
 from codesearch.io.formats.grid import Grid, grid_numbers, is_word, read_grid
 from codesearch.io.tables import original_text, write_csv
 
@@ -17,8 +19,10 @@ ENTRIES = (-1, 0, 1)
 
 def write_matrix(path: str | Path, entries: Array, row_names: Sequence[Any] | Array) -> None:
     """Write a coding matrix as CSV, each codeword after the name of its class."""
-    rows = ([name, *row.tolist()] for name, row in zip(row_names, entries, strict=True))
-    write_csv(path, _own_header(entries.shape[1]), rows)
+    header = ["class", *(f"column {number + 1}" for number in range(entries.shape[1]))]
+    cells = (_name_cell(str(name)) for name in row_names)
+    rows = ([cell, *row.tolist()] for cell, row in zip(cells, entries, strict=True))
+    write_csv(path, header, rows)
 
 
 def read_matrix(path: str | Path) -> tuple[Array, list[str] | None]:
@@ -31,9 +35,8 @@ def read_matrix(path: str | Path) -> tuple[Array, list[str] | None]:
     names = None
     if _are_class_names(first, header):
         rows = [row[1:] for row in rows]
-        as_written = header == _own_header(len(rows[0]))
         row_numbers = header is not None and not cell_text(header[0]) and counts_up(first)
-        names = None if row_numbers else _names(first, as_written)
+        names = None if row_numbers else _names(first)
     return np.array(grid_numbers(Path(path), rows, ENTRIES), dtype=np.int8), names
 
 
@@ -52,12 +55,22 @@ def read_costs(path: str | Path) -> tuple[Array, list[str] | None, list[str] | N
     return costs, row_names, _names(rows[0][left:]) if has_header else None
 
 
-def _own_header(n_columns: int) -> list[str]:
-    return ["class", *(f"column {number}" for number in range(1, n_columns + 1))]
+def _name_cell(name: str) -> str:
+    """Spell as a JSON string a name that reading would tidy, such as one that ends in a space."""
+    plain = name and name.isprintable() and cell_text(name) == name and name[0] not in '"`'
+    return name if plain else json.dumps(name)
 
 
-def _names(cells: list[Cell], as_written: bool = False) -> list[str]:
-    return [original_text(str(cell) if as_written else cell_text(cell)) for cell in cells]
+def _name(cell: Cell) -> str:
+    text = original_text(cell_text(cell))
+    if text.startswith('"'):
+        with suppress(ValueError):
+            return str(json.loads(text))
+    return text
+
+
+def _names(cells: list[Cell]) -> list[str] | None:
+    return list(map(_name, cells)) if n_filled(cells) else None
 
 
 def _mostly_words(cells: Sequence[Cell]) -> bool:
@@ -72,22 +85,22 @@ def _is_matrix_header(row: list[Cell]) -> bool:
     if _mostly_words(row[1:] or row):
         return True
     # Numbered columns can be told from entries once they reach 2, or by an empty corner.
-    return (
-        (counts_up(row[1:])
-        and (not _is_entry(row[-1]) or not cell_text(row[0])))
-        or (counts_up(row) and not _is_entry(row[-1]))
-    )
+    if not cell_text(row[0]):
+        return counts_up(row[1:])
+    return not _is_entry(row[-1]) and (counts_up(row) or counts_up(row[1:]))
 
 
 def _are_class_names(cells: list[Cell], header: list[Cell] | None) -> bool:
-    if header is not None and cell_text(header[0]).lower() in ("", "class", "label", "name"):
+    texts = sorted(map(cell_text, cells))
+    distinct = len(set(texts)) == len(texts)
+    corner = None if header is None else cell_text(header[0]).lower()
+    if corner in ("class", "label", "name") or (corner == "" and (distinct or not any(texts))):
         return True
     others = [cell for cell in cells if not _is_entry(cell)]
     if 2 * len(others) > len(cells):
         return True
     # Classes such as 0, 1, 2 are partly entries; a lone wrong entry is not a name.
-    texts = sorted(map(cell_text, cells))
-    return bool(others) and (counts_up(texts) or len(set(texts)) == len(texts) > 4)
+    return bool(others) and (counts_up(texts) or (distinct and len(texts) > 4))
 
 
 def _margins_of_square(rows: Grid) -> tuple[bool, bool]:

@@ -44,7 +44,7 @@ def label_kind(column: Any) -> str | None:
     if len(texts) < 2:
         return None
     if any(cell_kind(text) == "word" for text in texts):
-        return "text" if len(texts) < len(column) or len(column) <= FEW_ROWS else None
+        return "text"
     return None if any((cell_number(text) or 0) % 1 > 0 for text in texts) else "number"
 
 
@@ -52,12 +52,11 @@ def guess_target(table: Table, frame: Any, free: list[int], notes: list[str]) ->
     """Return the position of the label column, or raise if no choice is clear."""
     free = [at for at in free if not has_id_name(table.names[at]) or at == free[-1]]
     kinds = {at: kind for at in free if (kind := label_kind(frame[at]))}
-    # `y` is as often a coordinate as a label.
     named = [at for at in label_named(table) if at in free]
-    named = [
-        at for at in named if at in kinds or at == free[-1] or name_key(table.names[at]) != "y"
+    # `y` is as often a coordinate as a label.
+    named = [at for at in named if name_key(table.names[at]) != "y"] or [
+        at for at in named if at in kinds or at == free[-1]
     ]
-    named = [at for at in named if name_key(table.names[at]) != "y"] or named
     choice = named[0] if len(named) == 1 else _by_position(table, frame, free, kinds)
     if choice is None:
         names = listed(
@@ -73,20 +72,18 @@ def guess_target(table: Table, frame: Any, free: list[int], notes: list[str]) ->
 
 def _by_position(table: Table, frame: Any, free: list[int], kinds: dict[int, str]) -> int | None:
     first, last = free[0], free[-1]
+    texts = [at for at, kind in kinds.items() if kind == "text"]
     if last not in kinds:
-        if list(kinds) == [first] and frame[last].nunique() > 1:
-            return first
-        texts = [at for at, kind in kinds.items() if kind == "text"]
-        if texts == [first] and table.has_header:
-            return first
-        # A lone column of text is the label, if only so that its fault gets named.
-        return last if not kinds and frame[last].nunique() == 1 else None
+        if frame[last].nunique() == 1 and not texts:
+            return None if kinds else last  # so that having one class is the fault named
+        return first if first in kinds and [first] in (list(kinds), texts) else None
     if table.label_is_last or not table.has_header or first == last:
         return last
-    if kinds[last] == "text":
-        rival = kinds.get(first) == "text" and frame[first].nunique() < len(frame)
-        return None if rival else last
-    return None if "text" in kinds.values() else last
+    if last in texts:
+        return None if first in texts and frame[first].nunique() < len(frame) else last
+    # In "digit, pixel1, ..., pixel64" the last column is one of a series.
+    stems = [re.sub(r"\d+", "", table.names[at]) for at in (first, free[-2], last)]
+    return None if texts or (first in kinds and stems[0] != stems[1] == stems[2]) else last
 
 
 def reason_to_leave_out(values: Any, name: str, is_first: bool) -> str | None:

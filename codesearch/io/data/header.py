@@ -9,6 +9,7 @@ from codesearch.core.errors import InputError
 from codesearch.io.data.table import check_width, distinct_names
 from codesearch.io.formats.cells import (
     LABEL_NAMES,
+    MISSING_TEXT,
     Cell,
     cell_kind,
     cell_number,
@@ -51,8 +52,8 @@ def find_heading(rows: Sequence[Row], expected: Expectation, notes: list[str]) -
         heading = Heading(distinct_names([""] * width), False, opening.first)
     else:
         start = at + 1
-        while start < len(rows) - 1 and opening.is_all_names(start):
-            start += 1  # units, or a second line of names
+        while start < len(rows) - 1 and opening.continues_header(start):
+            start += 1
         heading = Heading(distinct_names(_aligned(rows[at], rows[start:], width)), True, start)
     if skipped := [
         row for row in rows[: heading.first_data_row] if at is None or row is not rows[at]
@@ -114,6 +115,22 @@ class _Opening:
         counts = self._counts(at)
         return counts["word"] > 0 and not counts["number"]
 
+    def continues_header(self, at: int) -> bool:
+        """Tell whether a row holds units or more names, and is not a mistyped row of data."""
+        texts = list(map(cell_text, self.rows[at]))
+        if set(texts) <= {"", "-"}:
+            return True
+        return self.is_all_names(at) and not self._recurs(at)
+
+    def _recurs(self, at: int) -> bool:
+        """Tell whether any cell of a row comes again further down its column."""
+        texts = list(map(cell_text, self.rows[at]))
+        return any(
+            text not in MISSING_TEXT and text == cell_text(cell)
+            for row in self.rows[at + 1 :]
+            for text, cell in zip(texts, row, strict=False)
+        )
+
     def header_row(self, expected: Expectation, notes: list[str]) -> int | None:
         top = range(min(len(self.rows), MAX_TITLE_ROWS))
         matches = [len(expected.names & {name_key(str(c)) for c in self.rows[at]}) for at in top]
@@ -138,23 +155,24 @@ class _Opening:
     def _first_row_is_names(self, expected: Expectation) -> bool:
         first = list(map(cell_text, self.rows[self.first]))
         below = [row for row in self.rows[self.first + 1 :] if len(row) == len(first)]
-        repeats = any(
-            text == cell_text(row[at]) for row in below for at, text in enumerate(first) if text
-        )
+        repeats = self._recurs(self.first)
         if not self.numeric:
             return not repeats and not expected.categories.intersection(first)
         if len(set(first)) < len(first):
             return False
         numbered = [first[at] for at in self.numeric if at < len(first) and first[at]]
+        counts = self._counts(self.first)
+        # One word among measurements is a mistyped row, not a header.
         return (
-            self._counts(self.first)["word"] > 0
+            counts["word"] >= max(counts["number"], 1)
+            or (counts["word"] > 0 and _rises(numbered, 2) and not any(_rises(r, 2) for r in below))
             or any(name_key(text) in LABEL_NAMES - {"y", "target"} for text in first)
             or (len(numbered) > 2 and counts_up(numbered) and bool(below))
             or (_rises(numbered) and bool(below) and not any(map(_rises, below)) and not repeats)
         )
 
 
-def _rises(row: Row) -> bool:
-    """Tell whether a long row of numbers keeps rising, as wavelengths or years do."""
+def _rises(row: Row, least: int = 10) -> bool:
+    """Tell whether a row has `least` numbers that keep rising, as wavelengths or years do."""
     numbers = [number for cell in row if (number := cell_number(cell)) is not None]
-    return len(numbers) >= 10 and all(low < high for low, high in pairwise(numbers))
+    return len(numbers) >= least and all(low < high for low, high in pairwise(numbers))

@@ -18,7 +18,9 @@ from codesearch.io.data.labels import has_label, typed_labels
 from codesearch.io.formats import files
 from codesearch.preprocessing import Preprocessor
 
-LINE = re.compile(r"\s*([^\s:]+\s+)?(qid:\d+\s+)?\d+:[^\s:,;]+(\s+\d+:[^\s:]|\s*$)")
+PAIR = r"(qid:\d+\s+)?\d+:[^\s:,;]+"
+# A single pair after a separator is more likely a time of day at the end of a table's row.
+LINE = re.compile(rf"\s*(([^\s:]+\s+)?{PAIR}\s+{PAIR}|([^\s:,;|]+\s+)?{PAIR}\s*$)")
 
 
 def is_libsvm(lines: list[str]) -> bool:

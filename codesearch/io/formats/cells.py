@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+from codesearch.preprocessing.frames import TRUTH_VALUES
+
 # Workbooks hold true numbers; text files hold only text.
 Cell: TypeAlias = str | float
 
@@ -14,9 +16,9 @@ MISSING_NUMBER = re.compile(
     r"|[?.-]|--|n/?a|n\.a\.|<na>|-?nan|null|none|missing|#n/a|#[a-z/0]+[!?]", re.IGNORECASE
 )
 LABEL_NAMES = frozenset({"class", "classes", "label", "labels", "target", "y"})
-TRUTH_VALUES = {"true": 1.0, "false": 0.0}
-INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
-SIGNS = str.maketrans("−–—‐’", "----'", "$€£¥%")
+INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\ufeff\u200b\u200e\u200f")
+SIGNS = str.maketrans("−–—‐’", "----'")
+UNITS = str.maketrans("", "", "$€£¥%")
 NUMBER_STYLES = {
     decimal: re.compile(
         rf"[-+]?([1-9]\d{{0,2}}([{marks}]\d{{3}})+|\d+|(?=[{decimal}]\d))"
@@ -24,6 +26,8 @@ NUMBER_STYLES = {
     )
     for decimal, marks in {".": ", '", ",": ". '"}.items()
 }
+# The commonest numbers, less those such as 1.234 whose point might mark thousands.
+PLAIN_DECIMAL = re.compile(r"-?[0-9]+(\.([0-9]{1,2}|[0-9]{4,}))?")
 INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 ACCOUNTANTS_MINUS = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]+)-")
 
@@ -47,9 +51,12 @@ def readings(cell: Any) -> dict[str, float]:
     """Return the cell's value under each decimal mark that makes it a number. NaN is missing."""
     if not isinstance(cell, str):
         return dict.fromkeys(NUMBER_STYLES, math.nan if cell is None else float(cell))
-    text = unicodedata.normalize("NFKC", cell_text(cell)).translate(SIGNS).strip()
+    if PLAIN_DECIMAL.fullmatch(cell):
+        return {".": float(cell)} if "." in cell else dict.fromkeys(NUMBER_STYLES, float(cell))
+    text = unicodedata.normalize("NFKC", cell_text(cell)).translate(SIGNS)
     if MISSING_NUMBER.fullmatch(text):
         return dict.fromkeys(NUMBER_STYLES, math.nan)
+    text = text.translate(UNITS).strip()
     if INFINITY.fullmatch(text):
         return dict.fromkeys(NUMBER_STYLES, float(text))
     if negative := ACCOUNTANTS_MINUS.fullmatch(text):

@@ -56,7 +56,7 @@ def _fitness(lines: list[str], separator: str) -> float:
     if 2 * widths.total() < len(rows) or not widths:
         return 0
     cells = [cell for row in rows[-20:] for cell in row][-SNIFFED_CELLS:]
-    numbers = sum(cell_kind(cell) != "word" for cell in cells) / len(cells)
+    numbers = sum(cell_kind(cell) == "number" and cell[0] != "," for cell in cells) / len(cells)
     # Spaces occur inside names too, so they must explain the lines better to win.
     handicap = 0.001 if separator == SPACES else 0
     return max(widths.values()) / len(rows) + numbers - handicap

@@ -19,7 +19,7 @@ from codesearch.core.errors import InputError
 
 HEAD_BYTES = 2**16
 MAX_LINE_LENGTH = 2**24
-UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ": lzma.open}
 SIGNATURES = {b"\x93NUMPY": "npy", b"PAR1": "parquet", b"MATLAB 5": "mat", b"MATLAB 7": "mat"}
 REFUSED = {
     rb"\xd0\xcf\x11\xe0": "is an old or encrypted workbook. Save it as plain .xlsx or as CSV.",
@@ -46,6 +46,8 @@ def reading(path: str | Path) -> Iterator[None]:
         raise InputError(f"{path} does not exist. Check the name and the folder.") from error
     except PermissionError as error:
         raise InputError(f"No permission to read {path}. Check who may open it.") from error
+    except UnicodeError as error:
+        raise InputError(f"Cannot decode {path} ({error}). Save it as UTF-8.") from error
     except MemoryError as error:
         raise InputError(f"{path} does not fit in memory. Use a part of its rows.") from error
     except Exception as error:  # the libraries raise dozens of types on damaged bytes
@@ -68,7 +70,7 @@ def import_extra(module: str, extra: str) -> Any:
 
 def file_format(path: Path) -> str:
     """Return "npz", "npy", "mat", "parquet", "excel" or "text"."""
-    if path.stat() and not path.is_file():
+    if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a pipe. Give the name of a saved file.")
     with path.open("rb") as stream:
         head = stream.read(16)

@@ -104,7 +104,8 @@ def _is_title(row: list[Cell], below: list[Cell], width: int) -> bool:
     if not any(map(is_word, row)):
         return False
     header_follows = all(map(is_word, below[1:])) and n_filled(below) > n_filled(row)
-    return header_follows or n_filled(row) < width - 1 or str(row[0]).startswith(("# ", "% "))
+    is_code = str(row[0]).startswith(("# ", "% ")) or str(row[-1]).endswith("=")
+    return header_follows or is_code or n_filled(row) < width - 1
 
 
 def is_word(cell: Cell) -> bool:
