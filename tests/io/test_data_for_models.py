@@ -90,3 +90,8 @@ def test_a_model_fitted_on_an_array(tmp_path):
         data = read_labelled(tmp_path / "d.csv", None, fitted, y)
         assert_array_equal(data.X, [[2.5, 30]])
         assert data.y.tolist() == [2]
+
+
+def test_columns_whose_names_are_numbers(tmp_path):
+    model = Model(tmp_path, "400,450,class\n0.5,0.25,a\n0.75,0.5,b\n")
+    assert model.rows("450,400\n0.1,0.2\n") == [[0.2, 0.1]]

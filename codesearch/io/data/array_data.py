@@ -68,6 +68,8 @@ class ArrayFile:
         if self.options.groups is not None and width is None:
             name = find_array(self.path, self.arrays, self.options.groups, "--groups")
             groups = array_labels(self._vector(name, X.shape[0]))
+            if groups.dtype.kind == "f" and np.isnan(groups).any():
+                raise InputError(f"{name!r} holds NaN. Give every row its group.")
         layout = {"features": pair.features, "target": pair.labels}
         return labelled_rows(Dataset(X, y, groups, pair.labels, self.notes, layout=layout))
 

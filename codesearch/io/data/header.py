@@ -135,7 +135,8 @@ class _Opening:
         top = range(min(len(self.rows), MAX_TITLE_ROWS))
         matches = [len(expected.names & {name_key(str(c)) for c in self.rows[at]}) for at in top]
         known = matches.index(max(matches))
-        if max(matches) == len(expected.names) > 0 and not self._holds_only_numbers(known):
+        plausible = known <= self.first or not self._holds_only_numbers(known)
+        if max(matches) == len(expected.names) > 0 and plausible:
             return known
         # The header names more columns than any title above it, and than a row of units.
         variety = [len(set(map(cell_text, self.rows[at])) - {""}) for at in top]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 
@@ -20,6 +20,7 @@ from codesearch.io.formats.cells import MISSING_TEXT, decimal_mark, n_filled
 from codesearch.io.formats.delimited import SPACES, split_rows, take_separator
 
 BLOCK_CHARACTERS = 2**22
+MAX_LINES_IN_CELL = 1_000
 SAMPLE_ROWS = 300
 SAMPLE_CELLS = 30_000
 
@@ -60,20 +61,28 @@ class _Body:
 
     def chunks(self, as_typed: Collection[int]) -> Iterator[Any]:
         n_lines = self.skipped_lines
+        # pandas has a cost for each column of each block, so wide tables get larger blocks.
+        size = BLOCK_CHARACTERS * min(1 + self.width // 500, 16)
         with files.open_text(self.path, self.encoding) as stream:
             for _ in range(n_lines):
                 stream.readline()
-            while lines := files.read_lines(stream, BLOCK_CHARACTERS):
-                if "".join(lines).count('"') % 2:  # a quoted cell runs on to later lines
-                    while (more := files.read_lines(stream, 0)) and len(lines) < BLOCK_CHARACTERS:
-                        lines += more
-                        if more[0].count('"') % 2 or self._is_regular(more):
-                            break
+            while lines := files.read_lines(stream, size):
+                if "".join(lines).count('"') % 2:
+                    lines += self._rest_of_quoted_cell(stream)
                 if self._is_regular(lines):
                     yield self._parsed_quickly(lines, as_typed)
                 else:
                     yield from frames_of(self._checked_rows(lines, n_lines), self.width)
                 n_lines += len(lines)
+
+    def _rest_of_quoted_cell(self, stream: TextIO) -> list[str]:
+        """Read on until the quotation mark closes, or a full row shows that it was a stray."""
+        lines: list[str] = []
+        while len(lines) < MAX_LINES_IN_CELL and (line := files.read_lines(stream, 0)):
+            lines += line
+            if line[0].count('"') % 2 or self._is_regular(line):
+                break
+        return lines
 
     def _is_regular(self, lines: list[str]) -> bool:
         """Tell whether each line is one full row. pandas would pad a short one silently."""
