@@ -73,6 +73,7 @@ def test_habits_give_the_clean_result(read, habit):
         ("a,class\n1,x\n2,x\n", "only one class"),
         ("kind,a,year\nx,1.5,2007\ny,2.5,2008\nx,3.5,2007\n", "'kind', 'year'.*--target"),
         ("digit,p1,p2\n1,0,3\n2,5,0\n1,0,0\n", "--target"),
+        ('{"a": 1, "y": 2}\n', "JSON"),
         (b"\x80\x04\x95 pickled", "pickle"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged"),
     ],
@@ -101,6 +102,12 @@ def test_identifying_columns_are_left_out(read):
     assert list(data.X) == ["size"]
     assert sum(note.startswith("Left out") for note in data.notes) == 3
     assert list(read(content, keep=("1",)).X) == ["column 1", "size"]
+
+
+def test_spaces_inside_cells_and_a_coordinate_named_y(read):
+    assert read("weight,class\n12 kg,a\n13 kg,b\n").y.tolist() == ["a", "b"]
+    assert read('"a","class"\n"1",5,"u"\n"2",3,"v"\n').X["a"].tolist() == [5, 3]
+    assert read("x,y,kind\n1,2,a\n2,1,b\n1,1,a\n").target == "kind"
 
 
 def test_a_table_of_words_with_and_without_header(read):

@@ -54,8 +54,9 @@ def guess_target(table: Table, frame: Any, free: list[int], notes: list[str]) ->
     kinds = {at: kind for at in free if (kind := label_kind(frame[at]))}
     named = [at for at in label_named(table) if at in free]
     # `y` is as often a coordinate as a label.
+    beside_x = table.lookup("x") is not None
     named = [at for at in named if name_key(table.names[at]) != "y"] or [
-        at for at in named if at in kinds or at == free[-1]
+        at for at in named if at == free[-1] or (at in kinds and not beside_x)
     ]
     choice = named[0] if len(named) == 1 else _by_position(table, frame, free, kinds)
     if choice is None:

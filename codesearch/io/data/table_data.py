@@ -51,8 +51,8 @@ class TableFile:
             free.remove(target)
         if not free:
             raise InputError(
-                f"{self.path} has no column of features, only {listed(table.names)}. Separate "
-                "the columns with commas, semicolons, tabs or spaces."
+                f"{self.path} has no column left for features among {listed(table.names)}. "
+                "Separate columns with commas, semicolons, tabs or spaces, and --drop fewer."
             )
         frame, y = self._labelled(frame, target, typed=target not in as_text)
         name = None if target is None else table.names[target]

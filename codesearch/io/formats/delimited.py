@@ -57,6 +57,9 @@ def _fitness(lines: list[str], separator: str) -> float:
         return 0
     cells = [cell for row in rows[-20:] for cell in row][-SNIFFED_CELLS:]
     numbers = sum(cell_kind(cell) == "number" and cell[0] != "," for cell in cells) / len(cells)
-    # Spaces occur inside names too, so they must explain the lines better to win.
-    handicap = 0.001 if separator == SPACES else 0
-    return max(widths.values()) / len(rows) + numbers - handicap
+    fitness = max(widths.values()) / len(rows) + numbers
+    if separator != SPACES:
+        return fitness
+    # Spaces occur inside cells too, so they lose a tie, and lose if they leave cells uncut.
+    uncut = any(set(cell) & set(",;|") and cell_kind(cell) == "word" for cell in cells)
+    return fitness * (0.25 if uncut else 0.999)

@@ -24,6 +24,7 @@ SIGNATURES = {b"\x93NUMPY": "npy", b"PAR1": "parquet", b"MATLAB 5": "mat", b"MAT
 REFUSED = {
     rb"\xd0\xcf\x11\xe0": "is an old or encrypted workbook. Save it as plain .xlsx or as CSV.",
     rb"\x80[\x02-\x05]": "is a pickle, which could run code. Save it with np.savez or as CSV.",
+    rb'\{\s*"|\[\s*\{': "is JSON, which is not read. Save the table as CSV.",
     rb"\x89HDF": "is an HDF5 file, which is not read. Save it with np.savez or as Parquet.",
 }
 BINARY_SUFFIXES = {".npz", ".npy", ".xlsx", ".xlsm", ".parquet"}
