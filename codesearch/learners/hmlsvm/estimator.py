@@ -25,7 +25,7 @@ class HMLSVM(BinaryLearner):
     plane_cost : float, default=1.0
         The training errors that a hyperplane must save to be kept. Raise it for a smaller and
         faster model. For "refined" only.
-    n_trees : int, default=3
+    n_trees : int, default=5
         How many trees are averaged. For "refined" only.
     n_neighbors : int, default=32
         The rows of each class that one local SVM trains on.
@@ -69,7 +69,7 @@ class HMLSVM(BinaryLearner):
         algorithm: str = "refined",
         *,
         plane_cost: float = 1.0,
-        n_trees: int = 3,
+        n_trees: int = 5,
         n_neighbors: int = 32,
         C: float = 0.5,
         bound_weight: float = 0.3,

@@ -6,6 +6,8 @@ from codesearch.core.arrays import Array
 from codesearch.core.compiled import compiled
 
 _DECAY = 0.12
+_TURN_RATE = 2.0  # of a hyperplane's weights, against its bias
+_MAX_LEVERAGE = 2.0  # a row far from a node's centre could otherwise swing its hyperplane round
 
 
 @compiled
@@ -111,7 +113,11 @@ def refit(
                     values[node, side] = min(max(value, -one), one)
                 if zero < p < one:
                     shift = step * shares[visit] * gap * half
-                    turn = shift * frames[node, d]
+                    distance = np.float32(1e-24)
+                    for j in range(d):
+                        distance += (X[row, j] - frames[node, j]) ** 2
+                    leverage = min(frames[node, d], np.float32(_MAX_LEVERAGE) / distance)
+                    turn = np.float32(_TURN_RATE) * shift * leverage
                     for j in range(d):
                         change = turn * (X[row, j] - frames[node, j])
                         planes[node, j] += change
