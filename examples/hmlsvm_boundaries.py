@@ -60,7 +60,7 @@ def draw(axes: Axes, model: Any, X: Array, y: Array) -> None:
     grid = np.stack(np.meshgrid(ticks, ticks), axis=-1)
     regions = model.predict(grid.reshape(-1, 2)).reshape(grid.shape[:2])
     axes.pcolormesh(ticks, ticks, regions, cmap=AREA_COLOURS, vmin=0, vmax=1)
-    axes.scatter(*X.T, c=y, cmap=POINT_COLOURS, s=3, linewidths=0)
+    axes.scatter(X[:, 0], X[:, 1], c=y, cmap=POINT_COLOURS, s=3, linewidths=0)
     axes.set(xticks=[], yticks=[], aspect="equal")
 
 

@@ -74,7 +74,7 @@ def test_class_weight_moves_the_boundary(algorithm: str) -> None:
 def test_support_names_the_given_rows_near_the_boundary() -> None:
     X, y = make_moons(400, noise=0.3, random_state=0)
     model = HMLSVM().fit(X, y)
-    near = np.flatnonzero((2 * y - 1) * model.decision_function(X) < 0.5)
+    near = np.flatnonzero((2 * y - 1) * model.decision_function(X) < 0.75)
     np.testing.assert_array_equal(model.support_, near)
 
 

@@ -10,7 +10,7 @@ from codesearch.learners.hmlsvm.sample import Sample, constant_tree
 from codesearch.learners.hmlsvm.settings import TreeSettings
 
 # A row whose signed margin is below this stands in for a support vector.
-SUPPORT_MARGIN = 0.5
+SUPPORT_MARGIN = 0.75
 _LIGHTEST = 1e-20  # of the heaviest row; lighter ones would vanish in float32
 
 
