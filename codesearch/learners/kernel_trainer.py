@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -60,12 +60,6 @@ class KernelTrainer(Trainer):
     @property
     def kappa(self) -> float:
         return self._kappa
-
-    def with_C(self, C: float) -> "KernelTrainer":
-        """A trainer for another C, on the same Gram matrix."""
-        other = KernelTrainer(self.data, self.resources, replace(self.settings, C=C))
-        other._shared = self._shared
-        return other
 
     def prepare(self, signs: Array | None = None) -> None:
         """Compute the Gram matrix, unless it does not fit or these columns would use little."""

@@ -1,6 +1,7 @@
 """What every learner offers the rest of the toolkit: a trainer, its fits, and a bank."""
 
 import warnings
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from codesearch.core import stopping
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.core.threads import thread_map
@@ -100,7 +102,7 @@ class Trainer(ABC):
         """Train the columns in `signs`, which is columns × codewords.
 
         `folds` numbers the fold of each row, or is −1 for a row that is never held out. Without
-        `all_rows`, the margins on rows that a column ignores are left undefined.
+        `all_rows`, only the held-out margins of a column's own rows in a fold are defined.
         """
 
     @abstractmethod
@@ -124,6 +126,46 @@ class Trainer(ABC):
         return thread_map(
             lambda batch: self.train(batch, folds, all_rows), batches, self.resources.n_threads
         )
+
+
+class RefittingTrainer(Trainer):
+    """For learners with no warm start: a fold is one more fit, and a column has its own seed."""
+
+    def __init__(self, data: TrainingSet, resources: Resources, seed: int) -> None:
+        super().__init__(data, resources)
+        self._seed = seed
+
+    def train(self, signs: Array, folds: Array | None = None, all_rows: bool = True) -> Fits:
+        fits, X = Fits.blank(signs, len(self.data), folds is not None), self.data.X
+        for column, codeword_signs in enumerate(signs):
+            stopping.check()
+            seed = zlib.crc32(codeword_signs.tobytes(), self._seed) % 2**31
+            y = codeword_signs[self.data.codewords]
+            rows = np.flatnonzero(y)
+            model = self._fit(rows, y[rows], seed)
+            fits.models.append(model)
+            self._describe(model, rows, fits, column)
+            if all_rows:
+                fits.held_out[column] = fits.margins[column] = self._margins(model, X)
+            if folds is None:
+                continue
+            for fold in np.setdiff1d(folds[rows], [-1]):
+                stopping.check()
+                kept, out = rows[folds[rows] != fold], rows[folds[rows] == fold]
+                fits.held_out[column, out] = self._margins(self._fit(kept, y[kept], seed), X[out])
+        return fits
+
+    @abstractmethod
+    def _fit(self, rows: Array, y: Array, seed: int) -> Any:
+        """A model of these rows and their ±1 labels. One side may have no rows."""
+
+    @abstractmethod
+    def _margins(self, model: Any, X: Rows) -> Array:
+        """The model's margin on each row."""
+
+    @abstractmethod
+    def _describe(self, model: Any, rows: Array, fits: Fits, column: int) -> None:
+        """Record the model's duals and cost."""
 
 
 def warn_unconverged() -> None:

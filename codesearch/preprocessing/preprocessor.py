@@ -52,7 +52,7 @@ class Preprocessor:
 
     def transform(self, X: Any, rows: Array | None = None) -> Rows:
         """Return the prepared rows of X: all of them, or those that `rows` indexes."""
-        X = self._matched(X)
+        X = self.matched(X)
         single = self.scale or _is_float32(X)
         dtype = np.float32 if single else np.float64
         if self.is_sparse:
@@ -130,13 +130,14 @@ class Preprocessor:
 
         return statistics.mean_and_deviation(blocks, len(self._numeric))
 
-    def _matched(self, X: Any) -> Any:
+    def matched(self, X: Any, asker: str = "the model") -> Any:
+        """Return X with the features of the training data, in their order."""
         X = inputs.as_features(X)
         if self.feature_names and inputs.column_names(X):
             return inputs.select_columns(X, self.feature_names)
         if X.shape[1] != self.n_features_in:
             raise InputError(
-                f"X has {X.shape[1]} features, but the model is expecting {self.n_features_in} "
+                f"X has {X.shape[1]} features, but {asker} is expecting {self.n_features_in} "
                 "features as input. Give the features it was trained on, in the same order."
             )
         if self.categories and not inputs.is_frame(X):

@@ -1,0 +1,63 @@
+"""The one place that makes a matrix valid.
+
+Valid means: both signs in every column, no column twice (negated or not), and every pair of
+classes opposed in some column.
+"""
+
+import numpy as np
+
+from codesearch.codes.distances import hamming_distances
+from codesearch.codes.matrix import binary_columns, min_columns, usable_columns
+from codesearch.core.arrays import Array
+
+_REPAIR_ROUNDS = 30
+
+
+def random_signs(shape: tuple[int, ...], zeros: float, rng: np.random.Generator) -> Array:
+    """Entries that are 0 with chance `zeros`, and otherwise ±1 alike."""
+    draws = rng.random(shape, dtype=np.float32)
+    return ((draws >= zeros) * np.where(draws >= (1 + zeros) / 2, 1, -1)).astype(np.int8)
+
+
+def repaired(entries: Array, n_columns: int, rng: np.random.Generator, zeros: float = 0) -> Array:
+    """A valid matrix of `n_columns` that keeps what it can of the first columns given.
+
+    Missing columns are random, with this chance of a zero. The length must be a possible one.
+    """
+    n_classes = len(entries)
+    if zeros == 0 and n_columns > binary_columns(n_classes):
+        zeros = 1 / 3
+    signs = _filled(entries.T, n_columns, zeros, rng)
+    for _ in range(_REPAIR_ROUNDS):
+        pairs = np.argwhere(np.triu(hamming_distances(signs.T) == 0, 1))
+        if len(pairs) == 0:
+            return signs.T
+        for first, second in rng.permutation(pairs)[: 20 * n_classes]:
+            _oppose(signs, first, second, rng)
+        signs = _filled(signs, n_columns, zeros, rng)
+    # Few columns leave no slack for local repair, but distinct binary numbers always do.
+    width = min_columns(n_classes)
+    numbers = rng.choice(2**width, n_classes, replace=False)
+    binary = (2 * (numbers >> np.arange(width)[:, None] & 1) - 1).astype(np.int8)
+    return _filled(np.vstack([binary, signs]), n_columns, zeros, rng).T
+
+
+def _filled(signs: Array, n_columns: int, zeros: float, rng: np.random.Generator) -> Array:
+    signs = usable_columns(signs)
+    while len(signs) < n_columns:
+        shape = (max(2 * (n_columns - len(signs)), n_columns // 2), signs.shape[1])
+        signs = usable_columns(np.vstack([signs, random_signs(shape, zeros, rng)]))
+    return signs[:n_columns]
+
+
+def _oppose(signs: Array, first: int, second: int, rng: np.random.Generator) -> None:
+    product = signs[:, first] * signs[:, second]
+    if (product < 0).any():
+        return
+    # Filling a zero takes nothing from other pairs, so that comes before flipping an entry.
+    is_half_set = (signs[:, first] == 0) != (signs[:, second] == 0)
+    column = np.argmax(2 * is_half_set + (product == 0) + rng.random(len(signs)))
+    if signs[column, first] == 0:
+        first, second = second, first
+    signs[column, first] = signs[column, first] or 1
+    signs[column, second] = -signs[column, first]

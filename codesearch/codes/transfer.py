@@ -1,0 +1,34 @@
+"""Carries a matrix over to data whose classes may have changed."""
+
+from typing import Any
+
+import numpy as np
+
+from codesearch.codes.matrix import label_key, ternary_entries, user_matrix
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+
+
+def transferred(matrix: Any, labels: Array, row_classes: Array, distances: Array) -> Array:
+    """One row for each codeword; a new class starts with the row of its nearest old one.
+
+    `matrix` is a fitted classifier, a DataFrame indexed by class, or an array in class order.
+    The result may need repair.
+    """
+    if hasattr(matrix, "code_matrix_"):
+        names, entries = matrix.row_classes_.tolist(), matrix.code_matrix_
+    elif hasattr(matrix, "columns") and type(matrix.index).__name__ != "RangeIndex":
+        names, entries = list(matrix.index), ternary_entries(matrix)
+    else:
+        return user_matrix(matrix, labels).entries[row_classes]
+    places = {label_key(name, labels): place for place, name in enumerate(names)}
+    sources = np.array([places.get(label_key(name, labels), -1) for name in labels.tolist()])
+    sources = sources[row_classes]
+    old = np.flatnonzero(sources >= 0)
+    if len(old) == 0:
+        raise InputError(
+            f"The starting matrix has none of the data's classes. It has {names[:10]}, and the "
+            f"data has {labels[:10].tolist()}. Rename its rows, or start without it."
+        )
+    nearest = sources[old[np.argmin(distances[:, old], axis=1)]]
+    return entries[np.where(sources >= 0, sources, nearest)]

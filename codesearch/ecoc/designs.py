@@ -1,0 +1,111 @@
+"""Every design by name, for given training rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from codesearch.codes import classical, trees
+from codesearch.codes.ecoc_one import ecoc_one
+from codesearch.codes.geometry import ClassGeometry
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.optimal import hadamard_code
+from codesearch.codes.random_codes import dense_random, sparse_random
+from codesearch.codes.subclasses import codewords_of, subclass_code
+from codesearch.core.arrays import Array
+from codesearch.core.checks import check_choice
+from codesearch.ecoc.decoders import Decoder
+from codesearch.ecoc.folds import assign_folds
+from codesearch.learners.trainer import Trainer, TrainingSet
+
+
+@dataclass
+class Designer:
+    """Makes designs for one training set. Those that need trained columns use `new_trainer`."""
+
+    data: TrainingSet
+    new_trainer: Callable[[TrainingSet], Trainer]
+    seed: int
+
+    def design(self, name: str, n_columns: int | None = None) -> CodingMatrix:
+        """Only the random designs follow `n_columns`."""
+        check_choice("The design", name, DESIGNS)
+        n_classes = self.data.n_codewords
+        if name in _FIXED:
+            return CodingMatrix.of(_FIXED[name](n_classes))
+        if name in _RANDOM:
+            rng = np.random.default_rng(self.seed)
+            return CodingMatrix.of(_RANDOM[name](n_classes, n_columns, rng))
+        if name == "subclass":
+            return subclass_code(self.data.X, self.data.codewords, self._mistakes, self.seed)
+        if name == "forest":
+            return CodingMatrix.of(trees.forest(self.geometry))
+        tree = trees.discriminant_tree(self.geometry)
+        if name == "decoc":
+            return CodingMatrix.of(tree)
+        return CodingMatrix.of(ecoc_one(tree, self.geometry.distances, self._confusion_counter()))
+
+    @cached_property
+    def geometry(self) -> ClassGeometry:
+        """Where the classes lie."""
+        return ClassGeometry.of(self.data.X, self.data.codewords, self.data.n_codewords)
+
+    @cached_property
+    def trainer(self) -> Trainer:
+        """The trainer of every code that has one codeword for each class."""
+        return self.new_trainer(self.data)
+
+    def trainer_of(self, code: CodingMatrix) -> tuple[Trainer, Array]:
+        """A trainer with the rows sorted by this code's codewords, and the old place of each."""
+        data = self.data
+        if code.centres is None:
+            return self.trainer, np.arange(len(data))
+        codewords = codewords_of(data.X, data.codewords, code.row_classes, code.centres)
+        order = np.argsort(codewords, kind="stable")
+        parts = TrainingSet(data.X[order], codewords[order], data.weights[order], len(code.centres))
+        return self.new_trainer(parts), order
+
+    def _confusion_counter(self) -> Callable[[Array], Array]:
+        trainer, classes = self.trainer, self.data.codewords
+        folds = assign_folds(classes, 3, np.random.default_rng(self.seed))
+        known: dict[bytes, Array] = {}
+
+        def confusion_of(entries: Array) -> Array:
+            new = [signs for signs in entries.T if signs.tobytes() not in known]
+            for fits in trainer.train_all(np.array(new), folds) if new else ():
+                both = np.hstack([fits.margins, fits.held_out])
+                known.update(zip(map(bytes, fits.signs), both, strict=True))
+            margins = np.array([known[signs.tobytes()] for signs in entries.T])
+            confusion = np.zeros((len(entries), len(entries)))
+            answers = _answers(CodingMatrix.of(entries), margins)
+            np.add.at(confusion, (np.tile(classes, 2), answers), np.tile(self.data.weights, 2))
+            return confusion
+
+        return confusion_of
+
+    def _mistakes(self, code: CodingMatrix) -> Array:
+        trainer, order = self.trainer_of(code)
+        batches = trainer.train_all(code.signs)
+        wrong = np.empty(len(order), dtype=bool)
+        answers = _answers(code, np.vstack([fits.margins for fits in batches]))
+        wrong[order] = answers != self.data.codewords[order]
+        return wrong
+
+
+def _answers(code: CodingMatrix, margins: Array) -> Array:
+    return np.argmin(Decoder(code, "loss-weighted", "squareplus").losses(margins), axis=0)
+
+
+_FIXED: dict[str, Callable[[int], Array]] = {
+    "ova": classical.one_vs_all,
+    "ovo": classical.one_vs_one,
+    "exhaustive": classical.exhaustive,
+    "ternary-complete": classical.ternary_complete,
+    "ordinal": classical.ordinal,
+    "minimal": classical.minimal,
+    "hadamard": hadamard_code,
+}
+_RANDOM = {"dense": dense_random, "sparse": sparse_random}
+FROM_FEATURES = ("decoc", "forest", "ecoc-one", "subclass")
+DESIGNS = (*_FIXED, *_RANDOM, *FROM_FEATURES)

@@ -1,0 +1,106 @@
+"""Trains all columns of one code, keeping only what the model needs of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.core import progress
+from codesearch.core.arrays import Array
+from codesearch.ecoc.calibration import HeldOut
+from codesearch.ecoc.designs import Designer
+from codesearch.ecoc.folds import assign_folds
+from codesearch.learners.distinct import DistinctRows
+from codesearch.learners.trainer import Bank
+
+_LEARNED_FOLDS = 5
+_SHARPNESS_ROWS = 1000  # One number needs no more.
+_DECODER_WORK = 3e8  # rows × columns × classes
+_DECODER_SIDE = 3000  # The shorter side of the learned decoder's table is factorised.
+
+
+@dataclass(frozen=True)
+class Support:
+    """The dual variables, summed over columns and over rows."""
+
+    kind: str  # "exact", or "stand-in" for a learner that has no dual variables
+    kappa: float
+    row_caps: Array  # C × weight
+    row_counts: Array  # Σₛ θ(αᵢˢ)
+    row_alphas: Array  # Σₛ αᵢˢ
+    column_caps: Array  # Σᵢ capᵢ θ(αᵢˢ)
+
+    def for_given_rows(self, distinct: DistinctRows) -> "Support":
+        """From the distinct rows that were trained on, back to the rows that the user gave."""
+        return replace(
+            self,
+            row_caps=distinct.spread(self.row_caps),
+            row_alphas=distinct.spread(self.row_alphas),
+            row_counts=self.row_counts[distinct.position] * (distinct.share > 0),
+        )
+
+
+@dataclass(frozen=True)
+class TrainedCode:
+    """A code's columns, with what its decoder and its stability are worked out from."""
+
+    bank: Bank
+    held_out: HeldOut
+    support: Support | None
+    converged: bool
+
+
+def decoder_rows(n_columns: int, n_classes: int) -> int:
+    """The most rows that a learned decoder is fitted on."""
+    rows = min(max(_DECODER_WORK / (n_columns * n_classes), 5 * n_classes), 50_000)
+    return int(rows if 2 * n_columns <= _DECODER_SIDE else min(rows, _DECODER_SIDE))
+
+
+def decoder_folds(
+    classes: Array, n_columns: int, is_learned: bool, groups: Array | None, seed: int
+) -> Array:
+    """The folds whose margins a decoder is fitted on; −1 marks the rows that it does not need."""
+    rng = np.random.default_rng(seed)
+    folds = assign_folds(classes, _LEARNED_FOLDS if is_learned else 4, rng, groups)
+    if not is_learned and len(classes) >= 400:
+        folds[folds > 0] = -1
+    wanted = decoder_rows(n_columns, classes.max() + 1) if is_learned else _SHARPNESS_ROWS
+    chosen = np.flatnonzero(folds >= 0)
+    if len(chosen) > wanted and groups is None:
+        folds[rng.permutation(chosen)[wanted:]] = -1
+    return folds
+
+
+def train_code(
+    designer: Designer, code: CodingMatrix, folds: Array, title: str | None = None
+) -> TrainedCode:
+    """Memory does not grow with rows × columns: each batch is summed up and dropped."""
+    trainer, order = designer.trainer_of(code)
+    data, signs, folds, back = trainer.data, code.signs, folds[order], np.argsort(order)
+    rows = np.flatnonzero(folds >= 0)
+    counts, alphas = np.zeros(len(data)), np.zeros(len(data))
+    models, column_weights, held_out, converged = [], [], [], True
+    with progress.step(title, len(signs)) as step:
+        for fits in trainer.train_all(signs, folds, all_rows=False):
+            is_support = fits.duals > 0
+            counts += is_support.sum(axis=0)
+            alphas += fits.duals.sum(axis=0)
+            column_weights.append(is_support @ data.weights)
+            held_out.append(fits.held_out[:, rows])
+            models += fits.models
+            converged &= fits.converged
+            step.advance(len(fits.signs))
+    bank, margins = trainer.bank(models), np.vstack(held_out)
+    if len(rows) and not signs.all():
+        # A column never saw the rows that it ignores, so its own margins there are held out.
+        np.copyto(margins, bank.margins(data.X[rows]), where=signs[:, data.codewords[rows]] == 0)
+    support = None
+    if trainer.support is not None:
+        caps, column_caps = trainer.C * data.weights, trainer.C * np.concatenate(column_weights)
+        support = Support(trainer.support, trainer.kappa, caps[back], counts[back], alphas[back], column_caps)
+    if code.centres is not None:
+        margins, rows = margins[:, np.argsort(order[rows])], rows[np.argsort(order[rows])]
+    classes = code.row_classes[data.codewords[rows]]
+    return TrainedCode(
+        bank, HeldOut(margins, classes, data.weights[rows], folds[rows]), support, converged
+    )

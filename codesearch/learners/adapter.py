@@ -1,0 +1,124 @@
+"""Any scikit-learn classifier as the column learner."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.svm import SVC, LinearSVC
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from codesearch.core.arrays import Array, Rows
+from codesearch.core.errors import InputError
+from codesearch.learners.kernels import Kernel, Points, dense, scale_gamma
+from codesearch.learners.trainer import Bank, Fits, RefittingTrainer, Resources, TrainingSet
+
+# liblinear draws from one global generator, so two of its fits must never overlap.
+_LIBLINEAR = threading.Lock()
+
+
+@dataclass
+class FittedColumn:
+    """A fitted estimator, or the constant answer of a column that saw one side only."""
+
+    estimator: Any
+    training_rows: Array | None = None  # which kernel values a precomputed kernel needs
+    constant: float = 0.0
+
+    def margins(self, X: Rows) -> Array:
+        """Its decision function, else 2p − 1, else its ±1 answers."""
+        if self.estimator is None:
+            return np.full(X.shape[0], self.constant)
+        if self.training_rows is not None:
+            X = X[:, self.training_rows]
+        if hasattr(self.estimator, "decision_function"):
+            return np.ravel(self.estimator.decision_function(X))
+        if hasattr(self.estimator, "predict_proba"):
+            return 2 * self.estimator.predict_proba(X)[:, 1] - 1
+        return np.ravel(self.estimator.predict(X)).astype(np.float64)
+
+
+@dataclass
+class EstimatorBank:
+    """Asks each column's estimator in turn."""
+
+    columns: list[FittedColumn]
+    cost: float = float("nan")
+
+    def margins(self, X: Rows) -> Array:
+        """Columns × samples."""
+        return np.array([column.margins(X) for column in self.columns], dtype=np.float64)
+
+
+class EstimatorTrainer(RefittingTrainer):
+    """Of scikit-learn's classifiers only `SVC` has dual variables, and so a δ."""
+
+    def __init__(self, data: TrainingSet, resources: Resources, estimator: Any, seed: int) -> None:
+        super().__init__(data, resources, seed)
+        if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
+            raise InputError(f"{estimator!r} is not a scikit-learn classifier. Pass an instance.")
+        self._estimator = estimator
+        self._is_pairwise = get_tags(estimator).input_tags.pairwise
+        self._is_weighted = bool((data.weights != 1).any())
+        if self._is_weighted and not has_fit_parameter(estimator, "sample_weight"):
+            raise InputError(
+                f"{type(estimator).__name__} takes no sample weights. "
+                "Leave out the weights, or use a learner that takes them."
+            )
+        settings = estimator.get_params()
+        self._unseeded = [k for k, v in settings.items() if k.endswith("random_state") and v is None]
+        self._is_liblinear = any(
+            isinstance(part, LinearSVC) or getattr(part, "solver", None) == "liblinear"
+            for part in (estimator, *settings.values())
+        )
+        self.support = "exact" if isinstance(estimator, SVC) else None
+        self._kappa = 0.0
+        if self.support:
+            self.C, self.vector_cost = float(estimator.C), data.X.shape[1]
+
+    @property
+    def kappa(self) -> float:
+        return self._kappa
+
+    def bank(self, models: Sequence[Any]) -> Bank:
+        return EstimatorBank(list(models))
+
+    def _fit(self, rows: Array, y: Array, seed: int) -> FittedColumn:
+        if len(np.unique(y)) < 2:
+            return FittedColumn(None, constant=float(np.sign(y.sum())))
+        estimator = clone(self._estimator).set_params(**dict.fromkeys(self._unseeded, seed))
+        X = self.data.X[np.ix_(rows, rows)] if self._is_pairwise else self.data.X[rows]
+        weights = {"sample_weight": self.data.weights[rows]} if self._is_weighted else {}
+        with _LIBLINEAR if self._is_liblinear else nullcontext():
+            estimator.fit(X, y.astype(np.int64), **weights)
+        return FittedColumn(estimator, rows if self._is_pairwise else None)
+
+    def _margins(self, model: FittedColumn, X: Rows) -> Array:
+        return model.margins(X)
+
+    def _describe(self, model: FittedColumn, rows: Array, fits: Fits, column: int) -> None:
+        cost = float("nan")
+        if self.support and model.estimator is not None:
+            svc = model.estimator
+            fits.duals[column, rows[svc.support_]] = np.abs(dense(svc.dual_coef_)[0])
+            # δ bounds each α by C, which the SVC's own class weights stretch.
+            self.C = max(self.C, svc.C * float(svc.class_weight_.max()))
+            self._kappa = max(self._kappa, self._largest_diagonal(svc, rows))
+            cost = len(svc.support_)
+        fits.costs.append(cost)
+
+    def _largest_diagonal(self, svc: Any, rows: Array) -> float:
+        if svc.kernel in ("rbf", "sigmoid"):
+            return 1.0
+        if svc.kernel == "precomputed":
+            return float(self.data.X[rows, rows].max())
+        X = self.data.X[rows]
+        if callable(svc.kernel):
+            return float(dense(svc.kernel(X, X)).diagonal().max())
+        named = {"auto": 1 / X.shape[1], "scale": scale_gamma(X, np.ones(len(rows)))}
+        kernel = Kernel(svc.kernel, named.get(svc.gamma, svc.gamma), svc.degree, svc.coef0)
+        return float(kernel.diagonal(Points.of(X)).max())

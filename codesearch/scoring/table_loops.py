@@ -1,0 +1,89 @@
+"""Compiled loops on the table of summed losses, codewords × samples.
+
+Losses are whole numbers, so the sums are exact: a matrix gets the same score by whichever
+changes it was reached. `losses[c, 0]` is column c's loss for a +1 entry, and `[c, 1]` for −1.
+"""
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.core.compiled import compiled, inlined
+
+
+@inlined
+def _changed_row(row: Array, losses: Array, signs: Array, n_added: int, r: int, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = row[i]
+    for c in range(len(signs)):
+        if signs[c, r] != 0:
+            side, factor = int(signs[c, r] < 0), np.int32(1 if c < n_added else -1)
+            for i in range(len(out)):
+                out[i] += factor * np.int32(losses[c, side, i])
+
+
+@compiled
+def changed_table(table: Array, losses: Array, signs: Array, n_added: int) -> Array:
+    """The table with the first `n_added` of these columns added and the others removed."""
+    result = np.empty_like(table)
+    for r in range(len(table)):
+        _changed_row(table[r], losses, signs, n_added, r, result[r])
+    return result
+
+
+@compiled
+def nearest_rivals(
+    table: Array, losses: Array, signs: Array, n_added: int, scales: Array, row_classes: Array,
+    starts: Array,
+) -> tuple[Array, Array]:  # fmt: skip
+    """For the changed table, without building it: each sample's lead, and the codeword it leads.
+
+    The lead is the lowest scaled loss of another class minus that of the sample's own class,
+    which owns the samples starts[c]:starts[c + 1].
+    """
+    m = table.shape[1]
+    row, rivals = np.empty(m, np.int32), np.zeros(m, np.int32)
+    own, other = np.full(m, np.inf, np.float32), np.full(m, np.inf, np.float32)
+    for r in range(len(table)):
+        _changed_row(table[r], losses, signs, n_added, r, row)
+        scale, codeword = scales[r], np.int32(r)
+        for i in range(starts[row_classes[r]], starts[row_classes[r] + 1]):
+            own[i] = min(own[i], np.float32(row[i]) * scale)
+            row[i] = 2**31 - 1
+        for i in range(m):
+            loss, lowest = np.float32(row[i]) * scale, other[i]
+            rivals[i] = codeword if loss < lowest else rivals[i]
+            other[i] = loss if loss < lowest else lowest
+    for i in range(m):
+        other[i] -= own[i]
+    return other, rivals
+
+
+@compiled
+def soft_errors(leads: Array, rivals: Array, codewords: Array, units: Array) -> Array:
+    """A sigmoid of each lead, in the unit of its pair: ½ at a tie, and slowly to 0 or 1."""
+    doubts = np.empty(len(leads), np.float32)
+    for i in range(len(leads)):
+        doubts[i] = leads[i] * units[np.uint32(codewords[i]), np.uint32(rivals[i])]
+    for i in range(len(leads)):
+        x = doubts[i]
+        doubts[i] = np.float32(0.5) - np.float32(0.5) * x / np.sqrt(np.float32(1) + x * x)
+    return doubts
+
+
+@compiled
+def changed_pairs(
+    opposed: Array, used: Array, signs: Array, n_added: int, row_classes: Array
+) -> tuple[Array, Array, int]:
+    """After the change: each pair's opposed entries, each codeword's non-zeros, and the
+    smallest distance between different classes."""
+    opposed, used, smallest = opposed.copy(), used.copy(), 2**31
+    for r in range(len(used)):
+        for c in range(len(signs)):
+            if signs[c, r] != 0:
+                factor, wanted = np.int32(1 if c < n_added else -1), -signs[c, r]
+                used[r] += factor
+                for s in range(len(used)):
+                    opposed[r, s] += factor if signs[c, s] == wanted else 0
+        for s in range(r):
+            smallest = min(smallest, opposed[r, s] if row_classes[r] != row_classes[s] else 2**31)
+    return opposed, used, smallest

@@ -1,0 +1,110 @@
+"""Trains and cross-validates the codes that compete in the final choice."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from codesearch.codes.distances import min_distance
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.core.arrays import Array
+from codesearch.ecoc.decoders import Decoder
+from codesearch.ecoc.designs import Designer
+from codesearch.ecoc.training import TrainedCode, decoder_rows, train_code
+from codesearch.learners.svm import LinearSVM
+from codesearch.scoring.metrics import Metric
+from codesearch.search.plan import Rows
+from codesearch.search.settings import Learner, Settings
+from codesearch.search.trial import Trial, try_decoder
+
+_DECODERS = (("loss-weighted", "squareplus"), ("learned", "squareplus"), ("voting", "squareplus"), ("loss-weighted", "hinge"))
+_TEMPORARIES = 16  # bytes for each margin while it is decoded
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A code that goes to the final. `terms` are its objective values, if it was searched."""
+
+    name: str
+    learner: Learner
+    code: CodingMatrix
+    terms: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Finalist:
+    """An entry with one decoder, trained on the sample."""
+
+    entry: Entry
+    trained: TrainedCode
+    trial: Trial
+    is_check: Array = field(repr=False)  # of the held-out rows
+
+    @property
+    def n_columns(self) -> int:
+        """The length of the code."""
+        return self.entry.code.entries.shape[1]
+
+    @property
+    def cost(self) -> float:
+        """Multiply-adds for one prediction."""
+        return self.trained.bank.cost + self.trial.decoder.cost
+
+    def steady_score(self, check_rows_only: bool) -> float:
+        """What choices go by. A searched code may only ever be judged on the check rows."""
+        weights = self.trained.held_out.weights * (self.is_check | (not check_rows_only))
+        return float(weights @ self.trial.steady_losses / (weights.sum() or 1.0))
+
+    def description(self) -> dict[str, Any]:
+        """The figures that do not depend on any held-out row."""
+        code, support, decoder = self.entry.code, self.trained.support, self.trial.decoder
+        figures = {
+            "code": self.entry.name,
+            "learner": self.entry.learner.name,
+            "decoder": decoder.name,
+            "n_columns": self.n_columns,
+            "min_distance": int(min_distance(code.entries, code.row_classes)),
+            "cost": None if math.isnan(self.cost) else round(self.cost),
+        }
+        if support is None:
+            return figures | dict.fromkeys(["n_support_vectors", "delta", "delta_kind"])
+        return figures | {
+            "n_support_vectors": int(np.count_nonzero(support.row_counts)),
+            "delta": float(2 * support.kappa * np.mean(support.row_caps * support.row_counts)),
+            "delta_kind": support.kind,
+        }
+
+
+def classical_entries(
+    learner: Learner, designer: Designer, settings: Settings, note: Callable[[str], None]
+) -> Iterator[Entry]:
+    """The usual codes, cheap ones first. The random ones get the length that the user set."""
+    n_classes, data = designer.data.n_codewords, designer.data
+    n_pairs, memory = math.comb(n_classes, 2), settings.resources().memory
+    size = _TEMPORARIES * len(data) + isinstance(learner.estimator, LinearSVM) * 32 * data.X.shape[1]
+    names = ["ovo", "ova", "decoc", "dense", "sparse"]
+    if n_pairs > 20_000 or n_pairs * size > memory:
+        names.remove("ovo")
+        note(f"One-vs-one is left out: its {n_pairs:,} columns would not fit the memory limit.")
+    for name in names:
+        code = designer.design(name, settings.n_columns)
+        if settings.max_columns and code.entries.shape[1] > settings.max_columns:
+            code = designer.design(name, settings.max_columns)
+        yield Entry(name, learner, code)
+
+
+def finalists_of(entry: Entry, designer: Designer, rows: Rows, metric: Metric) -> list[Finalist]:
+    """The entry with each decoder. A decoder that learned nothing is not listed again."""
+    title = f"Checking {entry.name} ({entry.learner.name})"
+    trained = train_code(designer, entry.code, rows.folds, title)
+    held_out, finalists = trained.held_out, []
+    can_learn = len(held_out.classes) <= decoder_rows(len(held_out.margins), designer.data.n_codewords)
+    for name, loss in _DECODERS:
+        if name == "learned" and not can_learn:
+            continue
+        trial = try_decoder(Decoder(entry.code, name, loss), held_out, metric)
+        if name != "learned" or trial.decoder.weights is not None:
+            finalists.append(Finalist(entry, trained, trial, rows.is_check[rows.folds >= 0]))
+    return finalists

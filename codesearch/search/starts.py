@@ -1,0 +1,65 @@
+"""The matrices that a search starts from: the designs, fitted to the allowed length."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from codesearch.codes.graph_cuts import cut_columns, likeness_graph
+from codesearch.codes.matrix import ternary_columns, usable_columns
+from codesearch.codes.repair import repaired
+from codesearch.core.arrays import Array
+from codesearch.ecoc.designs import Designer
+from codesearch.search.arena import Limits
+from codesearch.search.moves import pair_with_neighbours
+
+_CLOSE_PAIRS = 4  # for each class
+
+
+def starting_matrices(
+    designer: Designer, limits: Limits, given: Array | None, rng: np.random.Generator
+) -> Iterator[Array]:
+    """Valid matrices, with a user's own first and the dear ones last."""
+    n_classes, longest = designer.data.n_codewords, limits.max_columns
+    distances = designer.geometry.distances
+    filler = _neighbourly_columns(distances, longest, rng)
+
+    def fitted(entries: Array, length: int = 0) -> Array:
+        signs = usable_columns(entries.T)
+        length = length or int(np.clip(len(signs), limits.min_columns, longest))
+        return repaired(np.vstack([signs, filler]).T, length, rng)
+
+    def design(name: str) -> Array:
+        return designer.design(name, longest).entries
+
+    if given is not None:
+        yield fitted(given)
+    yield fitted(filler.T, longest)
+    yield fitted(cut_columns(likeness_graph(distances), longest, rng).T)
+    natural_lengths = {
+        "ova": n_classes,
+        "ovo": n_classes * (n_classes - 1) // 2,
+        "decoc": n_classes - 1,
+        "forest": n_classes,
+        "minimal": 0,
+        "ordinal": n_classes - 1,
+        "ternary-complete": ternary_columns(n_classes),
+        "exhaustive": 2 ** (n_classes - 1) - 1,
+        "sparse": 0,
+        "dense": 0,
+        "hadamard": n_classes,
+        "ecoc-one": 2 * n_classes,
+    }
+    for name, length in natural_lengths.items():
+        if length <= longest:
+            yield fitted(design(name))
+
+
+def _neighbourly_columns(distances: Array, count: int, rng: np.random.Generator) -> Array:
+    """Columns that are likely to be easy and useful: close pairs with their neighbours."""
+    n_classes = len(distances)
+    nearest = np.argsort(distances + np.diag(np.full(n_classes, np.inf)), axis=1, kind="stable")
+    columns = []
+    for first in np.resize(rng.permutation(n_classes), 2 * count):
+        second = nearest[first, rng.integers(min(_CLOSE_PAIRS, n_classes - 1))]
+        columns.append(pair_with_neighbours(distances, first, second, rng))
+    return usable_columns(np.array(columns))

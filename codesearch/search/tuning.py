@@ -1,0 +1,112 @@
+"""Chooses C and γ by cross-validation: a coarse grid on a few rows, then a climb on all."""
+
+import itertools
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from codesearch.codes.classical import one_vs_one
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.core import progress
+from codesearch.core.arrays import Array
+from codesearch.core.stopping import OutOfTime
+from codesearch.ecoc.decoders import Decoder
+from codesearch.ecoc.designs import Designer
+from codesearch.ecoc.folds import stratified_sample
+from codesearch.ecoc.training import train_code
+from codesearch.learners.kernels import scale_gamma
+from codesearch.learners.registry import trainer_for
+from codesearch.learners.trainer import Resources, TrainingSet
+from codesearch.scoring.metrics import Metric
+from codesearch.search.settings import Learner
+from codesearch.search.trial import try_decoder
+
+_COARSE_ROWS = 1500
+_MOST_CLASSES = 40
+_NOTABLE_GAIN = 0.002
+
+# A point (c, g) means C = 10^(c/2) and γ = 2^g × the usual γ. Each axis has its coarse grid, with
+# the fallback first, and its bounds.
+Point = tuple[int, int]
+_AXES = {
+    "rbf": (((2, 0, 4), -3, 7), ((0, -2, 2, -4, 4), -9, 7)),
+    "poly": (((0, 2, -2), -6, 6), ((0, -2, -4, 2), -9, 3)),
+    "linear": (((0, -2, 2, -4), -7, 3), ((0,), 0, 0)),
+}
+_MOVES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1))
+
+
+def tuned_settings(
+    learner: Learner, data: TrainingSet, folds: Array, resources: Resources, seed: int
+) -> dict[str, float]:
+    """Values for the settings that are left to tune; the best so far if the time runs out."""
+    if not learner.to_tune:
+        return {}
+    usual_gamma = scale_gamma(data.X, data.weights) if "gamma" in learner.to_tune else 1.0
+    axes = [
+        axis if name in learner.to_tune else ((0,), 0, 0)
+        for name, axis in zip(("C", "gamma"), _AXES[learner.name], strict=True)
+    ]
+
+    def values(point: Point) -> dict[str, float]:
+        both = {"C": 10 ** (point[0] / 2), "gamma": usual_gamma * 2.0 ** point[1]}
+        return {name: float(f"{both[name]:.3g}") for name in learner.to_tune}
+
+    rng = np.random.default_rng([seed, 2])
+    data, folds = _some_classes(data, folds, rng)
+    few = stratified_sample(data.codewords, _COARSE_ROWS, rng)
+    grid: list[Point] = list(itertools.product(axes[0][0], axes[1][0]))
+    best = grid[0]
+    if (folds[few] < 0).all():
+        return values(best)
+    with suppress(OutOfTime), progress.step("Choosing " + " and ".join(learner.to_tune)) as step:
+
+        def scorer(data: TrainingSet, folds: Array) -> Callable[[Point], float]:
+            known: dict[Point, float] = {}
+
+            def score(point: Point) -> float:
+                if point not in known:
+                    estimator = clone(learner.estimator).set_params(**values(point))
+                    known[point] = _cross_validated(estimator, data, folds, resources)
+                    step.advance(1)
+                return known[point]
+
+            return score
+
+        score = scorer(data.subset(few), folds[few])
+        for point in grid:
+            best = min(best, point, key=score)
+        if len(few) < len(data):
+            score = scorer(data, folds)
+        previous = None
+        while previous != best:
+            previous = best
+            for move in _MOVES:
+                point = (best[0] + move[0], best[1] + move[1])
+                is_inside = all(low <= p <= high for p, (_, low, high) in zip(point, axes, strict=True))
+                if is_inside and score(point) < (1 - _NOTABLE_GAIN) * score(best):
+                    best = point
+    return values(best)
+
+
+def _cross_validated(estimator: Any, data: TrainingSet, folds: Array, resources: Resources) -> float:
+    code = CodingMatrix.of(one_vs_one(data.n_codewords))
+    designer = Designer(data, lambda rows: trainer_for(estimator, rows, resources, 0), 0)
+    held_out = train_code(designer, code, folds).held_out
+    trial = try_decoder(Decoder(code, "loss-weighted", "squareplus"), held_out, Metric())
+    return float(np.average(trial.steady_losses, weights=held_out.weights))
+
+
+def _some_classes(
+    data: TrainingSet, folds: Array, rng: np.random.Generator
+) -> tuple[TrainingSet, Array]:
+    """One-vs-one grows with the square of the classes, and a few dozen tell enough."""
+    if data.n_codewords <= _MOST_CLASSES:
+        return data, folds
+    kept = np.sort(rng.choice(data.n_codewords, _MOST_CLASSES, replace=False))
+    rows = np.flatnonzero(np.isin(data.codewords, kept))
+    classes = np.searchsorted(kept, data.codewords[rows])
+    return TrainingSet(data.X[rows], classes, data.weights[rows], _MOST_CLASSES), folds[rows]

@@ -1,0 +1,23 @@
+"""Terms to build objectives from. Lower is better.
+
+>>> objective = holdout_error + 0.01 * delta_normalized  # a weighted sum
+>>> objective = (smoothed_error, cost)  # a tuple asks for a front
+"""
+
+from operator import attrgetter
+
+from codesearch.scoring.objectives import Term, closeness
+
+__all__ = [
+    "Term", "closeness", "cost", "delta", "delta_normalized", "holdout_error", "min_distance",
+    "n_columns", "smoothed_error", "training_error",
+]  # fmt: skip
+
+training_error = Term(attrgetter("training_error"))
+smoothed_error = Term(attrgetter("smoothed_error"))
+holdout_error = Term(attrgetter("holdout.smoothed_error"))
+delta = Term(attrgetter("delta"))
+delta_normalized = Term(attrgetter("delta_normalized"))
+min_distance = Term(attrgetter("min_distance"))  # Higher is better, so subtract it.
+n_columns = Term(attrgetter("n_columns"))
+cost = Term(attrgetter("cost"))
