@@ -8,6 +8,7 @@ import numpy as np
 from codesearch.core.arrays import Array
 
 _DOUBLE = np.array([[1, 1], [1, -1]], np.int8)
+_ON_DIAGONAL = np.array([[1, -1], [-1, -1]], np.int8)
 
 
 def hadamard_matrices(min_order: int) -> Iterator[Array]:
@@ -46,7 +47,7 @@ def _hadamard(order: int) -> Array | None:
     if (skew := _conference(order - 1)) is not None:
         return skew + np.eye(order, dtype=np.int8)
     if order % 8 == 4 and (symmetric := _conference(order // 2 - 1)) is not None:
-        diagonal = np.kron(np.eye(order // 2, dtype=np.int8), np.int8([[1, -1], [-1, -1]]))
+        diagonal = np.kron(np.eye(order // 2, dtype=np.int8), _ON_DIAGONAL)
         return np.kron(symmetric, _DOUBLE) + diagonal
     return None
 

@@ -70,7 +70,7 @@ def test_an_impossible_length_is_refused(n_columns: int) -> None:
 
 def test_search_alone_improves_a_random_code() -> None:
     rng = np.random.default_rng(0)
-    code, distance = improve(rng.choice(np.int8([-1, 1]), (20, 40)), 40, 20_000_000, rng)
+    code, distance = improve(rng.choice(np.array([-1, 1], np.int8), (20, 40)), 40, 20_000_000, rng)
     assert_valid(code)
     assert distance == min_distance(code) >= 19
 
