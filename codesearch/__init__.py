@@ -1,3 +1,58 @@
-"""Design the coding matrix of a multiclass classifier (ECOC) by search."""
+"""Design the coding matrix of a multiclass classifier (ECOC) by search.
+
+The public names are those in `__all__` here, in `codesearch.terms` and in `codesearch.plots`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "HMLSVM", "Candidate", "DataWarning", "ECOCClassifier", "ECOCSearch", "InputError",
+    "KernelSVM", "LinearSVM", "OutputCodeClassifier", "design", "hamming_distances", "load",
+    "run_batch", "save", "stability",
+]  # fmt: skip
+
+# Each name is imported when first used, so that `codesearch --help` loads no NumPy.
+_HOMES = {
+    "HMLSVM": "learners.hmlsvm",
+    "Candidate": "scoring.candidate",
+    "DataWarning": "core.errors",
+    "ECOCClassifier": "ecoc.classifier",
+    "ECOCSearch": "search.estimator",
+    "InputError": "core.errors",
+    "KernelSVM": "learners.svm",
+    "LinearSVM": "learners.svm",
+    "OutputCodeClassifier": "ecoc.output_code",
+    "design": "codes.named",
+    "hamming_distances": "codes.distances",
+    "load": "io.model_file",
+    "run_batch": "batch.runner",
+    "save": "io.model_file",
+    "stability": "ecoc.stability",
+}
+
+if TYPE_CHECKING:
+    from codesearch.batch.runner import run_batch
+    from codesearch.codes.distances import hamming_distances
+    from codesearch.codes.named import design
+    from codesearch.core.errors import DataWarning, InputError
+    from codesearch.ecoc.classifier import ECOCClassifier
+    from codesearch.ecoc.output_code import OutputCodeClassifier
+    from codesearch.ecoc.stability import stability
+    from codesearch.io.model_file import load, save
+    from codesearch.learners.hmlsvm import HMLSVM
+    from codesearch.learners.svm import KernelSVM, LinearSVM
+    from codesearch.scoring.candidate import Candidate
+    from codesearch.search.estimator import ECOCSearch
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'codesearch' has no attribute {name!r}")
+    return getattr(import_module(f"codesearch.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -13,11 +13,12 @@ from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
 from codesearch.core.memory import memory_bytes
+from codesearch.core.names import DECODERS
 from codesearch.core.seeds import seed_of
 from codesearch.core.threads import serial_blas, thread_count, thread_map
 from codesearch.ecoc.calibration import calibrated
 from codesearch.ecoc.costs import cost_table
-from codesearch.ecoc.decoders import DECODERS, Decoder, choice_losses
+from codesearch.ecoc.decoders import Decoder, choice_losses
 from codesearch.ecoc.designs import FROM_FEATURES, Designer
 from codesearch.ecoc.losses import LOSSES
 from codesearch.ecoc.samples import Samples, prepare_samples
@@ -137,11 +138,9 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         """Fit on prepared rows, and say whether every column converged."""
         seed, costs = seed_of(self.random_state), cost_table(self.costs, samples.labels)
         resources = Resources(thread_count(self.n_jobs), memory_bytes(self.memory))
-
-        def new_trainer(data: TrainingSet) -> Trainer:
-            return trainer_for(self._learner, data, resources, seed)
-
-        designer = Designer(samples.data, new_trainer, seed)
+        designer = Designer(
+            samples.data, lambda data: self._new_trainer(data, resources, seed), seed
+        )
         code = self._coding_matrix(samples.labels, designer)
         is_learned, n_columns = self.decoder == "learned", code.entries.shape[1]
         folds = decoder_folds(samples.data.codewords, n_columns, is_learned, samples.groups, seed)
@@ -152,12 +151,17 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         self._kernel_columns = samples.distinct.rows if self._is_pairwise else None
         return trained.converged
 
+    def _new_trainer(self, data: TrainingSet, resources: Resources, seed: int) -> Trainer:
+        return trainer_for(self._learner, data, resources, seed)
+
     def _assemble(
         self, labels: Array, preprocessor: Preprocessor, bank: Bank, decoder: Decoder,
         costs: Array | None, support: Support | None,
     ) -> None:  # fmt: skip
         self._preprocessor, self._bank, self._decoder = preprocessor, bank, decoder
-        self._costs, self._support, self._kernel_columns = costs, support, None
+        self._costs, self._support = costs, support
+        self._kernel_columns: Array | None = None
+        self._layout: dict[str, Any] | None = None  # of the file that it was trained from
         self.classes_, self.n_features_in_ = labels, preprocessor.n_features_in
         self.code_matrix_ = decoder.code.entries
         self.row_classes_ = labels[decoder.code.row_classes]

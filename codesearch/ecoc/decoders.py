@@ -11,10 +11,6 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
 from codesearch.ecoc.losses import LOSSES
 
-DECODERS = (
-    "loss-weighted", "loss-based", "learned", "voting", "hamming", "euclidean",
-    "attenuated-euclidean", "laplacian",
-)  # fmt: skip
 _LARGEST_MARGIN = 1e15  # Its square is finite in single precision.
 
 

@@ -6,18 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
-from codesearch.codes import classical, trees
+from codesearch.codes import trees
 from codesearch.codes.ecoc_one import ecoc_one
 from codesearch.codes.geometry import ClassGeometry
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.codes.optimal import hadamard_code
-from codesearch.codes.random_codes import dense_random, sparse_random
+from codesearch.codes.named import ANY_LENGTH, FIXED_LENGTH
 from codesearch.codes.subclasses import codewords_of, subclass_code
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice
 from codesearch.ecoc.decoders import Decoder
 from codesearch.ecoc.folds import assign_folds
 from codesearch.learners.trainer import Trainer, TrainingSet
+
+FROM_FEATURES = ("decoc", "forest", "ecoc-one", "subclass")
+DESIGNS = (*FIXED_LENGTH, *ANY_LENGTH, *FROM_FEATURES)
 
 
 @dataclass
@@ -29,14 +31,14 @@ class Designer:
     seed: int
 
     def design(self, name: str, n_columns: int | None = None) -> CodingMatrix:
-        """Only the random designs follow `n_columns`."""
+        """Only the designs of any length follow `n_columns`."""
         check_choice("The design", name, DESIGNS)
         n_classes = self.data.n_codewords
-        if name in _FIXED:
-            return CodingMatrix.of(_FIXED[name](n_classes))
-        if name in _RANDOM:
+        if name in FIXED_LENGTH:
+            return CodingMatrix.of(FIXED_LENGTH[name](n_classes))
+        if name in ANY_LENGTH:
             rng = np.random.default_rng(self.seed)
-            return CodingMatrix.of(_RANDOM[name](n_classes, n_columns, rng))
+            return CodingMatrix.of(ANY_LENGTH[name](n_classes, n_columns, rng))
         if name == "subclass":
             return subclass_code(self.data.X, self.data.codewords, self._mistakes, self.seed)
         if name == "forest":
@@ -95,17 +97,3 @@ class Designer:
 
 def _answers(code: CodingMatrix, margins: Array) -> Array:
     return np.argmin(Decoder(code, "loss-weighted", "squareplus").losses(margins), axis=0)
-
-
-_FIXED: dict[str, Callable[[int], Array]] = {
-    "ova": classical.one_vs_all,
-    "ovo": classical.one_vs_one,
-    "exhaustive": classical.exhaustive,
-    "ternary-complete": classical.ternary_complete,
-    "ordinal": classical.ordinal,
-    "minimal": classical.minimal,
-    "hadamard": hadamard_code,
-}
-_RANDOM = {"dense": dense_random, "sparse": sparse_random}
-FROM_FEATURES = ("decoc", "forest", "ecoc-one", "subclass")
-DESIGNS = (*_FIXED, *_RANDOM, *FROM_FEATURES)

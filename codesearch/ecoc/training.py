@@ -97,7 +97,9 @@ def train_code(
     support = None
     if trainer.support is not None:
         caps, column_caps = trainer.C * data.weights, trainer.C * np.concatenate(column_weights)
-        support = Support(trainer.support, trainer.kappa, caps[back], counts[back], alphas[back], column_caps)
+        support = Support(
+            trainer.support, trainer.kappa, caps[back], counts[back], alphas[back], column_caps
+        )
     if code.centres is not None:
         margins, rows = margins[:, np.argsort(order[rows])], rows[np.argsort(order[rows])]
     classes = code.row_classes[data.codewords[rows]]

@@ -43,8 +43,21 @@ def atomic_write(path: str | Path, mode: str = "w") -> Iterator[IO[Any]]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        remedy = REMEDIES.get(error.errno or 0, "Choose another place.")
-        raise InputError(f"Cannot write {path}: {error.strerror or error}. {remedy}") from error
+        raise write_error(path, error) from error
+
+
+def make_folder(folder: Path) -> None:
+    """Create the folder and its parents, unless it exists."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise write_error(folder, error) from error
+
+
+def write_error(path: str | Path, error: OSError) -> InputError:
+    """The message for a failed write."""
+    remedy = REMEDIES.get(error.errno or 0, "Choose another place.")
+    return InputError(f"Cannot write {path}: {error.strerror or error}. {remedy}")
 
 
 def _sync_folder(folder: Path) -> None:

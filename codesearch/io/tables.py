@@ -3,8 +3,9 @@
 import csv
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from codesearch.io.atomic import atomic_write
 
@@ -32,6 +33,12 @@ def _needs_escape(text: str) -> bool:
 def write_csv(path: str | Path, header: Sequence[Any], rows: Iterable[Iterable[Any]]) -> None:
     """Write rows as they come. The file appears only once it is complete."""
     with atomic_write(path) as stream:
-        writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(map(spreadsheet_text, header))
-        writer.writerows(map(spreadsheet_text, row) for row in rows)
+        stream_csv(stream, header, rows)
+
+
+def stream_csv(stream: IO[str], header: Sequence[Any], rows: Iterable[Iterable[Any]]) -> None:
+    """Write rows to an open stream. A fault in making the first one leaves it untouched."""
+    rows = iter(rows)
+    first = list(islice(rows, 1))
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerows(map(spreadsheet_text, row) for row in chain([header], first, rows))

@@ -70,7 +70,9 @@ class EstimatorTrainer(RefittingTrainer):
                 "Leave out the weights, or use a learner that takes them."
             )
         settings = estimator.get_params()
-        self._unseeded = [k for k, v in settings.items() if k.endswith("random_state") and v is None]
+        self._unseeded = [
+            k for k, v in settings.items() if k.endswith("random_state") and v is None
+        ]
         self._is_liblinear = any(
             isinstance(part, LinearSVC) or getattr(part, "solver", None) == "liblinear"
             for part in (estimator, *settings.values())

@@ -14,6 +14,7 @@ from codesearch.scoring.cache import LOSS_UNIT, ColumnCache, Key, Outputs, Train
 from codesearch.scoring.metrics import Metric, confusion_matrix
 
 import os
+
 _SMOOTHING = float(os.environ.get("TAU", 1.0))
 _POWER = float(os.environ.get("POW", 0.5))
 
@@ -55,7 +56,9 @@ class Candidate:
         self._changed, self._n_added = added + removed, len(added)
         self._changed_signs = signs_of([column.key for column in self._changed])
         n = len(problem.row_classes)
-        opposed, used = (base._opposed, base._used) if base else (np.zeros((n, n), "i4"), np.zeros(n, "i4"))
+        opposed, used = (
+            (base._opposed, base._used) if base else (np.zeros((n, n), "i4"), np.zeros(n, "i4"))
+        )
         self._opposed: Array
         self._used: Array
         self._opposed, self._used, self._min_distance = table_loops.changed_pairs(
@@ -197,7 +200,11 @@ class Candidate:
                 *self._difference(is_holdout), self._scales(), problem.row_classes, problem.starts
             )
             used = self._used.astype(np.float32)
-            units = (used[:, None] + used) / np.float32(2 * _SMOOTHING) / np.maximum(self._opposed, 1, dtype=np.float32) ** np.float32(_POWER)
+            units = (
+                (used[:, None] + used)
+                / np.float32(2 * _SMOOTHING)
+                / np.maximum(self._opposed, 1, dtype=np.float32) ** np.float32(_POWER)
+            )
             codewords = problem.cache.trainer.data.codewords
             doubts = table_loops.soft_errors(leads, rivals, codewords, units)
             self._leads[is_holdout] = leads, problem.row_classes[rivals], doubts

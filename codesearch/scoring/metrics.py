@@ -6,7 +6,6 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 
-METRICS = ("error", "balanced", "f1", "log-loss")
 _TITLES = {"balanced": "balanced error", "f1": "1 - macro F1", "log-loss": "log loss"}
 
 
@@ -54,7 +53,9 @@ class Metric:
         true, total = confusion.sum(axis=1), confusion.sum()
         if self.name == "f1":  # Linearised round this confusion, where it is exact.
             sizes = true + confusion.sum(axis=0)
-            share = np.divide(total / np.count_nonzero(sizes), sizes, where=sizes > 0, out=0 * sizes)
+            share = np.divide(
+                total / np.count_nonzero(sizes), sizes, where=sizes > 0, out=0 * sizes
+            )
             scores = 2 * np.diagonal(confusion) / np.maximum(sizes, 1e-300)
             slopes = (scores * share)[:, None] + scores * share - np.diag(2 * share)
             return 1 - scores[sizes > 0].mean() + slopes

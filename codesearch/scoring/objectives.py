@@ -13,12 +13,12 @@ import numpy as np
 
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
+from codesearch.core.names import OBJECTIVES
 from codesearch.core.stopping import OutOfTime
 from codesearch.scoring.candidate import Candidate
 
 Objective = Callable[[Candidate], Any]
 
-OBJECTIVES = ("stability", "holdout", "literal")
 DEFAULT_WEIGHTS = {"error": 1.0, "distance": 0.01, "delta": 0.01}
 
 
@@ -79,7 +79,10 @@ def _delta(candidate: Candidate) -> float:
 
 def _error(objective: str, candidate: Candidate) -> float:
     problem, is_literal = candidate._problem, objective == "literal"
-    metric, rows = problem.metric, candidate.holdout if objective == "holdout" else candidate.training
+    metric, rows = (
+        problem.metric,
+        candidate.holdout if objective == "holdout" else candidate.training,
+    )
     if metric.is_plain_error:
         return rows.error if is_literal else rows.smoothed_error
     if metric.name == "log-loss":
@@ -135,4 +138,8 @@ def _sources(objective: Any) -> dict[str, int]:
         return {f: n for _, part in objective._parts for f, n in _sources(part).items()}
     function = objective.func if isinstance(objective, partial) else objective
     code = getattr(function if inspect.isroutine(function) else function.__call__, "__code__", None)
-    return {} if code is None or code.co_filename == __file__ else {code.co_filename: code.co_firstlineno}
+    return (
+        {}
+        if code is None or code.co_filename == __file__
+        else {code.co_filename: code.co_firstlineno}
+    )

@@ -9,15 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from codesearch.core.arrays import Array
 from codesearch.core.seeds import seed_of
-from codesearch.core.threads import serial_blas
 from codesearch.ecoc.samples import prepare_samples
-from codesearch.learners.registry import is_native, trainer_for
+from codesearch.learners.registry import is_native
 from codesearch.learners.weights import ClassWeight
 from codesearch.search.loop import Callback
-from codesearch.search.result import SearchResult
 from codesearch.search.run import Run
 from codesearch.search.settings import Settings
-from codesearch.search.stage import Journal, TrainerMaker
 
 
 class ECOCSearch(ClassifierMixin, BaseEstimator):
@@ -137,7 +134,7 @@ class ECOCSearch(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Search on X and y. Rows of one of the `groups` stay on one side of every split."""
-        result = self._run(X, y, groups)
+        result = self._prepared(X, y, groups).result()
         self.best_estimator_, self.best_matrix_ = result.model, result.model.code_matrix_
         self.best_code_, self.searched_matrix_ = result.code, result.searched_matrix
         self.history_ = result.history
@@ -169,17 +166,14 @@ class ECOCSearch(ClassifierMixin, BaseEstimator):
             given["class_weight"] = "balanced"
         return Settings(**given)
 
-    def _run(
-        self, X: Any, y: Any, groups: Any, journal: Journal | None = None,
-        new_trainer: TrainerMaker = trainer_for,
-    ) -> SearchResult:  # fmt: skip
+    def _prepared(self, X: Any, y: Any, groups: Any = None) -> Run:
+        """Check everything that can be checked before the work starts."""
         settings = self._settings()
         samples = prepare_samples(
             X, y, scale=self.scale, class_weight=settings.class_weight, groups=groups,
             merge=isinstance(self.learner, str) or is_native(self.learner),
         )  # fmt: skip
-        with serial_blas():
-            return Run(samples, settings, journal, new_trainer).result()
+        return Run(samples, settings)
 
     def _winner(self, X: Any) -> Any:
         check_is_fitted(self, "best_estimator_")

@@ -19,7 +19,12 @@ from codesearch.search.plan import Rows
 from codesearch.search.settings import Learner, Settings
 from codesearch.search.trial import Trial, try_decoder
 
-_DECODERS = (("loss-weighted", "squareplus"), ("learned", "squareplus"), ("voting", "squareplus"), ("loss-weighted", "hinge"))
+_DECODERS = (
+    ("loss-weighted", "squareplus"),
+    ("learned", "squareplus"),
+    ("voting", "squareplus"),
+    ("loss-weighted", "hinge"),
+)
 _TEMPORARIES = 16  # bytes for each margin while it is decoded
 
 
@@ -83,7 +88,9 @@ def classical_entries(
     """The usual codes, cheap ones first. The random ones get the length that the user set."""
     n_classes, data = designer.data.n_codewords, designer.data
     n_pairs, memory = math.comb(n_classes, 2), settings.resources().memory
-    size = _TEMPORARIES * len(data) + isinstance(learner.estimator, LinearSVM) * 32 * data.X.shape[1]
+    size = (
+        _TEMPORARIES * len(data) + isinstance(learner.estimator, LinearSVM) * 32 * data.X.shape[1]
+    )
     names = ["ovo", "ova", "decoc", "dense", "sparse"]
     if n_pairs > 20_000 or n_pairs * size > memory:
         names.remove("ovo")
@@ -100,7 +107,9 @@ def finalists_of(entry: Entry, designer: Designer, rows: Rows, metric: Metric) -
     title = f"Checking {entry.name} ({entry.learner.name})"
     trained = train_code(designer, entry.code, rows.folds, title)
     held_out, finalists = trained.held_out, []
-    can_learn = len(held_out.classes) <= decoder_rows(len(held_out.margins), designer.data.n_codewords)
+    can_learn = len(held_out.classes) <= decoder_rows(
+        len(held_out.margins), designer.data.n_codewords
+    )
     for name, loss in _DECODERS:
         if name == "learned" and not can_learn:
             continue

@@ -11,7 +11,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.stopping import OutOfTime
 from codesearch.scoring.cache import keys_of, signs_of
 from codesearch.search.arena import Arena, BudgetSpent
-from codesearch.search.methods import METHODS, select
+from codesearch.search.methods import GENERATIONS, select
 from codesearch.search.state import SearchState
 
 _EXHAUSTED_AFTER = 3  # generations that found no new matrix
@@ -52,7 +52,7 @@ class Loop:
             try:
                 while not (reason := self._reason_to_stop(state)):
                     if state.history:
-                        METHODS[self.method](arena, self.distances)
+                        GENERATIONS[self.method](arena, self.distances)
                     else:
                         _score_starts(arena, starts)
                     generation = _record(arena, started)
@@ -76,7 +76,12 @@ class Loop:
             if history[-1 - _EXHAUSTED_AFTER]["evaluations"] == state.evaluations:
                 return "exhausted"
         is_front = bool(history) and len(state.population[0].values) > 2
-        if self.is_patient or is_front or len(history) <= _PATIENCE or state.population[0].values[0]:
+        if (
+            self.is_patient
+            or is_front
+            or len(history) <= _PATIENCE
+            or state.population[0].values[0]
+        ):
             return None
         then, now = history[-1 - _PATIENCE]["best_score"], history[-1]["best_score"]
         return "converged" if 0 <= then - now <= _NOTABLE_GAIN * abs(then) else None

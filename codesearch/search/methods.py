@@ -14,9 +14,12 @@ from codesearch.search.moves import Proposal, propose
 from codesearch.search.state import Individual
 
 import os
+
 POPULATION = 12
 _POOL = 1000
-_NEW_COLUMNS = int(os.environ.get("NEW", 24))  # in a generation; fixed, so that the result does not follow the threads
+_NEW_COLUMNS = int(
+    os.environ.get("NEW", 24)
+)  # in a generation; fixed, so that the result does not follow the threads
 _POOL_SWAPS = int(os.environ.get("SWAPS", 300))
 _CHILDREN = 40
 
@@ -39,7 +42,9 @@ def local_search(arena: Arena, distances: Array) -> None:
         # A new column cost a fit, so it is tried in more places than a known one.
         places = (len(weakest) * rng.random(3 if number < len(proposals) else 1) ** 3).astype(int)
         leaving = [proposal.parent, *(weakest[place] for place in places)]
-        trials = [_swapped(current.keys, key, proposal.key) for key in leaving if key in current.keys]
+        trials = [
+            _swapped(current.keys, key, proposal.key) for key in leaving if key in current.keys
+        ]
         if len(current.keys) < limits.max_columns:
             trials.append((*current.keys, proposal.key))
         if number % 8 == 0:
@@ -69,15 +74,19 @@ def random_sampling(arena: Arena, distances: Array) -> None:
     """Score random matrices of a pool of random columns: the floor for the other methods."""
     rng, length = arena.state.rng, arena.limits.max_columns
     drawn = random_signs((len(distances), _NEW_COLUMNS), rng.uniform(0, 0.9), rng)
-    _add_to_pool(arena, keys_of(repaired(drawn, min(length, _NEW_COLUMNS), rng).T)
-                 if 2**_NEW_COLUMNS >= len(distances) else ())
+    _add_to_pool(
+        arena,
+        keys_of(repaired(drawn, min(length, _NEW_COLUMNS), rng).T)
+        if 2**_NEW_COLUMNS >= len(distances)
+        else (),
+    )
     pool = list(arena.state.pool)
     for _ in range(10 * _CHILDREN):
         places = rng.choice(len(pool), min(length, len(pool)), replace=False)
         arena.score(tuple(pool[place] for place in places))
 
 
-METHODS: dict[str, Callable[[Arena, Array], None]] = {
+GENERATIONS: dict[str, Callable[[Arena, Array], None]] = {
     "hybrid": hybrid_search,
     "local": local_search,
     "genetic": genetic_search,
@@ -92,7 +101,9 @@ def select(arena: Arena) -> None:
     if everyone and len(everyone[0].values) > 2:
         within_limit = [one for one in everyone if one.values[0] == 0]
         size = 2 * POPULATION
-        chosen = tools.selNSGA2(within_limit, size) if within_limit else tools.selBest(everyone, size)
+        chosen = (
+            tools.selNSGA2(within_limit, size) if within_limit else tools.selBest(everyone, size)
+        )
         state.population = sorted(chosen, key=lambda one: one.values)
         return
     # Near copies of the best would leave crossover nothing to mix.
@@ -123,7 +134,9 @@ def _breed(arena: Arena, n_children: int, mutations: list[Proposal]) -> None:
         child = crossover(population[mother].keys, population[father].keys, rng)
         if mutations:
             mutation = mutations[number % len(mutations)]
-            leaving = mutation.parent if mutation.parent in child else child[rng.integers(len(child))]
+            leaving = (
+                mutation.parent if mutation.parent in child else child[rng.integers(len(child))]
+            )
             change = rng.random()
             child = _swapped(child, leaving, mutation.key)
             if change < 0.2 and arena.limits.min_columns < arena.limits.max_columns:

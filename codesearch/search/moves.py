@@ -11,6 +11,7 @@ from codesearch.scoring.cache import Key, TrainedColumn, signs_of
 from codesearch.scoring.candidate import Candidate
 
 import os
+
 _MIX = [float(v) for v in os.environ.get("MIX", "0.2,0.2,0.3,0.3").split(",")]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.core.stopping import OutOfTime, until
+from codesearch.core.threads import serial_blas
 from codesearch.ecoc.classifier import ECOCClassifier
 from codesearch.ecoc.costs import cost_table
 from codesearch.ecoc.samples import Samples
@@ -30,28 +31,29 @@ _SEARCH_SHARE = 0.65  # of the time limit; the comparison gets the rest
 class Run:
     """Ctrl-C or a failing objective ends it early, with the best matrix so far as the model."""
 
-    def __init__(
-        self, samples: Samples, settings: Settings, journal: Journal | None = None,
-        new_trainer: TrainerMaker = trainer_for,
-    ) -> None:  # fmt: skip
+    def __init__(self, samples: Samples, settings: Settings) -> None:
         self._samples, self._settings, self._started = samples, settings, time.monotonic()
         self._learners = settings.learners(samples.preprocessor.is_sparse)
         if not settings.subclasses:
             plan_limits(settings, len(samples.labels), 1, 1)
         rows = plan_rows(samples, settings, self._learners)
         metric = Metric(settings.metric, cost_table(settings.costs, samples.labels))
-        self._job = Job(
-            settings, samples.labels, len(samples.data), rows, metric, journal or Journal(),
-            new_trainer,
-        )  # fmt: skip
+        self._job = Job(settings, samples.labels, len(samples.data), rows, metric)
         self._is_sampled = len(rows.sample) < len(samples.data)
         self._stages: list[Stage] = []
         self._notes: list[str] = []
         self._fitted: dict[Finalist, ECOCClassifier] = {}
         self._converged = True
 
-    def result(self) -> SearchResult:
-        """Do the run."""
+    def result(
+        self, journal: Journal | None = None, new_trainer: TrainerMaker = trainer_for
+    ) -> SearchResult:
+        """Do the run. `new_trainer` may train the columns elsewhere."""
+        self._job = replace(self._job, journal=journal or Journal(), new_trainer=new_trainer)
+        with serial_blas():
+            return self._result_or_best_so_far()
+
+    def _result_or_best_so_far(self) -> SearchResult:
         if self._is_sampled:
             self._note(
                 f"The search and the comparison use a stratified sample of "
@@ -65,7 +67,9 @@ class Run:
             if not scored:
                 raise
             progress.say("Stopping. Training the best matrix so far; Ctrl-C again skips that.")
-            stopped = "interrupted" if isinstance(failure, KeyboardInterrupt) else "objective failed"
+            stopped = (
+                "interrupted" if isinstance(failure, KeyboardInterrupt) else "objective failed"
+            )
             result = replace(self._unchecked(scored), stopped=stopped, failure=failure)
         if not self._converged:
             warn_unconverged()
@@ -89,7 +93,9 @@ class Run:
                     designer = job.designer(stage.learner, job.rows.sample)
                     for entry in stage.entries():
                         finalists += finalists_of(entry, designer, job.rows, job.metric)
-                    for entry in classical_entries(stage.learner, designer, job.settings, self._note):
+                    for entry in classical_entries(
+                        stage.learner, designer, job.settings, self._note
+                    ):
                         finalists += finalists_of(entry, designer, job.rows, job.metric)
         except OutOfTime:
             self._note("The time ran out before every code was compared.")
@@ -129,7 +135,9 @@ class Run:
 
     def _unchecked(self, stages: list[Stage]) -> SearchResult:
         """The best searched code with the default decoder, without any comparison."""
-        entry = min((stage.entries()[0] for stage in stages), key=lambda one: one.terms or (math.inf,))
+        entry = min(
+            (stage.entries()[0] for stage in stages), key=lambda one: one.terms or (math.inf,)
+        )
         model = self._classifier(entry, "loss-weighted", "squareplus")
         self._converged &= model._fit_samples(self._samples)
         if not self._is_affordable(model):
@@ -146,7 +154,9 @@ class Run:
             work.update(stage.work)
         stage = next(one for one in self._stages if one.learner.name == entry.learner.name)
         history = [
-            {"learner": one.learner.name, **line} for one in self._stages for line in one.state.history
+            {"learner": one.learner.name, **line}
+            for one in self._stages
+            for line in one.state.history
         ]
         rows = {
             "given": len(self._samples.distinct.position),

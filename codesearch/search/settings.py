@@ -10,17 +10,16 @@ from sklearn.utils import get_tags
 from codesearch.core.checks import check_choice, check_count, check_positive
 from codesearch.core.errors import InputError
 from codesearch.core.memory import memory_bytes
+from codesearch.core.names import LEARNERS, METHODS, METRICS
 from codesearch.core.threads import thread_count
 from codesearch.learners.hmlsvm import HMLSVM
 from codesearch.learners.svm import KernelSVM, LinearSVM
 from codesearch.learners.trainer import Resources
 from codesearch.learners.weights import ClassWeight
-from codesearch.scoring.metrics import METRICS
 from codesearch.scoring.objectives import built_in
 from codesearch.search.loop import Callback
-from codesearch.search.methods import METHODS
 
-LEARNERS = {
+_ESTIMATORS = {
     "rbf": KernelSVM(),
     "linear": LinearSVM(center=True, tol=0.1),
     "poly": KernelSVM(kernel="poly", coef0=1.0),
@@ -103,7 +102,7 @@ class Settings:
     def _named(self, name: str) -> Learner:
         wanted = {"linear": ("C",), "hmlsvm": ()}.get(name, ("C", "gamma"))
         given = {key: getattr(self, key) for key in wanted if getattr(self, key) is not None}
-        estimator = clone(LEARNERS[name]).set_params(**given)
+        estimator = clone(_ESTIMATORS[name]).set_params(**given)
         return Learner(name, estimator, tuple(key for key in wanted if key not in given))
 
     def _check_objective(self) -> None:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.stopping import until
 from codesearch.ecoc.designs import Designer
 from codesearch.ecoc.folds import assign_folds
+from codesearch.learners.registry import trainer_for
 from codesearch.learners.svm import LinearSVM
 from codesearch.learners.trainer import Resources, Trainer, TrainingSet
 from codesearch.scoring.cache import ColumnCache, signs_of
@@ -61,8 +62,8 @@ class Job:
     n_samples: int
     rows: Rows
     metric: Metric
-    journal: Journal
-    new_trainer: TrainerMaker
+    journal: Journal = field(default_factory=Journal)
+    new_trainer: TrainerMaker = trainer_for
 
     def designer(self, learner: Learner, data: TrainingSet, screening: bool = False) -> Designer:
         """Designs and trains this learner's columns on these rows."""
@@ -135,7 +136,12 @@ class Stage:
             places = np.unique(np.linspace(0, len(front) - 1, _FRONT_SIZE).round().astype(int))
             chosen = [front[place] for place in places]
         return [
-            Entry("searched", self.learner, replace(self._shape, entries=signs_of(one.keys).T), one.values[1:])
+            Entry(
+                "searched",
+                self.learner,
+                replace(self._shape, entries=signs_of(one.keys).T),
+                one.values[1:],
+            )
             for one in chosen
         ]
 
@@ -154,7 +160,9 @@ class Stage:
         if groups is not None and len(np.unique(groups)) < 2:
             groups = None
         rng = np.random.default_rng([settings.random_state, 4])
-        cache = ColumnCache(trainer, assign_folds(data.codewords, 3, rng, groups), trainer.resources.memory)
+        cache = ColumnCache(
+            trainer, assign_folds(data.codewords, 3, rng, groups), trainer.resources.memory
+        )
         problem = Problem(cache, job.labels, self._shape.row_classes, job.metric)
         # Support vectors and trees grow with the rows, though more slowly than they do.
         is_linear = isinstance(self.learner.estimator, LinearSVM)

@@ -86,13 +86,17 @@ def tuned_settings(
             previous = best
             for move in _MOVES:
                 point = (best[0] + move[0], best[1] + move[1])
-                is_inside = all(low <= p <= high for p, (_, low, high) in zip(point, axes, strict=True))
+                is_inside = all(
+                    low <= p <= high for p, (_, low, high) in zip(point, axes, strict=True)
+                )
                 if is_inside and score(point) < (1 - _NOTABLE_GAIN) * score(best):
                     best = point
     return values(best)
 
 
-def _cross_validated(estimator: Any, data: TrainingSet, folds: Array, resources: Resources) -> float:
+def _cross_validated(
+    estimator: Any, data: TrainingSet, folds: Array, resources: Resources
+) -> float:
     code = CodingMatrix.of(one_vs_one(data.n_codewords))
     designer = Designer(data, lambda rows: trainer_for(estimator, rows, resources, 0), 0)
     held_out = train_code(designer, code, folds).held_out

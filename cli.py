@@ -1,0 +1,3 @@
+from codesearch.cli import main
+
+main(prog_name="codesearch")

@@ -1,0 +1,119 @@
+"""Runs jobs on a Dask cluster. Files travel with each job, so no file system is shared."""
+
+import itertools
+import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from codesearch.batch.processes import Workers
+from codesearch.batch.spec import BatchJob
+from codesearch.core import progress
+from codesearch.core.errors import InputError
+from codesearch.io.atomic import atomic_write, make_folder
+from codesearch.io.checkpoint import CHECKPOINT
+from codesearch.io.model_file import MATRIX, MODEL
+from codesearch.io.run_folder import LOCK, RESULT, locked
+
+Files = dict[str, bytes]
+_CONNECT_SECONDS = 15
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    """A Dask client. If the cluster has no workers yet, it says so and waits."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('--scheduler needs Dask. Run: pip install "dask[distributed]"') from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). Start one, or check the address."
+        ) from None
+    with client:
+        if not client.nthreads():
+            progress.say("The cluster has no workers yet. Waiting for one.")
+            client.wait_for_workers(1)
+        yield client
+
+
+def run_on_cluster(
+    jobs: list[BatchJob], out: Path, address: str
+) -> Generator[tuple[BatchJob, str | None]]:
+    """Each job with why it failed, as they end. Dask runs a lost worker's job again."""
+    with connected(address) as client:
+        from distributed import wait
+
+        waiting, running = iter(jobs), {}
+        while True:
+            # Only jobs that can start soon are sent, so their files do not pile up in memory.
+            room = 2 * max(1, sum(client.nthreads().values())) - len(running)
+            for job in itertools.islice(waiting, max(room, 0)):
+                try:
+                    packed = _inputs(job), _files_in(out / job.name, CHECKPOINT)
+                except OSError as error:
+                    yield job, f"Cannot read {error.filename}: {error.strerror}."
+                    continue
+                running[client.submit(_run_with_files, job, *packed, pure=False)] = job
+            if not running:
+                return
+            for future in wait(list(running), return_when="FIRST_COMPLETED").done:
+                job = running.pop(future)
+                yield job, _collect(future, out / job.name)
+
+
+def _inputs(job: BatchJob) -> dict[str, tuple[str, bytes]]:
+    paths = {key: Path(p) / MATRIX if Path(p).is_dir() else Path(p) for key, p in job.paths.items()}
+    return {key: (path.name, path.read_bytes()) for key, path in paths.items()}
+
+
+def _files_in(folder: Path, pattern: str) -> Files:
+    paths = (path for path in folder.glob(pattern) if path.is_file() and path.name != LOCK)
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def _collect(future: Any, folder: Path) -> str | None:
+    try:
+        reason, files = future.result()
+        with locked(folder):
+            _write_files(folder, files)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return reason
+
+
+def _write_files(folder: Path, files: Files) -> None:
+    # A model's arrays go before the file that names them, and the record last.
+    for name in sorted(files, key=lambda name: (name == RESULT, name.endswith(MODEL))):
+        path = folder / name
+        if not path.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"A worker sent {name!r}, which lies outside the run folder.")
+        make_folder(path.parent)
+        with atomic_write(path, "wb") as stream:
+            stream.write(files[name])
+
+
+@cache
+def _workers() -> Workers:
+    return Workers()
+
+
+def _run_with_files(
+    job: BatchJob, inputs: dict[str, tuple[str, bytes]], earlier: Files
+) -> tuple[str | None, Files]:
+    """On a Dask worker: lay the files out, run the job, and send its folder back."""
+    with tempfile.TemporaryDirectory(prefix="codesearch-") as scratch:
+        root = Path(scratch)
+        _write_files(root, {f"{key}/{name}": content for key, (name, content) in inputs.items()})
+        _write_files(root / "run", earlier)
+        paths = {key: str(root / key / name) for key, (name, _) in inputs.items()}
+        options = replace(job.options, jobs=max(job.options.jobs, 1))
+        reason = _workers().run(options, paths, root / "run", job.timeout)
+        for key, path in paths.items():
+            reason = reason and reason.replace(path, job.paths[key])
+        return reason, _files_in(root / "run", "**/*")

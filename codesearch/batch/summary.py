@@ -1,0 +1,129 @@
+"""A batch's tables: one row for each job, and the methods ranked over seeds."""
+
+import statistics
+from collections import Counter, defaultdict
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from codesearch.batch.spec import BatchJob
+from codesearch.core.errors import InputError
+from codesearch.io.atomic import atomic_write, make_folder
+from codesearch.io.run_folder import locked, read_record
+from codesearch.io.tables import write_csv
+from codesearch.report.page import write_page
+from codesearch.runs.options import RunOptions
+
+Row = dict[str, Any]
+
+FAILURE = "failure.txt"
+_ALWAYS_SHOWN = ("data", "learner", "objective", "metric", "seed")
+_FIGURES = ("code", "decoder", "n_columns", "cost", "test_error")
+_RESULTS = (
+    *_FIGURES,
+    "check_score",
+    "check_score_se",
+    "chosen_C",
+    "chosen_gamma",
+    "matrices_scored",
+    "seconds",
+)
+_RANKING = ("data", "rank", "method", "figure", "mean", "std", "seeds")
+
+
+def note_outcome(folder: Path, reason: str | None) -> None:
+    """Keep why a job failed in its own folder, where every shard can see it."""
+    if reason is None:
+        (folder / FAILURE).unlink(missing_ok=True)
+        return
+    make_folder(folder)
+    with atomic_write(folder / FAILURE) as stream:
+        stream.write(reason.encode(errors="replace").decode() + "\n")
+
+
+def write_summary(jobs: list[BatchJob], out: Path) -> list[Row]:
+    """Write the tables and the index page from what the job folders hold now."""
+    shown = [
+        option.name
+        for option in fields(RunOptions)
+        if option.name in _ALWAYS_SHOWN
+        or any(getattr(job.options, option.name) != option.default for job in jobs)
+    ]
+    with locked(out, wait=120):
+        rows = [_row(job, out / job.name, shown) for job in jobs]
+        write_csv(out / "summary.csv", list(rows[0]), (row.values() for row in rows))
+        write_csv(out / "ranking.csv", _RANKING, (line.values() for line in ranking(rows)))
+        write_page(
+            out / "index.html", "batch.html", title=out.resolve().name, jobs=rows,
+            counts=counts_text(rows), ranking=ranking_table(rows),
+        )  # fmt: skip
+    return rows
+
+
+def counts_text(rows: list[Row]) -> str:
+    """How many jobs have each status."""
+    counts = Counter(row["status"] for row in rows)
+    return "Jobs: " + ", ".join(f"{count:,} {status}" for status, count in counts.items()) + "."
+
+
+def ranking(rows: list[Row]) -> list[Row]:
+    """Methods are ranked within one data set and one figure: the test error, if there is one."""
+    not_method = {"job", "status", "reason", "data", "example", "test", "seed", "jobs", *_RESULTS}
+    varied = [key for key in rows[0] if key not in not_method and len({r[key] for r in rows}) > 1]
+    scores: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        is_test = row["test_error"] is not None
+        score = row["test_error"] if is_test else row["check_score"]
+        if row["status"] == "done" and score is not None:
+            measure = "cost" if row.get("costs") else row["metric"]
+            figure = f"error on {row.get('test') or 'test rows'}" if is_test else f"check {measure}"
+            method = " ".join(f"{key}={row[key]}" for key in varied if row[key] not in (None, ""))
+            scores[row["data"] or row["example"], figure][method or row["learner"]].append(score)
+    lines = []
+    for (data, figure), methods in scores.items():
+        means = {method: statistics.fmean(values) for method, values in methods.items()}
+        for method in sorted(methods, key=means.__getitem__):
+            values, rank = methods[method], 1 + sum(m < means[method] for m in means.values())
+            spread = statistics.stdev(values) if len(values) > 1 else None
+            line = (data, rank, method, figure, means[method], spread, len(values))
+            lines.append(dict(zip(_RANKING, line, strict=True)))
+    return lines
+
+
+def ranking_table(rows: list[Row]) -> tuple[list[str], list[list[str]]]:
+    """The ranking as text cells."""
+
+    def cell(value: Any) -> str:
+        return f"{value:.4f}" if isinstance(value, float) else "-" if value is None else str(value)
+
+    return list(_RANKING), [list(map(cell, line.values())) for line in ranking(rows)]
+
+
+def _row(job: BatchJob, folder: Path, shown: list[str]) -> Row:
+    settings = {name: getattr(job.options, name) for name in shown}
+    settings = {k: ",".join(v) if isinstance(v, tuple) else v for k, v in settings.items()}
+    row = {
+        "job": job.name,
+        "status": "pending",
+        **settings,
+        **dict.fromkeys(_RESULTS),
+        "reason": None,
+    }
+    if (folder / FAILURE).exists():
+        return row | {"status": "failed", "reason": (folder / FAILURE).read_text("utf-8").strip()}
+    try:
+        record = read_record(folder)
+    except InputError:
+        return row
+    if record["status"] != "finished":
+        return row
+    chosen = record["comparison"][0] if record["comparison"] else {}
+    return row | {
+        "status": "done",
+        **{key: record[key] for key in _FIGURES},
+        **{key: chosen.get(key) for key in ("check_score", "check_score_se")},
+        "chosen_C": record["C"],
+        "chosen_gamma": record["gamma"],
+        "matrices_scored": record["work"]["evaluations"],
+        "seconds": round(record["work"]["seconds"], 2),
+    }

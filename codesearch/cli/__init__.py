@@ -1,0 +1,19 @@
+"""The command line: one file for each command. Each imports its heavy modules when it runs."""
+
+import click
+
+from codesearch import __version__
+from codesearch.cli import batch, design, evaluate, optimize, predict, score, show, tune
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="codesearch")
+def main() -> None:
+    """Design the coding matrix of a multiclass classifier, and use the model.
+
+    Start with: codesearch optimize --example digits
+    """
+
+
+for _module in (optimize, predict, evaluate, show, score, tune, design, batch):
+    main.add_command(_module.command)

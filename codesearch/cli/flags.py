@@ -1,0 +1,53 @@
+"""Flags that several commands share."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from codesearch.core.errors import InputError
+from codesearch.runs.options import ReadFlags, RunOptions, flag_of
+
+Decorator = Callable[[Any], Any]
+READING = tuple(option.name for option in fields(ReadFlags))
+
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else."
+)
+force = click.option("--force", is_flag=True, help="Replace an earlier result.")
+model = click.option("--model", required=True, metavar="RUN", help="A run folder.")
+pick = click.option("--pick", type=int, metavar="N", help="Use this model of the run's front.")
+
+
+def run_flags(*names: str) -> Decorator:
+    """Add these fields of RunOptions as flags."""
+    options = {option.name: option for option in fields(RunOptions)}
+
+    def decorate(command: Any) -> Any:
+        for name in reversed(names):
+            kind, default = options[name].metadata["kind"], options[name].default
+            extra: dict[str, Any] = {"is_flag": True} if kind is bool else {"multiple": True}
+            if kind not in (bool, tuple):
+                extra = {"type": click.Choice(kind) if isinstance(kind, tuple) else kind}
+                extra |= {"default": default, "show_default": default is not None}
+            texts = {key: options[name].metadata[key] for key in ("help", "metavar")}
+            command = click.option(flag_of(name), name, **texts, **extra)(command)
+        return command
+
+    return decorate
+
+
+def require_data(data: str | None, example: str | None) -> None:
+    """A usage error, raised before anything heavy is imported."""
+    if (data is None) == (example is None):
+        raise click.UsageError("Give either --data FILE or --example digits.")
+
+
+def check_new(path: str | None, replace: bool) -> None:
+    """Refuse an output file that exists, or whose folder does not, before any work is done."""
+    if path is not None and Path(path).is_file() and not replace:
+        raise InputError(f"{path} exists. Use --force to replace it, or choose another name.")
+    if path is not None and not Path(path).parent.is_dir():
+        raise InputError(f"Cannot write {path}: its folder does not exist. Create it first.")

@@ -1,0 +1,43 @@
+"""`codesearch score`."""
+
+from typing import Any
+
+import click
+
+from codesearch.cli import flags
+from codesearch.cli.guard import emit, guarded
+from codesearch.core.names import DECODERS, LEARNERS
+from codesearch.runs.options import ReadFlags
+
+
+@click.command("score")
+@flags.run_flags("data", "example", "test")
+@click.option("--matrix", required=True, metavar="NAME|FILE", help="A design, a file or a run.")
+@click.option("--learner", type=click.Choice(LEARNERS), default="rbf", show_default=True)
+@click.option("--C", "C", type=float, metavar="X", help="The SVM's C.  [default: 1]")
+@click.option("--gamma", type=float, metavar="X", help="[default: 1 / (features x variance)]")
+@click.option("--decoder", type=click.Choice(DECODERS), default=DECODERS[0], show_default=True)
+@click.option("--no-intercept", is_flag=True, help="Use the bias-free machine.")
+@click.option("--retrain", is_flag=True, help="Measure delta by leaving each row out. Slow.")
+@flags.run_flags("no_scale", "seed", "jobs", "memory", *flags.READING)
+@flags.as_json
+def command(as_json: bool, **given: Any) -> None:
+    """Print every term of a given matrix."""
+    flags.require_data(given["data"], given["example"])
+    with guarded():
+        from codesearch.runs.inputs import given_classifier, training_data
+        from codesearch.runs.scoring import all_terms, untuned_learner
+
+        learner = untuned_learner(
+            given["learner"], given["C"], given["gamma"], not given["no_intercept"]
+        )
+        model = given_classifier(learner, given).set_params(decoder=given["decoder"])
+        reading = ReadFlags(**{name: given[name] for name in flags.READING})
+        data = training_data(given["data"], given["example"], reading, given["test"])
+        terms = all_terms(model, data, given["retrain"])
+        lines = (
+            f"{name:22}{value:.6g}" if isinstance(value, float) else f"{name:22}{value}"
+            for name, value in terms.items()
+            if name != "column_shares"
+        )
+        emit(terms, "\n".join(lines), as_json)

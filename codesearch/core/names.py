@@ -1,0 +1,10 @@
+"""The names that settings choose from. They stand apart so that `--help` imports nothing heavy."""
+
+LEARNERS = ("rbf", "linear", "poly", "hmlsvm")
+OBJECTIVES = ("stability", "holdout", "literal")
+METRICS = ("error", "balanced", "f1", "log-loss")
+METHODS = ("hybrid", "local", "genetic", "random")
+DECODERS = (
+    "loss-weighted", "loss-based", "learned", "voting", "hamming", "euclidean",
+    "attenuated-euclidean", "laplacian",
+)  # fmt: skip

@@ -1,0 +1,16 @@
+"""Plots of a search. Each draws on the matplotlib axis `ax`, or the current one, and returns it."""
+
+from codesearch.report.pictures import (
+    plot_columns,
+    plot_comparison,
+    plot_confusion,
+    plot_front,
+    plot_history,
+    plot_matrix,
+    plot_sweep,
+)
+
+__all__ = [
+    "plot_columns", "plot_comparison", "plot_confusion", "plot_front", "plot_history",
+    "plot_matrix", "plot_sweep",
+]  # fmt: skip

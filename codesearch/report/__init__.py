@@ -1,0 +1,1 @@
+"""Words, tables, pictures and pages about a run."""

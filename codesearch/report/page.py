@@ -1,0 +1,103 @@
+"""The HTML pages: one file each, with the pictures inside and no script."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from codesearch.ecoc.classifier import ECOCClassifier
+from codesearch.io.atomic import atomic_write
+from codesearch.report import pictures, words
+
+_WIDTH = 5.4  # inches: text stays readable when a phone shrinks the picture
+_ROW = 0.125  # inches for a class, when there are many
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A data URI. A wide picture scrolls sideways instead of shrinking."""
+
+    source: str
+    is_wide: bool
+
+
+def write_report(path: Path, record: words.Record, model: ECOCClassifier) -> None:
+    """The page of one run."""
+    settings = record["settings"]
+    write_page(
+        path,
+        "run.html",
+        title=Path(settings["data"] or settings["example"]).name,
+        record=record,
+        words=words,
+        pictures=_pictures(record, model),
+    )
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    """Fill a template. Every value is escaped."""
+    with atomic_write(path) as stream:
+        stream.write(
+            _templates().get_template(template).render(**values).encode(errors="replace").decode()
+        )
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("codesearch.report")
+    return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+
+
+def _pictures(record: words.Record, model: ECOCClassifier) -> dict[str, Picture]:
+    names, lines, metric = record["classes"], record["comparison"], record["metric"]
+
+    def side(count: int) -> float:
+        return 0.22 * count if count <= 30 else _ROW * min(count, pictures.MOST_NAMES)
+
+    matrix = partial(pictures.plot_matrix, model.code_matrix_, model.row_classes_.tolist())
+    drawn = {"matrix": _picture(matrix, 1.1 + side(len(model.code_matrix_)))}
+    if record["history"]:
+        drawn["history"] = _picture(partial(pictures.plot_history, record["history"]), 2.4)
+    if lines and lines[0]["check_score"] is not None:
+        comparison = partial(pictures.plot_comparison, lines, metric=metric)
+        drawn["comparison"] = _picture(comparison, 0.7 + 0.27 * len(lines))
+        if record["front"]:
+            drawn["front"] = _picture(
+                partial(pictures.plot_front, record["front"], metric=metric), 3
+            )
+    if cells := words.confusion_cells(record)[0]:
+        confusion = np.zeros((len(names), len(names)))
+        for true, answer, count in cells:
+            confusion[true, answer] = count
+        size = max(4.0, 1.6 + side(len(names)))
+        drawn["confusion"] = _picture(
+            partial(pictures.plot_confusion, confusion, names), size, size
+        )
+    stand_in = " (stand-in)" * (record["delta_kind"] == "stand-in")
+    for key, label in (("column_errors", "error"), ("delta_shares", f"share of δ{stand_in}")):
+        if record[key]:
+            drawn[key] = _picture(partial(pictures.plot_columns, record[key], label), 1.9)
+    return drawn
+
+
+def _picture(plot: Callable[..., Any], height: float, width: float = _WIDTH) -> Picture:
+    # Text stays text in the SVG, so the browser's fonts supply scripts that matplotlib's lack.
+    style: Any = {"svg.fonttype": "none", "svg.hashsalt": "codesearch", "font.size": 10}
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure, svg = Figure(figsize=(width, height), layout="tight"), io.BytesIO()
+        plot(ax=figure.add_subplot())
+        figure.savefig(
+            svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"])
+        )
+    source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    return Picture(source, width > 1.2 * _WIDTH)

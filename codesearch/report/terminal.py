@@ -1,0 +1,84 @@
+"""A run's summary as plain text."""
+
+import textwrap
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+from codesearch.report import words
+
+_WIDTH = 96
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that a terminal or an SVG would obey."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Aligned text. A two-word title takes two lines, and cells are never cut."""
+    titles = [title.rpartition(" ")[::2] for title in header]
+    lines = [[printable(cell) for cell in row] for row in (*zip(*titles, strict=True), *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    is_text = [all(cell[:1].isalpha() for cell in column) for column in zip(*rows, strict=True)]
+
+    def aligned(line: list[str]) -> str:
+        pads = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        cells = (c + p if left else p + c for c, p, left in zip(line, pads, is_text, strict=True))
+        return "  ".join(cells).rstrip()
+
+    lines.insert(2, ["-" * width for width in widths])
+    return "\n".join(filter(None, map(aligned, lines)))
+
+
+def summary(record: words.Record) -> str:
+    """The answer, the comparison and any front."""
+    parts = [_wrapped(" ".join(words.answer(record)))]
+    if record["comparison"]:
+        parts.append(table(*words.comparison_table(record)))
+        parts.append("\n".join(map(_wrapped, words.footnotes(record))))
+    if record["front"]:
+        parts.append("The front. Give a number as --pick to predict or evaluate.")
+        parts.append(table(*words.comparison_table(record, "front")))
+    return "\n\n".join([*parts, _wrapped(words.method(record))])
+
+
+def matrix_text(entries: Sequence[Sequence[int]], names: Sequence[object]) -> str:
+    """One line for each codeword, with +, - and . for its entries."""
+    labels = [printable(str(name)) for name in names]
+    width = max(map(cell_len, labels))
+    return "\n".join(
+        f"{label}{' ' * (width - cell_len(label))}  {''.join('.+-'[entry] for entry in row)}"
+        for label, row in zip(labels, entries, strict=True)
+    )
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
+
+
+def sweep_text(lines: Sequence[words.Record], picks: words.Record) -> str:
+    """The table of `codesearch tune`, and what each method picks."""
+    titles = {
+        "training_error": "training error",
+        "delta_normalized": "normalised δ",
+        "estimate": "their sum",
+        "cv_error": "cross-validated error",
+        "test_error": "test error",
+    }
+    keys = [key for key in titles if key in lines[0]]
+    rows = [
+        [
+            *(f"{line[name]:.4g}" for name in ("sigma", "gamma", "C")),
+            *(f"{line[k]:.4f}" for k in keys),
+        ]
+        for line in lines
+    ]
+    verdicts = [
+        f"{method} picks σ = {line['sigma']:g}: --gamma {line['gamma']:.4g} --C {line['C']:g}"
+        for method, key in (("Stability", "by_stability"), ("Cross-validation", "by_cv"))
+        if (line := picks.get(key))
+    ]
+    return (
+        table(["σ", "γ", "C", *map(titles.__getitem__, keys)], rows) + "\n\n" + "\n".join(verdicts)
+    )

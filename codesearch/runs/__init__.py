@@ -1,0 +1,1 @@
+"""One run, from the flags of `optimize` to its folder."""

@@ -1,0 +1,82 @@
+"""A model's figures on labelled rows."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from codesearch.core import progress
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.ecoc.classifier import ECOCClassifier
+from codesearch.ecoc.decoders import choice_losses
+from codesearch.io.data import read_labelled
+from codesearch.io.documents import file_checksum
+from codesearch.io.run_folder import load_picked, read_record
+from codesearch.runs.inputs import read_options
+from codesearch.runs.options import ReadFlags
+from codesearch.scoring.metrics import Metric, confusion_matrix
+
+_Z = 1.96
+
+
+def evaluate_file(
+    folder: str, pick: int | None, path: str, flags: ReadFlags, n_jobs: int
+) -> dict[str, Any]:
+    """A saved model's figures on a file. It says so if that is the run's own training file."""
+    model = load_picked(folder, pick).set_params(n_jobs=n_jobs)
+    options = read_options(flags)
+    data = read_labelled(path, options, model._preprocessor, model.classes_, model._layout)
+    for note in data.notes:
+        progress.say(note)
+    with suppress(InputError):  # A folder that `save` wrote has no record.
+        record = read_record(folder)
+        has_test_pair = record["test"] and not record["settings"]["test"]
+        if record["identity"]["data"] == "sha256:" + file_checksum(path) and not has_test_pair:
+            progress.say("Warning: the model was trained on this file, so this is no test error.")
+    with progress.step("Predicting"):
+        return evaluate(model, data.X, data.y) | {"classes": model.classes_}
+
+
+def evaluate(model: ECOCClassifier, X: Any, y: Array) -> dict[str, Any]:
+    """A label that the model does not know counts as an error, under one more class."""
+    n_classes, decoder = len(model.classes_), model._decoder
+    places = {label: place for place, label in enumerate(model.classes_.tolist())}
+    classes = np.array([places.get(label, n_classes) for label in y.tolist()])
+    answers, chances = np.empty(len(y), np.intp), np.zeros(len(y))
+    size = max(1, 2**22 // n_classes)
+    for start in range(0, len(y), size):
+        rows = slice(start, start + size)
+        losses = model.class_losses(X.iloc[rows] if hasattr(X, "iloc") else X[rows]).T
+        answers[rows] = np.argmin(choice_losses(decoder, losses, model._costs), axis=0)
+        shares = np.pad(decoder.probabilities(losses), ((0, 1), (0, 0)))
+        chances[rows] = shares[classes[rows], np.arange(losses.shape[1])]
+    confusion = confusion_matrix(classes, answers, np.ones(len(y)), n_classes + 1)
+    error = float(np.mean(answers != classes))
+    figures = {
+        "error": error,
+        "error_interval": error_interval(error, len(y)),
+        "balanced_error": Metric("balanced").of_confusion(confusion),
+        "macro_f1": 1 - Metric("f1").of_confusion(confusion),
+        "log_loss": float(-np.log(np.maximum(chances, 1e-15)).mean()),
+        "n_samples": len(y),
+        "n_unknown_labels": int(np.count_nonzero(classes == n_classes)),
+        "n_columns": model.code_matrix_.shape[1],
+        "cost": round(model.cost_),
+        "confusion": cells_of(confusion[:n_classes, :n_classes]),
+    }
+    if model._costs is not None and confusion[:n_classes].any():
+        figures["mean_cost"] = Metric(costs=model._costs).of_confusion(confusion[:-1, :-1])
+    return figures
+
+
+def error_interval(error: float, n_samples: int) -> list[float]:
+    """Wilson's 95% interval, which stays sensible at an error of zero."""
+    pull = _Z**2 / n_samples
+    half = _Z * np.sqrt(error * (1 - error) / n_samples + pull / (4 * n_samples))
+    return [float(np.clip((error + pull / 2 + side * half) / (1 + pull), 0, 1)) for side in (-1, 1)]
+
+
+def cells_of(confusion: Array) -> list[list[int]]:
+    """[true class, answer, rows] for each cell that is not empty."""
+    return [[int(t), int(a), round(confusion[t, a])] for t, a in np.argwhere(confusion)]

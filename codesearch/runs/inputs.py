@@ -1,0 +1,155 @@
+"""Turns flags into the data and the estimator that they describe."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from codesearch.codes.matrix import label_key
+from codesearch.core import progress
+from codesearch.core.arrays import Array
+from codesearch.core.checks import suggestion
+from codesearch.core.errors import InputError
+from codesearch.core.names import OBJECTIVES
+from codesearch.ecoc.classifier import ECOCClassifier
+from codesearch.ecoc.designs import DESIGNS
+from codesearch.io.data import Dataset, ReadOptions, example_dataset, read_dataset, read_labelled
+from codesearch.io.matrix_file import read_costs, read_matrix
+from codesearch.io.model_file import MATRIX
+from codesearch.io.objective_file import load_objective
+from codesearch.preprocessing import Preprocessor
+from codesearch.runs.options import ReadFlags, RunOptions, flag_of
+from codesearch.search.estimator import ECOCSearch
+
+
+def read_options(flags: ReadFlags) -> ReadOptions:
+    """The readers' form of these flags."""
+    return ReadOptions(**{option.name: getattr(flags, option.name) for option in fields(ReadFlags)})
+
+
+def training_data(
+    path: str | None, example: str | None, flags: ReadFlags, test: str | None = None
+) -> Dataset:
+    """The rows to train on, with any test rows. The reader's guesses are told to the user."""
+    if (path is None) == (example is None):
+        raise InputError("Give either --data FILE or --example digits.")
+    with progress.step("Reading"):
+        data = (
+            example_dataset(example or "")
+            if path is None
+            else read_dataset(path, read_options(flags))
+        )
+        if test is not None:
+            layout = Preprocessor(scale=False).fit(data.X)
+            options = replace(read_options(flags), labels=None, groups=None)
+            rows = read_labelled(test, options, layout, np.unique(data.y), data.layout)
+            layout.transform(rows.X)  # A fault in it must show now, not after the search.
+            data = replace(data, test=rows, notes=data.notes + rows.notes)
+    for note in dict.fromkeys(data.notes):
+        progress.say(note)
+    return data
+
+
+def matrix_input(path: str | Path) -> Any:
+    """The matrix of a file or a run folder, as a DataFrame if its rows have names."""
+    entries, names = read_matrix(Path(path) / MATRIX if Path(path).is_dir() else path)
+    return entries if names is None else pd.DataFrame(entries, index=names)
+
+
+def code_input(name: str) -> Any:
+    """A design's name, or the matrix at that path."""
+    if name in DESIGNS:
+        return name
+    if not Path(name).exists():
+        raise InputError(
+            f"There is no design or file {name!r}.{suggestion(name, DESIGNS)} "
+            f"The designs are {', '.join(DESIGNS)}."
+        )
+    return matrix_input(name)
+
+
+def given_classifier(learner: Any, flags: dict[str, Any]) -> ECOCClassifier:
+    """The classifier of a command that takes --matrix."""
+    return ECOCClassifier(
+        learner, code_input(flags["matrix"]), scale=not flags["no_scale"], memory=flags["memory"],
+        n_jobs=flags["jobs"], random_state=flags["seed"],
+    )  # fmt: skip
+
+
+def plain_search(options: RunOptions) -> ECOCSearch:
+    """The estimator, without the settings that come from files or depend on the labels."""
+    same = (
+        "learner",
+        "max_columns",
+        "max_cost",
+        "C",
+        "gamma",
+        "metric",
+        "method",
+        "pareto",
+        "subclasses",
+        "memory",
+    )
+    search = ECOCSearch(
+        **{name: getattr(options, name) for name in same},
+        n_columns=options.columns,
+        objective=options.objective if options.objective in OBJECTIVES else _stand_in,
+        weights=options.weights and named_numbers("weights", options.weights),
+        scale=not options.no_scale,
+        max_evaluations=options.evaluations,
+        max_time=options.time,
+        n_jobs=options.jobs,
+        random_state=options.seed,
+    )
+    search._settings()
+    if options.class_weight not in (None, "balanced"):
+        named_numbers("class_weight", options.class_weight or "")
+    return search
+
+
+def search_for(options: RunOptions, labels: Array) -> ECOCSearch:
+    """The estimator that the flags describe."""
+    search = plain_search(options)
+    if options.objective not in OBJECTIVES:
+        search.objective = load_objective(options.objective)
+    if options.costs is not None:
+        table, rows, columns = read_costs(options.costs)
+        names = rows or columns
+        search.costs = table if names is None else pd.DataFrame(table, names, columns or names)
+    if options.start_from is not None:
+        search.start_from = matrix_input(options.start_from)
+    if options.class_weight is not None:
+        search.class_weight = _class_weight(options.class_weight, labels)
+    return search
+
+
+def named_numbers(option: str, text: str) -> dict[str, float]:
+    """Parse "a=1,b=2"."""
+    try:
+        pairs = [item.rpartition("=") for item in text.split(",")]
+        if all(name for name, _, _ in pairs):
+            return {name.strip(): float(number) for name, _, number in pairs}
+    except ValueError:
+        pass
+    raise InputError(f"{flag_of(option)} is {text!r}. Write it as name=number,name=number.")
+
+
+def _stand_in(candidate: Any) -> float:
+    """Holds the place of an objective file while the other settings are checked."""
+    raise NotImplementedError
+
+
+def _class_weight(text: str, labels: Array) -> Any:
+    if text == "balanced":
+        return text
+    known = {label_key(label, labels): label for label in labels.tolist()}
+    weights = named_numbers("class_weight", text)
+    for name in weights:
+        if label_key(name, labels) not in known:
+            raise InputError(
+                f"--class-weight names {name!r}, which is no class.{suggestion(name, known)} "
+                f"The classes are {list(known)[:20]}."
+            )
+    return {known[label_key(name, labels)]: weight for name, weight in weights.items()}
