@@ -1,5 +1,6 @@
 """One kernel column from start to finish: the full fit, then each fold from its solution."""
 
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,16 @@ from codesearch.core import stopping
 from codesearch.core.arrays import Array
 from codesearch.learners import smo
 from codesearch.learners.gram import KernelRows
+
+_per_thread = threading.local()
+
+
+def _scratch(size: int, dtype: np.dtype) -> Array:
+    """This thread's space for the solver's block. Fresh pages would cost more than a small fit."""
+    n_bytes = size * dtype.itemsize
+    if len(getattr(_per_thread, "space", ())) < n_bytes:
+        _per_thread.space = np.empty(n_bytes, np.uint8)
+    return _per_thread.space[:n_bytes].view(dtype)
 
 
 @dataclass(frozen=True)
@@ -34,7 +45,7 @@ class ColumnSolver:
         self._members = np.flatnonzero(self._is_member).astype(np.int32)
         size = min(len(self._members), smo.MAX_WORKING, len(kernel.rows))
         self._working = np.empty(size + 1, np.int32)
-        self._buffer = np.empty(size * (size + 16), kernel.rows.dtype)
+        self._buffer = _scratch(size * (size + smo.PADDING), kernel.rows.dtype)
         self._converged = True
 
     def solve(self, folds: Array | None, all_rows: bool) -> Solution:

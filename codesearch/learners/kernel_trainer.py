@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, Training
 
 _SMALL_COLUMN = 256  # rows
 _SMALL_STEPS = 20_000
+_SCREENING_TOL = 0.02
 _ALWAYS_SHARED = 1200  # rows
 _CACHE_SHARE = 4  # A column's own row cache takes a quarter of the memory.
 
@@ -39,6 +40,8 @@ class KernelTrainer(Trainer):
 
     def __init__(self, data: TrainingSet, resources: Resources, settings: KernelSettings) -> None:
         super().__init__(data, resources)
+        if resources.screening:
+            settings = replace(settings, tol=max(settings.tol, _SCREENING_TOL))
         self.settings, self.C = settings, settings.C
         self._starts = np.concatenate([[0], np.cumsum(self._sizes)])
         self._shared: KernelRows | None = None

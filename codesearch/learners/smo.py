@@ -24,6 +24,8 @@ STEPS, BIAS, N_WORKING = 0, 1, 2
 MAX_WORKING = 4096
 _PLACE = MAX_WORKING - 1  # the low bits of a key hold its place, so an arg-max is an integer max
 _LANES = 16
+PADDING = 2 * _LANES  # the most that a row of the block is longer than the working set
+_ROUND_GAIN = 0.1  # A round solves its block until the gap is this share of what it was.
 _BINS = 256
 _FEWEST_NEW = 24
 _PAUSE_AFTER = 1.5e9  # elements touched: a fraction of a second
@@ -117,7 +119,7 @@ def _choose(
     if not gap > tol:
         return gap
 
-    n_new = min(max(_FEWEST_NEW, n_free // 3, n_support // 8), limit // 8)
+    n_new = min(max(_FEWEST_NEW, n_free // 2, n_support // 8), limit // 8)
     if n <= min(4 * _FEWEST_NEW, limit):
         chosen[:] = True
     else:
@@ -142,27 +144,56 @@ def _choose(
     return gap
 
 
+@compiled
+def _seat(chosen: Array, seats: Array, n_seated: int, marks: Array, fresh: Array) -> tuple[int, int]:
+    """Give each chosen row a seat in the block, leaving those that have one where they are.
+
+    Returns the number of seats in use, and how many of them are listed in `fresh`.
+    """
+    for i in chosen:
+        marks[i] = 1
+    for t in range(n_seated):
+        marks[seats[t]] *= 2
+    t, n_fresh = 0, 0
+    for i in chosen:
+        if marks[i] == 1:
+            while t < n_seated and marks[seats[t]] != 0:
+                t += 1
+            seats[t], fresh[n_fresh] = i, t
+            t, n_fresh = t + 1, n_fresh + 1
+    for i in chosen:
+        marks[i] = 0
+    return max(t, n_seated), n_fresh
+
+
 @inlined
-def _load(rows: Array, slot: Array, working: Array, block: Array, loaded: Array, t: int) -> None:
-    if not loaded[t]:
-        loaded[t] = True
-        source = slot[working[t]]
+def _load(
+    rows: Array, slot: Array, working: Array, fresh: Array, block: Array, age: Array, t: int
+) -> None:
+    """Bring a row of the block up to date. One from the last round lacks only the fresh seats."""
+    if age[t] == 0:
+        return
+    source = slot[working[t]]
+    if age[t] == 1:
+        for s in fresh:
+            block[t, s] = rows[source, np.uint32(working[s])]
+    else:
         for s in range(len(working)):
             block[t, s] = rows[source, np.uint32(working[s])]
-        for s in range(len(working), block.shape[1]):
-            block[t, s] = 0
+    for s in range(len(working), -(-len(working) // _LANES) * _LANES):
+        block[t, s] = 0
+    age[t] = 0
 
 
 @compiled
 def _optimise_block(
     rows: Array, slot: Array, diagonal: Array, working: Array, y: Array, cap: Array, beta: Array,
-    f: Array, has_bias: bool, bias: float, gap: float, tol: float, buffer: Array, value: Array,
+    f: Array, has_bias: bool, bias: float, gap: float, tol: float, block: Array, age: Array,
+    fresh: Array, value: Array,
 ) -> int:  # fmt: skip
     """Improve the working variables to `tol`, put them in `value`, and count the steps."""
     n = len(working)
     width = -(-n // _LANES) * _LANES
-    block = buffer[: n * width].reshape(n, width)
-    loaded = np.zeros(n, np.bool_)
     g, curvature = np.zeros(width, rows.dtype), np.ones(width, rows.dtype)
     no_rise, no_fall = np.full(width, _BARRED, rows.dtype), np.full(width, _BARRED, rows.dtype)
     low, high = np.empty(n), np.empty(n)
@@ -179,7 +210,7 @@ def _optimise_block(
     scalars[1], scalars[2] = 1e-12, 1.0 / gap
     floor, unit, zero = scalars[1], scalars[2], scalars[3]
     i, j, best = 0, 0, np.int32(0)
-    _load(rows, slot, working, block, loaded, 0)
+    _load(rows, slot, working, fresh, block, age, 0)
     max_steps = min(10 * n + 2000, 2**28 // width)
     for steps in range(max_steps):
         move, best = scalars[0], np.int32(0)
@@ -190,7 +221,7 @@ def _optimise_block(
             if best <= _PLACE:
                 return steps
             i = best & _PLACE
-            _load(rows, slot, working, block, loaded, i)
+            _load(rows, slot, working, fresh, block, age, i)
             top, own = g[i], curvature[i]
             best, widest = np.int32(0), np.int32(0)
             for s in range(width):
@@ -202,7 +233,7 @@ def _optimise_block(
             if np.int32(widest).view(np.float32) * gap <= tol:
                 return steps
             j = best & _PLACE
-            _load(rows, slot, working, block, loaded, j)
+            _load(rows, slot, working, fresh, block, age, j)
             bend = max(own + curvature[j] - block[i, j] - block[i, j], floor)
             room_i, room_j = high[i] - value[i], value[j] - low[j]
             distance = min((top - g[j]) / bend, room_i, room_j)
@@ -216,7 +247,7 @@ def _optimise_block(
             i = j = best & _PLACE
             if best <= _PLACE or 2.01 * abs(g[i]) <= tol:
                 return steps
-            _load(rows, slot, working, block, loaded, i)
+            _load(rows, slot, working, fresh, block, age, i)
             target = min(max(value[i] + g[i] / max(curvature[i], floor), low[i]), high[i])
             distance, value[i] = target - value[i], target
         scalars[0] = distance
@@ -239,7 +270,9 @@ def solve(
     """
     limit = min(len(working) - 1, len(rows))
     value, changed = np.empty(limit), np.empty(limit, np.int32)
-    work = 0.0
+    seats, fresh = np.empty(limit, np.int32), np.empty(limit, np.uint32)
+    marks, age = np.zeros(len(slot), np.int8), np.empty(limit, np.int32)
+    work, n_seated, size = 0.0, 0, 0
     while work < _PAUSE_AFTER:
         gap = _choose(members, y, cap, beta, f, has_bias, tol, limit, working, progress)
         if not gap > tol:
@@ -250,9 +283,18 @@ def solve(
         for i in chosen:
             if slot[i] < 0:
                 return NEEDS_ROWS
+        if len(chosen) > size:
+            n_seated, size = 0, min(limit, 2 * len(chosen))
+        n_seated, n_fresh = _seat(chosen, seats, n_seated, marks, fresh)
+        for t in range(n_seated):
+            age[t] += 1
+        for t in fresh[:n_fresh]:
+            age[t] = 2
+        chosen, stride = seats[:n_seated], (-(-size // _LANES) | 1) * _LANES
         steps = _optimise_block(
             rows, slot, diagonal, chosen, y, cap, beta, f, has_bias, progress[BIAS], gap,
-            max(0.2 * gap, 0.9 * tol), buffer, value,
+            max(_ROUND_GAIN * gap, 0.9 * tol), buffer[: size * stride].reshape(size, stride), age,
+            fresh[:n_fresh], value,
         )  # fmt: skip
         n_changed = 0
         for t in range(len(chosen)):
@@ -353,8 +395,8 @@ def solve_small_columns(
                     members[n], y[i], beta[i], f[i] = i, signs[column, r], 0.0, 0.0
                     last_fold = max(last_fold, folds[i])
                     n += 1
-        if len(buffer) < n * (n + _LANES):
-            buffer = np.empty(n * (n + _LANES), gram.dtype)
+        if len(buffer) < n * (n + PADDING):
+            buffer = np.empty(n * (n + PADDING), gram.dtype)
         own, runs, status = members[:n], own_runs[:n_runs], SOLVED
         for fold in range(-1, last_fold + 1):
             kept, trial_beta, trial_f = own, beta, f
