@@ -57,22 +57,22 @@ class _RemoteTrainer(Trainer):
     def prepare(self, signs: Array | None = None) -> None:
         self._is_prepared |= signs is None
 
-    def train(self, signs: Array, folds: Array | None = None, all_rows: bool = True) -> Fits:
-        return self._local.train(signs, folds, all_rows)
+    def train(self, signs: Array, folds: Array | None = None, scored: bool = True) -> Fits:
+        return self._local.train(signs, folds, scored)
 
     def bank(self, models: Sequence[Any]) -> Bank:
         return self._local.bank(models)
 
     def train_all(
-        self, signs: Array, folds: Array | None = None, all_rows: bool = True
+        self, signs: Array, folds: Array | None = None, scored: bool = True
     ) -> Iterator[Fits]:
         if not self._is_prepared:  # These are a design's few columns, not a search's.
-            yield from self._local.train_all(signs, folds, all_rows)
+            yield from self._local.train_all(signs, folds, scored)
             return
         n_batches = min(len(signs), 2 * max(1, sum(self._client.nthreads().values())))
         futures = [
             self._client.submit(
-                _train, self._name, self._recipe, batch, folds, all_rows, pure=False
+                _train, self._name, self._recipe, batch, folds, scored, pure=False
             )
             for batch in np.array_split(signs, n_batches)
         ]
@@ -94,7 +94,7 @@ class _Recipe:
         return self
 
 
-def _train(name: str, recipe: _Recipe, signs: Array, folds: Array | None, all_rows: bool) -> Fits:
+def _train(name: str, recipe: _Recipe, signs: Array, folds: Array | None, scored: bool) -> Fits:
     with serial_blas():
         with _trainers_lock:
             if name not in _trainers:
@@ -103,4 +103,4 @@ def _train(name: str, recipe: _Recipe, signs: Array, folds: Array | None, all_ro
             trainer = _trainers[name]
             while len(_trainers) > _KEPT_TRAINERS:
                 _trainers.popitem(last=False)
-        return trainer.train(signs.copy(), folds, all_rows)
+        return trainer.train(signs.copy(), folds, scored)

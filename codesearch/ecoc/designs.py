@@ -76,7 +76,7 @@ class Designer:
         def confusion_of(entries: Array) -> Array:
             new = [signs for signs in entries.T if signs.tobytes() not in known]
             for fits in trainer.train_all(np.array(new), folds) if new else ():
-                both = np.hstack([fits.margins, fits.held_out])
+                both = np.hstack([fits.margins, fits.held_out(folds)])
                 known.update(zip(map(bytes, fits.signs), both, strict=True))
             margins = np.array([known[signs.tobytes()] for signs in entries.T])
             confusion = np.zeros((len(entries), len(entries)))

@@ -1,11 +1,12 @@
 """Trains all columns of one code, keeping only what the model needs of them."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.core import progress
+from codesearch.core import progress, stopping
 from codesearch.core.arrays import Array
 from codesearch.ecoc.calibration import HeldOut
 from codesearch.ecoc.designs import Designer
@@ -76,33 +77,34 @@ def train_code(
 ) -> TrainedCode:
     """Memory does not grow with rows × columns: each batch is summed up and dropped."""
     trainer, order = designer.trainer_of(code)
-    data, signs, folds, back = trainer.data, code.signs, folds[order], np.argsort(order)
-    rows = np.flatnonzero(folds >= 0)
+    data, signs, back = trainer.data, code.signs, np.argsort(order)
     counts, alphas = np.zeros(len(data)), np.zeros(len(data))
-    models, column_weights, held_out, converged = [], [], [], True
+    models: list[list[Any]] = [[] for _ in range(folds.max() + 2)]
+    column_weights, converged = [], True
     with progress.step(title, len(signs)) as step:
-        for fits in trainer.train_all(signs, folds, all_rows=False):
+        for fits in trainer.train_all(signs, folds[order], scored=False):
             is_support = fits.duals > 0
             counts += is_support.sum(axis=0)
             alphas += fits.duals.sum(axis=0)
             column_weights.append(is_support @ data.weights)
-            held_out.append(fits.held_out[:, rows])
-            models += fits.models
+            for known, new in zip(models, fits.models, strict=True):
+                known += new
             converged &= fits.converged
             step.advance(len(fits.signs))
-    bank, margins = trainer.bank(models), np.vstack(held_out)
-    if len(rows) and not signs.all():
-        # A column never saw the rows that it ignores, so its own margins there are held out.
-        np.copyto(margins, bank.margins(data.X[rows]), where=signs[:, data.codewords[rows]] == 0)
     support = None
     if trainer.support is not None:
         caps, column_caps = trainer.C * data.weights, trainer.C * np.concatenate(column_weights)
         support = Support(
             trainer.support, trainer.kappa, caps[back], counts[back], alphas[back], column_caps
         )
-    if code.centres is not None:
-        margins, rows = margins[:, np.argsort(order[rows])], rows[np.argsort(order[rows])]
-    classes = code.row_classes[data.codewords[rows]]
-    return TrainedCode(
-        bank, HeldOut(margins, classes, data.weights[rows], folds[rows]), support, converged
-    )
+    rows = np.flatnonzero(folds >= 0)
+    # A row is scored by its fold's fit in every column, also those that ignore its class. With
+    # the full fit there, a learned decoder could read the class from which fit had answered.
+    margins = np.empty((len(signs), len(rows)), np.float32)
+    for fold in np.unique(folds[rows]):
+        stopping.check()
+        is_out = folds[rows] == fold
+        margins[:, is_out] = trainer.bank(models[fold + 1]).margins(data.X[back[rows[is_out]]])
+    given = designer.data
+    held_out = HeldOut(margins, given.codewords[rows], given.weights[rows], folds[rows])
+    return TrainedCode(trainer.bank(models[0]), held_out, support, converged)

@@ -70,11 +70,9 @@ def describe(rows: PackedRows, members: Array, cap: Array, centred: bool, centre
 
 
 @compiled
-def write_margins(
-    rows: PackedRows, chosen: Array, centre: Array, unit: float, w: Array, out: Array
-) -> None:
-    """out[i] = w·zᵢ for each chosen row i."""
-    for i in chosen:
+def write_margins(rows: PackedRows, centre: Array, unit: float, w: Array, out: Array) -> None:
+    """out[i] = w·zᵢ."""
+    for i in range(len(out)):
         out[i] = _dot(rows, i, centre, w) + unit * w[-1]
 
 

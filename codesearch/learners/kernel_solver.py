@@ -23,12 +23,11 @@ def _scratch(size: int, dtype: np.dtype) -> Array:
 
 @dataclass(frozen=True)
 class Solution:
-    """A solved column. The arrays have one entry for each row of the kernel matrix."""
+    """A solved column. The first axis is the fit, and the second the kernel matrix's rows."""
 
-    alpha: Array
-    bias: float
-    margins: Array
-    held_out: Array
+    betas: Array
+    biases: Array
+    margins: Array  # valid on the column's own rows, and on all if that was asked for
     converged: bool
 
 
@@ -48,28 +47,23 @@ class ColumnSolver:
         self._buffer = _scratch(size * (size + smo.PADDING), kernel.rows.dtype)
         self._converged = True
 
-    def solve(self, folds: Array | None, all_rows: bool) -> Solution:
-        """Margins are valid on the column's own rows, and on the others too if `all_rows`."""
-        beta, f = np.zeros(len(self._y)), np.zeros(len(self._y))
-        bias = self._finish(self._members, beta, f)
-        if all_rows and len(self._members) < len(f):
-            support = np.flatnonzero(beta).astype(np.int32)
-            self._add(support, beta[support], smo.runs_of(~self._is_member), f)
-        margins = held_out = f + bias
-        if folds is not None:
-            held_out = margins.copy()
-            for fold in range(folds.max() + 1):
-                self._hold_out(folds, fold, beta.copy(), f.copy(), held_out)
-        return Solution(np.abs(beta), bias, margins, held_out, self._converged)
-
-    def _hold_out(self, folds: Array, fold: int, beta: Array, f: Array, out: Array) -> None:
-        kept, changed, change = smo.leave_out(
-            self._members, folds, fold, self._cap, beta, self._has_bias
-        )
-        if len(changed):
-            self._add(changed, change, self._runs, f)
-            bias = self._finish(kept, beta, f)
-            np.copyto(out, f + bias, where=(folds == fold) & self._is_member)
+    def solve(self, folds: Array, n_fits: int, scored: bool) -> Solution:
+        """The fit on all rows, then those without each fold."""
+        betas, sums = np.zeros((2, n_fits, len(self._y)))
+        biases = np.zeros(n_fits)
+        for fit, (beta, f) in enumerate(zip(betas, sums, strict=True)):
+            members = self._members
+            if fit > 0:
+                beta[:], f[:] = betas[0], sums[0] * self._is_member
+                members, changed, change = smo.leave_out(
+                    members, folds, fit - 1, self._cap, beta, self._has_bias
+                )
+                self._add(changed, change, self._runs, f)
+            biases[fit] = self._finish(members, beta, f)
+            if scored and len(self._members) < len(f):
+                support = np.flatnonzero(beta).astype(np.int32)
+                self._add(support, beta[support], smo.runs_of(~self._is_member), f)
+        return Solution(betas, biases, sums + biases[:, None], self._converged)
 
     def _add(self, changed: Array, change: Array, runs: Array, f: Array) -> None:
         kernel, size = self._kernel, len(self._kernel.rows)

@@ -23,6 +23,8 @@ _SCREENING_TOL = 0.02
 _ALWAYS_SHARED = 1200  # rows
 _CACHE_SHARE = 4  # A column's own row cache takes a quarter of the memory.
 
+_Wanted = tuple[Array, int, bool]  # the folds, the number of fits, and whether to score all rows
+
 
 @dataclass(frozen=True)
 class KernelSettings:
@@ -77,24 +79,29 @@ class KernelTrainer(Trainer):
         gram = gram_matrix(self.settings.kernel, self._points, self.resources.n_threads)
         self._shared = KernelRows(gram, self._diagonal)
 
-    def train(self, signs: Array, folds: Array | None = None, all_rows: bool = True) -> Fits:
-        fits = Fits.blank(signs, len(self.data), folds is not None)
-        cap = self.C * self.data.weights
-        biases, solved = np.zeros(len(signs)), np.zeros(len(signs), dtype=bool)
-        if self._shared is not None:
-            self._solve_small(self._shared, fits, cap, folds, all_rows, biases, solved)
+    def train(self, signs: Array, folds: Array | None = None, scored: bool = True) -> Fits:
+        fits, settings = Fits.blank(signs, len(self.data), folds, scored), self.settings
+        n_fits, cap = len(fits.models), self.C * self.data.weights
+        folds = np.full(len(cap), -1) if folds is None else folds
+        betas, biases = np.zeros((n_fits, *fits.duals.shape)), np.zeros((n_fits, len(signs)))
+        solved = np.zeros(len(signs), dtype=bool)
+        small = np.flatnonzero((signs != 0) @ self._sizes <= _SMALL_COLUMN)
+        if self._shared is not None and len(small):
+            smo.solve_small_columns(
+                self._shared.rows, self._diagonal, np.ascontiguousarray(signs), small,
+                self._starts, cap, folds, settings.has_bias, settings.tol,
+                min(_SMALL_STEPS, self._max_steps(0)), betas, biases, fits.outputs, solved,
+            )  # fmt: skip
+            solved &= ~self._needs_double(betas[0])
         for column in np.flatnonzero(~solved):
-            y = signs[column][self.data.codewords]
-            solution = self._solve(y, cap, folds, all_rows)
-            fits.held_out[column], fits.margins[column] = solution.held_out, solution.margins
-            fits.duals[column], biases[column] = solution.alpha, solution.bias
+            solution = self._solve(signs[column][self.data.codewords], cap, (folds, n_fits, scored))
+            betas[:, column], biases[:, column] = solution.betas, solution.biases
             fits.converged &= solution.converged
-        columns, support = np.nonzero(fits.duals != 0)
-        beta = fits.duals[columns, support] * signs[columns, self.data.codewords[support]]
-        ends = np.searchsorted(columns, np.arange(len(signs) + 1)).tolist()
-        for start, stop, bias in zip(ends, ends[1:], biases.tolist(), strict=False):
-            fits.models.append((support[start:stop], beta[start:stop], bias))
-            fits.costs.append(stop - start)
+            if scored:
+                fits.outputs[:, column] = solution.margins
+        np.abs(betas[0], out=fits.duals)
+        fits.models = list(map(_models, betas, biases))
+        fits.costs = [len(support) for support, _, _ in fits.models[0]]
         return fits
 
     def bank(self, models: Sequence[Any]) -> Bank:
@@ -109,37 +116,16 @@ class KernelTrainer(Trainer):
         vectors = self.data.X[support]
         return KernelBank(self.settings.kernel, vectors, coefficients, np.array(biases))
 
-    def _solve_small(
-        self, shared: KernelRows, fits: Fits, cap: Array, folds: Array | None, all_rows: bool,
-        biases: Array, solved: Array,
-    ) -> None:  # fmt: skip
-        small = np.flatnonzero((fits.signs != 0) @ self._sizes <= _SMALL_COLUMN)
-        if len(small) == 0:
-            return
-        everything = len(small) == len(solved)
-        part = fits if everything else Fits.blank(fits.signs[small], len(cap), True)
-        part_biases, part_solved = biases[small], solved[small]
-        smo.solve_small_columns(
-            shared.rows, shared.diagonal, np.ascontiguousarray(part.signs), self._starts, cap,
-            np.full(len(cap), -1) if folds is None else folds, self.settings.has_bias,
-            self.settings.tol, min(_SMALL_STEPS, self._max_steps(0)), all_rows, part.margins,
-            part.held_out, part.duals, part_biases, part_solved,
-        )  # fmt: skip
-        biases[small], solved[small] = part_biases, part_solved & ~self._needs_double(part.duals)
-        if not everything:
-            fits.held_out[small], fits.margins[small] = part.held_out, part.margins
-            fits.duals[small] = part.duals
-
-    def _solve(self, y: Array, cap: Array, folds: Array | None, all_rows: bool) -> Solution:
+    def _solve(self, y: Array, cap: Array, wanted: _Wanted) -> Solution:
         # With so large a C, single precision could spend its whole budget on rounding noise.
         if not self._needs_double(cap.max(keepdims=True) / 10):
             if self._shared is not None:
-                solution = self._solver(self._shared, y, cap).solve(folds, all_rows)
+                solution = self._solver(self._shared, y, cap).solve(*wanted)
             else:
-                solution = self._solve_on_demand(y, cap, folds, all_rows, np.float32)
-            if not self._needs_double(solution.alpha):
+                solution = self._solve_on_demand(y, cap, wanted, np.float32)
+            if not self._needs_double(solution.betas[0]):
                 return solution
-        return self._solve_on_demand(y, cap, folds, all_rows, np.float64)
+        return self._solve_on_demand(y, cap, wanted, np.float64)
 
     def _needs_double(self, alpha: Array) -> Array:
         """Whether rounding K to single precision could move a margin by more than `tol`."""
@@ -148,10 +134,9 @@ class KernelTrainer(Trainer):
         size = np.sqrt(np.einsum("...i,...i->...", alpha, alpha))
         return SINGLE_EPSILON * self._kappa * size > self.settings.tol
 
-    def _solve_on_demand(
-        self, y: Array, cap: Array, folds: Array | None, all_rows: bool, dtype: type
-    ) -> Solution:
-        rows = np.arange(len(y)) if all_rows else np.flatnonzero(y)
+    def _solve_on_demand(self, y: Array, cap: Array, wanted: _Wanted, dtype: type) -> Solution:
+        folds, n_fits, scored = wanted
+        rows = np.arange(len(y)) if scored else np.flatnonzero(y)
         with self._cache_slots:
             if self._is_given:
                 block = self.data.X[np.ix_(rows, rows)].astype(dtype)
@@ -159,11 +144,10 @@ class KernelTrainer(Trainer):
             else:
                 memory = self.resources.memory // _CACHE_SHARE
                 kernel = RowCache(self.settings.kernel, self._points[rows], dtype, memory)
-            own_folds = None if folds is None else folds[rows]
-            part = self._solver(kernel, y[rows], cap[rows]).solve(own_folds, all_rows)
-        alpha, margins, held_out = np.zeros((3, len(y)))
-        alpha[rows], margins[rows], held_out[rows] = part.alpha, part.margins, part.held_out
-        return Solution(alpha, part.bias, margins, held_out, part.converged)
+            part = self._solver(kernel, y[rows], cap[rows]).solve(folds[rows], n_fits, scored)
+        betas = np.zeros((n_fits, len(y)))
+        betas[:, rows] = part.betas
+        return replace(part, betas=betas)
 
     def _solver(self, kernel: KernelRows, y: Array, cap: Array) -> ColumnSolver:
         settings, steps = self.settings, self._max_steps(np.count_nonzero(y))
@@ -173,3 +157,14 @@ class KernelTrainer(Trainer):
         if self.settings.max_steps is not None:
             return self.settings.max_steps
         return int(max(20_000, 60 * n_rows) if self.resources.screening else 1e7 + 300 * n_rows)
+
+
+def _models(betas: Array, biases: Array) -> list[tuple[Array, Array, float]]:
+    """Each column's support rows, their β, and its bias."""
+    places = np.flatnonzero(betas != 0)
+    columns, support = np.divmod(places, betas.shape[1])
+    ends, values = np.searchsorted(columns, np.arange(len(betas) + 1)).tolist(), betas.flat[places]
+    return [
+        (support[start:stop], values[start:stop], bias)
+        for start, stop, bias in zip(ends, ends[1:], biases.tolist(), strict=False)
+    ]

@@ -56,7 +56,6 @@ class LinearTrainer(Trainer):
         self.settings, self.C = settings, settings.C
         self._rows = _packed(data.X)
         self._unit = float(settings.has_bias)
-        self._everyone = np.arange(len(data))
 
     @cached_property
     def _kappa(self) -> float:
@@ -66,17 +65,17 @@ class LinearTrainer(Trainer):
     def kappa(self) -> float:
         return self._kappa
 
-    def train(self, signs: Array, folds: Array | None = None, all_rows: bool = True) -> Fits:
-        fits = Fits.blank(signs, len(self.data), folds is not None)
+    def train(self, signs: Array, folds: Array | None = None, scored: bool = True) -> Fits:
+        fits = Fits.blank(signs, len(self.data), folds, scored)
         for column in range(len(signs)):
-            self._train_column(fits, column, folds, all_rows)
+            self._train_column(fits, column, folds)
         return fits
 
     def bank(self, models: Sequence[Any]) -> Bank:
         weights, biases = zip(*models, strict=True)
         return LinearBank(np.array(weights), np.array(biases))
 
-    def _train_column(self, fits: Fits, column: int, folds: Array | None, all_rows: bool) -> None:
+    def _train_column(self, fits: Fits, column: int, folds: Array | None) -> None:
         rows, unit, n_features = self._rows, self._unit, self.data.X.shape[1]
         labels = fits.signs[column][self.data.codewords]
         members = np.flatnonzero(labels)
@@ -94,18 +93,14 @@ class LinearTrainer(Trainer):
 
         alpha, w = np.zeros(len(members)), np.zeros(n_features + 1)
         finish(cap, alpha, w)
-        scored = self._everyone if all_rows else members
-        dcd.write_margins(rows, scored, centre, unit, w, fits.margins[column])
         fits.duals[column, members] = alpha
-        fits.models.append((w[:-1], unit * w[-1] - w[:-1] @ centre))
         fits.costs.append(n_features)
-        if folds is None:
-            return
-        fits.held_out[column], own_folds = fits.margins[column], folds[members]
-        for fold in range(own_folds.max(initial=-1) + 1):
-            is_out, fold_w = own_folds == fold, w.copy()
-            finish(np.where(is_out, 0.0, cap), alpha.copy(), fold_w)
-            dcd.write_margins(rows, members[is_out], centre, unit, fold_w, fits.held_out[column])
+        for fit, models in enumerate(fits.models):
+            own = w.copy()
+            if folds is not None and fit > 0:
+                finish(np.where(folds[members] == fit - 1, 0.0, cap), alpha.copy(), own)
+            models.append((own[:-1], unit * own[-1] - own[:-1] @ centre))
+            dcd.write_margins(rows, centre, unit, own, fits.outputs[fit, column])
 
     def _max_steps(self, n_rows: int) -> int:
         if self.settings.max_steps is not None:

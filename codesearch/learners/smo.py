@@ -370,62 +370,53 @@ def leave_out(
 
 @compiled
 def solve_small_columns(
-    gram: Array, diagonal: Array, signs: Array, starts: Array, cap: Array, folds: Array,
-    has_bias: bool, tol: float, max_steps: int, all_rows: bool, margins: Array, held_out: Array,
-    duals: Array, biases: Array, solved: Array,
+    gram: Array, diagonal: Array, signs: Array, columns: Array, starts: Array, cap: Array,
+    folds: Array, has_bias: bool, tol: float, max_steps: int, betas: Array, biases: Array,
+    margins: Array, solved: Array,
 ) -> None:  # fmt: skip
     """Solve many columns of few rows, with their folds, at no Python cost for each.
 
-    Codeword r owns rows starts[r]:starts[r + 1]. A column that takes more than `max_steps` is
-    left unsolved, since this loop cannot pause.
+    Codeword r owns rows starts[r]:starts[r + 1]. The results are fits × columns × rows. A column
+    that takes more than `max_steps` is left unsolved, since this loop cannot pause.
     """
     m = len(gram)
     slot, members, working = np.arange(m), np.empty(m, np.int32), np.empty(m + 1, np.int32)
-    y, beta, f, fold_beta, fold_f = np.zeros(m), np.zeros(m), np.zeros(m), np.zeros(m), np.zeros(m)
+    y, f, full_f, progress = np.zeros(m), np.zeros(m), np.zeros(m), np.zeros(3)
     own_runs, everything = np.empty((len(starts), 2), np.int64), np.zeros((1, 2), np.int64)
     everything[0, 1] = m
-    progress, buffer = np.zeros(3), np.empty(0, gram.dtype)
-    for column in range(len(signs)):
-        n, n_runs, last_fold = 0, 0, -1
+    buffer, support, values = np.empty(0, gram.dtype), np.empty(m + 1, np.int32), np.empty(m + 1)
+    for column in columns:
+        n, n_runs = 0, 0
         for r in range(signs.shape[1]):
             if signs[column, r] != 0:
                 own_runs[n_runs, 0], own_runs[n_runs, 1] = starts[r], starts[r + 1]
                 n_runs += 1
                 for i in range(starts[r], starts[r + 1]):
-                    members[n], y[i], beta[i], f[i] = i, signs[column, r], 0.0, 0.0
-                    last_fold = max(last_fold, folds[i])
+                    members[n], y[i], full_f[i] = i, signs[column, r], 0.0
                     n += 1
         if len(buffer) < n * (n + PADDING):
             buffer = np.empty(n * (n + PADDING), gram.dtype)
         own, runs, status = members[:n], own_runs[:n_runs], SOLVED
-        for fold in range(-1, last_fold + 1):
-            kept, trial_beta, trial_f = own, beta, f
-            if fold >= 0:
-                trial_beta, trial_f = fold_beta, fold_f
-                for i in own:
-                    fold_beta[i], fold_f[i] = beta[i], f[i]
-                kept, changed, change = leave_out(own, folds, fold, cap, fold_beta, has_bias)
-                add_rows(gram, slot, changed, change, runs, fold_f)
+        for fit in range(len(betas)):
+            kept, beta = own, betas[fit, column]
+            for i in own:
+                beta[i], f[i] = betas[0, column, i], full_f[i]
+            if fit > 0:
+                kept, changed, change = leave_out(own, folds, fit - 1, cap, beta, has_bias)
+                add_rows(gram, slot, changed, change, runs, f)
             progress[STEPS] = 0
             status |= solve(
-                gram, slot, diagonal, kept, runs, y, cap, trial_beta, trial_f, has_bias, tol,
-                max_steps, buffer, working[: n + 1], progress,
+                gram, slot, diagonal, kept, runs, y, cap, beta, f, has_bias, tol, max_steps,
+                buffer, working[: n + 1], progress,
             )  # fmt: skip
-            if fold < 0:
-                biases[column] = progress[BIAS]
-                if all_rows:
-                    fold_f[:] = progress[BIAS]
-                    support, values, n_support = np.empty(n, np.int32), np.empty(n), 0
-                    for i in own:
-                        support[n_support], values[n_support] = i, beta[i]
-                        n_support += beta[i] != 0
-                    add_rows(gram, slot, support[:n_support], values, everything, fold_f)
-                    for i in range(m):
-                        margins[column, i] = held_out[column, i] = fold_f[i]
+            biases[fit, column], n_support = progress[BIAS], 0
             for i in own:
-                if fold < 0:
-                    duals[column, i] = abs(beta[i])
-                    margins[column, i] = held_out[column, i] = f[i] + progress[BIAS]
-                elif folds[i] == fold:
-                    held_out[column, i] = fold_f[i] + progress[BIAS]
+                full_f[i] = f[i] if fit == 0 else full_f[i]
+                support[n_support], values[n_support] = i, beta[i]
+                n_support += beta[i] != 0
+            if margins.shape[2] > 0:
+                f[:] = progress[BIAS]
+                add_rows(gram, slot, support[:n_support], values, everything, f)
+                for i in range(m):
+                    margins[fit, column, i] = f[i]
         solved[column] = status == SOLVED

@@ -33,10 +33,10 @@ class _SVM(BinaryLearner):
         data = TrainingSet(select_rows(X, rows, pairwise), classes[rows], distinct.weights, 2)
         trainer = self._trainer(data, Resources())
         with serial_blas():
-            (fits,) = trainer.train_all(_TWO_CLASSES, all_rows=False)
+            (fits,) = trainer.train_all(_TWO_CLASSES, scored=False)
         if not fits.converged:
             warn_unconverged()
-        self._bank: Any = trainer.bank(fits.models)
+        self._bank: Any = trainer.bank(fits.models[0])
         if isinstance(self._bank, PrecomputedBank):
             self._bank.support = rows[self._bank.support]
         self.alpha_ = distinct.spread(fits.duals[0])

@@ -49,23 +49,30 @@ class Resources:
 
 @dataclass
 class Fits:
-    """A batch of trained columns. The arrays are columns × samples."""
+    """A batch of trained columns. Fit 0 is on all rows, and fit 1 + f is without fold f."""
 
     signs: Array  # columns × codewords
-    margins: Array
-    held_out: Array  # as `margins`, but a row in a fold is scored by the fit without that fold
-    duals: Array  # α, or a stand-in's 0 and 1
-    models: list[Any] = field(default_factory=list)  # what `Trainer.bank` needs of each column
+    outputs: Array  # fits × columns × samples; with no samples unless margins were asked for
+    duals: Array  # columns × samples: α of fit 0, or a stand-in's 0 and 1
+    models: list[list[Any]]  # for each fit, what `Trainer.bank` needs of each column
     costs: list[float] = field(default_factory=list)  # multiply-adds that each column adds
     converged: bool = True
 
     @classmethod
-    def blank(cls, signs: Array, n_samples: int, with_folds: bool) -> "Fits":
-        """Zeroed arrays for a trainer to fill."""
-        shape = (len(signs), n_samples)
-        margins = np.zeros(shape, np.float32)
-        held_out = np.zeros(shape, np.float32) if with_folds else margins
-        return cls(signs, margins, held_out, np.zeros(shape))
+    def blank(cls, signs: Array, n_samples: int, folds: Array | None, scored: bool) -> "Fits":
+        """Zeroed arrays and empty lists for a trainer to fill."""
+        n_fits = 1 if folds is None else int(folds.max()) + 2
+        outputs = np.zeros((n_fits, len(signs), n_samples * scored), np.float32)
+        return cls(signs, outputs, np.zeros((len(signs), n_samples)), [[] for _ in range(n_fits)])
+
+    @property
+    def margins(self) -> Array:
+        """Columns × samples, from the fit on all rows."""
+        return self.outputs[0]
+
+    def held_out(self, folds: Array) -> Array:
+        """Columns × samples, each sample scored by the fit without its fold."""
+        return np.take_along_axis(self.outputs, (folds + 1)[None, None], axis=0)[0]
 
 
 class Bank(Protocol):
@@ -98,11 +105,11 @@ class Trainer(ABC):
         return 1.0
 
     @abstractmethod
-    def train(self, signs: Array, folds: Array | None = None, all_rows: bool = True) -> Fits:
+    def train(self, signs: Array, folds: Array | None = None, scored: bool = True) -> Fits:
         """Train the columns in `signs`, which is columns × codewords.
 
-        `folds` numbers the fold of each row, or is −1 for a row that is never held out. Without
-        `all_rows`, only the held-out margins of a column's own rows in a fold are defined.
+        `folds` numbers the fold of each row, or is −1 for a row that is never held out.
+        `scored` asks for every fit's margins on all rows, also those that a column ignores.
         """
 
     @abstractmethod
@@ -113,7 +120,7 @@ class Trainer(ABC):
         """Compute what these columns will share; with None, what any number of them would."""
 
     def train_all(
-        self, signs: Array, folds: Array | None = None, all_rows: bool = True
+        self, signs: Array, folds: Array | None = None, scored: bool = True
     ) -> Iterator[Fits]:
         """Train any number of columns on the threads, in batches of bounded size."""
         self.prepare(signs)
@@ -124,7 +131,7 @@ class Trainer(ABC):
             size = max(1, min(size, len(signs) // (2 * self.resources.n_threads)))
         batches = [signs[start : start + size] for start in range(0, len(signs), size)]
         return thread_map(
-            lambda batch: self.train(batch, folds, all_rows), batches, self.resources.n_threads
+            lambda batch: self.train(batch, folds, scored), batches, self.resources.n_threads
         )
 
 
@@ -135,24 +142,19 @@ class RefittingTrainer(Trainer):
         super().__init__(data, resources)
         self._seed = seed
 
-    def train(self, signs: Array, folds: Array | None = None, all_rows: bool = True) -> Fits:
-        fits, X = Fits.blank(signs, len(self.data), folds is not None), self.data.X
+    def train(self, signs: Array, folds: Array | None = None, scored: bool = True) -> Fits:
+        fits = Fits.blank(signs, len(self.data), folds, scored)
         for column, codeword_signs in enumerate(signs):
-            stopping.check()
             seed = zlib.crc32(codeword_signs.tobytes(), self._seed) % 2**31
             y = codeword_signs[self.data.codewords]
-            rows = np.flatnonzero(y)
-            model = self._fit(rows, y[rows], seed)
-            fits.models.append(model)
-            self._describe(model, rows, fits, column)
-            if all_rows:
-                fits.held_out[column] = fits.margins[column] = self._margins(model, X)
-            if folds is None:
-                continue
-            for fold in np.setdiff1d(folds[rows], [-1]):
+            members = np.flatnonzero(y)
+            for fit, models in enumerate(fits.models):
                 stopping.check()
-                kept, out = rows[folds[rows] != fold], rows[folds[rows] == fold]
-                fits.held_out[column, out] = self._margins(self._fit(kept, y[kept], seed), X[out])
+                rows = members if folds is None or fit == 0 else members[folds[members] != fit - 1]
+                models.append(self._fit(rows, y[rows], seed))
+                if scored:
+                    fits.outputs[fit, column] = self._margins(models[-1], self.data.X)
+            self._describe(fits.models[0][-1], members, fits, column)
         return fits
 
     @abstractmethod

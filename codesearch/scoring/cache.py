@@ -94,17 +94,19 @@ class ColumnCache:
 
     def _train(self, keys: list[Key]) -> list[TrainedColumn]:
         folds = self._folds if self._with_folds else None
-        batches = self.trainer.train_all(signs_of(keys), folds)
-        columns = [self._column(fits, c) for fits in batches for c in range(len(fits.signs))]
+        columns: list[TrainedColumn] = []
+        for fits in self.trainer.train_all(signs_of(keys), folds):
+            held_out = None if folds is None else fits.held_out(folds)
+            columns += [self._column(fits, held_out, index) for index in range(len(fits.signs))]
         self.n_trained += len(columns)
         return columns
 
-    def _column(self, fits: Fits, index: int) -> TrainedColumn:
+    def _column(self, fits: Fits, held_out: Array | None, index: int) -> TrainedColumn:
         is_support = fits.duals[index] > 0
         return TrainedColumn(
             bytes(fits.signs[index]),
             Outputs.of(fits.margins[index]),
-            Outputs.of(fits.held_out[index]) if self._with_folds else None,
+            None if held_out is None else Outputs.of(held_out[index]),
             np.packbits(is_support),
             int(np.count_nonzero(is_support)),
             float(self.trainer.data.weights[is_support].sum()),
