@@ -31,3 +31,11 @@ def compiled(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a small helper into its callers, so that their loops still vectorise."""
     return _compile(function, forceinline=True)
+
+
+def borrowing(function: Function) -> Function:
+    """As `inlined`, for a helper that takes arrays but makes none.
+
+    Counting references to its arguments would cost more than a short loop's work.
+    """
+    return _compile(function, forceinline=True, _nrt=False)

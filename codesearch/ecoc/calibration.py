@@ -1,12 +1,12 @@
 """Fits a decoder on held-out margins: its sharpness and, if it is learned, its weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.ecoc.decoders import Decoder, hinges
 from codesearch.ecoc.learned import learn_correction
+from codesearch.ecoc.sharpness import best_sharpness
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,9 @@ class HeldOut:
     classes: Array
     weights: Array
     folds: Array
+    # Where given, the rows' margins from the fit without a fold, or from the full fit for −1.
+    # A learned decoder then trains on those, and so on the very columns that it will decode.
+    margins_of_fit: Callable[[int], Array] | None = None
 
 
 def calibrated(decoder: Decoder, rows: HeldOut) -> tuple[Decoder, Array]:
@@ -27,44 +30,21 @@ def calibrated(decoder: Decoder, rows: HeldOut) -> tuple[Decoder, Array]:
     sharpness = best_sharpness(losses, rows.classes, rows.weights)
     if decoder.name != "learned":
         return replace(decoder, sharpness=sharpness), losses
-    prior = sharpness * (losses.min(axis=0) - losses)
-    fit = learn_correction(hinges(rows.margins), prior, rows.classes, rows.weights, rows.folds)
+
+    def inputs_of(fold: int) -> tuple[Array, Array]:
+        margins = rows.margins if rows.margins_of_fit is None else rows.margins_of_fit(fold)
+        own = losses if margins is rows.margins else decoder.losses(margins)
+        return hinges(margins), sharpness * (own.min(axis=0) - own)
+
+    fit = learn_correction(inputs_of, rows.classes, rows.weights, rows.folds)
     if fit is None:
         return replace(decoder, sharpness=sharpness), losses
-    losses = -fit.held_out_logits
-    decoder = replace(
+    held_out = -fit.held_out_logits
+    learned = replace(
         decoder,
-        sharpness=best_sharpness(losses, rows.classes, rows.weights),
+        sharpness=best_sharpness(held_out, rows.classes, rows.weights),
         blend=sharpness * fit.prior_weight,
         weights=fit.weights,
         biases=fit.biases,
     )
-    return decoder, losses
-
-
-def best_sharpness(losses: Array, classes: Array, weights: Array) -> float:
-    """The s for which softmax(−s × losses) has the lowest log loss.
-
-    One imagined row for which the runner-up is right keeps s finite when no real row is wrong.
-    """
-    gaps = losses - losses.min(axis=0)
-    own, shares = gaps[classes, np.arange(len(classes))], weights / weights.sum()
-    runner_up = np.partition(gaps, 1, axis=0)[1]
-    typical = float(np.median(runner_up)) or float(gaps.mean()) or 1.0
-    # An outlier's huge margin must not flatten the probabilities of all other rows.
-    target = shares @ np.minimum(own, 20 * typical) + typical / (len(classes) + 2)
-    gaps, target = np.minimum(gaps / typical, 1e6).astype(np.float32), target / typical
-    low, high, sharpness = 1e-3, 1e3, 3.0
-    for _ in range(40):  # Newton's method on log s, kept inside a bracket.
-        odds = np.exp(np.maximum(-sharpness * gaps, -60))
-        total, weighted = odds.sum(axis=0), odds * gaps
-        mean = weighted.sum(axis=0) / total
-        expected = max(float(shares @ mean), 1e-30)
-        variance = float(shares @ ((weighted * gaps).sum(axis=0) / total - mean**2))
-        low, high = (sharpness, high) if expected > target else (low, sharpness)
-        change = np.log(expected / target) * expected / max(sharpness * variance, 1e-30)
-        if abs(change) < 1e-3 or high < 1.001 * low:
-            break
-        guess = sharpness * float(np.exp(np.clip(change, -3, 3)))
-        sharpness = guess if low < guess < high else (low * high) ** 0.5
-    return sharpness / typical
+    return learned, held_out

@@ -6,6 +6,7 @@ A large λ leaves the fixed decoder as it is, so small data sets lose nothing. �
 cross-validation, from the largest down, for as long as the held-out log loss falls.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +14,11 @@ from scipy.optimize import minimize
 
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
+from codesearch.ecoc.sharpness import best_sharpness
 
 _STRENGTHS = 10.0 ** np.arange(2.5, -2, -2 / 3)
-_BIAS_SCALE = 1.0  # The bias is the weight of a constant feature of this size.
+_SCOUT_ROWS = 2000  # λ is chosen on as many folds as it takes to hold out this many rows.
+_TOLERATED_RISE = 0.01
 _PRIOR_PENALTY = 1.0
 _MAX_ITERATIONS = 60
 _LARGEST_INPUT = 1e3
@@ -32,53 +35,94 @@ class Correction:
 
 
 def learn_correction(
-    features: Array, prior: Array, classes: Array, weights: Array, folds: Array
+    inputs_of: Callable[[int], tuple[Array, Array]], classes: Array, weights: Array, folds: Array
 ) -> Correction | None:
-    """Arrays are features or classes × samples. None means that the prior alone is best."""
-    fold_numbers = np.unique(folds)
+    """None means that the prior alone is best.
+
+    `inputs_of(fold)` gives the features and the prior, each with one column for each row, for
+    the fit without that fold; fold −1 stands for the final fit.
+    """
+    fold_numbers = np.unique(folds).tolist()
     if len(fold_numbers) < 2:
         return None
     weights = weights / weights.mean()
-    features = np.minimum(features, _LARGEST_INPUT)
-    mean = features.mean(axis=1, dtype=np.float64)
-    centred = np.vstack([features - mean[:, None], np.full(len(classes), _BIAS_SCALE)])
-    basis, energies = _principal_axes(centred)
-    rotated = (basis.T @ centred).astype(np.float32)
-    prior = np.maximum(prior, -_LARGEST_INPUT).astype(np.float32)
+    features, prior = inputs_of(-1)
+    axes = _Axes(features)
 
-    def problem(rows: Array) -> _Regression:
-        return _Regression(rotated[:, rows], prior[:, rows], classes[rows], weights[rows], energies)
+    def split(fold: int) -> tuple[_Regression, Array, Array]:
+        features, prior = inputs_of(fold)
+        rotated, prior = axes.rotated(features), np.maximum(prior, -_LARGEST_INPUT, dtype="f4")
+        kept = folds != fold
+        fit = _Regression(rotated[:, kept], prior[:, kept], classes[kept], weights[kept], axes)
+        return fit, rotated[:, ~kept], prior[:, ~kept]
 
-    problems = [problem(folds != fold) for fold in fold_numbers]
-    best, best_loss = None, _log_loss(prior.copy(), classes, weights)[0]
-    previous, logits = np.inf, np.empty_like(prior)
+    logits = np.zeros(prior.shape, np.float32)
+    scouts = {fold: split(fold) for fold in fold_numbers[: -(-_SCOUT_ROWS * len(fold_numbers) // len(folds))]}
+    rows = np.isin(folds, list(scouts))
+
+    def held_out_loss(strength: float, parts: dict[int, tuple[_Regression, Array, Array]]) -> float:
+        for fold, (fit, rotated, prior) in parts.items():
+            t, W = fit.solution if strength == np.inf else fit.fit(strength)
+            logits[:, folds == fold] = t * prior + W @ rotated
+        # Overconfidence is no fault here, since the sharpness is fitted afterwards.
+        sharpness = best_sharpness(-logits[:, rows], classes[rows], weights[rows])
+        return _log_loss(sharpness * logits[:, rows], classes[rows], weights[rows])[0]
+
+    best, best_loss, previous = None, held_out_loss(np.inf, scouts), np.inf
     for strength in _STRENGTHS:
-        for fold, part in zip(fold_numbers, problems, strict=True):
-            t, W = part.fit(strength)
-            logits[:, folds == fold] = t * prior[:, folds == fold] + W @ rotated[:, folds == fold]
-        loss = _log_loss(logits.copy(), classes, weights)[0]
+        loss = held_out_loss(strength, scouts)
         if loss < best_loss:
-            best, best_loss = (strength, logits.astype(np.float64), problems[0].solution), loss
-        if loss > previous:
+            best, best_loss = (strength, logits.copy(), scouts[fold_numbers[0]][0].solution), loss
+        if loss > previous * (1 + _TOLERATED_RISE * (best is None)):
             break
         previous = loss
     if best is None:
         return None
-    whole = problem(np.ones(len(classes), dtype=bool))
-    strength, held_out_logits, whole.solution = best
+    strength, logits[:], start = best
+    for fold in fold_numbers[len(scouts) :]:
+        held_out_loss(strength, {fold: split(fold)})
+    whole = split(-1)[0]
+    whole.solution = start
     t, W = whole.fit(strength)
-    W = W @ basis.T
-    biases = _BIAS_SCALE * W[:, -1] - W[:, :-1] @ mean
-    return Correction(t, W[:, :-1].astype(np.float32), biases, held_out_logits)
+    return Correction(t, *axes.unrotated(W), logits.astype(np.float64))
 
 
-def _principal_axes(features: Array) -> tuple[Array, Array]:
-    """Orthonormal axes that span the samples, and the sum of squares along each."""
-    is_wide = len(features) <= features.shape[1]
-    energies, axes = np.linalg.eigh(features @ features.T if is_wide else features.T @ features)
-    kept = energies > 1e-9 * energies[-1]
-    energies, axes = energies[kept], axes[:, kept]
-    return (axes if is_wide else features @ axes / np.sqrt(energies)), energies
+def ridge_logits(
+    features: Array, near: Array, classes: Array, weights: Array, strength: float
+) -> tuple[Array, float]:
+    """The logits and penalised loss of a fit with no prior, started from logits near them."""
+    axes = _Axes(features)
+    rotated = axes.rotated(features)
+    problem = _Regression(rotated, np.zeros_like(near), classes, weights, axes)
+    problem.solution = 1.0, (near @ rotated.T / (axes.energies + strength)).astype(np.float32)
+    _, W = problem.fit(strength)
+    logits = W @ rotated
+    return logits, _log_loss(logits.copy(), classes, weights)[0] + strength * np.vdot(W, W) / 2
+
+
+class _Axes:
+    """Orthonormal axes that span the centred features and a constant one, for the bias."""
+
+    def __init__(self, features: Array) -> None:
+        self._mean = np.minimum(features, _LARGEST_INPUT).mean(axis=1, dtype="f8").astype("f4")
+        table = self._centred(features).astype(np.float64)
+        is_wide = len(table) <= table.shape[1]
+        energies, axes = np.linalg.eigh(table @ table.T if is_wide else table.T @ table)
+        kept = energies > 1e-9 * energies[-1]
+        self.energies, axes = energies[kept], axes[:, kept]  # the sum of squares along each
+        self._basis = (axes if is_wide else table @ axes / np.sqrt(self.energies)).astype("f4")
+
+    def rotated(self, features: Array) -> Array:
+        return self._basis.T @ self._centred(features)
+
+    def unrotated(self, W: Array) -> tuple[Array, Array]:
+        """The weights and biases that do the same on the features themselves."""
+        W = W @ self._basis.T
+        return W[:, :-1].copy(), W[:, -1] - W[:, :-1].astype(np.float64) @ self._mean
+
+    def _centred(self, features: Array) -> Array:
+        centred = np.minimum(features, _LARGEST_INPUT, dtype="f4") - self._mean[:, None]
+        return np.vstack([centred, np.ones(features.shape[1], np.float32)])
 
 
 def _log_loss(logits: Array, classes: Array, weights: Array) -> tuple[float, Array]:
@@ -97,11 +141,11 @@ class _Regression:
     """One fit on some rows. Each call starts from the last one's solution."""
 
     def __init__(
-        self, features: Array, prior: Array, classes: Array, weights: Array, energies: Array
+        self, features: Array, prior: Array, classes: Array, weights: Array, axes: _Axes
     ) -> None:
         self._features = np.ascontiguousarray(features)
         self._prior = np.ascontiguousarray(prior)
-        self._classes, self._weights, self._energies = classes, weights, energies
+        self._classes, self._weights, self._energies = classes, weights, axes.energies
         self.solution = 1.0, np.zeros((len(prior), len(features)), np.float32)
 
     def fit(self, strength: float) -> tuple[float, Array]:

@@ -12,10 +12,13 @@ from codesearch.ecoc.calibration import HeldOut
 from codesearch.ecoc.designs import Designer
 from codesearch.ecoc.folds import assign_folds
 from codesearch.learners.distinct import DistinctRows
+from codesearch.learners.linear_trainer import LinearTrainer
 from codesearch.learners.trainer import Bank
 
 _LEARNED_FOLDS = 5
 _SHARPNESS_ROWS = 1000  # One number needs no more.
+# With this many rows in a class for each feature, linear columns hardly overfit.
+_ROWS_FOR_EACH_WEIGHT = 2
 _DECODER_WORK = 3e8  # rows × columns × classes
 _DECODER_SIDE = 3000  # The shorter side of the learned decoder's table is factorised.
 
@@ -107,4 +110,10 @@ def train_code(
         margins[:, is_out] = trainer.bank(models[fold + 1]).margins(data.X[back[rows[is_out]]])
     given = designer.data
     held_out = HeldOut(margins, given.codewords[rows], given.weights[rows], folds[rows])
+    if isinstance(trainer, LinearTrainer) and len(data) >= _ROWS_FOR_EACH_WEIGHT * data.X.shape[1] * given.n_codewords:
+
+        def margins_of_fit(fold: int) -> Array:
+            return trainer.bank(models[fold + 1]).margins(given.X[rows]).astype(np.float32)
+
+        held_out = replace(held_out, margins_of_fit=margins_of_fit)
     return TrainedCode(trainer.bank(models[0]), held_out, support, converged)

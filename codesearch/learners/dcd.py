@@ -12,7 +12,7 @@ three arrays of a CSR matrix. Sparse rows are never centred.
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import compiled, inlined
+from codesearch.core.compiled import borrowing, compiled
 
 SOLVED, CAPPED, PAUSED = 0, 1, 2
 _PAUSE_AFTER = 4e8  # multiply-adds, with an allowance for each step: a fraction of a second
@@ -20,7 +20,7 @@ _PAUSE_AFTER = 4e8  # multiply-adds, with an allowance for each step: a fraction
 PackedRows = tuple[Array, Array, Array, Array]
 
 
-@inlined
+@borrowing
 def _dot(rows: PackedRows, i: int, centre: Array, w: Array) -> float:
     X, data, indices, pointers = rows
     total = 0.0
@@ -33,7 +33,7 @@ def _dot(rows: PackedRows, i: int, centre: Array, w: Array) -> float:
     return total
 
 
-@inlined
+@borrowing
 def _add(rows: PackedRows, i: int, centre: Array, factor: float, w: Array) -> None:
     X, data, indices, pointers = rows
     if len(pointers) == 0:

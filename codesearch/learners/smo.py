@@ -15,7 +15,7 @@ Row i of K is `rows[slot[i]]`; a negative slot means that the row is not compute
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import compiled, inlined
+from codesearch.core.compiled import borrowing, compiled, inlined
 
 SOLVED, CAPPED, PAUSED, NEEDS_ROWS = 0, 1, 2, 3
 # The entries of `progress`, which carries a solve across pauses.
@@ -166,7 +166,7 @@ def _seat(chosen: Array, seats: Array, n_seated: int, marks: Array, fresh: Array
     return max(t, n_seated), n_fresh
 
 
-@inlined
+@borrowing
 def _load(
     rows: Array, slot: Array, working: Array, fresh: Array, block: Array, age: Array, t: int
 ) -> None:

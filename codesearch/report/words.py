@@ -6,6 +6,7 @@ Record = dict[str, Any]
 Table = tuple[list[str], list[list[str]]]
 
 CODE_NAMES = {
+    "refined": "searched, refined",
     "ovo": "one-vs-one",
     "ova": "one-vs-all",
     "dense": "dense random",
@@ -60,8 +61,8 @@ def answer(record: Record) -> list[str]:
     elif not test:
         sentences.append("The model was not checked on unseen rows: use `codesearch evaluate`.")
     length = f"{record['n_columns']:,} column{'s' * (record['n_columns'] != 1)}"
-    if record["code"] == "searched":
-        sentences.append(f"It uses the searched code, of {length}.")
+    if record["code"] in ("searched", "refined"):
+        sentences.append(f"It uses a searched code of {length}.")
     elif lines:
         sentences.append(
             f"No searched code proved better than a classical one, so it uses "

@@ -7,10 +7,10 @@ changes it was reached. `losses[c, 0]` is column c's loss for a +1 entry, and `[
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import compiled, inlined
+from codesearch.core.compiled import borrowing, compiled
 
 
-@inlined
+@borrowing
 def _changed_row(row: Array, losses: Array, signs: Array, n_added: int, r: int, out: Array) -> None:
     for i in range(len(out)):
         out[i] = row[i]

@@ -19,12 +19,6 @@ from codesearch.search.plan import Rows
 from codesearch.search.settings import Learner, Settings
 from codesearch.search.trial import Trial, try_decoder
 
-_DECODERS = (
-    ("loss-weighted", "squareplus"),
-    ("learned", "squareplus"),
-    ("voting", "squareplus"),
-    ("loss-weighted", "hinge"),
-)
 _TEMPORARIES = 16  # bytes for each margin while it is decoded
 
 
@@ -107,13 +101,11 @@ def finalists_of(entry: Entry, designer: Designer, rows: Rows, metric: Metric) -
     title = f"Checking {entry.name} ({entry.learner.name})"
     trained = train_code(designer, entry.code, rows.folds, title)
     held_out, finalists = trained.held_out, []
-    can_learn = len(held_out.classes) <= decoder_rows(
-        len(held_out.margins), designer.data.n_codewords
-    )
-    for name, loss in _DECODERS:
-        if name == "learned" and not can_learn:
-            continue
-        trial = try_decoder(Decoder(entry.code, name, loss), held_out, metric)
+    names = ["loss-weighted", *["voting"] * (entry.name == "ovo")]
+    if len(held_out.classes) <= decoder_rows(len(held_out.margins), designer.data.n_codewords):
+        names.append("learned")
+    for name in names:
+        trial = try_decoder(Decoder(entry.code, name, "squareplus"), held_out, metric)
         if name != "learned" or trial.decoder.weights is not None:
             finalists.append(Finalist(entry, trained, trial, rows.is_check[rows.folds >= 0]))
     return finalists

@@ -22,7 +22,7 @@ from codesearch.search.settings import Learner, Settings
 
 _LARGEST_SAMPLE = 30_000
 _TABLES = 32  # tables of classes × rows that the memory must hold
-_SEARCH_ROWS, _LINEAR_SEARCH_ROWS = 3000, 6000
+_SEARCH_ROWS, _LINEAR_SEARCH_ROWS = 3000, 4000
 _EVALUATIONS, _FEWEST_EVALUATIONS = 15_000, 1500
 _TABLE_WORK = 1e10  # entries scored in a default search
 _ONE_VS_ALL_UP_TO = 200  # classes

@@ -91,7 +91,7 @@ class Run:
             with until(deadline):
                 for stage in self._stages:
                     designer = job.designer(stage.learner, job.rows.sample)
-                    for entry in stage.entries():
+                    for entry in stage.entries() + stage.refined:
                         finalists += finalists_of(entry, designer, job.rows, job.metric)
                     for entry in classical_entries(
                         stage.learner, designer, job.settings, self._note

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.codes.random_codes import sparse_random
 from codesearch.codes.transfer import transferred
 from codesearch.core.arrays import Array
-from codesearch.core.stopping import until
+from codesearch.core.stopping import OutOfTime, until
 from codesearch.ecoc.designs import Designer
 from codesearch.ecoc.folds import assign_folds
 from codesearch.learners.registry import trainer_for
@@ -25,6 +26,7 @@ from codesearch.scoring.candidate import Problem
 from codesearch.scoring.metrics import Metric
 from codesearch.scoring.objectives import Guarded, built_in
 from codesearch.search.arena import Arena
+from codesearch.search.boosting import boosted_matrix, can_boost
 from codesearch.search.finalists import Entry
 from codesearch.search.loop import Loop
 from codesearch.search.plan import Rows, plan_limits
@@ -80,6 +82,7 @@ class Stage:
         self._job, self.learner = job, learner
         self.state = SearchState(np.random.default_rng([job.settings.random_state, 3]))
         self.stopped, self.has_delta = "interrupted", True
+        self.refined: list[Entry] = []
         self.work: dict[str, float] = {}
         self._shape = CodingMatrix.of(np.empty((len(job.labels), 0), np.int8))
 
@@ -107,16 +110,18 @@ class Stage:
             settings.method, designer.geometry.distances, settings.max_evaluations is not None,
             settings.callbacks, lambda state: job.journal.keep(name, tuned, state),
         )  # fmt: skip
-        searching = time.monotonic()
+        searching, searched = time.monotonic(), None
         try:
             with until(deadline):
                 self.stopped = loop.run(arena, starts)
+                searched = time.monotonic()
+                self._boost(arena, loop.distances)
         finally:
             self.work = {
                 "evaluations": self.state.evaluations,
                 "columns_trained": arena.problem.cache.n_trained,
                 "tuning_seconds": searching - started,
-                "search_seconds": time.monotonic() - searching,
+                "search_seconds": (searched or time.monotonic()) - searching,
             }
             if self.state.population:
                 job.journal.flush(self.entries()[0].code, job.labels)
@@ -144,6 +149,18 @@ class Stage:
             )
             for one in chosen
         ]
+
+    def _boost(self, arena: Arena, distances: Array) -> None:
+        """Only linear columns: the training margins of others are too good to learn from."""
+        settings, length = self._job.settings, arena.limits.max_columns
+        is_wanted = isinstance(self.learner.estimator, LinearSVM) and not settings.objective_decides
+        if not (is_wanted and self.state.population and can_boost(arena.problem, length)):
+            return
+        best, rng = self.state.population[0], np.random.default_rng([settings.random_state, 5])
+        with suppress(OutOfTime):
+            pool = list(self.state.pool)
+            entries = boosted_matrix(arena.problem, best.keys, pool, length, distances, rng)
+            self.refined = [Entry("refined", self.learner, replace(self._shape, entries=entries), ())]
 
     def _set_up(self) -> tuple[Designer, Arena]:
         job, settings, rows = self._job, self._job.settings, self._job.rows

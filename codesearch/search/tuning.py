@@ -27,6 +27,8 @@ from codesearch.search.trial import try_decoder
 _COARSE_ROWS = 1500
 _MOST_CLASSES = 40
 _NOTABLE_GAIN = 0.002
+# A linear fit's time grows with C, so each step above C = 1 must earn this share of the score.
+_LINEAR_C_PRICE = 0.06
 
 # A point (c, g) means C = 10^(c/2) and γ = 2^g × the usual γ. Each axis has its coarse grid, with
 # the fallback first, and its bounds.
@@ -34,7 +36,7 @@ Point = tuple[int, int]
 _AXES = {
     "rbf": (((2, 0, 4), -3, 7), ((0, -2, 2, -4, 4), -9, 7)),
     "poly": (((0, 2, -2), -6, 6), ((0, -2, -4, 2), -9, 3)),
-    "linear": (((0, -2, 2, -4), -7, 3), ((0,), 0, 0)),
+    "linear": (((0, -2, 2, -4), -7, 2), ((0,), 0, 0)),
 }
 _MOVES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1))
 
@@ -71,6 +73,7 @@ def tuned_settings(
                 if point not in known:
                     estimator = clone(learner.estimator).set_params(**values(point))
                     known[point] = _cross_validated(estimator, data, folds, resources)
+                    known[point] *= 1 + _LINEAR_C_PRICE * max(point[0], 0) * (learner.name == "linear")
                     step.advance(1)
                 return known[point]
 
