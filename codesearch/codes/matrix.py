@@ -17,17 +17,24 @@ class CodingMatrix:
     """A coding matrix, with the class of each codeword.
 
     A class with several codewords has `centres`: a training row belongs to the nearest one of
-    its class, measured on the preprocessed features.
+    its class, measured on the preprocessed features. RBF columns may each multiply the learner's
+    γ by one of the `gamma_factors`, which never fall from one column to the next.
     """
 
     entries: Array
     row_classes: Array
     centres: Array | None = None
+    gamma_factors: Array | None = None
 
     @classmethod
     def of(cls, entries: Array) -> "CodingMatrix":
         """One codeword for each class."""
         return cls(entries, np.arange(len(entries)))
+
+    @property
+    def as_parameter(self) -> "Array | CodingMatrix":
+        """What to pass as a classifier's `code`: the bare entries, if they say everything."""
+        return self.entries if self.centres is None and self.gamma_factors is None else self
 
     @property
     def signs(self) -> Array:

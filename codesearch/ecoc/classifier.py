@@ -69,6 +69,8 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     code_matrix_ : ndarray of shape (n_codewords, n_columns)
     row_classes_ : ndarray of shape (n_codewords,)
         The label of each codeword. It differs from `classes_` only for a subclass code.
+    gamma_factors_ : ndarray of shape (n_columns,)
+        What each column multiplies the learner's γ by. Only a search sets any but 1.
     cost_ : float
         Multiply-adds for one prediction. NaN for a learner whose cost is unknown.
     n_features_in_, feature_names_in_
@@ -165,6 +167,8 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, self.n_features_in_ = labels, preprocessor.n_features_in
         self.code_matrix_ = decoder.code.entries
         self.row_classes_ = labels[decoder.code.row_classes]
+        factors = decoder.code.gamma_factors
+        self.gamma_factors_ = np.ones(self.code_matrix_.shape[1]) if factors is None else factors
         self.cost_ = bank.cost + decoder.cost
         vars(self).pop("feature_names_in_", None)
         if preprocessor.feature_names is not None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 
-_BEND = 0.25  # Squareplus is nearly 0 above this margin, and nearly linear below minus it.
+_BEND = 0.1  # Squareplus is nearly 0 above this margin, and nearly linear below minus it.
 
 LOSSES: dict[str, Callable[[Array], Array]] = {
     "squareplus": lambda u: (np.sqrt(u * u + _BEND**2) - u) / (2 * _BEND),

@@ -1,5 +1,6 @@
 """Trains all columns of one code, keeping only what the model needs of them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,12 +9,14 @@ import numpy as np
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core import progress, stopping
 from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
 from codesearch.ecoc.calibration import HeldOut
 from codesearch.ecoc.designs import Designer
 from codesearch.ecoc.folds import assign_folds
 from codesearch.learners.distinct import DistinctRows
+from codesearch.learners.kernel_trainer import KernelTrainer
 from codesearch.learners.linear_trainer import LinearTrainer
-from codesearch.learners.trainer import Bank
+from codesearch.learners.trainer import Bank, Fits, Trainer
 
 _LEARNED_FOLDS = 5
 _SHARPNESS_ROWS = 1000  # One number needs no more.
@@ -85,7 +88,7 @@ def train_code(
     models: list[list[Any]] = [[] for _ in range(folds.max() + 2)]
     column_weights, converged = [], True
     with progress.step(title, len(signs)) as step:
-        for fits in trainer.train_all(signs, folds[order], scored=False):
+        for fits in _batches(trainer, code, folds[order]):
             is_support = fits.duals > 0
             counts += is_support.sum(axis=0)
             alphas += fits.duals.sum(axis=0)
@@ -100,6 +103,11 @@ def train_code(
         support = Support(
             trainer.support, trainer.kappa, caps[back], counts[back], alphas[back], column_caps
         )
+
+    def bank(fold: int) -> Bank:
+        joined: Any = trainer.bank(models[fold + 1])
+        return joined if code.gamma_factors is None else replace(joined, gamma_factors=code.gamma_factors)
+
     rows = np.flatnonzero(folds >= 0)
     # A row is scored by its fold's fit in every column, also those that ignore its class. With
     # the full fit there, a learned decoder could read the class from which fit had answered.
@@ -107,13 +115,24 @@ def train_code(
     for fold in np.unique(folds[rows]):
         stopping.check()
         is_out = folds[rows] == fold
-        margins[:, is_out] = trainer.bank(models[fold + 1]).margins(data.X[back[rows[is_out]]])
+        margins[:, is_out] = bank(fold).margins(data.X[back[rows[is_out]]])
     given = designer.data
     held_out = HeldOut(margins, given.codewords[rows], given.weights[rows], folds[rows])
     if isinstance(trainer, LinearTrainer) and len(data) >= _ROWS_FOR_EACH_WEIGHT * data.X.shape[1] * given.n_codewords:
 
         def margins_of_fit(fold: int) -> Array:
-            return trainer.bank(models[fold + 1]).margins(given.X[rows]).astype(np.float32)
+            return bank(fold).margins(given.X[rows]).astype(np.float32)
 
         held_out = replace(held_out, margins_of_fit=margins_of_fit)
-    return TrainedCode(trainer.bank(models[0]), held_out, support, converged)
+    return TrainedCode(bank(-1), held_out, support, converged)
+
+
+def _batches(trainer: Trainer, code: CodingMatrix, folds: Array) -> Iterator[Fits]:
+    if code.gamma_factors is None:
+        yield from trainer.train_all(code.signs, folds, scored=False)
+        return
+    if not isinstance(trainer, KernelTrainer) or trainer.settings.kernel.name != "rbf":
+        raise InputError("This code has a γ for each column, so it needs an RBF KernelSVM.")
+    for factor in np.unique(code.gamma_factors):
+        own = trainer if factor == 1 else trainer.narrowed(float(factor))
+        yield from own.train_all(code.signs[code.gamma_factors == factor], folds, scored=False)

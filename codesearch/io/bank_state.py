@@ -26,6 +26,7 @@ def bank_to_state(bank: Bank) -> tuple[dict[str, Any], Arrays]:
         return {"kind": "trees", "cost": bank.cost}, bank.forest.to_arrays()
     if isinstance(bank, KernelBank):
         arrays = _packed("vectors", bank.vectors) | _packed("coefficients", bank.coefficients)
+        arrays |= {} if bank.gamma_factors is None else {"gamma_factors": bank.gamma_factors}
         return {"kind": "kernel", "kernel": asdict(bank.kernel)}, arrays | {"biases": bank.biases}
     raise InputError(
         "Only a model of KernelSVM, LinearSVM or HMLSVM columns, trained on features, can be "
@@ -42,7 +43,7 @@ def bank_from_state(settings: dict[str, Any], arrays: Arrays, n_features: int) -
     vectors, coefficients = _unpacked("vectors", arrays), _unpacked("coefficients", arrays)
     if coefficients.shape != (len(arrays["biases"]), vectors.shape[0]):
         raise ValueError("the coefficients do not fit the support vectors")
-    return KernelBank(Kernel(**settings["kernel"]), vectors, coefficients, arrays["biases"])
+    return KernelBank(Kernel(**settings["kernel"]), vectors, coefficients, arrays["biases"], arrays.get("gamma_factors"))
 
 
 def _packed(name: str, matrix: Any) -> Arrays:

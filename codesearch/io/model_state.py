@@ -75,7 +75,7 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> ECOCClassifier:
     costs = arrays.get("model/costs")
     model = ECOCClassifier(
         NATIVE[columns["learner"]["name"]](**columns["learner"]["parameters"]),
-        content["design"] or (code.entries if code.centres is None else code),
+        content["design"] or code.as_parameter,
         decoder=decoder.name,
         loss=decoder.loss,
         class_weight=dict(weights) if isinstance(weights, list) else weights,

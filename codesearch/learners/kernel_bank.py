@@ -14,17 +14,21 @@ from codesearch.learners.kernels import SINGLE_EPSILON, Kernel, Points
 _FAST_FROM = 128  # rows; fewer are not worth a second copy of the support vectors
 _TILE_SAMPLES, _TILE_VECTORS = 256, 256
 _EXACT_BLOCK = 2**19
-_MARGIN_TOLERANCE = 1e-3
+_MARGIN_TOLERANCE = 2e-3
 
 
 @dataclass
 class KernelBank:
-    """margins = coefficients @ K(vectors, X) + biases."""
+    """margins = coefficients @ K(vectors, X) + biases.
+
+    An RBF column may have its own multiple of γ. Its kernel values are then a power of K's.
+    """
 
     kernel: Kernel
     vectors: Rows
     coefficients: Any  # CSR, columns × vectors
     biases: Array
+    gamma_factors: Array | None = None
 
     def __post_init__(self) -> None:
         self._origin = self.kernel.origin(self.vectors) if self.vectors.shape[0] else None
@@ -39,39 +43,56 @@ class KernelBank:
         points = Points.of(X, self._origin)
         if len(points) >= _FAST_FROM and self._single is not None and points.norms.max() < 1e30:
             return self._fast_margins(points, *self._single)
+        margins = np.repeat(self.biases[:, None], len(points), axis=1)
         size = max(1, _EXACT_BLOCK // max(1, len(self._points)))
-        parts = [
-            self.coefficients @ self.kernel.matrix(self._points, points[start : start + size])
-            for start in range(0, len(points), size)
-        ]
-        return np.hstack(parts) + self.biases[:, None]
+        for start in range(0, len(points), size):
+            values = self.kernel.matrix(self._points, points[start : start + size])
+            for factor, part in self._by_factor.items():
+                margins[:, start : start + size] += part @ (values if factor == 1 else values**factor)
+        return margins
 
     @cached_property
-    def _single(self) -> tuple[Array, Any] | None:
+    def _by_factor(self) -> dict[float, Any]:
+        """The coefficients of the columns that share each factor, with the others empty."""
+        if self.gamma_factors is None:
+            return {1.0: self.coefficients}
+        return {
+            float(factor): sparse.diags_array(1.0 * (self.gamma_factors == factor), format="csr") @ self.coefficients
+            for factor in np.unique(self.gamma_factors)
+        }
+
+    @cached_property
+    def _single(self) -> tuple[Array, list[tuple[Any, ...]]] | None:
         """The model in single precision, or None where that would cost accuracy."""
         if self._origin is None:
             return None
         gamma, points = self.kernel.gamma, self._points
         # Near a vector v, rounding changes its kernel value by about ε(1 + 2γ‖v‖²).
-        risk = self.coefficients.power(2) @ (1 + 2 * gamma * points.norms) ** 2
-        if SINGLE_EPSILON * np.sqrt(risk.max()) > _MARGIN_TOLERANCE:
+        spread = 1 + 2 * gamma * max(self._by_factor) * points.norms
+        if SINGLE_EPSILON**2 * (self.coefficients.power(2) @ spread**2).max() > _MARGIN_TOLERANCE**2:
             return None
         # With these two extra entries, one matrix product gives the whole exponent.
         extras = [-gamma * points.norms, np.ones(len(points))]
         vectors = np.column_stack([2 * gamma * points.values, *extras]).astype(np.float32)
-        return vectors, sparse.csr_array(self.coefficients.T, dtype=np.float32)
+        terms = []
+        for factor, part in self._by_factor.items():
+            rows = sparse.csr_array(part.T, dtype=np.float32)
+            indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
+            terms.append((np.float32(factor), *indices, rows.data))
+        return vectors, terms
 
-    def _fast_margins(self, points: Points, vectors: Array, by_vector: Any) -> Array:
-        extras = [np.ones(len(points)), -self.kernel.gamma * points.norms]
-        samples = np.column_stack([points.values, *extras]).astype(np.float32)
-        pointers, columns = by_vector.indptr.astype(np.int64), by_vector.indices.astype(np.int64)
+    def _fast_margins(self, points: Points, vectors: Array, terms: list[tuple[Any, ...]]) -> Array:
+        samples = np.empty((len(points), vectors.shape[1]), np.float32)
+        samples[:, :-2], samples[:, -2] = points.values, 1
+        samples[:, -1] = -self.kernel.gamma * points.norms
         margins = np.empty((len(self.biases), len(points)), np.float32)
         for start in range(0, len(points), _TILE_SAMPLES):
             tile = np.ascontiguousarray(samples[start : start + _TILE_SAMPLES].T)
             sums = np.repeat(self.biases.astype(np.float32)[:, None], tile.shape[1], axis=1)
             for first in range(0, len(vectors), _TILE_VECTORS):
                 exponents = vectors[first : first + _TILE_VECTORS] @ tile
-                add_rbf_terms(exponents, pointers[first:], columns, by_vector.data, sums)
+                for factor, pointers, columns, values in terms:
+                    add_rbf_terms(exponents, factor, pointers[first:], columns, values, sums)
             margins[:, start : start + _TILE_SAMPLES] = sums
         return margins
 

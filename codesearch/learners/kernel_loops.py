@@ -38,17 +38,20 @@ def rbf_from_dots(
 
 @compiled
 def add_rbf_terms(
-    exponents: Array, pointers: Array, columns: Array, coefficients: Array, margins: Array
-) -> None:
+    exponents: Array, factor: np.float32, pointers: Array, columns: Array, coefficients: Array,
+    margins: Array,
+) -> None:  # fmt: skip
     """Add each support vector's kernel values to the margins of the columns that use it.
 
-    `exponents` is support vectors × samples and is overwritten; the coefficients are in CSR form.
+    The values are exp(factor × exponents), support vectors × samples. The coefficients are CSR.
     """
-    n_samples = exponents.shape[1]
+    values = np.empty(exponents.shape[1], np.float32)
     for s in range(exponents.shape[0]):
-        for i in range(n_samples):
-            exponents[s, i] = _exp(exponents[s, i])
+        if pointers[s] == pointers[s + 1]:
+            continue
+        for i in range(len(values)):
+            values[i] = _exp(factor * exponents[s, i])
         for p in range(pointers[s], pointers[s + 1]):
             column, coefficient = columns[p], coefficients[p]
-            for i in range(n_samples):
-                margins[column, i] += coefficient * exponents[s, i]
+            for i in range(len(values)):
+                margins[column, i] += coefficient * values[i]

@@ -66,6 +66,12 @@ class KernelTrainer(Trainer):
     def kappa(self) -> float:
         return self._kappa
 
+    def narrowed(self, factor: float) -> "KernelTrainer":
+        """A trainer for a multiple of γ. This one gives up its Gram matrix, to make room."""
+        self._shared = None
+        kernel = replace(self.settings.kernel, gamma=self.settings.kernel.gamma * factor)
+        return KernelTrainer(self.data, self.resources, replace(self.settings, kernel=kernel))
+
     def prepare(self, signs: Array | None = None) -> None:
         """Compute the Gram matrix, unless it does not fit or these columns would use little."""
         n = len(self.data)

@@ -9,6 +9,7 @@ CODE_NAMES = {
     "refined": "searched, refined",
     "ovo": "one-vs-one",
     "ova": "one-vs-all",
+    "ovo+ova": "one-vs-one + one-vs-all",
     "dense": "dense random",
     "sparse": "sparse random",
     "decoc": "discriminant tree",

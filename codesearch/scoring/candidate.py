@@ -15,7 +15,7 @@ from codesearch.scoring.metrics import Metric, confusion_matrix
 
 import os
 
-_SMOOTHING = float(os.environ.get("TAU", 1.0))
+_SMOOTHING = float(os.environ.get("TAU", 2.5))
 _POWER = float(os.environ.get("POW", 0.5))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from codesearch.search.plan import Rows
 from codesearch.search.settings import Learner, Settings
 from codesearch.search.trial import Trial, try_decoder
 
+_NARROWER = (2.0, 4.0, 8.0)
 _TEMPORARIES = 16  # bytes for each margin while it is decoded
 
 
@@ -94,6 +95,13 @@ def classical_entries(
         if settings.max_columns and code.entries.shape[1] > settings.max_columns:
             code = designer.design(name, settings.max_columns)
         yield Entry(name, learner, code)
+    if learner.name == "rbf" and "ovo" in names and n_classes > 2 and settings.gamma is None:
+        # The two err on different rows, the more so when one-vs-all has the narrower kernel.
+        entries = np.hstack([designer.design(name).entries for name in ("ovo", "ova")])
+        is_allowed = entries.shape[1] <= min(settings.max_columns or math.inf, settings.n_columns or math.inf)
+        for factor in _NARROWER * is_allowed:
+            factors = np.repeat([1.0, factor], [n_pairs, n_classes])
+            yield Entry("ovo+ova", learner, replace(CodingMatrix.of(entries), gamma_factors=factors))
 
 
 def finalists_of(entry: Entry, designer: Designer, rows: Rows, metric: Metric) -> list[Finalist]:

@@ -190,7 +190,7 @@ class Run:
     def _classifier(self, entry: Entry, decoder: str, loss: str) -> ECOCClassifier:
         settings, code = self._settings, entry.code
         return ECOCClassifier(
-            entry.learner.estimator, code.entries if code.centres is None else code,
+            entry.learner.estimator, code.as_parameter,
             decoder=decoder, loss=loss, scale=settings.scale, class_weight=settings.class_weight,
             costs=self._job.metric.costs, memory=settings.memory, n_jobs=settings.n_jobs,
             random_state=settings.random_state,
