@@ -71,9 +71,7 @@ class _RemoteTrainer(Trainer):
             return
         n_batches = min(len(signs), 2 * max(1, sum(self._client.nthreads().values())))
         futures = [
-            self._client.submit(
-                _train, self._name, self._recipe, batch, folds, scored, pure=False
-            )
+            self._client.submit(_train, self._name, self._recipe, batch, folds, scored, pure=False)
             for batch in np.array_split(signs, n_batches)
         ]
         for future in futures:

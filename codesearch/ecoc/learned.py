@@ -57,7 +57,10 @@ def learn_correction(
         return fit, rotated[:, ~kept], prior[:, ~kept]
 
     logits = np.zeros(prior.shape, np.float32)
-    scouts = {fold: split(fold) for fold in fold_numbers[: -(-_SCOUT_ROWS * len(fold_numbers) // len(folds))]}
+    scouts = {
+        fold: split(fold)
+        for fold in fold_numbers[: -(-_SCOUT_ROWS * len(fold_numbers) // len(folds))]
+    }
     rows = np.isin(folds, list(scouts))
 
     def held_out_loss(strength: float, parts: dict[int, tuple[_Regression, Array, Array]]) -> float:

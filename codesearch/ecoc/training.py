@@ -106,7 +106,11 @@ def train_code(
 
     def bank(fold: int) -> Bank:
         joined: Any = trainer.bank(models[fold + 1])
-        return joined if code.gamma_factors is None else replace(joined, gamma_factors=code.gamma_factors)
+        return (
+            joined
+            if code.gamma_factors is None
+            else replace(joined, gamma_factors=code.gamma_factors)
+        )
 
     rows = np.flatnonzero(folds >= 0)
     # A row is scored by its fold's fit in every column, also those that ignore its class. With
@@ -118,7 +122,10 @@ def train_code(
         margins[:, is_out] = bank(fold).margins(data.X[back[rows[is_out]]])
     given = designer.data
     held_out = HeldOut(margins, given.codewords[rows], given.weights[rows], folds[rows])
-    if isinstance(trainer, LinearTrainer) and len(data) >= _ROWS_FOR_EACH_WEIGHT * data.X.shape[1] * given.n_codewords:
+    if (
+        isinstance(trainer, LinearTrainer)
+        and len(data) >= _ROWS_FOR_EACH_WEIGHT * data.X.shape[1] * given.n_codewords
+    ):
 
         def margins_of_fit(fold: int) -> Array:
             return bank(fold).margins(given.X[rows]).astype(np.float32)

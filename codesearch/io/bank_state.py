@@ -43,7 +43,13 @@ def bank_from_state(settings: dict[str, Any], arrays: Arrays, n_features: int) -
     vectors, coefficients = _unpacked("vectors", arrays), _unpacked("coefficients", arrays)
     if coefficients.shape != (len(arrays["biases"]), vectors.shape[0]):
         raise ValueError("the coefficients do not fit the support vectors")
-    return KernelBank(Kernel(**settings["kernel"]), vectors, coefficients, arrays["biases"], arrays.get("gamma_factors"))
+    return KernelBank(
+        Kernel(**settings["kernel"]),
+        vectors,
+        coefficients,
+        arrays["biases"],
+        arrays.get("gamma_factors"),
+    )
 
 
 def _packed(name: str, matrix: Any) -> Arrays:

@@ -48,7 +48,9 @@ class KernelBank:
         for start in range(0, len(points), size):
             values = self.kernel.matrix(self._points, points[start : start + size])
             for factor, part in self._by_factor.items():
-                margins[:, start : start + size] += part @ (values if factor == 1 else values**factor)
+                margins[:, start : start + size] += part @ (
+                    values if factor == 1 else values**factor
+                )
         return margins
 
     @cached_property
@@ -57,7 +59,8 @@ class KernelBank:
         if self.gamma_factors is None:
             return {1.0: self.coefficients}
         return {
-            float(factor): sparse.diags_array(1.0 * (self.gamma_factors == factor), format="csr") @ self.coefficients
+            float(factor): sparse.diags_array(1.0 * (self.gamma_factors == factor), format="csr")
+            @ self.coefficients
             for factor in np.unique(self.gamma_factors)
         }
 
@@ -69,7 +72,10 @@ class KernelBank:
         gamma, points = self.kernel.gamma, self._points
         # Near a vector v, rounding changes its kernel value by about ε(1 + 2γ‖v‖²).
         spread = 1 + 2 * gamma * max(self._by_factor) * points.norms
-        if SINGLE_EPSILON**2 * (self.coefficients.power(2) @ spread**2).max() > _MARGIN_TOLERANCE**2:
+        if (
+            SINGLE_EPSILON**2 * (self.coefficients.power(2) @ spread**2).max()
+            > _MARGIN_TOLERANCE**2
+        ):
             return None
         # With these two extra entries, one matrix product gives the whole exponent.
         extras = [-gamma * points.norms, np.ones(len(points))]

@@ -145,7 +145,9 @@ def _choose(
 
 
 @compiled
-def _seat(chosen: Array, seats: Array, n_seated: int, marks: Array, fresh: Array) -> tuple[int, int]:
+def _seat(
+    chosen: Array, seats: Array, n_seated: int, marks: Array, fresh: Array
+) -> tuple[int, int]:
     """Give each chosen row a seat in the block, leaving those that have one where they are.
 
     Returns the number of seats in use, and how many of them are listed in `fresh`.

@@ -13,10 +13,9 @@ from codesearch.scoring import table_loops
 from codesearch.scoring.cache import LOSS_UNIT, ColumnCache, Key, Outputs, TrainedColumn, signs_of
 from codesearch.scoring.metrics import Metric, confusion_matrix
 
-import os
-
-_SMOOTHING = float(os.environ.get("TAU", 2.5))
-_POWER = float(os.environ.get("POW", 0.5))
+# A row's soft error falls from ½ to about 0.15 as its lead, for each column that opposes it to
+# its rival, grows to this. In a column's margin that is about 0.2.
+_SMOOTHING = 2.0
 
 
 @dataclass
@@ -200,11 +199,8 @@ class Candidate:
                 *self._difference(is_holdout), self._scales(), problem.row_classes, problem.starts
             )
             used = self._used.astype(np.float32)
-            units = (
-                (used[:, None] + used)
-                / np.float32(2 * _SMOOTHING)
-                / np.maximum(self._opposed, 1, dtype=np.float32) ** np.float32(_POWER)
-            )
+            opposed = np.maximum(self._opposed, 1, dtype=np.float32)
+            units = (used[:, None] + used) / (2 * _SMOOTHING * opposed)
             codewords = problem.cache.trainer.data.codewords
             doubts = table_loops.soft_errors(leads, rivals, codewords, units)
             self._leads[is_holdout] = leads, problem.row_classes[rivals], doubts

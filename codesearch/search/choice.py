@@ -7,6 +7,8 @@ from codesearch.scoring.metrics import mean_and_error
 from codesearch.search.finalists import Finalist
 from codesearch.search.settings import Settings
 
+_CAUTION = 1.5  # standard errors
+
 
 def fits_limits(finalist: Finalist, settings: Settings) -> bool:
     """Whether the user may be given this one."""
@@ -21,12 +23,16 @@ def ranked(finalists: list[Finalist], settings: Settings) -> list[Finalist]:
     """Those that fit the limits, the winner first.
 
     The classical codes are ranked among themselves on all rows, since nothing was optimised for
-    them. Their best then meets the searched codes on the check rows.
+    them. Their best then meets the searched codes on the check rows. Where one code is known to
+    be the best bet, the others must beat it clearly: among many near equals, the lowest score
+    mostly marks the luckiest.
     """
     allowed = [one for one in finalists if fits_limits(one, settings)]
     searched = _by_score([one for one in allowed if one.entry.terms is not None], True)
     if settings.objective_decides:
         return sorted(searched, key=lambda one: one.entry.terms or ())
+    for favourite in (one for one in allowed if one.is_favourite):
+        return sorted(allowed, key=lambda one: _cautious_lag(one, favourite))
     classical = _by_score([one for one in allowed if one.entry.terms is None], False)
     if classical and searched and searched[0].steady_score(True) < classical[0].steady_score(True):
         return searched + classical
@@ -76,6 +82,14 @@ def table_row(one: Finalist, winner: Finalist, settings: Settings) -> dict[str, 
         "difference_se": behind_error,
         "terms": None if one.entry.terms is None else list(one.entry.terms),
     }
+
+
+def _cautious_lag(one: Finalist, favourite: Finalist) -> tuple[float, bool]:
+    weights = one.trained.held_out.weights * (one.is_check | (one.entry.terms is None))
+    if not weights.any():
+        return 0.0, one is not favourite
+    lag, error = mean_and_error(one.trial.steady_losses - favourite.trial.steady_losses, weights)
+    return lag + _CAUTION * error, one is not favourite
 
 
 def _by_score(finalists: Iterable[Finalist], check_rows_only: bool) -> list[Finalist]:

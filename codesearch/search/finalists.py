@@ -19,7 +19,7 @@ from codesearch.search.plan import Rows
 from codesearch.search.settings import Learner, Settings
 from codesearch.search.trial import Trial, try_decoder
 
-_NARROWER = (2.0, 4.0, 8.0)
+_NARROWER = (4.0, 2.0, 8.0)  # one-vs-all's γ over one-vs-one's, the best bet first
 _TEMPORARIES = 16  # bytes for each margin while it is decoded
 
 
@@ -51,6 +51,13 @@ class Finalist:
     def cost(self) -> float:
         """Multiply-adds for one prediction."""
         return self.trained.bank.cost + self.trial.decoder.cost
+
+    @property
+    def is_favourite(self) -> bool:
+        """Whether this is the code that does best on most data with RBF columns."""
+        factors = self.entry.code.gamma_factors
+        is_plain = self.trial.decoder.name == "loss-weighted"
+        return factors is not None and factors[-1] == _NARROWER[0] and is_plain
 
     def steady_score(self, check_rows_only: bool) -> float:
         """What choices go by. A searched code may only ever be judged on the check rows."""
@@ -98,10 +105,14 @@ def classical_entries(
     if learner.name == "rbf" and "ovo" in names and n_classes > 2 and settings.gamma is None:
         # The two err on different rows, the more so when one-vs-all has the narrower kernel.
         entries = np.hstack([designer.design(name).entries for name in ("ovo", "ova")])
-        is_allowed = entries.shape[1] <= min(settings.max_columns or math.inf, settings.n_columns or math.inf)
+        is_allowed = entries.shape[1] <= min(
+            settings.max_columns or math.inf, settings.n_columns or math.inf
+        )
         for factor in _NARROWER * is_allowed:
             factors = np.repeat([1.0, factor], [n_pairs, n_classes])
-            yield Entry("ovo+ova", learner, replace(CodingMatrix.of(entries), gamma_factors=factors))
+            yield Entry(
+                "ovo+ova", learner, replace(CodingMatrix.of(entries), gamma_factors=factors)
+            )
 
 
 def finalists_of(entry: Entry, designer: Designer, rows: Rows, metric: Metric) -> list[Finalist]:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from deap import tools
 
-from codesearch.codes.repair import random_signs, repaired
+from codesearch.codes.matrix import usable_columns
+from codesearch.codes.repair import random_signs
 from codesearch.core.arrays import Array
 from codesearch.scoring.cache import Key, keys_of
 from codesearch.scoring.candidate import Candidate
@@ -13,14 +14,11 @@ from codesearch.search.arena import Arena
 from codesearch.search.moves import Proposal, propose
 from codesearch.search.state import Individual
 
-import os
-
 POPULATION = 12
 _POOL = 1000
-_NEW_COLUMNS = int(
-    os.environ.get("NEW", 24)
-)  # in a generation; fixed, so that the result does not follow the threads
-_POOL_SWAPS = int(os.environ.get("SWAPS", 300))
+# For one generation. They are fixed, so that the result does not follow the threads.
+_NEW_COLUMNS = 24
+_POOL_SWAPS = 300
 _CHILDREN = 40
 
 Matrix = tuple[Key, ...]
@@ -73,13 +71,8 @@ def hybrid_search(arena: Arena, distances: Array) -> None:
 def random_sampling(arena: Arena, distances: Array) -> None:
     """Score random matrices of a pool of random columns: the floor for the other methods."""
     rng, length = arena.state.rng, arena.limits.max_columns
-    drawn = random_signs((len(distances), _NEW_COLUMNS), rng.uniform(0, 0.9), rng)
-    _add_to_pool(
-        arena,
-        keys_of(repaired(drawn, min(length, _NEW_COLUMNS), rng).T)
-        if 2**_NEW_COLUMNS >= len(distances)
-        else (),
-    )
+    drawn = random_signs((_NEW_COLUMNS, len(distances)), rng.uniform(0, 0.9), rng)
+    _add_to_pool(arena, keys_of(usable_columns(drawn)))
     pool = list(arena.state.pool)
     for _ in range(10 * _CHILDREN):
         places = rng.choice(len(pool), min(length, len(pool)), replace=False)

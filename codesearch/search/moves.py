@@ -10,9 +10,8 @@ from codesearch.core.arrays import Array
 from codesearch.scoring.cache import Key, TrainedColumn, signs_of
 from codesearch.scoring.candidate import Candidate
 
-import os
-
-_MIX = [float(v) for v in os.environ.get("MIX", "0.2,0.2,0.3,0.3").split(",")]
+_FLIP, _OPPOSE, _FOLLOW, _PAIR = range(4)
+_CHANCES = (0.2, 0.2, 0.3, 0.3)
 
 
 @dataclass(frozen=True)
@@ -34,21 +33,21 @@ def propose(
     odds = problem.shares * doubts + 1e-12
     proposals: dict[Key, Proposal] = {}
     rows = rng.choice(len(odds), 4 * count, p=odds / odds.sum())
-    for row, kind in zip(rows, rng.choice(4, len(rows), p=_MIX), strict=True):
+    for row, kind in zip(rows, rng.choice(4, len(rows), p=_CHANCES), strict=True):
         first = int(codewords[row])
         second = int(rng.choice(np.flatnonzero(problem.row_classes == rivals[row])))
         parent = columns[rng.integers(len(columns))]
         signs = signs_of([parent.key])[0]
-        if kind == 0:
+        if kind == _FLIP:
             flip_entry(signs, rng)
-        elif kind == 1:
+        elif kind == _OPPOSE:
             oppose(signs, first, second, rng)
-        elif kind == 2:
+        elif kind == _FOLLOW:
             follow_margins(signs, parent, codewords, rng)
         else:
             signs = pair_with_neighbours(distances, first, second, rng)
         if signs.max() > 0 > signs.min() and (key := bytes(oriented(signs))) not in known:
-            proposals[key] = Proposal(key, None if kind == 3 else parent.key)
+            proposals[key] = Proposal(key, None if kind == _PAIR else parent.key)
             if len(proposals) == count:
                 break
     return list(proposals.values())

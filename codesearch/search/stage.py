@@ -86,7 +86,7 @@ class Stage:
         self.work: dict[str, float] = {}
         self._shape = CodingMatrix.of(np.empty((len(job.labels), 0), np.int8))
 
-    def search(self, deadline: float) -> None:
+    def search(self, deadline: float, refine: bool = True) -> None:
         """Tune, then search, going on from the journal's last point."""
         job, started, name = self._job, time.monotonic(), self.learner.name
         settings = job.settings
@@ -115,7 +115,8 @@ class Stage:
             with until(deadline):
                 self.stopped = loop.run(arena, starts)
                 searched = time.monotonic()
-                self._boost(arena, loop.distances)
+                if refine:
+                    self._boost(arena, loop.distances)
         finally:
             self.work = {
                 "evaluations": self.state.evaluations,
@@ -160,7 +161,9 @@ class Stage:
         with suppress(OutOfTime):
             pool = list(self.state.pool)
             entries = boosted_matrix(arena.problem, best.keys, pool, length, distances, rng)
-            self.refined = [Entry("refined", self.learner, replace(self._shape, entries=entries), ())]
+            self.refined = [
+                Entry("refined", self.learner, replace(self._shape, entries=entries), ())
+            ]
 
     def _set_up(self) -> tuple[Designer, Arena]:
         job, settings, rows = self._job, self._job.settings, self._job.rows

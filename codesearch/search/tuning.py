@@ -73,7 +73,9 @@ def tuned_settings(
                 if point not in known:
                     estimator = clone(learner.estimator).set_params(**values(point))
                     known[point] = _cross_validated(estimator, data, folds, resources)
-                    known[point] *= 1 + _LINEAR_C_PRICE * max(point[0], 0) * (learner.name == "linear")
+                    known[point] *= 1 + _LINEAR_C_PRICE * max(point[0], 0) * (
+                        learner.name == "linear"
+                    )
                     step.advance(1)
                 return known[point]
 
