@@ -49,7 +49,8 @@ def run_on_cluster(
     with connected(address) as client:
         from distributed import wait
 
-        waiting, running = iter(jobs), {}
+        waiting = iter(jobs)
+        running: dict[Any, BatchJob] = {}
         while True:
             # Only jobs that can start soon are sent, so their files do not pile up in memory.
             room = 2 * max(1, sum(client.nthreads().values())) - len(running)

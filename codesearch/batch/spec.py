@@ -6,7 +6,7 @@ import math
 import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -157,7 +157,7 @@ def _job(settings: dict[str, Any], base: Path) -> BatchJob:
         timeout = 2 * options.time + _GRACE
     # The name follows from the settings alone, so editing the file leaves other jobs' folders.
     source = re.sub(r"\W+", "_", Path(options.data or options.example or "").stem)[:40]
-    mark = checksum(RunOptions(**settings | {"jobs": -1}).arguments())[:8]
+    mark = checksum(replace(options, jobs=-1).arguments())[:8]
     return BatchJob(
         f"{source}-{options.learner}-seed{options.seed}-{mark}", options, paths, timeout
     )

@@ -37,7 +37,9 @@ def _listen(requests: "queue.SimpleQueue[bytes]") -> None:
 
 
 def _reason_for_failure(request: dict[str, Any]) -> str | None:
-    given = {k: tuple(v) if isinstance(v, list) else v for k, v in request["options"].items()}
+    given: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in request["options"].items()
+    }
     try:
         failure = optimize(
             RunOptions(**given), Path(request["folder"]), resume=True, located=request["paths"]
@@ -47,5 +49,5 @@ def _reason_for_failure(request: dict[str, Any]) -> str | None:
     if isinstance(failure, KeyboardInterrupt):
         return "It was interrupted."
     if failure is None or isinstance(failure, InputError):
-        return failure and str(failure)
+        return None if failure is None else str(failure)
     return f"{type(failure).__name__}: {failure}"

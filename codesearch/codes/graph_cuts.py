@@ -29,7 +29,8 @@ def cut_columns(graph: nx.Graph, n_columns: int, rng: np.random.Generator) -> Ar
 
     They come from two recursive bisections, coarse cuts first.
     """
-    columns, groups = [], [list(graph), list(graph)]
+    columns: list[Array] = []
+    groups = [list(graph), list(graph)]
     for group in groups:
         if len(columns) >= 2 * n_columns:
             break

@@ -162,7 +162,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     ) -> None:  # fmt: skip
         self._preprocessor, self._bank, self._decoder = preprocessor, bank, decoder
         self._costs, self._support = costs, support
-        self._kernel_columns: Array | None = None
+        self._kernel_columns = None
         self._layout: dict[str, Any] | None = None  # of the file that it was trained from
         self.classes_, self.n_features_in_ = labels, preprocessor.n_features_in
         self.code_matrix_ = decoder.code.entries
@@ -170,7 +170,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         factors = decoder.code.gamma_factors
         self.gamma_factors_ = np.ones(self.code_matrix_.shape[1]) if factors is None else factors
         self.cost_ = bank.cost + decoder.cost
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if preprocessor.feature_names is not None:
             self.feature_names_in_ = np.array(preprocessor.feature_names, dtype=object)
 

@@ -17,11 +17,12 @@ from codesearch.core.compiled import borrowing, compiled
 SOLVED, CAPPED, PAUSED = 0, 1, 2
 _PAUSE_AFTER = 4e8  # multiply-adds, with an allowance for each step: a fraction of a second
 
+Index = int | np.uint64  # An unsigned one spares the check for a negative.
 PackedRows = tuple[Array, Array, Array, Array]
 
 
 @borrowing
-def _dot(rows: PackedRows, i: int, centre: Array, w: Array) -> float:
+def _dot(rows: PackedRows, i: Index, centre: Array, w: Array) -> float:
     X, data, indices, pointers = rows
     total = 0.0
     if len(pointers) == 0:
@@ -34,7 +35,7 @@ def _dot(rows: PackedRows, i: int, centre: Array, w: Array) -> float:
 
 
 @borrowing
-def _add(rows: PackedRows, i: int, centre: Array, factor: float, w: Array) -> None:
+def _add(rows: PackedRows, i: Index, centre: Array, factor: float, w: Array) -> None:
     X, data, indices, pointers = rows
     if len(pointers) == 0:
         for j in range(X.shape[1]):

@@ -156,7 +156,7 @@ class KernelTrainer(Trainer):
         return replace(part, betas=betas)
 
     def _solver(self, kernel: KernelRows, y: Array, cap: Array) -> ColumnSolver:
-        settings, steps = self.settings, self._max_steps(np.count_nonzero(y))
+        settings, steps = self.settings, self._max_steps(int(np.count_nonzero(y)))
         return ColumnSolver(kernel, y, cap, settings.has_bias, settings.tol, steps)
 
     def _max_steps(self, n_rows: int) -> int:

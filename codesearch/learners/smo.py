@@ -222,7 +222,7 @@ def _optimise_block(
                 best = _larger(best, _key(g[s] + no_rise[s], s))
             if best <= _PLACE:
                 return steps
-            i = best & _PLACE
+            i = int(best & _PLACE)
             _load(rows, slot, working, fresh, block, age, i)
             top, own = g[i], curvature[i]
             best, widest = np.int32(0), np.int32(0)
@@ -234,7 +234,7 @@ def _optimise_block(
                 widest = _larger(widest, np.float32(slope).view(np.int32))
             if np.int32(widest).view(np.float32) * gap <= tol:
                 return steps
-            j = best & _PLACE
+            j = int(best & _PLACE)
             _load(rows, slot, working, fresh, block, age, j)
             bend = max(own + curvature[j] - block[i, j] - block[i, j], floor)
             room_i, room_j = high[i] - value[i], value[j] - low[j]
@@ -246,7 +246,7 @@ def _optimise_block(
                 g[s] -= move * block[i, s]
                 up, down = g[s] + no_rise[s], no_fall[s] - g[s]
                 best = _larger(best, _key(up if up > down else down, s))
-            i = j = best & _PLACE
+            i = j = int(best & _PLACE)
             if best <= _PLACE or 2.01 * abs(g[i]) <= tol:
                 return steps
             _load(rows, slot, working, fresh, block, age, i)

@@ -10,7 +10,6 @@ from codesearch.core.checks import check_choice, check_count, check_positive
 from codesearch.core.errors import InputError
 from codesearch.core.threads import serial_blas
 from codesearch.learners.binary import BinaryLearner
-from codesearch.learners.kernel_bank import PrecomputedBank
 from codesearch.learners.kernel_trainer import KernelSettings, KernelTrainer
 from codesearch.learners.kernels import KERNELS, Kernel, scale_gamma
 from codesearch.learners.linear_trainer import LinearSettings, LinearTrainer
@@ -37,7 +36,7 @@ class _SVM(BinaryLearner):
         if not fits.converged:
             warn_unconverged()
         self._bank: Any = trainer.bank(fits.models[0])
-        if isinstance(self._bank, PrecomputedBank):
+        if pairwise:
             self._bank.support = rows[self._bank.support]
         self.alpha_ = distinct.spread(fits.duals[0])
         self.support_ = np.flatnonzero(self.alpha_)

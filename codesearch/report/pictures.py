@@ -75,7 +75,7 @@ def plot_comparison(comparison: Lines, ax: Axes | None = None, metric: str = "er
     colours = [BLUE if line["chosen"] else "#c3c7ce" for line in comparison]
     ax.barh(range(len(comparison)), scores, xerr=errors, color=colours, capsize=3)
     names = [
-        CODE_NAMES.get(line["code"], line["code"]) + f" ({line['learner']})" * has_learners
+        (CODE_NAMES.get(line["code"]) or line["code"]) + f" ({line['learner']})" * has_learners
         for line in comparison
     ]
     ax.set_yticks(range(len(names)), names)

@@ -27,7 +27,7 @@ _STOPS = {
 
 def code_name(line: Record, record: Record) -> str:
     """A code's name, with its learner where several compete."""
-    name = CODE_NAMES.get(line["code"], line["code"])
+    name: str = CODE_NAMES.get(line["code"]) or line["code"]
     return f"{name} ({line['learner']})" if record["settings"]["learner"] == "auto" else name
 
 
@@ -140,7 +140,8 @@ def footnotes(record: Record) -> list[str]:
         notes.append("~ A stand-in: HMLSVM has no support vectors, so it counts low-margin rows.")
     if rows["sample"] < rows["distinct"]:
         notes.append(
-            f"The table's models were trained on a sample of {rows['sample']:,} rows, and only the chosen one again on all."
+            f"The table's models were trained on a sample of {rows['sample']:,} rows, and only "
+            "the chosen one again on all."
         )
     return notes
 

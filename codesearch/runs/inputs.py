@@ -96,7 +96,7 @@ def plain_search(options: RunOptions) -> ECOCSearch:
         **{name: getattr(options, name) for name in same},
         n_columns=options.columns,
         objective=options.objective if options.objective in OBJECTIVES else _stand_in,
-        weights=options.weights and named_numbers("weights", options.weights),
+        weights=named_numbers("weights", options.weights) if options.weights else None,
         scale=not options.no_scale,
         max_evaluations=options.evaluations,
         max_time=options.time,

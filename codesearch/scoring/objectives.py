@@ -137,7 +137,9 @@ def _sources(objective: Any) -> dict[str, int]:
     if isinstance(objective, Term):
         return {f: n for _, part in objective._parts for f, n in _sources(part).items()}
     function = objective.func if isinstance(objective, partial) else objective
-    code = getattr(function if inspect.isroutine(function) else function.__call__, "__code__", None)
+    code = getattr(
+        function if inspect.isroutine(function) else type(function).__call__, "__code__", None
+    )
     return (
         {}
         if code is None or code.co_filename == __file__

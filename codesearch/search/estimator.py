@@ -141,7 +141,7 @@ class ECOCSearch(ClassifierMixin, BaseEstimator):
         self.comparison_ = [rated.figures for rated in result.comparison]
         self.front_ = [rated.figures | {"estimator": rated.model} for rated in result.front]
         self.classes_, self.n_features_in_ = result.model.classes_, result.model.n_features_in_
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(result.model, "feature_names_in_"):
             self.feature_names_in_ = result.model.feature_names_in_
         if result.failure is not None:

@@ -72,9 +72,9 @@ class Loop:
 
     def _reason_to_stop(self, state: SearchState) -> str | None:
         history = state.history
-        if len(history) > _EXHAUSTED_AFTER:
-            if history[-1 - _EXHAUSTED_AFTER]["evaluations"] == state.evaluations:
-                return "exhausted"
+        counts = [line["evaluations"] for line in history[-1 - _EXHAUSTED_AFTER :]]
+        if len(counts) > _EXHAUSTED_AFTER and counts[0] == counts[-1]:
+            return "exhausted"
         is_front = bool(history) and len(state.population[0].values) > 2
         if (
             self.is_patient

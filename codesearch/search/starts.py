@@ -61,5 +61,5 @@ def _neighbourly_columns(distances: Array, count: int, rng: np.random.Generator)
     columns = []
     for first in np.resize(rng.permutation(n_classes), 2 * count):
         second = nearest[first, rng.integers(min(_CLOSE_PAIRS, n_classes - 1))]
-        columns.append(pair_with_neighbours(distances, first, second, rng))
+        columns.append(pair_with_neighbours(distances, int(first), second, rng))
     return usable_columns(np.array(columns))

@@ -82,7 +82,7 @@ def _line(model: ECOCClassifier, X: Any, y: Any, folds: Any, test: Any) -> dict[
             kept, out = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
             if len(out):
                 model.fit(_safe_indexing(X, kept), y[kept])
-                wrong += np.count_nonzero(model.predict(_safe_indexing(X, out)) != y[out])
+                wrong += int((model.predict(_safe_indexing(X, out)) != y[out]).sum())
         line["cv_error"] = wrong / np.count_nonzero(folds >= 0)
         line["cv_seconds"] = time.perf_counter() - started
     return line

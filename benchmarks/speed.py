@@ -1,0 +1,171 @@
+"""Speed as ratios to the faster of scikit-learn and scikit-learn-intelex, on one core.
+
+Both sides get the same rows, C, γ and tolerance. Column timings use at most 6,000 rows.
+"""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from protocol import (
+    SETS, Split, chosen_sets, geometric_mean, load_set, parser, print_table, seconds, split_of,
+)  # fmt: skip
+from search_ablation import searched
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, LinearSVC
+from threadpoolctl import threadpool_limits
+
+from codesearch import ECOCClassifier, ECOCSearch, KernelSVM, LinearSVM, design
+from codesearch.learners import smo
+from codesearch.learners.trainer import Resources, TrainingSet
+from codesearch.scoring.cache import signs_of
+
+C = 10.0
+PEERS: dict[str, Callable[..., Any]] = {"sklearn": SVC}
+try:
+    from sklearnex.svm import SVC as IntelSVC
+
+    PEERS["intelex"] = (
+        partial(IntelSVC, n_jobs=1) if "n_jobs" in IntelSVC().get_params() else IntelSVC
+    )
+except ImportError:
+    print("scikit-learn-intelex is not installed, so scikit-learn is the only peer.\n")
+
+
+def by_class(X: np.ndarray, y: np.ndarray) -> TrainingSet:
+    classes = np.unique(y, return_inverse=True)[1]
+    order = np.argsort(classes, kind="stable")
+    return TrainingSet(X[order], classes[order], np.ones(len(y)), classes.max() + 1)
+
+
+def some_columns(n_classes: int) -> np.ndarray:
+    return np.vstack([design("dense", n_classes).T[:2], design("sparse", n_classes).T[:2]])
+
+
+def peer_column_seconds(data: TrainingSet, columns: np.ndarray, **settings: float) -> float:
+    """The mean time to train one column and score all rows, by the faster peer."""
+
+    def train(peer: Any) -> None:
+        for signs in columns:
+            y = signs[data.codewords]
+            peer(**settings).fit(data.X[y != 0], y[y != 0]).decision_function(data.X)
+
+    return min(seconds(partial(train, peer), 3, 0.5) for peer in PEERS.values()) / len(columns)
+
+
+def columns(whole: Split, split: Split) -> dict[str, float]:
+    data, gamma = by_class(whole.X, whole.y), 1 / whole.X.shape[1]
+    trainer: Any = KernelSVM(C, gamma=gamma)._trainer(data, Resources())
+    trainer.prepare()
+    signs = some_columns(data.n_codewords)
+    ours = seconds(lambda: [trainer.train(signs[[j]]) for j in range(4)], 5) / 4
+    gram, rows = trainer._shared, np.arange(0, len(data), 3, dtype=np.int32)
+    everything, f = np.array([[0, len(data)]]), np.zeros(len(data))
+    update = seconds(
+        lambda: smo.add_rows(gram.rows, gram.slot, rows, np.ones(len(rows)), everything, f), 5
+    )
+    block = gram.rows[: len(rows)].view(np.int32)
+    return {
+        "RBF column, cold": peer_column_seconds(data, signs, C=C, gamma=gamma) / ours,
+        "ms for each": 1000 * ours,
+        "gradient update, GB/s": block.nbytes / update / 1e9,
+        "plain read of as many bytes, GB/s": block.nbytes / seconds(block.max, 5) / 1e9,
+    }
+
+
+def linear(whole: Split, split: Split) -> dict[str, float]:
+    """Our tolerance is tightened until the primal objective is no higher than liblinear's."""
+    data, ours, theirs = by_class(whole.X, whole.y), 0.0, 0.0
+    for signs in some_columns(data.n_codewords):
+        y = signs[data.codewords]
+        X, y = data.X[y != 0], y[y != 0]
+
+        def primal(model: Any, X: np.ndarray = X, y: np.ndarray = y) -> float:
+            penalty = ((model.coef_**2).sum() + model.intercept_[0] ** 2) / 2
+            return penalty + np.maximum(1 - y * model.decision_function(X), 0).sum()
+
+        peer = LinearSVC(loss="hinge", tol=0.1, max_iter=100_000, random_state=0)
+        theirs += seconds(partial(peer.fit, X, y), 3, 0.3)
+        for tol in 0.1 * 0.5 ** np.arange(10):
+            model = LinearSVM(tol=tol, max_steps=10**10)
+            if primal(model.fit(X, y)) <= primal(peer) * (1 + 1e-4):
+                break
+        ours += seconds(partial(model.fit, X, y), 3, 0.3)
+    return {"linear column": theirs / ours}
+
+
+def search(whole: Split, split: Split) -> dict[str, float]:
+    """The peers are timed on the search's own rows, and on a sample of its own columns."""
+    stage = searched(whole, "rbf")
+    work, estimator, rng = stage.work, stage.learner.estimator, np.random.default_rng(0)
+    designer, _ = stage._set_up()
+    data, trainer = designer.data, designer.trainer
+    settings = {"C": estimator.C, "gamma": estimator.gamma, "tol": trainer.settings.tol}
+    pool, best = signs_of(list(stage.state.pool)), stage.entries()[0].code.signs
+    tried = pool[rng.permutation(len(pool))[:8]]
+    in_search = seconds(lambda: trainer.train(tried), 5) / len(tried)
+    one_matrix = len(best) * peer_column_seconds(data, rng.permutation(best)[:8], **settings)
+    rate = work["evaluations"] / work["search_seconds"]
+    return {
+        "RBF column, in a search": peer_column_seconds(data, tried, **settings) / in_search,
+        "matrices scored": rate * one_matrix,
+        "matrices/s": rate,
+        "new columns/s": work["columns_trained"] / work["search_seconds"],
+    }
+
+
+def models(whole: Split, split: Split) -> dict[str, float]:
+    gamma, rng = 1 / split.X.shape[1], np.random.default_rng(0)
+    X, y = split.X, np.unique(split.y, return_inverse=True)[1]
+    many = split.X_test[rng.integers(len(split.X_test), size=10_000)]
+    fitted = {name: peer(C=C, gamma=gamma) for name, peer in PEERS.items()}
+    fitted["ours"] = ours = ECOCClassifier(KernelSVM(C, gamma=gamma), "ovo")
+    fit = {name: seconds(partial(model.fit, X, y), 5) for name, model in fitted.items()}
+    bulk = {name: seconds(partial(model.predict, many), 3) for name, model in fitted.items()}
+    one = {name: seconds(partial(model.predict, many[:1]), 100) for name, model in fitted.items()}
+    vectors, rows = ours._bank.vectors.astype("f4"), many.astype("f4")  # type: ignore[attr-defined]
+    product = seconds(lambda: [(part @ vectors.T).shape for part in np.split(rows, 40)], 5)
+    return {
+        "ovo fit": min(fit[name] for name in PEERS) / fit["ours"],
+        **{f"predict 10,000, {name}": bulk[name] / bulk["ours"] for name in PEERS},
+        "its time over a bare product's": bulk["ours"] / product,
+        "predict one row": min(one[name] for name in PEERS) / one["ours"],
+    }
+
+
+def cores(whole: Split, split: Split) -> dict[str, float]:
+    if len(split.y) + len(split.y_test) <= 5000:
+        return {}
+    one, two = (seconds(partial(ECOCSearch(n_jobs=n).fit, split.X, split.y)) for n in (1, 2))
+    return {"whole search, 2 cores over 1": one / two}
+
+
+PARTS = {part.__name__: part for part in (columns, linear, search, models, cores)}
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
+    given = arguments.parse_args()
+    warnings.simplefilter("ignore")
+    sets, results = chosen_sets(given, SETS[2:]), {}
+    with threadpool_limits(1):
+        for name in [sets[0], *sets]:  # The first pass loads the compiled code.
+            X, y = load_set(given.data, name)
+            rows = np.random.default_rng(0).permutation(len(y))[:6000]
+            whole = Split(name, 0, StandardScaler().fit_transform(X[rows]), y[rows], X[:0], y[:0])
+            split = split_of(given.data, name, 0)
+            results[name] = {
+                k: v for part in given.parts for k, v in PARTS[part](whole, split).items()
+            }
+    table = []
+    for key in dict.fromkeys(key for figures in results.values() for key in figures):
+        mean = geometric_mean(figures[key] for figures in results.values() if key in figures)
+        table.append([key, mean, *(results[name].get(key, "") for name in sets)])
+    print_table(["times faster, unless stated", "geometric mean", *sets], table)
+
+
+if __name__ == "__main__":
+    main()
