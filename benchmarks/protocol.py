@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -111,7 +112,7 @@ def geometric_mean(values: Iterable[float]) -> float:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         cells = (
             f"{cell:.3g}"
             if isinstance(cell, float) and cell < 999

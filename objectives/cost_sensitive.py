@@ -19,5 +19,5 @@ def cost_table(class_sizes: np.ndarray) -> np.ndarray:
 
 def objective(candidate: Candidate) -> float:
     # Smoothed, so that a row that is nearly lost or nearly won already counts.
-    confusion = candidate.holdout.smoothed_confusion
+    confusion = candidate.training.smoothed_confusion
     return float((confusion * cost_table(confusion.sum(axis=1))).sum() / confusion.sum())

@@ -47,8 +47,9 @@ def run_on_cluster(
 ) -> Generator[tuple[BatchJob, str | None]]:
     """Each job with why it failed, as they end. Dask runs a lost worker's job again."""
     with connected(address) as client:
-        from distributed import wait
+        from distributed import as_completed
 
+        ended = as_completed(loop=client.loop)
         waiting = iter(jobs)
         running: dict[Any, BatchJob] = {}
         while True:
@@ -60,12 +61,12 @@ def run_on_cluster(
                 except OSError as error:
                     yield job, f"Cannot read {error.filename}: {error.strerror}."
                     continue
-                running[client.submit(_run_with_files, job, *packed, pure=False)] = job
+                ended.add(future := client.submit(_run_with_files, job, *packed, pure=False))
+                running[future] = job
             if not running:
                 return
-            for future in wait(list(running), return_when="FIRST_COMPLETED").done:
-                job = running.pop(future)
-                yield job, _collect(future, out / job.name)
+            job = running.pop(future := next(ended))
+            yield job, _collect(future, out / job.name)
 
 
 def _inputs(job: BatchJob) -> dict[str, tuple[str, bytes]]:

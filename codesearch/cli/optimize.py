@@ -1,5 +1,7 @@
 """`codesearch optimize`."""
 
+import sys
+from contextlib import redirect_stdout
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -31,7 +33,8 @@ def command(
         from codesearch.report.terminal import summary
         from codesearch.runs.optimize import optimize
 
-        with trainers_on(scheduler) as new_trainer:
+        # What an objective prints must not end up in the result.
+        with trainers_on(scheduler) as new_trainer, redirect_stdout(sys.stderr):
             folder = None if out is None else Path(out)
             outcome = optimize(options, folder, resume=resume, force=force, new_trainer=new_trainer)
         saved = f"Saved in {outcome.folder}. Open {outcome.folder / 'report.html'} for the report."

@@ -18,13 +18,15 @@ class CodingMatrix:
 
     A class with several codewords has `centres`: a training row belongs to the nearest one of
     its class, measured on the preprocessed features. RBF columns may each multiply the learner's
-    γ by one of the `gamma_factors`, which never fall from one column to the next.
+    γ by one of the `gamma_factors`, which never fall from one column to the next. The
+    `class_offsets` are added to each class's log-odds.
     """
 
     entries: Array
     row_classes: Array
     centres: Array | None = None
     gamma_factors: Array | None = None
+    class_offsets: Array | None = None
 
     @classmethod
     def of(cls, entries: Array) -> "CodingMatrix":
@@ -34,7 +36,8 @@ class CodingMatrix:
     @property
     def as_parameter(self) -> "Array | CodingMatrix":
         """What to pass as a classifier's `code`: the bare entries, if they say everything."""
-        return self.entries if self.centres is None and self.gamma_factors is None else self
+        extras = (self.centres, self.gamma_factors, self.class_offsets)
+        return self.entries if all(extra is None for extra in extras) else self
 
     @property
     def signs(self) -> Array:

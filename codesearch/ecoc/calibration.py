@@ -24,6 +24,10 @@ class HeldOut:
 
 def calibrated(decoder: Decoder, rows: HeldOut) -> tuple[Decoder, Array]:
     """The fitted decoder, and its losses on the rows: out of fold, where it learned from them."""
+    if (offsets := decoder.code.class_offsets) is not None:  # A fit would undo them.
+        level = replace(decoder, code=replace(decoder.code, class_offsets=None))
+        level, losses = calibrated(level, rows)
+        return replace(level, code=decoder.code), losses - offsets[:, None] / level.sharpness
     losses = decoder.losses(rows.margins)
     if len(rows.classes) == 0:
         return decoder, losses

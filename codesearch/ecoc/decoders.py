@@ -40,9 +40,10 @@ class Decoder:
         """Each class's loss: that of its best codeword. The smallest wins."""
         margins = np.clip(margins, -_LARGEST_MARGIN, _LARGEST_MARGIN)
         losses = by_class(self._codeword_losses(margins), self.code.row_classes)
-        if self.weights is None or self.biases is None:
-            return losses
-        return self.blend * losses - self.weights @ hinges(margins) - self.biases[:, None]
+        if self.weights is not None and self.biases is not None:
+            losses = self.blend * losses - self.weights @ hinges(margins) - self.biases[:, None]
+        offsets = self.code.class_offsets
+        return losses if offsets is None else losses - offsets[:, None] / self.sharpness
 
     def probabilities(self, losses: Array) -> Array:
         """The largest is that of the smallest loss, also after rounding."""

@@ -16,11 +16,11 @@ from codesearch.core import stopping
 from codesearch.core.arrays import Array
 from codesearch.ecoc.sharpness import best_sharpness
 
-_STRENGTHS = 10.0 ** np.arange(2.5, -2, -2 / 3)
+_STRENGTHS = (200.0, 30.0, 5.0, 0.8, 0.1)
 _SCOUT_ROWS = 2000  # λ is chosen on as many folds as it takes to hold out this many rows.
 _TOLERATED_RISE = 0.01
 _PRIOR_PENALTY = 1.0
-_MAX_ITERATIONS = 60
+_MAX_ITERATIONS = 35
 _LARGEST_INPUT = 1e3
 
 
@@ -172,7 +172,7 @@ class _Regression:
             return loss, np.append(t_slope * t_scale, (slopes @ features.T + strength * W) * scale)
 
         start = np.append(t / t_scale, W / scale)
-        options = {"maxiter": _MAX_ITERATIONS, "ftol": 1e-4, "maxcor": 6}
+        options = {"maxiter": _MAX_ITERATIONS, "ftol": 2e-4, "maxcor": 6}
         result = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
         self.solution = unpack(result.x)
         return self.solution

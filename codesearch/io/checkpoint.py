@@ -35,6 +35,11 @@ class Checkpoint(Journal):
         stored = read_document(path, "checkpoint", FORMAT_VERSION, _REMEDY)
         if stored.pop("sha256", None) != checksum(stored):
             raise InputError(f"{path} is damaged. {_REMEDY}")
+        has_results = (
+            any(state for _, state in stored["stages"].values()) or (self._folder / MODEL).exists()
+        )
+        if not has_results and stored["identity"] != self._identity:
+            return  # Nothing is lost by starting afresh, and the change may be the fix of a fault.
         check_same_run(self._folder, stored["identity"], self._identity)
         for learner, (tuned, state) in stored["stages"].items():
             self._stages[learner] = tuned, state and SearchState.from_json(state)

@@ -14,7 +14,7 @@ from codesearch.io.documents import plain
 from codesearch.learners.registry import NATIVE
 from codesearch.preprocessing import Preprocessor
 
-_PARAMETERS = ("scale", "memory", "n_jobs")
+_PARAMETERS = ("scale", "memory")  # The threads belong to a machine, not to the model.
 _DECODER_VALUES = ("name", "loss", "sharpness", "blend")
 _SUPPORT_ARRAYS = ("row_caps", "row_counts", "row_alphas", "column_caps")
 

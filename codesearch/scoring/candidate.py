@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from codesearch.core.errors import InputError
 from codesearch.ecoc.decoders import by_class
 from codesearch.scoring import table_loops
 from codesearch.scoring.cache import LOSS_UNIT, ColumnCache, Key, Outputs, TrainedColumn, signs_of
-from codesearch.scoring.metrics import Metric, confusion_matrix
+from codesearch.scoring.metrics import Metric
+from codesearch.scoring.predictions import Predictions
 
 # A row's soft error falls from ½ to about 0.15 as its lead, for each column that opposes it to
 # its rival, grows to this. In a column's margin that is about 0.2.
@@ -92,12 +92,12 @@ class Candidate:
         return self._min_distance
 
     @property
-    def training(self) -> "Predictions":
+    def training(self) -> Predictions:
         """The predictions of columns that were trained on these rows."""
         return Predictions(self, is_holdout=False)
 
     @property
-    def holdout(self) -> "Predictions":
+    def holdout(self) -> Predictions:
         """Out-of-fold predictions. Reading them costs each column one more fit for each fold."""
         return Predictions(self, is_holdout=True)
 
@@ -140,16 +140,23 @@ class Candidate:
         union = np.bitwise_or.reduce([column.support for column in self._supported()])
         return int(np.bitwise_count(union).sum())
 
-    @cached_property
+    @property
     def cost(self) -> float:
-        """Multiply-adds for one prediction, with a decoder that is not learned."""
-        cost = sum(column.cost for column in self._columns.values()) + float(self._used.sum())
+        """Multiply-adds for one prediction."""
+        cost = sum(column.cost for column in self._columns.values()) + self._decoder_cost()
         if np.isnan(cost):
             raise InputError(
                 "This learner's prediction cost is unknown. Limit the number of columns instead."
             )
         vector_cost = self._problem.cache.trainer.vector_cost
         return cost + (vector_cost and vector_cost * self.n_support_vectors)
+
+    def _decoder_cost(self) -> float:
+        return float(self._used.sum())
+
+    def _class_losses(self, is_holdout: bool) -> Array:
+        losses = self._table(is_holdout) * self._scales()[:, None]
+        return by_class(losses, self._problem.row_classes)
 
     def _supported(self) -> list[TrainedColumn]:
         if self._problem.cache.trainer.support is None:
@@ -205,62 +212,3 @@ class Candidate:
             doubts = table_loops.soft_errors(leads, rivals, codewords, units)
             self._leads[is_holdout] = leads, problem.row_classes[rivals], doubts
         return self._leads[is_holdout]
-
-
-class Predictions:
-    """A candidate's answers on the search's rows, by loss-weighted decoding."""
-
-    def __init__(self, candidate: Candidate, is_holdout: bool) -> None:
-        self._candidate, self._problem, self._is_holdout = candidate, candidate._problem, is_holdout
-
-    @property
-    def margins(self) -> Array:
-        """Each column's output, as samples × columns."""
-        columns = list(self._candidate._columns.values())
-        return np.array([o.margins for o in self._candidate._outputs(columns, self._is_holdout)]).T
-
-    @property
-    def class_losses(self) -> Array:
-        """The decoder's loss, as samples × classes."""
-        losses = self._candidate._table(self._is_holdout) * self._candidate._scales()[:, None]
-        return by_class(losses, self._problem.row_classes).T
-
-    @property
-    def answers(self) -> Array:
-        """Each row's predicted class, as an index. A tie counts against the candidate."""
-        leads, rivals, _ = self._candidate._standing(self._is_holdout)
-        return np.where(leads > 0, self._problem.classes, rivals)
-
-    @property
-    def error(self) -> float:
-        """The weighted share of wrong rows."""
-        leads, _, _ = self._candidate._standing(self._is_holdout)
-        return float(self._problem.shares @ (leads <= 0))
-
-    @property
-    def smoothed_error(self) -> float:
-        """The error, with rows near a boundary counted in part."""
-        return float(self._problem.shares @ self._doubts)
-
-    @property
-    def confusion(self) -> Array:
-        """The weight of the rows of each true class × answer."""
-        return self._tally(self.answers, self._weights)
-
-    @property
-    def smoothed_confusion(self) -> Array:
-        """The confusion, with each row split between its own class and its nearest rival."""
-        _, rivals, doubts = self._candidate._standing(self._is_holdout)
-        lost = self._weights * doubts
-        return self._tally(rivals, lost) + self._tally(self._problem.classes, self._weights - lost)
-
-    @property
-    def _doubts(self) -> Array:
-        return self._candidate._standing(self._is_holdout)[2]
-
-    @property
-    def _weights(self) -> Array:
-        return self._problem.cache.trainer.data.weights
-
-    def _tally(self, answers: Array, weights: Array) -> Array:
-        return confusion_matrix(self._problem.classes, answers, weights, len(self._problem.labels))

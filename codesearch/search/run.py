@@ -92,7 +92,8 @@ class Run:
                 for stage in self._stages:
                     designer = job.designer(stage.learner, job.rows.sample)
                     for entry in stage.entries() + stage.refined:
-                        finalists += finalists_of(entry, designer, job.rows, job.metric)
+                        own = finalists_of(entry, designer, job.rows, job.metric)
+                        finalists += stage.decided(own)
                     for entry in classical_entries(
                         stage.learner, designer, job.settings, self._note
                     ):

@@ -27,7 +27,8 @@ from codesearch.scoring.metrics import Metric
 from codesearch.scoring.objectives import Guarded, built_in
 from codesearch.search.arena import Arena
 from codesearch.search.boosting import boosted_matrix, can_boost
-from codesearch.search.finalists import Entry
+from codesearch.search.deciding import decided
+from codesearch.search.finalists import Entry, Finalist
 from codesearch.search.loop import Loop
 from codesearch.search.plan import Rows, plan_limits
 from codesearch.search.settings import Learner, Settings
@@ -84,6 +85,7 @@ class Stage:
         self.stopped, self.has_delta = "interrupted", True
         self.refined: list[Entry] = []
         self.work: dict[str, float] = {}
+        self._judge: tuple[Problem, Array] | None = None
         self._shape = CodingMatrix.of(np.empty((len(job.labels), 0), np.int8))
 
     def search(self, deadline: float, refine: bool = True) -> None:
@@ -151,6 +153,17 @@ class Stage:
             for one in chosen
         ]
 
+    def decided(self, finalists: list[Finalist]) -> list[Finalist]:
+        """A searched code's finalists, once a user's own objective has had its say on them."""
+        if self._judge is None or not self.state.population:
+            return finalists
+        problem, rows = self._judge
+        is_held_out = self._job.rows.folds >= 0
+        if len(self.state.population[0].values) > 2 or not is_held_out.any():
+            return finalists[:1]  # A front's terms hold for the decoder that they were scored with.
+        places = np.where(is_held_out, np.cumsum(is_held_out) - 1, -1)[rows]
+        return [decided(one, problem, self._objective(), places) for one in finalists]
+
     def _boost(self, arena: Arena, distances: Array) -> None:
         """Only linear columns: the training margins of others are too good to learn from."""
         settings, length = self._job.settings, arena.limits.max_columns
@@ -169,6 +182,7 @@ class Stage:
         job, settings, rows = self._job, self._job.settings, self._job.rows
         designer = job.designer(self.learner, rows.sample.subset(rows.searched), screening=True)
         groups = None if rows.groups is None else rows.groups[rows.searched]
+        order = np.arange(len(rows.searched))
         if settings.subclasses:
             self._shape = designer.design("subclass")
             trainer, order = designer.trainer_of(self._shape)
@@ -184,6 +198,8 @@ class Stage:
             trainer, assign_folds(data.codewords, 3, rng, groups), trainer.resources.memory
         )
         problem = Problem(cache, job.labels, self._shape.row_classes, job.metric)
+        if not isinstance(settings.objective, str):
+            self._judge = problem, rows.searched[order]
         # Support vectors and trees grow with the rows, though more slowly than they do.
         is_linear = isinstance(self.learner.estimator, LinearSVM)
         cost_share = 1.0 if is_linear else math.pow(len(data) / job.n_samples, 0.9)

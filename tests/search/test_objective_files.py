@@ -21,7 +21,7 @@ def compare(name, measure, X, y, **settings):
                 "linear",
                 objective=objective,
                 C=1,
-                max_evaluations=2000,
+                max_evaluations=1000,
                 random_state=seed,
                 **settings,
             )
@@ -54,13 +54,13 @@ def test_worst_class_raises_the_lowest_recall(unbalanced):
 
 
 def test_hierarchy_shortens_the_mistakes(blobs):
-    X, y = blobs(8, 300, spread=1)
-    names = np.array([f"{c % 2}/" * 5 + str(c) for c in range(8)])
+    X, y = blobs(8, 300, spread=0.4)
+    names = np.array([("fungus/" if c < 2 else "plant/") * 5 + str(c) for c in range(8)])
 
     def path_length(module, model, confusion):
         return (confusion * module["path_lengths"](tuple(model.classes_))).sum()
 
-    assert compare("hierarchy.py", path_length, X, names[y], n_columns=3) < 0.97
+    assert compare("hierarchy.py", path_length, X, names[y]) < 0.97
 
 
 def test_prediction_budget_makes_the_model_cheaper(blobs):

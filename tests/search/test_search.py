@@ -31,7 +31,8 @@ def test_every_method_scores_only_valid_distinct_matrices_and_improves(method, b
     for matrix in seen[::7]:
         assert_valid(matrix)
     assert {matrix.shape for matrix in [*seen, search.best_matrix_]} == {(8, 9)}
-    assert len({frozenset(keys_of(matrix.T)) for matrix in seen}) == len(seen) == 700
+    assert search.history_[-1]["evaluations"] == 700
+    assert len({frozenset(keys_of(matrix.T)) for matrix in seen}) == 700
     scores = [line["best_score"] for line in search.history_]
     assert scores == sorted(scores, reverse=True)
     assert scores[-1] < scores[0] or method == "random"

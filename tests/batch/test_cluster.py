@@ -1,0 +1,86 @@
+"""A real Dask scheduler and two worker processes, on loopback."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+distributed = pytest.importorskip("distributed")
+
+# The first job to reach this on the cluster kills its Dask worker, in the middle of the search.
+FATAL = """
+import os, time
+calls = []
+def objective(candidate):
+    calls.append(1)
+    marker = os.environ.get("KILL_MARKER")
+    if marker and len(calls) == 15 and not os.path.exists(marker):
+        open(marker, "x").close()
+        os.kill(os.getppid(), 9)
+        time.sleep(60)
+    return candidate.smoothed_error
+"""
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with distributed.LocalCluster(n_workers=0, **options) as local:
+        (tmp_path / "elsewhere").mkdir()
+        flags = "--nthreads 1 --no-nanny --no-dashboard --host 127.0.0.1 --dashboard-address 127.0.0.1:0"
+        command = [
+            sys.executable,
+            "-m",
+            "distributed.cli.dask_worker",
+            local.scheduler_address,
+            *flags.split(),
+        ]
+        environment = os.environ | {"KILL_MARKER": str(tmp_path / "killed")}
+        workers = [
+            subprocess.Popen(command, cwd=tmp_path / "elsewhere", env=environment) for _ in range(2)
+        ]
+        try:
+            with distributed.Client(local, set_as_default=False) as client:
+                client.wait_for_workers(2, timeout=120)
+                yield local.scheduler_address, workers, client
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_a_batch_survives_a_lost_worker_and_equals_the_local_one(cluster, cli, files):
+    address, workers, _ = cluster
+    Path("fatal.py").write_text(FATAL)
+    Path("jobs.toml").write_text(
+        '[grid]\ndata = "train.npz"\nobjective = "fatal.py"\nlearner = "linear"\nevaluations = 40\nseed = [0, 1, 2]\n'
+    )
+    cli(f"batch jobs.toml --out remote --scheduler {address}")
+    cli("batch jobs.toml --out local --jobs 1")
+    assert {worker.poll() for worker in workers} == {None, -9}
+    remote, local = (
+        pd.read_csv(f"{out}/summary.csv").drop(columns="seconds") for out in ("remote", "local")
+    )
+    pd.testing.assert_frame_equal(remote, local)
+    for job in local["job"]:
+        assert (
+            Path("remote", job, "model.json").read_text()
+            == Path("local", job, "model.json").read_text()
+        )
+
+
+def test_one_search_gets_the_same_matrix_from_the_workers(cluster, cli, files):
+    address, _, client = cluster
+    for learner in ("rbf", "hmlsvm"):
+        line = f"optimize --data train.npz --learner {learner} --objective literal --evaluations 300 --force"
+        cli(f"{line} --out remote --scheduler {address}")
+        cli(f"{line} --out local")
+        assert Path("remote/model.json").read_text() == Path("local/model.json").read_text()
+    assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 2

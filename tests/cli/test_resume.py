@@ -1,0 +1,109 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from codesearch import load
+from codesearch.io import checkpoint
+from codesearch.io.run_folder import locked
+
+RUN = "optimize --data train.npz --learner linear --jobs 1"
+
+# Sends its own process a signal at the call that the file "when" names.
+SIGNALLING = """
+import os, pathlib
+from codesearch.io import checkpoint
+checkpoint._SECONDS_BETWEEN = 0
+calls, when = [], pathlib.Path("when")
+at, number = map(int, when.read_text().split()) if when.exists() else (0, 0)
+def objective(candidate):
+    calls.append(1)
+    if len(calls) == at:
+        when.unlink()
+        os.kill(os.getpid(), number)
+    return candidate.smoothed_error
+"""
+
+
+def outcome(folder):
+    record = json.loads(Path(folder, "result.json").read_text())
+    history = [{**line, "seconds": None} for line in record["history"]]
+    return Path(folder, "model.json").read_text(), history, record["comparison"]
+
+
+@pytest.mark.parametrize("flags", ["", "--pareto", "--objective holdout --method genetic"])
+def test_a_larger_budget_extends_a_run_exactly(flags, cli, files):
+    cli(f"{RUN} {flags} --evaluations 1300 --out whole")
+    cli(f"{RUN} {flags} --evaluations 700 --out parts --resume")
+    cli(f"{RUN} {flags} --evaluations 1300 --out parts --resume --jobs 2")
+    assert outcome("parts") == outcome("whole")
+
+
+def test_a_run_that_is_killed_and_signalled_ends_as_if_it_never_was(cli, files, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_SECONDS_BETWEEN", checkpoint._SECONDS_BETWEEN)
+    Path("own.py").write_text(SIGNALLING)
+    line = f"{RUN} --objective own.py --evaluations 2500 --resume --out"
+    cli(f"{line} whole")
+    for at, number, status in [
+        (5, signal.SIGKILL, -9),
+        (600, signal.SIGKILL, -9),
+        (500, signal.SIGTERM, 143),
+        (500, signal.SIGINT, 130),
+    ]:
+        Path("when").write_text(f"{at} {number.value}")
+        command = [sys.executable, "-m", "codesearch", *line.split(), "parts"]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert result.returncode == status
+        assert "Traceback" not in result.stderr
+        if status > 0:
+            assert load("parts").score(*files[2:]) > 0.6
+    cli(f"{line} parts")
+    assert outcome("parts") == outcome("whole")
+    assert json.loads(Path("parts/result.json").read_text())["status"] == "finished"
+
+
+def test_resuming_with_other_data_or_settings_says_what_differs(cli, files):
+    cli(f"{RUN} --evaluations 700 --out run")
+    before = outcome("run")
+    refusal = cli("optimize --data test.npz --learner linear --seed 4 --out run --resume", 2).stderr
+    assert "--data has other contents; --seed was 0, and is now 4" in refusal
+    assert "can only grow" in cli(f"{RUN} --evaluations 20 --out run --resume", 2).stderr
+    Path("run/checkpoint.json").write_text("{")
+    assert "damaged" in cli(f"{RUN} --out run --resume", 2).stderr
+    assert outcome("run") == before
+
+
+def test_two_processes_never_write_one_folder(cli, files):
+    with locked(Path("run")):
+        assert "Another process" in cli(f"{RUN} --out run --force", 2).stderr
+
+
+def test_a_full_disk_is_reported_and_the_run_resumes(cli, files, monkeypatch):
+    cli(f"{RUN} --evaluations 1300 --out whole")
+    writes, real = [], checkpoint.Checkpoint.write
+
+    def write(self):
+        writes.append(1)
+        with monkeypatch.context() as patch:
+            if len(writes) > 4:
+                patch.setattr("os.fsync", no_space)
+            real(self)
+
+    def no_space(descriptor):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "_SECONDS_BETWEEN", 0)
+        patch.setattr(checkpoint.Checkpoint, "write", write)
+        assert "Free some disk space" in cli(f"{RUN} --evaluations 1300 --out parts", 2).stderr
+    cli(f"{RUN} --evaluations 1300 --out parts --resume")
+    assert outcome("parts") == outcome("whole")
+
+
+def test_start_from_a_run(cli, files):
+    cli(f"{RUN} --evaluations 300 --objective literal --out first")
+    cli(f"{RUN} --evaluations 1 --objective literal --start-from first --out second")
+    assert Path("second/matrix.csv").read_text() == Path("first/matrix.csv").read_text()
