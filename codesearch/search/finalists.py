@@ -91,7 +91,7 @@ def classical_entries(
     n_classes, data = designer.data.n_codewords, designer.data
     n_pairs, memory = math.comb(n_classes, 2), settings.resources().memory
     size = (
-        _TEMPORARIES * len(data) + isinstance(learner.estimator, LinearSVM) * 32 * data.X.shape[1]
+        _TEMPORARIES * len(data) + isinstance(learner.estimator, LinearSVM) * 64 * data.X.shape[1]
     )
     names = ["ovo", "ova", "decoc", "dense", "sparse"]
     if n_pairs > 20_000 or n_pairs * size > memory:

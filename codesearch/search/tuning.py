@@ -26,6 +26,7 @@ from codesearch.search.trial import try_decoder
 
 _COARSE_ROWS = 1500
 _MOST_CLASSES = 40
+_MOST_WEIGHTS = 3e6  # pairs of classes × features
 _NOTABLE_GAIN = 0.002
 # A linear fit's time grows with C, so each step above C = 1 must earn this share of the score.
 _LINEAR_C_PRICE = 0.06
@@ -113,9 +114,10 @@ def _some_classes(
     data: TrainingSet, folds: Array, rng: np.random.Generator
 ) -> tuple[TrainingSet, Array]:
     """One-vs-one grows with the square of the classes, and a few dozen tell enough."""
-    if data.n_codewords <= _MOST_CLASSES:
+    most = int(np.clip((2 * _MOST_WEIGHTS / data.X.shape[1]) ** 0.5, 3, _MOST_CLASSES))
+    if data.n_codewords <= most:
         return data, folds
-    kept = np.sort(rng.choice(data.n_codewords, _MOST_CLASSES, replace=False))
+    kept = np.sort(rng.choice(data.n_codewords, most, replace=False))
     rows = np.flatnonzero(np.isin(data.codewords, kept))
     classes = np.searchsorted(kept, data.codewords[rows])
-    return TrainingSet(data.X[rows], classes, data.weights[rows], _MOST_CLASSES), folds[rows]
+    return TrainingSet(data.X[rows], classes, data.weights[rows], most), folds[rows]

@@ -1,0 +1,28 @@
+"""Counts the packed arithmetic instructions in each hot loop, as compiled for this machine."""
+
+import os
+import re
+import tempfile
+
+
+def main() -> None:
+    import numpy as np
+
+    from codesearch import ECOCSearch, LinearSVM
+    from codesearch.learners import dcd, kernel_loops, smo
+    from codesearch.scoring import table_loops
+
+    X, y = np.random.default_rng(0).normal(size=(300, 20)), np.arange(300) % 5
+    ECOCSearch(C=1, gamma=0.1, max_evaluations=50).fit(X, y).predict(X)
+    LinearSVM().fit(X, y > 2)
+    packed = re.compile(r"\bv(?:fn?m\w+p[sd]|(?:add|sub|mul|div|min|max)p[sd]|p(?:add|max)\w+)\s.*%([xyz])mm")
+    for loop in (smo._optimise_block, smo.add_rows, dcd.solve, kernel_loops.rbf_from_dots, kernel_loops.add_rbf_terms, table_loops.nearest_rivals):
+        widths = packed.findall(next(iter(loop.inspect_asm().values())))
+        counts = (f"{widths.count(letter)} of {bits} bits" for letter, bits in zip("zyx", (512, 256, 128), strict=True))
+        print(f"{loop.__name__:16}", ", ".join(counts))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as empty:  # Code from the cache cannot be inspected.
+        os.environ["NUMBA_CACHE_DIR"] = empty
+        main()

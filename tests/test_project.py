@@ -1,0 +1,59 @@
+"""The manual's code, the examples, and the direction of imports."""
+
+import ast
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import codesearch
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if BLOCK.search(page.read_text("utf-8"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_in_the_manual_runs(page, cli):
+    names = {}
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(code, names)
+        elif language == "toml":
+            Path(code.split()[1]).write_text(code)
+        else:
+            for line in code.splitlines():
+                cli(line.removeprefix("codesearch "))
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_each_example_runs_and_shows_something(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    draws = "--out" in script.read_text("utf-8")
+    monkeypatch.setattr(sys, "argv", [script.name, *["--out", "figure.png"] * draws])
+    runpy.run_path(str(script), run_name="__main__")
+    assert Path("figure.png").stat().st_size > 10_000 if draws else capsys.readouterr().out
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_every_public_name_is_in_the_reference():
+    reference = (ROOT / "docs/reference.md").read_text("utf-8")
+    for name in codesearch.__all__:
+        assert getattr(codesearch, name).__doc__
+        assert f"`{name}`" in reference
+
+
+def test_a_package_imports_only_those_above_it():
+    order = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.MULTILINE)
+    for path in ROOT.glob("codesearch/*/**/*.py"):
+        rank = order.index(path.relative_to(ROOT).parts[1])
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("codesearch."):
+                assert order.index(node.module.split(".")[1]) <= rank, (path, node.module)
