@@ -12,7 +12,15 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 from protocol import (
-    PUBLISHED, SETS, Split, Store, chosen_sets, geometric_mean, parser, print_table, seeds_of,
+    PUBLISHED,
+    SETS,
+    Split,
+    Store,
+    chosen_sets,
+    geometric_mean,
+    parser,
+    print_table,
+    seeds_of,
     split_of,
 )  # fmt: skip
 from sklearn.multiclass import OutputCodeClassifier
@@ -78,7 +86,9 @@ def line(folder: Path, case: str, name: str, runs: dict[int, Any]) -> list[Any]:
         theirs = means["OutputCodeClassifier"]
     elif case == "linear-k":
         theirs = min(means[key] for key in ("dense", "sparse", "decoc"))
-        extra = f"plain decoder: ours {means['ours plain']:.2%}, dense {means['dense plain']:.2%}, sparse {means['sparse plain']:.2%}"
+        extra = "plain decoder: " + ", ".join(
+            f"{n} {means[n + ' plain']:.2%}" for n in ("ours", "dense", "sparse")
+        )
     else:
         peers = {seed: peer(split_of(folder, name, seed), case.split("-")[0]) for seed in runs}
         theirs = np.mean([len(one["wrong"]) / one["n_test"] for one in peers.values()])
@@ -127,9 +137,7 @@ def main() -> None:
             line(given.data, case, n, {s: done[f"{case}/{n}/{s}"] for s in seeds[n]}) for n in sets
         ]
         if rows:
-            print(
-                f"{case}: geometric mean of the ratios {geometric_mean(row[4] for row in rows):.3f}\n"
-            )
+            print(f"{case}: geometric mean {geometric_mean(row[4] for row in rows):.3f}\n")
             print_table(
                 ["set", "splits", "ours %", "peer %", "ratio", "seconds", "winners", "notes"], rows
             )

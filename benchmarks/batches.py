@@ -26,9 +26,7 @@ def write_jobs(count: int, settings: str) -> None:
 def cores(count: int) -> None:
     write_jobs(count, 'example = "digits"\nC = 10\ngamma = 0.01\nevaluations = 1000')
     one, two = (seconds(lambda n=n: run_batch("jobs.toml", f"cores{n}", n_jobs=n)) for n in (1, 2))
-    print(
-        f"{count} equal jobs: {one:.0f} s on one core, {two:.0f} s on two, a ratio of {two / one:.2f}"
-    )
+    print(f"{count} equal jobs: {one:.0f} s on one core, {two:.0f} s on two, ratio {two / one:.2f}")
 
 
 def overhead(count: int) -> None:

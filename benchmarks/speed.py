@@ -10,7 +10,15 @@ from typing import Any
 
 import numpy as np
 from protocol import (
-    SETS, Split, chosen_sets, geometric_mean, load_set, parser, print_table, seconds, split_of,
+    SETS,
+    Split,
+    chosen_sets,
+    geometric_mean,
+    load_set,
+    parser,
+    print_table,
+    seconds,
+    split_of,
 )  # fmt: skip
 from search_ablation import searched
 from sklearn.preprocessing import StandardScaler

@@ -15,10 +15,22 @@ def main() -> None:
     X, y = np.random.default_rng(0).normal(size=(300, 20)), np.arange(300) % 5
     ECOCSearch(C=1, gamma=0.1, max_evaluations=50).fit(X, y).predict(X)
     LinearSVM().fit(X, y > 2)
-    packed = re.compile(r"\bv(?:fn?m\w+p[sd]|(?:add|sub|mul|div|min|max)p[sd]|p(?:add|max)\w+)\s.*%([xyz])mm")
-    for loop in (smo._optimise_block, smo.add_rows, dcd.solve, kernel_loops.rbf_from_dots, kernel_loops.add_rbf_terms, table_loops.nearest_rivals):
+    packed = re.compile(
+        r"\bv(?:fn?m\w+p[sd]|(?:add|sub|mul|div|min|max)p[sd]|p(?:add|max)\w+)\s.*%([xyz])mm"
+    )
+    for loop in (
+        smo._optimise_block,
+        smo.add_rows,
+        dcd.solve,
+        kernel_loops.rbf_from_dots,
+        kernel_loops.add_rbf_terms,
+        table_loops.nearest_rivals,
+    ):
         widths = packed.findall(next(iter(loop.inspect_asm().values())))
-        counts = (f"{widths.count(letter)} of {bits} bits" for letter, bits in zip("zyx", (512, 256, 128), strict=True))
+        counts = (
+            f"{widths.count(letter)} of {bits} bits"
+            for letter, bits in zip("zyx", (512, 256, 128), strict=True)
+        )
         print(f"{loop.__name__:16}", ", ".join(counts))
 
 

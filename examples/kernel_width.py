@@ -24,7 +24,9 @@ given = parser.parse_args()
 
 X, y = (np.load(given.data)[name] for name in "Xy") if given.data else load_iris(return_X_y=True)
 share = given.share or (0.1 if given.data else 0.5)
-X, X_test, y, y_test = train_test_split(X, y, train_size=share, test_size=share, stratify=y, random_state=0)
+X, X_test, y, y_test = train_test_split(
+    X, y, train_size=share, test_size=share, stratify=y, random_state=0
+)
 
 lines = []
 for sigma in np.arange(1, 41) / 10:
@@ -46,4 +48,5 @@ figure.savefig(given.out)
 for title in ("training error + stability", "test error"):
     best = min(lines, key=lambda line: line[title])
     print(f"Lowest {title}: σ = {best['sigma']}, with a test error of {best['test error']:.1%}")
-print(f"The training error is 0 up to σ = {max(line['sigma'] for line in lines if not line['training error'])}")
+exact = [line["sigma"] for line in lines if line["training error"] == 0]
+print(f"The training error is 0 up to σ = {max(exact, default=0)}")

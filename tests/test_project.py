@@ -51,7 +51,9 @@ def test_every_public_name_is_in_the_reference():
 
 
 def test_a_package_imports_only_those_above_it():
-    order = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.MULTILINE)
+    order = re.findall(
+        r"^\| `(\w+)` \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.MULTILINE
+    )
     for path in ROOT.glob("codesearch/*/**/*.py"):
         rank = order.index(path.relative_to(ROOT).parts[1])
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):

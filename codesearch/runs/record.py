@@ -3,8 +3,8 @@
 import platform
 import shlex
 from dataclasses import asdict
-from importlib.metadata import version
 from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 from codesearch import __version__

@@ -20,7 +20,7 @@ from codesearch.learners.trainer import TrainingSet
 from codesearch.search.arena import Limits
 from codesearch.search.settings import Learner, Settings
 
-_LARGEST_SAMPLE = 30_000
+_LARGEST_SAMPLE = 20_000
 _TABLES = 32  # tables of classes × rows that the memory must hold
 _SEARCH_ROWS, _LINEAR_SEARCH_ROWS = 3000, 4000
 _EVALUATIONS, _FEWEST_EVALUATIONS = 15_000, 1500

@@ -34,7 +34,8 @@ def cluster(tmp_path):
     }
     with distributed.LocalCluster(n_workers=0, **options) as local:
         (tmp_path / "elsewhere").mkdir()
-        flags = "--nthreads 1 --no-nanny --no-dashboard --host 127.0.0.1 --dashboard-address 127.0.0.1:0"
+        flags = "--nthreads 1 --no-nanny --no-dashboard --host 127.0.0.1"
+        flags += " --dashboard-address 127.0.0.1:0"
         command = [
             sys.executable,
             "-m",
@@ -60,7 +61,8 @@ def test_a_batch_survives_a_lost_worker_and_equals_the_local_one(cluster, cli, f
     address, workers, _ = cluster
     Path("fatal.py").write_text(FATAL)
     Path("jobs.toml").write_text(
-        '[grid]\ndata = "train.npz"\nobjective = "fatal.py"\nlearner = "linear"\nevaluations = 40\nseed = [0, 1, 2]\n'
+        '[grid]\ndata = "train.npz"\nobjective = "fatal.py"\nlearner = "linear"\n'
+        "evaluations = 40\nseed = [0, 1, 2]\n"
     )
     cli(f"batch jobs.toml --out remote --scheduler {address}")
     cli("batch jobs.toml --out local --jobs 1")
@@ -79,7 +81,8 @@ def test_a_batch_survives_a_lost_worker_and_equals_the_local_one(cluster, cli, f
 def test_one_search_gets_the_same_matrix_from_the_workers(cluster, cli, files):
     address, _, client = cluster
     for learner in ("rbf", "hmlsvm"):
-        line = f"optimize --data train.npz --learner {learner} --objective literal --evaluations 300 --force"
+        line = f"optimize --data train.npz --learner {learner} --objective literal --force"
+        line += " --evaluations 300"
         cli(f"{line} --out remote --scheduler {address}")
         cli(f"{line} --out local")
         assert Path("remote/model.json").read_text() == Path("local/model.json").read_text()

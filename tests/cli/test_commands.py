@@ -128,7 +128,8 @@ def test_costs_and_class_weights_are_matched_by_name(cli, files):
 
 def test_a_failing_objective_gives_its_line_and_saves_the_best_so_far(cli, files):
     Path("own.py").write_text(
-        "calls = []\ndef objective(c):\n    calls.append(1)\n    print('chatter')\n    return 1 / (20 - len(calls))\n"
+        "calls = []\ndef objective(c):\n    calls.append(1)\n    print('chatter')\n"
+        "    return 1 / (20 - len(calls))\n"
     )
     result = cli(f"{QUICK} --objective own.py --out run --json", status=2)
     assert "ZeroDivisionError at own.py, line 5" in result.stderr

@@ -41,11 +41,14 @@ def test_the_page_opens_in_chromium_and_fits_a_phone(page, tmp_path):
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if browser is None:
         pytest.skip("Chromium is not installed")
-    probe = """<script>onload = () => { document.body.style.width = "343px"; document.title = JSON.stringify([
-        [...document.images].every(image => image.naturalWidth > 0), document.body.scrollWidth <= 375,
+    probe = """<script>onload = () => { document.body.style.width = "343px";
+        document.title = JSON.stringify([
+        [...document.images].every(image => image.naturalWidth > 0),
+        document.body.scrollWidth <= 375,
         document.querySelectorAll("b, i").length]) }</script>"""
     (tmp_path / "probe.html").write_text(page.read_text() + probe)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = "--headless --disable-gpu --disable-quic --no-first-run"
+    flags += " --disable-background-networking --disable-component-update --disable-sync"
     flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [
         browser,
