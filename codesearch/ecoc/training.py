@@ -1,22 +1,23 @@
 """Trains all columns of one code, keeping only what the model needs of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.core import progress, stopping
+from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.core.threads import thread_map
 from codesearch.ecoc.calibration import HeldOut
 from codesearch.ecoc.designs import Designer
 from codesearch.ecoc.folds import assign_folds
 from codesearch.learners.distinct import DistinctRows
 from codesearch.learners.kernel_trainer import KernelTrainer
 from codesearch.learners.linear_trainer import LinearTrainer
-from codesearch.learners.trainer import Bank, Fits, Trainer
+from codesearch.learners.trainer import Bank, Fits, Trainer, TrainingSet
 
 _LEARNED_FOLDS = 5
 _SHARPNESS_ROWS = 1000  # One number needs no more.
@@ -112,26 +113,33 @@ def train_code(
             else replace(joined, gamma_factors=code.gamma_factors)
         )
 
-    rows = np.flatnonzero(folds >= 0)
-    # A row is scored by its fold's fit in every column, also those that ignore its class. With
-    # the full fit there, a learned decoder could read the class from which fit had answered.
-    margins = np.empty((len(signs), len(rows)), np.float32)
-    for fold in np.unique(folds[rows]):
-        stopping.check()
-        is_out = folds[rows] == fold
-        margins[:, is_out] = bank(fold).margins(data.X[back[rows[is_out]]])
-    given = designer.data
-    held_out = HeldOut(margins, given.codewords[rows], given.weights[rows], folds[rows])
-    if (
-        isinstance(trainer, LinearTrainer)
-        and len(data) >= _ROWS_FOR_EACH_WEIGHT * data.X.shape[1] * given.n_codewords
-    ):
-
-        def margins_of_fit(fold: int) -> Array:
-            return bank(fold).margins(given.X[rows]).astype(np.float32)
-
-        held_out = replace(held_out, margins_of_fit=margins_of_fit)
+    held_out = _held_out(bank, designer.data, folds, len(signs), trainer)
     return TrainedCode(bank(-1), held_out, support, converged)
+
+
+def _held_out(
+    bank: Callable[[int], Bank], data: TrainingSet, folds: Array, n_columns: int, trainer: Trainer
+) -> HeldOut:
+    """A row is scored by its fold's fit in every column, also those that ignore its class.
+
+    With the full fit there, a learned decoder could read the class from which fit had answered.
+    """
+    rows = np.flatnonzero(folds >= 0)
+    margins = np.empty((n_columns, len(rows)), np.float32)
+
+    def score(fold: int) -> None:
+        is_out = folds[rows] == fold
+        margins[:, is_out] = bank(fold).margins(data.X[rows[is_out]])
+
+    def margins_of_fit(fold: int) -> Array:
+        return bank(fold).margins(data.X[rows]).astype(np.float32)
+
+    list(thread_map(score, np.unique(folds[rows]).tolist(), trainer.resources.n_threads))
+    has_rows_to_spare = len(data) >= _ROWS_FOR_EACH_WEIGHT * data.X.shape[1] * data.n_codewords
+    own_margins = (
+        margins_of_fit if isinstance(trainer, LinearTrainer) and has_rows_to_spare else None
+    )
+    return HeldOut(margins, data.codewords[rows], data.weights[rows], folds[rows], own_margins)
 
 
 def _batches(trainer: Trainer, code: CodingMatrix, folds: Array) -> Iterator[Fits]:

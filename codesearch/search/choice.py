@@ -31,7 +31,7 @@ def ranked(finalists: list[Finalist], settings: Settings) -> list[Finalist]:
     searched = _by_score([one for one in allowed if one.entry.terms is not None], True)
     if settings.objective_decides:
         return sorted(searched, key=lambda one: one.entry.terms or ())
-    for favourite in (one for one in allowed if one.is_favourite):
+    for favourite in (one for one in allowed if one.is_favourite and settings.learner == "rbf"):
         return sorted(allowed, key=lambda one: _cautious_lag(one, favourite))
     classical = _by_score([one for one in allowed if one.entry.terms is None], False)
     if classical and searched and searched[0].steady_score(True) < classical[0].steady_score(True):

@@ -9,7 +9,9 @@ import numpy as np
 
 from codesearch.codes.distances import min_distance
 from codesearch.codes.matrix import CodingMatrix
+from codesearch.core import progress
 from codesearch.core.arrays import Array
+from codesearch.core.threads import thread_map
 from codesearch.ecoc.decoders import Decoder
 from codesearch.ecoc.designs import Designer
 from codesearch.ecoc.training import TrainedCode, decoder_rows, train_code
@@ -116,15 +118,36 @@ def classical_entries(
 
 
 def finalists_of(entry: Entry, designer: Designer, rows: Rows, metric: Metric) -> list[Finalist]:
-    """The entry with each decoder. A decoder that learned nothing is not listed again."""
+    """Train the entry, and try it with the decoders that need no learning."""
     title = f"Checking {entry.name} ({entry.learner.name})"
-    trained = train_code(designer, entry.code, rows.folds, title)
-    held_out, finalists = trained.held_out, []
+    trained, is_check = (
+        train_code(designer, entry.code, rows.folds, title),
+        rows.is_check[rows.folds >= 0],
+    )
     names = ["loss-weighted", *["voting"] * (entry.name == "ovo")]
-    if len(held_out.classes) <= decoder_rows(len(held_out.margins), designer.data.n_codewords):
-        names.append("learned")
-    for name in names:
-        trial = try_decoder(Decoder(entry.code, name, "squareplus"), held_out, metric)
-        if name != "learned" or trial.decoder.weights is not None:
-            finalists.append(Finalist(entry, trained, trial, rows.is_check[rows.folds >= 0]))
-    return finalists
+    decoders = (Decoder(entry.code, name, "squareplus") for name in names)
+    return [
+        Finalist(entry, trained, try_decoder(one, trained.held_out, metric), is_check)
+        for one in decoders
+    ]
+
+
+def with_learned_decoders(
+    finalists: list[Finalist], metric: Metric, n_threads: int
+) -> Iterator[Finalist]:
+    """Each code again with a learned decoder, where that is affordable and learns something."""
+
+    def can_learn(one: Finalist) -> bool:
+        most_rows = decoder_rows(one.n_columns, len(one.trial.class_losses))
+        return one.trial.decoder.name == "loss-weighted" and len(one.is_check) <= most_rows
+
+    def learned(one: Finalist) -> Finalist:
+        decoder = Decoder(one.entry.code, "learned", "squareplus")
+        return replace(one, trial=try_decoder(decoder, one.trained.held_out, metric))
+
+    able = list(filter(can_learn, finalists))
+    with progress.step("Learning decoders", len(able)) as step:
+        for one in thread_map(learned, able, n_threads):
+            step.advance(1)
+            if one.trial.decoder.weights is not None:
+                yield one

@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -19,7 +20,13 @@ from codesearch.learners.trainer import warn_unconverged
 from codesearch.scoring.metrics import Metric, confusion_matrix
 from codesearch.scoring.objectives import ObjectiveError
 from codesearch.search import choice
-from codesearch.search.finalists import Entry, Finalist, classical_entries, finalists_of
+from codesearch.search.finalists import (
+    Entry,
+    Finalist,
+    classical_entries,
+    finalists_of,
+    with_learned_decoders,
+)
 from codesearch.search.plan import plan_limits, plan_rows
 from codesearch.search.result import Rated, SearchResult
 from codesearch.search.settings import Settings
@@ -85,21 +92,21 @@ class Run:
                 self._note(f"δ is left out: {learner.name} has no support vectors.")
 
     def _compare(self) -> list[Finalist]:
-        job, finalists = self._job, []
-        deadline = self._started + (self._settings.max_time or math.inf)
+        job, settings = self._job, self._settings
+        finalists: list[Finalist] = []
         try:
-            with until(deadline):
+            with until(self._started + (settings.max_time or math.inf)):
                 for stage in self._stages:
                     designer = job.designer(stage.learner, job.rows.sample)
-                    for entry in stage.entries() + stage.refined:
-                        own = finalists_of(entry, designer, job.rows, job.metric)
-                        finalists += stage.decided(own)
-                    for entry in classical_entries(
-                        stage.learner, designer, job.settings, self._note
-                    ):
+                    classical = classical_entries(stage.learner, designer, settings, self._note)
+                    for entry in chain(stage.entries(), stage.refined, classical):
                         finalists += finalists_of(entry, designer, job.rows, job.metric)
+                n_threads = settings.resources().n_threads
+                finalists.extend(with_learned_decoders(list(finalists), job.metric, n_threads))
         except OutOfTime:
-            self._note("The time ran out before every code was compared.")
+            self._note("The time ran out before every code and decoder was compared.")
+        for stage in self._stages:
+            finalists = stage.decided(finalists)
         return finalists
 
     def _chosen(self, finalists: list[Finalist]) -> SearchResult:

@@ -154,15 +154,17 @@ class Stage:
         ]
 
     def decided(self, finalists: list[Finalist]) -> list[Finalist]:
-        """A searched code's finalists, once a user's own objective has had its say on them."""
+        """The finalists, once a user's own objective has had its say on this stage's."""
         if self._judge is None or not self.state.population:
             return finalists
-        problem, rows = self._judge
-        is_held_out = self._job.rows.folds >= 0
+        own = [one for one in finalists if one.entry.terms and one.entry.learner is self.learner]
+        others = [one for one in finalists if one not in own]
+        (problem, rows), is_held_out = self._judge, self._job.rows.folds >= 0
         if len(self.state.population[0].values) > 2 or not is_held_out.any():
-            return finalists[:1]  # A front's terms hold for the decoder that they were scored with.
+            # A front's terms hold for the decoder that they were scored with.
+            return [one for one in own if one.trial.decoder.name != "learned"] + others
         places = np.where(is_held_out, np.cumsum(is_held_out) - 1, -1)[rows]
-        return [decided(one, problem, self._objective(), places) for one in finalists]
+        return [decided(one, problem, self._objective(), places) for one in own] + others
 
     def _boost(self, arena: Arena, distances: Array) -> None:
         """Only linear columns: the training margins of others are too good to learn from."""
