@@ -9,7 +9,7 @@ from scipy import sparse
 
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
-from codesearch.ecoc.losses import LOSSES
+from codesearch.ecoc.losses import LOSSES, summed_squareplus
 
 _LARGEST_MARGIN = 1e15  # Its square is finite in single precision.
 
@@ -38,7 +38,8 @@ class Decoder:
 
     def losses(self, margins: Array) -> Array:
         """Each class's loss: that of its best codeword. The smallest wins."""
-        margins = np.clip(margins, -_LARGEST_MARGIN, _LARGEST_MARGIN)
+        if not np.vdot(margins, margins) < _LARGEST_MARGIN**2:
+            margins = np.clip(margins, -_LARGEST_MARGIN, _LARGEST_MARGIN)
         losses = by_class(self._codeword_losses(margins), self.code.row_classes)
         if self.weights is not None and self.biases is not None:
             losses = self.blend * losses - self.weights @ hinges(margins) - self.biases[:, None]
@@ -79,9 +80,17 @@ class Decoder:
 
     def _summed(self, loss: str, margins: Array) -> Array:
         """Each codeword's loss, summed over its non-zero entries."""
+        if loss == "squareplus":
+            rows, n_codewords = np.ascontiguousarray(margins), len(self.code.entries)
+            return summed_squareplus(rows, *self._by_column, n_codewords).astype(np.float64)
         positive, negative = self._sides
         sums = positive @ LOSSES[loss](margins) + negative @ LOSSES[loss](-margins)
         return sums.astype(np.float64, copy=False)
+
+    @cached_property
+    def _by_column(self) -> tuple[Array, Array, Array]:
+        signs = sparse.csr_array(self.code.signs)
+        return signs.indptr.astype(np.int64), signs.indices.astype(np.int64), signs.data
 
     @cached_property
     def _used(self) -> Array:
