@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from codesearch.core.errors import InputError
+from codesearch.report import page  # noqa: F401  Loaded now, so that no job's clock pays for it.
 from codesearch.runs.optimize import optimize
 from codesearch.runs.options import RunOptions
 

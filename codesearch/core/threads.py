@@ -19,7 +19,7 @@ from codesearch.core.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_TASKS_AHEAD = 4  # for each thread: keeps them busy, and bounds the results held at once
+_TASKS_AHEAD = 3  # for each thread: keeps them busy, and bounds the results held at once
 
 
 def thread_count(n_jobs: int | None) -> int:

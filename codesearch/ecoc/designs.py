@@ -58,11 +58,11 @@ class Designer:
         """The trainer of every code that has one codeword for each class."""
         return self.new_trainer(self.data)
 
-    def trainer_of(self, code: CodingMatrix) -> tuple[Trainer, Array]:
+    def trainer_of(self, code: CodingMatrix) -> tuple[Trainer, Array | slice]:
         """A trainer with the rows sorted by this code's codewords, and the old place of each."""
         data = self.data
         if code.centres is None:
-            return self.trainer, np.arange(len(data))
+            return self.trainer, slice(None)
         codewords = codewords_of(data.X, data.codewords, code.row_classes, code.centres)
         order = np.argsort(codewords, kind="stable")
         parts = TrainingSet(data.X[order], codewords[order], data.weights[order], len(code.centres))
@@ -89,7 +89,7 @@ class Designer:
     def _mistakes(self, code: CodingMatrix) -> Array:
         trainer, order = self.trainer_of(code)
         batches = trainer.train_all(code.signs)
-        wrong = np.empty(len(order), dtype=bool)
+        wrong = np.empty(len(self.data), dtype=bool)
         answers = _answers(code, np.vstack([fits.margins for fits in batches]))
         wrong[order] = answers != self.data.codewords[order]
         return wrong

@@ -84,7 +84,8 @@ def train_code(
 ) -> TrainedCode:
     """Memory does not grow with rows × columns: each batch is summed up and dropped."""
     trainer, order = designer.trainer_of(code)
-    data, signs, back = trainer.data, code.signs, np.argsort(order)
+    data, signs = trainer.data, code.signs
+    back = order if isinstance(order, slice) else np.argsort(order)
     counts, alphas = np.zeros(len(data)), np.zeros(len(data))
     models: list[list[Any]] = [[] for _ in range(folds.max() + 2)]
     column_weights, converged = [], True
@@ -92,8 +93,8 @@ def train_code(
         for fits in _batches(trainer, code, folds[order]):
             is_support = fits.duals > 0
             counts += is_support.sum(axis=0)
-            alphas += fits.duals.sum(axis=0)
-            column_weights.append(is_support @ data.weights)
+            alphas += fits.duals.sum(axis=0) if len(fits.duals) > 1 else fits.duals[0]
+            column_weights.append(np.einsum("cm,m->c", is_support, data.weights))
             for known, new in zip(models, fits.models, strict=True):
                 known += new
             converged &= fits.converged

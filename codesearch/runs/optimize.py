@@ -14,7 +14,6 @@ from codesearch.io.checkpoint import CHECKPOINT, Checkpoint
 from codesearch.io.documents import file_checksum, plain
 from codesearch.io.model_file import MATRIX
 from codesearch.learners.registry import trainer_for
-from codesearch.report.page import write_report
 from codesearch.runs.inputs import plain_search, search_for, training_data
 from codesearch.runs.options import RunOptions
 from codesearch.runs.record import record_of
@@ -63,6 +62,9 @@ def optimize(
         checkpoint.write()  # A folder that cannot be written must show before the search.
         result = run.result(checkpoint, new_trainer)
         with progress.step("Saving"):
+            # Imported late, so that matplotlib adds nothing to the training's peak memory.
+            from codesearch.report.page import write_report
+
             front = [rated.model for rated in result.front]
             for model in (result.model, *front):
                 model._layout = data.layout

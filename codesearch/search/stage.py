@@ -184,7 +184,7 @@ class Stage:
         job, settings, rows = self._job, self._job.settings, self._job.rows
         designer = job.designer(self.learner, rows.sample.subset(rows.searched), screening=True)
         groups = None if rows.groups is None else rows.groups[rows.searched]
-        order = np.arange(len(rows.searched))
+        order: Array | slice = slice(None)
         if settings.subclasses:
             self._shape = designer.design("subclass")
             trainer, order = designer.trainer_of(self._shape)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from codesearch.codes.classical import one_vs_one
+from codesearch.codes.classical import one_vs_all, one_vs_one
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core import progress
 from codesearch.core.arrays import Array
@@ -59,7 +59,11 @@ def tuned_settings(
         return {name: float(f"{both[name]:.3g}") for name in learner.to_tune}
 
     rng = np.random.default_rng([seed, 2])
+    # With many classes the winner is seldom one-vs-one, and a linear C that suits it can be far
+    # too small for one-vs-all.
+    has_many = learner.name == "linear" and data.n_codewords > _MOST_CLASSES
     data, folds = _some_classes(data, folds, rng)
+    codes = [make(data.n_codewords) for make in (one_vs_one, one_vs_all)[: 1 + has_many]]
     few = stratified_sample(data.codewords, _COARSE_ROWS, rng)
     grid: list[Point] = list(itertools.product(axes[0][0], axes[1][0]))
     best = grid[0]
@@ -73,7 +77,9 @@ def tuned_settings(
             def score(point: Point) -> float:
                 if point not in known:
                     estimator = clone(learner.estimator).set_params(**values(point))
-                    known[point] = _cross_validated(estimator, data, folds, resources)
+                    known[point] = sum(
+                        _cross_validated(estimator, code, data, folds, resources) for code in codes
+                    )
                     known[point] *= 1 + _LINEAR_C_PRICE * max(point[0], 0) * (
                         learner.name == "linear"
                     )
@@ -101,9 +107,9 @@ def tuned_settings(
 
 
 def _cross_validated(
-    estimator: Any, data: TrainingSet, folds: Array, resources: Resources
+    estimator: Any, entries: Array, data: TrainingSet, folds: Array, resources: Resources
 ) -> float:
-    code = CodingMatrix.of(one_vs_one(data.n_codewords))
+    code = CodingMatrix.of(entries)
     designer = Designer(data, lambda rows: trainer_for(estimator, rows, resources, 0), 0)
     held_out = train_code(designer, code, folds).held_out
     trial = try_decoder(Decoder(code, "loss-weighted", "squareplus"), held_out, Metric())
