@@ -66,12 +66,10 @@ def rival_errors(case: str, split: Split, ours: ECOCClassifier) -> dict[str, flo
     if case != "linear-k":
         return {}
     codes = {"dense": design("dense", k, k), "sparse": design("sparse", k, k), "decoc": "decoc"}
-    decoders = {"": ours.decoder} | {" plain": "loss-weighted"}
     errors = {}
-    for suffix, decoder in decoders.items():
-        for name, code in (codes | ({"ours": ours.code_matrix_} if suffix else {})).items():
-            rival = ECOCClassifier(ours.estimator, code, decoder=decoder, scale=True)
-            errors[name + suffix] = split.error(rival.fit(split.X, split.y))
+    for name, code in codes.items():
+        rival = ECOCClassifier(ours.estimator, code, decoder=ours.decoder, scale=True)
+        errors[name] = split.error(rival.fit(split.X, split.y))
     return errors
 
 
@@ -86,9 +84,7 @@ def line(folder: Path, case: str, name: str, runs: dict[int, Any]) -> list[Any]:
         theirs = means["OutputCodeClassifier"]
     elif case == "linear-k":
         theirs = min(means[key] for key in ("dense", "sparse", "decoc"))
-        extra = "plain decoder: " + ", ".join(
-            f"{n} {means[n + ' plain']:.2%}" for n in ("ours", "dense", "sparse")
-        )
+        extra = ", ".join(f"{key} {error:.2%}" for key, error in means.items())
     else:
         peers = {seed: peer(split_of(folder, name, seed), case.split("-")[0]) for seed in runs}
         theirs = np.mean([len(one["wrong"]) / one["n_test"] for one in peers.values()])

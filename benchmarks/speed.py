@@ -6,6 +6,7 @@ Both sides get the same rows, C, γ and tolerance. Column timings use at most 6,
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,12 @@ try:
     )
 except ImportError:
     print("scikit-learn-intelex is not installed, so scikit-learn is the only peer.\n")
+
+
+def whole_set(folder: Path, name: str) -> Split:
+    X, y = load_set(folder, name)
+    rows = np.random.default_rng(0).permutation(len(y))[:6000]
+    return Split(name, 0, StandardScaler().fit_transform(X[rows]), y[rows], X[:0], y[:0])
 
 
 def by_class(X: np.ndarray, y: np.ndarray) -> TrainingSet:
@@ -161,9 +168,7 @@ def main() -> None:
     sets, results = chosen_sets(given, SETS[2:]), {}
     with threadpool_limits(1):
         for name in [sets[0], *sets]:  # The first pass loads the compiled code.
-            X, y = load_set(given.data, name)
-            rows = np.random.default_rng(0).permutation(len(y))[:6000]
-            whole = Split(name, 0, StandardScaler().fit_transform(X[rows]), y[rows], X[:0], y[:0])
+            whole = whole_set(given.data, name)
             split = split_of(given.data, name, 0)
             results[name] = {
                 k: v for part in given.parts for k, v in PARTS[part](whole, split).items()

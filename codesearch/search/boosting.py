@@ -31,18 +31,23 @@ def can_boost(problem: Problem, length: int) -> bool:
 
 
 def boosted_matrix(
-    problem: Problem, start: tuple[Key, ...], pool: list[Key], length: int, distances: Array,
+    problem: Problem, starts: list[tuple[Key, ...]], pool: list[Key], length: int, distances: Array,
     rng: np.random.Generator,
 ) -> Array:  # fmt: skip
-    """A valid matrix of up to `length` columns, from the start, the pool and new columns."""
+    """A valid matrix of up to `length` columns, from the best start, the pool and new columns."""
     classes, weights = problem.classes, problem.shares * len(problem.shares)
-    known, shortlist = dict.fromkeys([*pool, *start]), list(pool)
-    best, best_loss = list(start), np.inf
-    trial, logits = best, np.zeros((len(problem.labels), len(classes)), np.float32)
+    logits = np.zeros((len(problem.labels), len(classes)), np.float32)
+
+    def refit(keys: list[Key]) -> tuple[Array, float]:
+        return ridge_logits(_features(problem, keys), logits, classes, weights, _STRENGTH)
+
+    trial = best = min(map(list, starts), key=lambda keys: refit(keys)[1])
+    shortlist = [*pool, *(key for start in starts for key in start)]
+    known, best_loss = dict.fromkeys(shortlist), np.inf
     with progress.step("Refining for the learned decoder", _ROUNDS) as step:
         for _ in range(_ROUNDS):
             stopping.check()
-            fit, loss = ridge_logits(_features(problem, trial), logits, classes, weights, _STRENGTH)
+            fit, loss = refit(trial)
             if loss < best_loss:
                 best, best_loss, logits = trial, loss, fit
             new = propose(problem.candidate(best), distances, _NEW_COLUMNS, known, rng)

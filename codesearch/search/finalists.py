@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from codesearch.codes.distances import min_distance
-from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.matrix import CodingMatrix, ternary_columns
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
@@ -19,6 +19,7 @@ from codesearch.learners.svm import LinearSVM
 from codesearch.scoring.metrics import Metric
 from codesearch.search.plan import Rows
 from codesearch.search.settings import Learner, Settings
+from codesearch.search.starts import lengthened
 from codesearch.search.trial import Trial, try_decoder
 
 _NARROWER = (4.0, 2.0, 8.0)  # one-vs-all's γ over one-vs-one's, the best bet first
@@ -103,6 +104,11 @@ def classical_entries(
         code = designer.design(name, settings.n_columns)
         if settings.max_columns and code.entries.shape[1] > settings.max_columns:
             code = designer.design(name, settings.max_columns)
+        if name == "decoc" and n_classes <= (length := settings.n_columns or 0) <= ternary_columns(
+            n_classes
+        ):
+            distances = designer.geometry.distances
+            code = CodingMatrix.of(lengthened(code.entries, length, distances, designer.seed))
         yield Entry(name, learner, code)
     if learner.name == "rbf" and "ovo" in names and n_classes > 2 and settings.gamma is None:
         # The two err on different rows, the more so when one-vs-all has the narrower kernel.

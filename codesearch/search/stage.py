@@ -21,7 +21,7 @@ from codesearch.ecoc.folds import assign_folds
 from codesearch.learners.registry import trainer_for
 from codesearch.learners.svm import LinearSVM
 from codesearch.learners.trainer import Resources, Trainer, TrainingSet
-from codesearch.scoring.cache import ColumnCache, signs_of
+from codesearch.scoring.cache import ColumnCache, keys_of, signs_of
 from codesearch.scoring.candidate import Problem
 from codesearch.scoring.metrics import Metric
 from codesearch.scoring.objectives import Guarded, built_in
@@ -32,7 +32,7 @@ from codesearch.search.finalists import Entry, Finalist
 from codesearch.search.loop import Loop
 from codesearch.search.plan import Rows, plan_limits
 from codesearch.search.settings import Learner, Settings
-from codesearch.search.starts import starting_matrices
+from codesearch.search.starts import lengthened, starting_matrices
 from codesearch.search.state import SearchState
 from codesearch.search.tuning import tuned_settings
 
@@ -118,7 +118,7 @@ class Stage:
                 self.stopped = loop.run(arena, starts)
                 searched = time.monotonic()
                 if refine:
-                    self._boost(arena, loop.distances)
+                    self._boost(arena, designer)
         finally:
             self.work = {
                 "evaluations": self.state.evaluations,
@@ -166,7 +166,7 @@ class Stage:
         places = np.where(is_held_out, np.cumsum(is_held_out) - 1, -1)[rows]
         return [decided(one, problem, self._objective(), places) for one in own] + others
 
-    def _boost(self, arena: Arena, distances: Array) -> None:
+    def _boost(self, arena: Arena, designer: Designer) -> None:
         """Only linear columns: the training margins of others are too good to learn from."""
         settings, length = self._job.settings, arena.limits.max_columns
         is_wanted = isinstance(self.learner.estimator, LinearSVM) and not settings.objective_decides
@@ -174,8 +174,13 @@ class Stage:
             return
         best, rng = self.state.population[0], np.random.default_rng([settings.random_state, 5])
         with suppress(OutOfTime):
-            pool = list(self.state.pool)
-            entries = boosted_matrix(arena.problem, best.keys, pool, length, distances, rng)
+            pool, starts = list(self.state.pool), [best.keys]
+            distances = designer.geometry.distances
+            if len(distances) - 1 <= length:  # The tree often suits the learned decoder best.
+                tree, shortest = designer.design("decoc").entries, arena.limits.min_columns
+                tree = lengthened(tree, max(shortest, tree.shape[1]), distances, designer.seed)
+                starts.append(keys_of(tree.T))
+            entries = boosted_matrix(arena.problem, starts, pool, length, distances, rng)
             self.refined = [
                 Entry("refined", self.learner, replace(self._shape, entries=entries), ())
             ]

@@ -24,9 +24,8 @@ def starting_matrices(
     filler = _neighbourly_columns(distances, longest, rng)
 
     def fitted(entries: Array, length: int = 0) -> Array:
-        signs = usable_columns(entries.T)
-        length = length or int(np.clip(len(signs), limits.min_columns, longest))
-        return repaired(np.vstack([signs, filler]).T, length, rng)
+        own_length = int(np.clip(len(usable_columns(entries.T)), limits.min_columns, longest))
+        return repaired(np.hstack([entries, filler.T]), length or own_length, rng)
 
     def design(name: str) -> Array:
         return designer.design(name, longest).entries
@@ -52,6 +51,14 @@ def starting_matrices(
     for name, length in natural_lengths.items():
         if length <= longest:
             yield fitted(design(name))
+
+
+def lengthened(entries: Array, length: int, distances: Array, seed: int) -> Array:
+    """A design that is too short, completed with columns between close classes."""
+    rng = np.random.default_rng(seed)
+    return repaired(
+        np.hstack([entries, _neighbourly_columns(distances, length, rng).T]), length, rng
+    )
 
 
 def _neighbourly_columns(distances: Array, count: int, rng: np.random.Generator) -> Array:
