@@ -65,13 +65,14 @@ def stability(classifier: ECOCClassifier, X: Any, y: Any, *, retrain: bool = Fal
 
     Parameters
     ----------
-    classifier : ECOCClassifier
+    classifier : ECOCClassifier or ECOCSearch
     X, y
         Its training rows, in the same order.
     retrain : bool, default=False
         Refit without each row in turn, and measure what the dual variables only bound. This
         works with any learner, at the price of one fit for each row.
     """
+    classifier = getattr(classifier, "best_estimator_", classifier)
     check_is_fitted(classifier, "_bank")
     y = np.ravel(y)
     if not np.isin(y, classifier.classes_).all():

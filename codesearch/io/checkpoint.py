@@ -63,6 +63,14 @@ class Checkpoint(Journal):
         if not (self._folder / MODEL).exists():  # Beside a model stands that model's matrix.
             write_matrix(self._folder / MATRIX, best.entries, labels[best.row_classes])
 
+    def discard_if_empty(self) -> None:
+        """A run that failed before it had searched must not stand in the way of the next."""
+        if (
+            not any(state for _, state in self._stages.values())
+            and not (self._folder / MODEL).exists()
+        ):
+            (self._folder / CHECKPOINT).unlink(missing_ok=True)
+
     def write(self) -> None:
         """Store the last point to resume from."""
         stages = {

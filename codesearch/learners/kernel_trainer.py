@@ -162,7 +162,9 @@ class KernelTrainer(Trainer):
     def _max_steps(self, n_rows: int) -> int:
         if self.settings.max_steps is not None:
             return self.settings.max_steps
-        return int(max(20_000, 60 * n_rows) if self.resources.screening else 1e7 + 300 * n_rows)
+        if self.resources.screening:
+            return max(_SMALL_STEPS, 60 * n_rows)
+        return max(_SMALL_STEPS, 10**7 // self._n_planned) + 300 * n_rows
 
 
 def _models(betas: Array, biases: Array) -> list[tuple[Array, Array, float]]:

@@ -105,7 +105,9 @@ class LinearTrainer(Trainer):
     def _max_steps(self, n_rows: int) -> int:
         if self.settings.max_steps is not None:
             return self.settings.max_steps
-        return int(5e4 + 300 * n_rows if self.resources.screening else 2e7 + 2000 * n_rows)
+        if self.resources.screening:
+            return 50_000 + 300 * n_rows
+        return 5 * 10**7 // self._n_planned + 2000 * n_rows
 
 
 def _packed(X: Rows) -> dcd.PackedRows:

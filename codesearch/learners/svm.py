@@ -152,7 +152,7 @@ class LinearSVM(_SVM):
     tol : float, default=1e-2
         The largest violation of the optimality conditions that is left.
     max_steps : int or None, default=None
-        A cap on the solver's steps. None is twenty million, plus 2,000 for each row.
+        A cap on the solver's steps. None is fifty million, plus 2,000 for each row.
 
     Attributes
     ----------

@@ -98,6 +98,8 @@ class Trainer(ABC):
     def __init__(self, data: TrainingSet, resources: Resources) -> None:
         self.data, self.resources = data, resources
         self._sizes = np.bincount(data.codewords, minlength=data.n_codewords)
+        # The fits of one model share an allowance of steps, so a hopeless one still ends soon.
+        self._n_planned = 1
 
     @property
     def kappa(self) -> float:
@@ -124,6 +126,7 @@ class Trainer(ABC):
     ) -> Iterator[Fits]:
         """Train any number of columns on the threads, in batches of bounded size."""
         self.prepare(signs)
+        self._n_planned = len(signs) * (1 if folds is None else int(folds.max()) + 2)
         n_samples = len(self.data)
         mean_size = float(((signs != 0) @ self._sizes).mean()) if len(signs) else 1.0
         size = int(max(1, min(_BATCH_ENTRIES / n_samples, 4000 / max(mean_size, 1))))

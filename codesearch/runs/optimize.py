@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from codesearch.core import progress
+from codesearch.core.errors import InputError
 from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.core.memory import memory_bytes
 from codesearch.ecoc.samples import encode_labels
 from codesearch.io import run_folder
-from codesearch.io.checkpoint import CHECKPOINT, Checkpoint
+from codesearch.io.checkpoint import Checkpoint
 from codesearch.io.documents import file_checksum, plain
-from codesearch.io.model_file import MATRIX
+from codesearch.io.model_file import MATRIX, load
 from codesearch.learners.registry import trainer_for
 from codesearch.runs.inputs import plain_search, search_for, training_data
 from codesearch.runs.options import RunOptions
@@ -60,7 +61,14 @@ def optimize(
         if resume:
             checkpoint.resume(options.evaluations)
         checkpoint.write()  # A folder that cannot be written must show before the search.
-        result = run.result(checkpoint, new_trainer)
+        try:
+            result = run.result(checkpoint, new_trainer)
+        except (InputError, KeyboardInterrupt):
+            checkpoint.discard_if_empty()
+            raise
+        if resume and result.failure is not None and (earlier := _last_finished(folder)):
+            progress.say("The folder keeps its finished model, and --resume can go on from here.")
+            return Outcome(folder, earlier, result.failure)
         with progress.step("Saving"):
             # Imported late, so that matplotlib adds nothing to the training's peak memory.
             from codesearch.report.page import write_report
@@ -76,11 +84,19 @@ def optimize(
 
 def finished_record(folder: Path, options: RunOptions) -> dict[str, Any] | None:
     """The folder's record, if it is of this very run and that ran to its end."""
-    if not (folder / run_folder.RESULT).exists() or not (folder / CHECKPOINT).exists():
+    record = _last_finished(folder)
+    return (
+        record if record and record["identity"] == _identity(options) | _budget(options) else None
+    )
+
+
+def _last_finished(folder: Path) -> dict[str, Any] | None:
+    try:
+        record = run_folder.read_record(folder)
+        load(folder)
+    except InputError:
         return None
-    record = run_folder.read_record(folder)
-    is_same = record["identity"] == _identity(options) | _budget(options)
-    return record if is_same and record["status"] == "finished" else None
+    return record if record["status"] == "finished" else None
 
 
 def _identity(options: RunOptions) -> dict[str, Any]:

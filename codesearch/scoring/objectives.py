@@ -31,8 +31,8 @@ class Term:
     def __call__(self, candidate: Candidate) -> float:
         return sum(weight * function(candidate) for weight, function in self._parts if weight)
 
-    def __add__(self, other: Objective) -> "Term":
-        total = Term(other)
+    def __add__(self, other: Objective | float) -> "Term":
+        total = Term(other if callable(other) else lambda _: other)
         total._parts = self._parts + total._parts
         return total
 
@@ -44,8 +44,8 @@ class Term:
     def __neg__(self) -> "Term":
         return self * -1
 
-    def __sub__(self, other: Objective) -> "Term":
-        return self + -Term(other)
+    def __sub__(self, other: Objective | float) -> "Term":
+        return -(-self + other)
 
     __radd__ = __add__
     __rmul__ = __mul__

@@ -107,3 +107,18 @@ def test_start_from_a_run(cli, files):
     cli(f"{RUN} --evaluations 300 --objective literal --out first")
     cli(f"{RUN} --evaluations 1 --objective literal --start-from first --out second")
     assert Path("second/matrix.csv").read_text() == Path("first/matrix.csv").read_text()
+
+
+def test_a_failed_extension_leaves_the_finished_model(cli, files):
+    Path("own.py").write_text(
+        "import os\ndef objective(c):\n"
+        "    return float(os.path.exists('fail') and 'nan') + c.cost\n"
+    )
+    cli(f"{RUN} --objective own.py --evaluations 700 --out run")
+    before = outcome("run")
+    Path("fail").touch()
+    assert "returned nan" in cli(f"{RUN} --objective own.py --out run --resume", 2).stderr
+    assert outcome("run") == before
+    cli(f"{RUN} --objective own.py --out new", 2)
+    Path("fail").unlink()
+    cli(f"{RUN} --objective own.py --evaluations 20 --out new")
