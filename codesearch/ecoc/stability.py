@@ -60,7 +60,7 @@ class Stability:
         return np.lexsort((self.margins, -self.row_bounds, -self.row_shares))
 
 
-def stability(classifier: ECOCClassifier, X: Any, y: Any, *, retrain: bool = False) -> Stability:
+def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stability:
     """Measure the stability of a fitted classifier on the rows that it was trained on.
 
     Parameters

@@ -74,10 +74,12 @@ class ColumnSolver:
 
     def _finish(self, members: Array, beta: Array, f: Array) -> float:
         kernel, progress = self._kernel, np.zeros(3)
+        # Once a fit has met the cap, its folds would too, so they give up early.
+        max_steps = self._max_steps if self._converged else self._max_steps // 20
         while True:
             status = smo.solve(
                 kernel.rows, kernel.slot, kernel.diagonal, members, self._runs, self._y,
-                self._cap, beta, f, self._has_bias, self._tol, self._max_steps, self._buffer,
+                self._cap, beta, f, self._has_bias, self._tol, max_steps, self._buffer,
                 self._working, progress,
             )  # fmt: skip
             if status in (smo.SOLVED, smo.CAPPED):

@@ -1,6 +1,6 @@
 """The public support vector machines."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.utils import Tags
@@ -23,6 +23,7 @@ class _SVM(BinaryLearner):
     C: float
     tol: float
     max_steps: int | None
+    _bank: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on X and two classes y. A row's weight multiplies its C."""
@@ -35,7 +36,7 @@ class _SVM(BinaryLearner):
             (fits,) = trainer.train_all(_TWO_CLASSES, scored=False)
         if not fits.converged:
             warn_unconverged()
-        self._bank: Any = trainer.bank(fits.models[0])
+        self._bank = cast(Any, trainer.bank(fits.models[0]))
         if pairwise:
             self._bank.support = rows[self._bank.support]
         self.alpha_ = distinct.spread(fits.duals[0])

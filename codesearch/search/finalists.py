@@ -17,7 +17,7 @@ from codesearch.ecoc.designs import Designer
 from codesearch.ecoc.training import TrainedCode, decoder_rows, train_code
 from codesearch.learners.svm import LinearSVM
 from codesearch.scoring.metrics import Metric
-from codesearch.search.plan import Rows
+from codesearch.search.plan import MOST_PAIRS, Rows
 from codesearch.search.settings import Learner, Settings
 from codesearch.search.starts import lengthened
 from codesearch.search.trial import Trial, try_decoder
@@ -97,7 +97,7 @@ def classical_entries(
         _TEMPORARIES * len(data) + isinstance(learner.estimator, LinearSVM) * 64 * data.X.shape[1]
     )
     names = ["ovo", "ova", "decoc", "dense", "sparse"]
-    if n_pairs > 20_000 or n_pairs * size > memory:
+    if n_pairs > MOST_PAIRS or n_pairs * size > memory:
         names.remove("ovo")
         note(f"One-vs-one is left out: its {n_pairs:,} columns would not fit the memory limit.")
     for name in names:

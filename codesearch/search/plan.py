@@ -20,6 +20,7 @@ from codesearch.learners.trainer import TrainingSet
 from codesearch.search.arena import Limits
 from codesearch.search.settings import Learner, Settings
 
+MOST_PAIRS = 20_000  # Past this, one-vs-one is not built.
 _LARGEST_SAMPLE = 20_000
 _TABLES = 32  # tables of classes × rows that the memory must hold
 _SEARCH_ROWS, _LINEAR_SEARCH_ROWS = 3000, 4000

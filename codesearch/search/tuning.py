@@ -1,6 +1,7 @@
 """Chooses C and γ by cross-validation: a coarse grid on a few rows, then a climb on all."""
 
 import itertools
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,7 @@ from codesearch.learners.kernels import scale_gamma
 from codesearch.learners.registry import trainer_for
 from codesearch.learners.trainer import Resources, TrainingSet
 from codesearch.scoring.metrics import Metric
+from codesearch.search.plan import MOST_PAIRS
 from codesearch.search.settings import Learner
 from codesearch.search.trial import try_decoder
 
@@ -59,9 +61,9 @@ def tuned_settings(
         return {name: float(f"{both[name]:.3g}") for name in learner.to_tune}
 
     rng = np.random.default_rng([seed, 2])
-    # With many classes the winner is seldom one-vs-one, and a linear C that suits it can be far
+    # With hundreds of classes one-vs-one is out of reach, and a linear C that suits it can be far
     # too small for one-vs-all.
-    has_many = learner.name == "linear" and data.n_codewords > _MOST_CLASSES
+    has_many = learner.name == "linear" and math.comb(data.n_codewords, 2) > MOST_PAIRS
     data, folds = _some_classes(data, folds, rng)
     codes = [make(data.n_codewords) for make in (one_vs_one, one_vs_all)[: 1 + has_many]]
     few = stratified_sample(data.codewords, _COARSE_ROWS, rng)
