@@ -93,7 +93,8 @@ def train_code(
         for fits in _batches(trainer, code, folds[order]):
             is_support = fits.duals > 0
             counts += is_support.sum(axis=0)
-            alphas += fits.duals.sum(axis=0) if len(fits.duals) > 1 else fits.duals[0]
+            for duals in fits.duals:  # One by one, as the size of a batch follows the threads.
+                alphas += duals
             column_weights.append(np.einsum("cm,m->c", is_support, data.weights))
             for known, new in zip(models, fits.models, strict=True):
                 known += new
