@@ -22,7 +22,7 @@ def main() -> None:
         smo._optimise_block,
         smo.add_rows,
         dcd.solve,
-        kernel_loops.rbf_from_dots,
+        kernel_loops.exponentiate,
         kernel_loops.add_rbf_terms,
         table_loops.nearest_rivals,
     ):

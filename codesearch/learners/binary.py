@@ -32,9 +32,14 @@ class BinaryLearner(ClassifierMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, merge: bool = True
     ) -> tuple[Rows, Array, DistinctRows]:
         """Check the input of `fit`. Gives all of X, its 0/1 classes and the rows to train on."""
-        X, y = validate_data(self, X, y, **self._accepted_input())
-        check_classification_targets(y)
-        self.classes_, classes = np.unique(y, return_inverse=True)
+        if _is_clean(X, y):  # The full checks take longer than a small fit.
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            X, y = validate_data(self, X, y, **self._accepted_input())
+            check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        classes = np.searchsorted(self.classes_, y)
         if len(self.classes_) == 1:
             raise InputError("y has one class only. A classifier needs two.")
         if len(self.classes_) > 2:
@@ -60,6 +65,14 @@ class BinaryLearner(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = False
         tags.input_tags.sparse = self._takes_sparse
         return tags
+
+
+def _is_clean(X: Any, y: Any) -> bool:
+    """Whether these are plain arrays that scikit-learn's checks would pass and leave alone."""
+    if not (type(X) is type(y) is np.ndarray and X.ndim == 2 and y.shape == X.shape[:1]):
+        return False
+    is_plain = X.dtype in _FLOATS and X.flags.c_contiguous and y.dtype.kind in "biuU"
+    return is_plain and X.size > 0 and bool(np.isfinite(np.vdot(X, X)))
 
 
 def canonical(X: Rows) -> Rows:

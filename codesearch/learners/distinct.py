@@ -31,7 +31,9 @@ def distinct_rows(X: Rows, classes: Array, weights: Array, merge: bool = True) -
     """Drop rows of weight zero, sort the rest by class and, if asked, merge equal ones."""
     kept = np.flatnonzero(weights > 0)
     keys = _row_hashes(X)[kept] if merge else kept
-    order = np.lexsort((keys, classes[kept]))
+    order = np.argsort(keys)  # Then a radix sort of small integers: quicker than np.lexsort.
+    ranks = classes[kept[order]].astype(np.min_scalar_type(classes.max()))
+    order = order[np.argsort(ranks, kind="stable")]
     kept, keys = kept[order], keys[order]
     is_first = np.ones(len(kept), dtype=bool)
     is_first[1:] = (keys[1:] != keys[:-1]) | (np.diff(classes[kept]) != 0)
@@ -61,8 +63,10 @@ def _mix(value: float, feature: int) -> np.uint64:
 def _hash_dense(X: Array) -> Array:
     hashes = np.zeros(X.shape[0], np.uint64)
     for i in range(X.shape[0]):
+        total = np.uint64(0)
         for j in range(X.shape[1]):
-            hashes[i] += _mix(X[i, j], j)
+            total += _mix(X[i, j], j)
+        hashes[i] = total
     return hashes
 
 

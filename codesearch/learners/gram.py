@@ -5,21 +5,21 @@ import numpy as np
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
-from codesearch.learners.kernels import Kernel, Points
+from codesearch.learners.row_sources import RowSource
 
 _BLOCK = 128  # Fixed, so that rounding does not depend on the number of threads.
 
 
-def gram_matrix(kernel: Kernel, points: Points, n_threads: int = 1) -> Array:
+def gram_matrix(source: RowSource, diagonal: Array, n_threads: int = 1) -> Array:
     """The kernel value of every pair of points, in single precision."""
-    gram = np.empty((len(points), len(points)), np.float32)
+    gram = np.empty((len(diagonal), len(diagonal)), np.float32)
 
     def fill(start: int) -> None:
-        kernel.fill(points[start : start + _BLOCK], points, gram[start : start + _BLOCK])
+        source.fill(slice(start, start + _BLOCK), gram[start : start + _BLOCK])
 
-    for _ in thread_map(fill, range(0, len(points), _BLOCK), n_threads):
+    for _ in thread_map(fill, range(0, len(gram), _BLOCK), n_threads):
         pass
-    np.fill_diagonal(gram, kernel.diagonal(points))
+    np.fill_diagonal(gram, diagonal)
     return gram
 
 
@@ -38,12 +38,12 @@ class KernelRows:
 class RowCache(KernelRows):
     """Computes rows when they are first wanted, and starts afresh when it is full."""
 
-    def __init__(self, kernel: Kernel, points: Points, dtype: type, memory: int) -> None:
-        n = len(points)
+    def __init__(self, source: RowSource, diagonal: Array, dtype: type, memory: int) -> None:
+        n = len(diagonal)
         capacity = min(n, max(_BLOCK, memory // (n * np.dtype(dtype).itemsize)))
-        super().__init__(np.empty((capacity, n), dtype), kernel.diagonal(points))
+        super().__init__(np.empty((capacity, n), dtype), diagonal)
         self.slot[:] = -1
-        self._kernel, self._points, self._used = kernel, points, 0
+        self._source, self._used = source, 0
 
     def provide(self, wanted: Array) -> None:
         missing = wanted[self.slot[wanted] < 0]
@@ -54,7 +54,7 @@ class RowCache(KernelRows):
             block = missing[start : start + _BLOCK]
             slots = np.arange(self._used, self._used + len(block))
             out = self.rows[self._used : self._used + len(block)]
-            self._kernel.fill(self._points[block], self._points, out)
+            self._source.fill(block, out)
             self.rows[slots, block] = self.diagonal[block]
             self.slot[block] = slots
             self._used += len(block)

@@ -9,7 +9,14 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.learners.kernel_loops import add_rbf_terms
-from codesearch.learners.kernels import SINGLE_EPSILON, Kernel, Points
+from codesearch.learners.kernels import (
+    SINGLE_EPSILON,
+    Kernel,
+    Points,
+    exponent_factors,
+    rounding_spread,
+    swapped_extras,
+)
 
 _FAST_FROM = 128  # rows; fewer are not worth a second copy of the support vectors
 _TILE_SAMPLES, _TILE_VECTORS = 256, 256
@@ -70,27 +77,21 @@ class KernelBank:
         if self._origin is None:
             return None
         gamma, points = self.kernel.gamma, self._points
-        # Near a vector v, rounding changes its kernel value by about ε(1 + 2γ‖v‖²).
-        spread = 1 + 2 * gamma * max(self._by_factor) * points.norms
+        spread = rounding_spread(points, gamma * max(self._by_factor))
         if (
             SINGLE_EPSILON**2 * (self.coefficients.power(2) @ spread**2).max()
             > _MARGIN_TOLERANCE**2
         ):
             return None
-        # With these two extra entries, one matrix product gives the whole exponent.
-        extras = [-gamma * points.norms, np.ones(len(points))]
-        vectors = np.column_stack([2 * gamma * points.values, *extras]).astype(np.float32)
         terms = []
         for factor, part in self._by_factor.items():
             rows = sparse.csr_array(part.T, dtype=np.float32)
             indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
             terms.append((np.float32(factor), *indices, rows.data))
-        return vectors, terms
+        return swapped_extras(exponent_factors(points, gamma)), terms
 
     def _fast_margins(self, points: Points, vectors: Array, terms: list[tuple[Any, ...]]) -> Array:
-        samples = np.empty((len(points), vectors.shape[1]), np.float32)
-        samples[:, :-2], samples[:, -2] = points.values, 1
-        samples[:, -1] = -self.kernel.gamma * points.norms
+        samples = exponent_factors(points, self.kernel.gamma)
         margins = np.empty((len(self.biases), len(points)), np.float32)
         for start in range(0, len(points), _TILE_SAMPLES):
             tile = np.ascontiguousarray(samples[start : start + _TILE_SAMPLES].T)

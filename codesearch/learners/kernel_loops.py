@@ -26,6 +26,13 @@ def _exp(x: np.float32) -> np.float32:
 
 
 @compiled
+def exponentiate(exponents: Array) -> None:
+    """Replace each exponent, which only rounding can make positive, by its exponential."""
+    for i in range(len(exponents)):
+        exponents[i] = _exp(exponents[i])
+
+
+@compiled
 def rbf_from_dots(
     dots: Array, row_norms: Array, column_norms: Array, gamma: float, out: Array, offset: int
 ) -> None:

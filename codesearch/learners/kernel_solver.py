@@ -13,9 +13,9 @@ from codesearch.learners.gram import KernelRows
 _per_thread = threading.local()
 
 
-def _scratch(size: int, dtype: np.dtype) -> Array:
+def scratch(n_rows: int, dtype: np.dtype) -> Array:
     """This thread's space for the solver's block. Fresh pages would cost more than a small fit."""
-    n_bytes = size * dtype.itemsize
+    n_bytes = n_rows * (n_rows + smo.PADDING) * dtype.itemsize
     if len(getattr(_per_thread, "space", ())) < n_bytes:
         _per_thread.space = np.empty(n_bytes, np.uint8)
     return _per_thread.space[:n_bytes].view(dtype)
@@ -44,7 +44,7 @@ class ColumnSolver:
         self._members = np.flatnonzero(self._is_member).astype(np.int32)
         size = min(len(self._members), smo.MAX_WORKING, len(kernel.rows))
         self._working = np.empty(size + 1, np.int32)
-        self._buffer = _scratch(size * (size + smo.PADDING), kernel.rows.dtype)
+        self._buffer = scratch(size, kernel.rows.dtype)
         self._converged = True
 
     def solve(self, folds: Array, n_fits: int, scored: bool) -> Solution:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from codesearch.core.errors import InputError
 from codesearch.learners import smo
 from codesearch.learners.gram import KernelRows, RowCache, gram_matrix
 from codesearch.learners.kernel_bank import KernelBank, PrecomputedBank
-from codesearch.learners.kernel_solver import ColumnSolver, Solution
-from codesearch.learners.kernels import SINGLE_EPSILON, Kernel, Points
+from codesearch.learners.kernel_solver import ColumnSolver, Solution, scratch
+from codesearch.learners.kernels import SINGLE_EPSILON, Kernel, Points, rounding_spread
+from codesearch.learners.row_sources import ExactRows, QuickRows, RowSource
 from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
 
-_SMALL_COLUMN = 256  # rows
+_SMALL_COLUMN = 768  # rows
 _SMALL_STEPS = 20_000
 _SCREENING_TOL = 0.02
 _ALWAYS_SHARED = 1200  # rows
@@ -80,9 +82,9 @@ class KernelTrainer(Trainer):
         if signs is not None and n > _ALWAYS_SHARED:
             sizes = ((signs != 0) @ self._sizes).astype(np.float64)
             # A column reads about a quarter of its own block, and at least a few rows of it.
-            if (sizes * np.minimum(sizes, sizes / 4 + 200) + 3e5).sum() < n * n:
+            if (sizes * np.minimum(sizes, sizes / 4 + 200) + 3e5).sum() < 1.3 * n * n:
                 return
-        gram = gram_matrix(self.settings.kernel, self._points, self.resources.n_threads)
+        gram = gram_matrix(self._source, self._diagonal, self.resources.n_threads)
         self._shared = KernelRows(gram, self._diagonal)
 
     def train(self, signs: Array, folds: Array | None = None, scored: bool = True) -> Fits:
@@ -96,9 +98,12 @@ class KernelTrainer(Trainer):
             smo.solve_small_columns(
                 self._shared.rows, self._diagonal, np.ascontiguousarray(signs), small,
                 self._starts, cap, folds, settings.has_bias, settings.tol,
-                min(_SMALL_STEPS, self._max_steps(0)), betas, biases, fits.outputs, solved,
+                min(_SMALL_STEPS, self._max_steps(0)),
+                scratch(_SMALL_COLUMN, self._shared.rows.dtype), betas, biases, fits.outputs,
+                solved,
             )  # fmt: skip
-            solved &= ~self._needs_double(betas[0])
+            if self._needs_double(cap):
+                solved &= ~self._needs_double(betas[0])
         for column in np.flatnonzero(~solved):
             solution = self._solve(signs[column][self.data.codewords], cap, (folds, n_fits, scored))
             betas[:, column], biases[:, column] = solution.betas, solution.biases
@@ -121,6 +126,17 @@ class KernelTrainer(Trainer):
             return PrecomputedBank(support, coefficients, np.array(biases))
         vectors = self.data.X[support]
         return KernelBank(self.settings.kernel, vectors, coefficients, np.array(biases))
+
+    @cached_property
+    def _source(self) -> RowSource:
+        """The quick one, if its rounding would be harmless even with every α at its cap."""
+        kernel, points = self.settings.kernel, self._points
+        if self._origin is not None:
+            caps = np.maximum(self.C * self.data.weights, 1)
+            worst = caps * rounding_spread(points, kernel.gamma)
+            if SINGLE_EPSILON * np.linalg.norm(worst) < self.settings.tol:
+                return QuickRows.of(points, kernel.gamma)
+        return ExactRows(kernel, points)
 
     def _solve(self, y: Array, cap: Array, wanted: _Wanted) -> Solution:
         # With so large a C, single precision could spend its whole budget on rounding noise.
@@ -149,7 +165,9 @@ class KernelTrainer(Trainer):
                 kernel = KernelRows(block, self._diagonal[rows])
             else:
                 memory = self.resources.memory // _CACHE_SHARE
-                kernel = RowCache(self.settings.kernel, self._points[rows], dtype, memory)
+                exact = ExactRows(self.settings.kernel, self._points)
+                source = exact if dtype == np.float64 else self._source
+                kernel = RowCache(source.subset(rows), self._diagonal[rows], dtype, memory)
             part = self._solver(kernel, y[rows], cap[rows]).solve(folds[rows], n_fits, scored)
         betas = np.zeros((n_fits, len(y)))
         betas[:, rows] = part.betas

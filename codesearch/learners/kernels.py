@@ -80,6 +80,29 @@ class Kernel:
         return dots if self.name == "linear" else (self.gamma * dots + self.coef0) ** self.degree
 
 
+def exponent_factors(points: Points, gamma: float) -> Array:
+    """Dense points with two extra entries, in single precision.
+
+    One point's factors times another's `swapped_extras` give the whole exponent −γ‖x − x′‖².
+    """
+    factors = np.empty((len(points), points.values.shape[1] + 2), np.float32)
+    np.multiply(points.values, (2 * gamma) ** 0.5, out=factors[:, :-2])
+    factors[:, -2], factors[:, -1] = -gamma * points.norms, 1
+    return factors
+
+
+def swapped_extras(factors: Array) -> Array:
+    """The other side of the product that `exponent_factors` describes."""
+    swapped = factors.copy()
+    swapped[:, -2:] = factors[:, :-3:-1]
+    return swapped
+
+
+def rounding_spread(points: Points, gamma: float) -> Array:
+    """Near each point, how many roundings' worth that product changes its kernel value by."""
+    return 1 + 2 * gamma * points.norms
+
+
 def dense(X: Rows) -> Array:
     """X as an array."""
     return X.toarray() if sparse.issparse(X) else X

@@ -26,6 +26,7 @@ _PLACE = MAX_WORKING - 1  # the low bits of a key hold its place, so an arg-max 
 _LANES = 16
 PADDING = 2 * _LANES  # the most that a row of the block is longer than the working set
 _ROUND_GAIN = 0.1  # A round solves its block until the gap is this share of what it was.
+_WHOLE_GAIN = 0.01  # The same for a block that holds every row.
 _BINS = 256
 _FEWEST_NEW = 24
 _PAUSE_AFTER = 1.5e9  # elements touched: a fraction of a second
@@ -293,9 +294,10 @@ def solve(
         for t in fresh[:n_fresh]:
             age[t] = 2
         chosen, stride = seats[:n_seated], (-(-size // _LANES) | 1) * _LANES
+        gain = _WHOLE_GAIN if n_seated == len(members) else _ROUND_GAIN
         steps = _optimise_block(
             rows, slot, diagonal, chosen, y, cap, beta, f, has_bias, progress[BIAS], gap,
-            max(_ROUND_GAIN * gap, 0.9 * tol), buffer[: size * stride].reshape(size, stride), age,
+            max(gain * gap, 0.9 * tol), buffer[: size * stride].reshape(size, stride), age,
             fresh[:n_fresh], value,
         )  # fmt: skip
         n_changed = 0
@@ -325,6 +327,15 @@ def runs_of(flags: Array) -> Array:
             count += inside
             inside = flag
     return runs[:count]
+
+
+@compiled
+def _runs_between(runs: Array, length: int) -> Array:
+    between = np.zeros((len(runs) + 1, 2), np.int64)
+    for run in range(len(runs)):
+        between[run, 1], between[run + 1, 0] = runs[run, 0], runs[run, 1]
+    between[-1, 1] = length
+    return between
 
 
 @compiled
@@ -373,8 +384,8 @@ def leave_out(
 @compiled
 def solve_small_columns(
     gram: Array, diagonal: Array, signs: Array, columns: Array, starts: Array, cap: Array,
-    folds: Array, has_bias: bool, tol: float, max_steps: int, betas: Array, biases: Array,
-    margins: Array, solved: Array,
+    folds: Array, has_bias: bool, tol: float, max_steps: int, buffer: Array, betas: Array,
+    biases: Array, margins: Array, solved: Array,
 ) -> None:  # fmt: skip
     """Solve many columns of few rows, with their folds, at no Python cost for each.
 
@@ -384,20 +395,19 @@ def solve_small_columns(
     m = len(gram)
     slot, members, working = np.arange(m), np.empty(m, np.int32), np.empty(m + 1, np.int32)
     y, f, full_f, progress = np.zeros(m), np.zeros(m), np.zeros(m), np.zeros(3)
-    own_runs, everything = np.empty((len(starts), 2), np.int64), np.zeros((1, 2), np.int64)
-    everything[0, 1] = m
-    buffer, support, values = np.empty(0, gram.dtype), np.empty(m + 1, np.int32), np.empty(m + 1)
+    own_runs = np.empty((len(starts), 2), np.int64)
+    support, values = np.empty(m + 1, np.int32), np.empty(m + 1)
     for column in columns:
         n, n_runs = 0, 0
         for r in range(signs.shape[1]):
             if signs[column, r] != 0:
-                own_runs[n_runs, 0], own_runs[n_runs, 1] = starts[r], starts[r + 1]
-                n_runs += 1
+                if r == 0 or signs[column, r - 1] == 0:
+                    own_runs[n_runs, 0] = starts[r]
+                    n_runs += 1
+                own_runs[n_runs - 1, 1] = starts[r + 1]
                 for i in range(starts[r], starts[r + 1]):
                     members[n], y[i], full_f[i] = i, signs[column, r], 0.0
                     n += 1
-        if len(buffer) < n * (n + PADDING):
-            buffer = np.empty(n * (n + PADDING), gram.dtype)
         own, runs, status = members[:n], own_runs[:n_runs], SOLVED
         for fit in range(len(betas)):
             kept, beta = own, betas[fit, column]
@@ -417,8 +427,10 @@ def solve_small_columns(
                 support[n_support], values[n_support] = i, beta[i]
                 n_support += beta[i] != 0
             if margins.shape[2] > 0:
-                f[:] = progress[BIAS]
-                add_rows(gram, slot, support[:n_support], values, everything, f)
+                others = _runs_between(runs, m)
+                for run in range(len(others)):
+                    f[others[run, 0] : others[run, 1]] = 0.0
+                add_rows(gram, slot, support[:n_support], values, others, f)
                 for i in range(m):
-                    margins[fit, column, i] = f[i]
+                    margins[fit, column, i] = f[i] + progress[BIAS]
         solved[column] = status == SOLVED

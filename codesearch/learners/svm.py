@@ -194,7 +194,7 @@ class LinearSVM(_SVM):
 def select_rows(X: Any, rows: Array, pairwise: bool) -> Any:
     """Some rows of X; of a precomputed kernel, the same columns too."""
     if not pairwise:
-        return X[rows]
+        return X.take(rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
     if not isinstance(X, np.ndarray) or X.shape[0] != X.shape[1]:
         raise InputError(
             f"A precomputed kernel must be a square dense matrix, and X has shape {X.shape}. "

@@ -20,7 +20,7 @@ def row_weights(
     weights = weights * _class_weights(labels, totals, class_weight)[classes]
     if not weights.any():
         raise InputError("All sample weights are zero. Give at least two classes a weight.")
-    if len(np.unique(classes[weights > 0])) < 2:
+    if np.count_nonzero(np.bincount(classes, weights)) < 2:
         raise InputError("Only one class has a weight above zero. At least two classes need one.")
     return weights
 

@@ -10,13 +10,13 @@ from codesearch.codes.matrix import oriented
 from codesearch.core.arrays import Array
 from codesearch.ecoc.losses import LOSSES
 from codesearch.learners.trainer import Fits, Trainer
+from codesearch.scoring.table_loops import LOSS_UNIT
 
 # A column is known by the bytes of its oriented signs. A cache belongs to one trainer, so the
 # learner's settings are the other half of the key.
 Key = bytes
 
-LOSS_UNIT = 512  # A loss is stored as a whole number of 1/512ths,
-_LARGEST_LOSS = 40_000  # capped so that the sum over the most columns fits 32 bits.
+_LARGEST_LOSS = 40_000  # in loss units, so that the sum over the most columns fits 32 bits
 
 
 def keys_of(signs: Array) -> tuple[Key, ...]:
@@ -69,13 +69,10 @@ class ColumnCache:
 
     def get(self, keys: Sequence[Key]) -> list[TrainedColumn]:
         """The columns. Those not yet known are trained together, on the threads."""
-        found = {key: self._columns.get(key) for key in keys}
-        missing = [key for key, column in found.items() if column is None]
-        if missing:
-            found.update((column.key, column) for column in self._train(missing))
-        for key, column in found.items():
-            assert column is not None
-            self._columns[key] = column
+        if missing := [key for key in keys if key not in self._columns]:
+            trained = self._train(list(dict.fromkeys(missing)))
+            self._columns.update((column.key, column) for column in trained)
+        for key in keys:
             self._columns.move_to_end(key)
         columns = [self._columns[key] for key in keys]
         while len(self._columns) > self._capacity:

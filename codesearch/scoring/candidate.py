@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -9,13 +10,9 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.ecoc.decoders import by_class
 from codesearch.scoring import table_loops
-from codesearch.scoring.cache import LOSS_UNIT, ColumnCache, Key, Outputs, TrainedColumn, signs_of
+from codesearch.scoring.cache import ColumnCache, Key, Outputs, TrainedColumn, signs_of
 from codesearch.scoring.metrics import Metric
 from codesearch.scoring.predictions import Predictions
-
-# A row's soft error falls from ½ to about 0.15 as its lead, for each column that opposes it to
-# its rival, grows to this. In a column's margin that is about 0.2.
-_SMOOTHING = 2.0
 
 
 @dataclass
@@ -35,7 +32,7 @@ class Problem:
 
     def candidate(self, keys: Sequence[Key]) -> "Candidate":
         """A candidate scored from nothing."""
-        return Candidate(self, {column.key: column for column in self.cache.get(keys)})
+        return Candidate(self, keys)
 
 
 class Candidate:
@@ -46,18 +43,26 @@ class Candidate:
     """
 
     def __init__(
-        self, problem: Problem, columns: dict[Key, TrainedColumn], base: "Candidate | None" = None
+        self, problem: Problem, keys: Sequence[Key], base: "Candidate | None" = None
     ) -> None:
-        self._problem, self._columns, self._base = problem, columns, base
-        known = {} if base is None else base._columns
-        added = [column for key, column in columns.items() if key not in known]
-        removed = [column for key, column in known.items() if key not in columns]
-        self._changed, self._n_added = added + removed, len(added)
+        self._problem, self._keys, self._base = problem, keys, base
+        self._key_set = frozenset(keys)
+        if base is None:
+            n = len(problem.row_classes)
+            added, removed = problem.cache.get(keys), []
+            opposed, used, n_support = np.zeros((n, n), "i4"), np.zeros(n, "i4"), 0
+        else:
+            added = problem.cache.get(sorted(self._key_set - base._key_set))
+            removed = [base._columns[key] for key in base._key_set - self._key_set]
+            opposed, used, n_support = base._opposed, base._used, base._n_support
+        for column in added:
+            n_support += column.n_support
+        for column in removed:
+            n_support -= column.n_support
+        self._n_support: int = n_support
+        self._changed: list[TrainedColumn] = added + removed
+        self._n_added = len(added)
         self._changed_signs = signs_of([column.key for column in self._changed])
-        n = len(problem.row_classes)
-        opposed, used = (
-            (base._opposed, base._used) if base else (np.zeros((n, n), "i4"), np.zeros(n, "i4"))
-        )
         self._opposed: Array
         self._used: Array
         self._opposed, self._used, self._min_distance = table_loops.changed_pairs(
@@ -69,7 +74,7 @@ class Candidate:
     @property
     def matrix(self) -> Array:
         """Codewords × columns, with entries −1, 0 and +1."""
-        return signs_of(list(self._columns)).T
+        return signs_of(self._keys).T
 
     @property
     def classes(self) -> Array:
@@ -84,7 +89,7 @@ class Candidate:
     @property
     def n_columns(self) -> int:
         """The length of the code."""
-        return len(self._columns)
+        return len(self._keys)
 
     @property
     def min_distance(self) -> int:
@@ -131,8 +136,8 @@ class Candidate:
     @property
     def delta_normalized(self) -> float:
         """The mean over columns of the fraction of rows that are support vectors."""
-        count = sum(column.n_support for column in self._supported())
-        return count / (self.n_columns * len(self._problem.classes))
+        self._check_support()
+        return self._n_support / (self.n_columns * len(self._problem.classes))
 
     @property
     def n_support_vectors(self) -> int:
@@ -155,29 +160,37 @@ class Candidate:
         return float(self._used.sum())
 
     def _class_losses(self, is_holdout: bool) -> Array:
-        losses = self._table(is_holdout) * self._scales()[:, None]
+        units = table_loops.LOSS_UNIT * np.maximum(self._used, 1, dtype=np.float32)
+        losses = self._table(is_holdout) / units[:, None]
         return by_class(losses, self._problem.row_classes)
 
+    @cached_property
+    def _columns(self) -> dict[Key, TrainedColumn]:
+        known = {column.key: column for column in self._changed}
+        known |= {} if self._base is None else self._base._columns
+        return {key: known[key] for key in self._keys}
+
     def _supported(self) -> list[TrainedColumn]:
+        self._check_support()
+        return list(self._columns.values())
+
+    def _check_support(self) -> None:
         if self._problem.cache.trainer.support is None:
             raise InputError(
                 "This learner has no support vectors, so it has no δ. Leave δ out of the "
                 "objective, or use candidate.holdout."
             )
-        return list(self._columns.values())
 
     def _varied(self, keys: Sequence[Key]) -> "Candidate":
         """Another matrix, scored by its difference from this one."""
-        new = [key for key in keys if key not in self._columns]
-        known = self._columns | dict(zip(new, self._problem.cache.get(new), strict=True))
-        if len(known) == len(self._columns) == len(keys):
+        if len(keys) == len(self._keys) and self._key_set.issuperset(keys):
             return self
         if self._base is not None:  # A chain of bases would keep every earlier table alive.
             for is_holdout in self._base._tables:
                 self._table(is_holdout)
-            self._base, self._changed = None, list(self._columns.values())
-            self._changed_signs, self._n_added = signs_of(list(self._columns)), self.n_columns
-        return Candidate(self._problem, {key: known[key] for key in keys}, self)
+            self._changed, self._base = list(self._columns.values()), None
+            self._changed_signs, self._n_added = signs_of(self._keys), self.n_columns
+        return Candidate(self._problem, keys, self)
 
     def _outputs(self, columns: list[TrainedColumn], is_holdout: bool) -> list[Outputs]:
         if is_holdout:
@@ -195,20 +208,16 @@ class Candidate:
             self._tables[is_holdout] = table_loops.changed_table(*self._difference(is_holdout))
         return self._tables[is_holdout]
 
-    def _scales(self) -> Array:
-        return 1 / (LOSS_UNIT * np.maximum(self._used, 1, dtype=np.float32))
-
     def _standing(self, is_holdout: bool) -> tuple[Array, Array, Array]:
         """Each row's lead over its nearest rival, that rival's class, and its soft error."""
         if is_holdout not in self._leads:
-            problem = self._problem
+            problem, used = self._problem, self._used
             leads, rivals = table_loops.nearest_rivals(
-                *self._difference(is_holdout), self._scales(), problem.row_classes, problem.starts
+                *self._difference(is_holdout), used, problem.row_classes, problem.starts
             )
-            used = self._used.astype(np.float32)
-            opposed = np.maximum(self._opposed, 1, dtype=np.float32)
-            units = (used[:, None] + used) / (2 * _SMOOTHING * opposed)
             codewords = problem.cache.trainer.data.codewords
-            doubts = table_loops.soft_errors(leads, rivals, codewords, units)
-            self._leads[is_holdout] = leads, problem.row_classes[rivals], doubts
+            doubts = table_loops.soft_errors(
+                leads, rivals, codewords, self._opposed, used, problem.row_classes
+            )
+            self._leads[is_holdout] = leads, rivals, doubts
         return self._leads[is_holdout]

@@ -20,6 +20,7 @@ from codesearch.scoring.candidate import Candidate
 Objective = Callable[[Candidate], Any]
 
 DEFAULT_WEIGHTS = {"error": 1.0, "distance": 0.01, "delta": 0.01}
+_NUMBERS = (float, Real, np.bool_)
 
 
 class Term:
@@ -29,7 +30,10 @@ class Term:
         self._parts = [(1.0, function)]
 
     def __call__(self, candidate: Candidate) -> float:
-        return sum(weight * function(candidate) for weight, function in self._parts if weight)
+        total = 0.0
+        for weight, function in self._parts:
+            total += weight and weight * function(candidate)
+        return total
 
     def __add__(self, other: Objective | float) -> "Term":
         total = Term(other if callable(other) else lambda _: other)
@@ -114,7 +118,7 @@ class Guarded:
                     f"The objective raised {type(error).__name__} at {place}: {error}"
                 ) from error
             for value in result if isinstance(result, tuple) and result else (result,):
-                if not isinstance(value, float | Real | np.bool_) or math.isnan(value):
+                if not isinstance(value, _NUMBERS) or math.isnan(value):
                     raise ObjectiveError(
                         f"The objective at {_place(objective)} returned {value!r}. "
                         "It must return a number that is not NaN, lower being better."

@@ -6,6 +6,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.scoring.metrics import confusion_matrix
+from codesearch.scoring.table_loops import weighted_sum
 
 if TYPE_CHECKING:
     from codesearch.scoring.candidate import Candidate
@@ -43,7 +44,7 @@ class Predictions:
     @property
     def smoothed_error(self) -> float:
         """The error, with rows near a boundary counted in part."""
-        return float(self._problem.shares @ self._doubts)
+        return weighted_sum(self._problem.shares, self._doubts)
 
     @property
     def confusion(self) -> Array:

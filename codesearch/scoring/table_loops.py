@@ -9,6 +9,11 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.core.compiled import borrowing, compiled
 
+LOSS_UNIT = 512  # A loss is stored as a whole number of 1/512ths.
+# A row's soft error falls from ½ to about 0.15 as its lead, for each column that opposes it to
+# its rival, grows to this. In a column's margin that is about 0.2.
+_SMOOTHING = 2.0
+
 
 @borrowing
 def _changed_row(row: Array, losses: Array, signs: Array, n_added: int, r: int, out: Array) -> None:
@@ -32,21 +37,21 @@ def changed_table(table: Array, losses: Array, signs: Array, n_added: int) -> Ar
 
 @compiled
 def nearest_rivals(
-    table: Array, losses: Array, signs: Array, n_added: int, scales: Array, row_classes: Array,
+    table: Array, losses: Array, signs: Array, n_added: int, used: Array, row_classes: Array,
     starts: Array,
 ) -> tuple[Array, Array]:  # fmt: skip
     """For the changed table, without building it: each sample's lead, and the codeword it leads.
 
-    The lead is the lowest scaled loss of another class minus that of the sample's own class,
-    which owns the samples starts[c]:starts[c + 1].
+    The lead is the lowest loss of another class minus that of the sample's own class, which owns
+    the samples starts[c]:starts[c + 1]. A codeword's loss is its sum over its `used` entries.
     """
     m = table.shape[1]
     row, rivals = np.empty(m, np.int32), np.zeros(m, np.int32)
     own, other = np.full(m, np.inf, np.float32), np.full(m, np.inf, np.float32)
     for r in range(len(table)):
         _changed_row(table[r], losses, signs, n_added, r, row)
-        scale, codeword = scales[r], np.int32(r)
-        for i in range(starts[row_classes[r]], starts[row_classes[r] + 1]):
+        scale, codeword = np.float32(1 / (LOSS_UNIT * max(used[r], 1))), np.int32(r)
+        for i in range(np.uint64(starts[row_classes[r]]), np.uint64(starts[row_classes[r] + 1])):
             own[i] = min(own[i], np.float32(row[i]) * scale)
             row[i] = 2**31 - 1
         for i in range(m):
@@ -59,15 +64,31 @@ def nearest_rivals(
 
 
 @compiled
-def soft_errors(leads: Array, rivals: Array, codewords: Array, units: Array) -> Array:
-    """A sigmoid of each lead, in the unit of its pair: ½ at a tie, and slowly to 0 or 1."""
+def soft_errors(
+    leads: Array, rivals: Array, codewords: Array, opposed: Array, used: Array, row_classes: Array
+) -> Array:
+    """A sigmoid of each lead, in the unit of its pair: ½ at a tie, and slowly to 0 or 1.
+
+    The rivals turn from codewords into classes.
+    """
     doubts = np.empty(len(leads), np.float32)
     for i in range(len(leads)):
-        doubts[i] = leads[i] * units[np.uint32(codewords[i]), np.uint32(rivals[i])]
+        own, rival = np.uint32(codewords[i]), np.uint32(rivals[i])
+        unit = np.float32(used[own] + used[rival]) / np.float32(max(opposed[own, rival], 1))
+        doubts[i], rivals[i] = leads[i] * unit, row_classes[rival]
     for i in range(len(leads)):
-        x = doubts[i]
+        x = doubts[i] * np.float32(0.5 / _SMOOTHING)
         doubts[i] = np.float32(0.5) - np.float32(0.5) * x / np.sqrt(np.float32(1) + x * x)
     return doubts
+
+
+@compiled
+def weighted_sum(shares: Array, values: Array) -> float:
+    """In double precision, with no copy of single-precision values."""
+    total = 0.0
+    for i in range(len(values)):
+        total += shares[i] * values[i]
+    return total
 
 
 @compiled
@@ -76,7 +97,7 @@ def changed_pairs(
 ) -> tuple[Array, Array, int]:
     """After the change: each pair's opposed entries, each codeword's non-zeros, and the
     smallest distance between different classes."""
-    opposed, used, smallest = opposed.copy(), used.copy(), 2**31
+    opposed, used, smallest = opposed.copy(), used.copy(), np.int32(2**31 - 1)
     for r in range(len(used)):
         for c in range(len(signs)):
             if signs[c, r] != 0:
@@ -85,5 +106,6 @@ def changed_pairs(
                 for s in range(len(used)):
                     opposed[r, s] += factor if signs[c, s] == wanted else 0
         for s in range(r):
-            smallest = min(smallest, opposed[r, s] if row_classes[r] != row_classes[s] else 2**31)
+            is_other = row_classes[r] != row_classes[s]
+            smallest = min(smallest, opposed[r, s] if is_other else np.int32(2**31 - 1))
     return opposed, used, smallest

@@ -34,12 +34,13 @@ def local_search(arena: Arena, distances: Array) -> None:
     known = [Proposal(pool[place], None) for place in rng.integers(len(pool), size=_POOL_SWAPS)]
     arena.problem.cache.get([proposal.key for proposal in known])
     weakest = _weakest_first(candidate, rng)
+    # Cubes favour the weakest. A new column cost a fit, so it is tried in more places.
+    ranks = (rng.random((len(proposals) + len(known), 3)) ** 3).tolist()
     for number, proposal in enumerate(proposals + known):
         if proposal.key in current.keys:
             continue
-        # A new column cost a fit, so it is tried in more places than a known one.
-        places = (len(weakest) * rng.random(3 if number < len(proposals) else 1) ** 3).astype(int)
-        leaving = [proposal.parent, *(weakest[place] for place in places)]
+        own_ranks = ranks[number][: 3 if number < len(proposals) else 1]
+        leaving = [proposal.parent, *[weakest[int(len(weakest) * rank)] for rank in own_ranks]]
         trials = [
             _swapped(current.keys, key, proposal.key) for key in leaving if key in current.keys
         ]
@@ -103,7 +104,7 @@ def select(arena: Arena) -> None:
     state.population = []
     for one in tools.selBest(everyone, len(everyone)):
         own = set(one.keys)
-        if all(len(own - set(kept.keys)) > len(own) // 5 for kept in state.population):
+        if all(len(own.difference(kept.keys)) > len(own) // 5 for kept in state.population):
             state.population.append(one)
             if len(state.population) == POPULATION:
                 break
@@ -111,7 +112,8 @@ def select(arena: Arena) -> None:
 
 def crossover(mother: Matrix, father: Matrix, rng: np.random.Generator) -> Matrix:
     """The mother, with a few of the columns that the father lacks replaced by his own."""
-    hers, his = [k for k in mother if k not in father], [k for k in father if k not in mother]
+    shared = set(mother).intersection(father)
+    hers, his = ([k for k in parent if k not in shared] for parent in (mother, father))
     count = min(len(hers), len(his), int(rng.geometric(0.35)))
     leaving = {hers[place] for place in rng.permutation(len(hers))[:count]}
     arriving = [his[place] for place in rng.permutation(len(his))[:count]]
@@ -160,7 +162,7 @@ def _add_to_pool(arena: Arena, keys: Matrix) -> None:
 
 def _weakest_first(candidate: Candidate, rng: np.random.Generator) -> list[Key]:
     """The columns, by how little the smoothed error rises without each."""
-    keys = list(candidate._columns)
+    keys = list(candidate._keys)
     if not 1 < len(keys) <= _POOL_SWAPS:
         return [keys[place] for place in rng.permutation(len(keys))]
     rises = [candidate._varied([k for k in keys if k != key]).smoothed_error for key in keys]
@@ -168,4 +170,5 @@ def _weakest_first(candidate: Candidate, rng: np.random.Generator) -> list[Key]:
 
 
 def _swapped(keys: Matrix, leaving: Key | None, arriving: Key) -> Matrix:
-    return tuple(arriving if key == leaving else key for key in keys)
+    place = keys.index(leaving)
+    return (*keys[:place], arriving, *keys[place + 1 :])

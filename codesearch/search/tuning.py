@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.stopping import OutOfTime
+from codesearch.core.threads import thread_map
 from codesearch.ecoc.decoders import Decoder
 from codesearch.ecoc.designs import Designer
 from codesearch.ecoc.folds import stratified_sample
@@ -27,6 +29,7 @@ from codesearch.search.settings import Learner
 from codesearch.search.trial import try_decoder
 
 _COARSE_ROWS = 1500
+_COARSE_MEMORY = 2**26  # bytes that one point of the coarse grid may take
 _MOST_CLASSES = 40
 _MOST_WEIGHTS = 3e6  # pairs of classes × features
 _NOTABLE_GAIN = 0.002
@@ -71,30 +74,31 @@ def tuned_settings(
     best = grid[0]
     if (folds[few] < 0).all():
         return values(best)
+
+    def measured(point: Point, data: TrainingSet, folds: Array, resources: Resources) -> float:
+        estimator = clone(learner.estimator).set_params(**values(point))
+        loss = sum(_cross_validated(estimator, code, data, folds, resources) for code in codes)
+        return loss * (1 + _LINEAR_C_PRICE * max(point[0], 0) * (learner.name == "linear"))
+
     with suppress(OutOfTime), progress.step("Choosing " + " and ".join(learner.to_tune)) as step:
+        known: dict[Point, float] = {}
 
-        def scorer(data: TrainingSet, folds: Array) -> Callable[[Point], float]:
-            known: dict[Point, float] = {}
+        def score(point: Point) -> float:
+            if point not in known:
+                known[point] = measured(point, data, folds, resources)
+                step.advance(1)
+            return known[point]
 
-            def score(point: Point) -> float:
-                if point not in known:
-                    estimator = clone(learner.estimator).set_params(**values(point))
-                    known[point] = sum(
-                        _cross_validated(estimator, code, data, folds, resources) for code in codes
-                    )
-                    known[point] *= 1 + _LINEAR_C_PRICE * max(point[0], 0) * (
-                        learner.name == "linear"
-                    )
-                    step.advance(1)
-                return known[point]
-
-            return score
-
-        score = scorer(data.subset(few), folds[few])
-        for point in grid:
+        # These fits are too small to share out, so each thread takes whole points.
+        alone = replace(resources, n_threads=1)
+        coarse = partial(measured, data=data.subset(few), folds=folds[few], resources=alone)
+        n_threads = min(resources.n_threads, max(1, resources.memory // _COARSE_MEMORY))
+        for point, loss in zip(grid, thread_map(coarse, grid, n_threads), strict=True):
+            known[point] = loss
             best = min(best, point, key=score)
+            step.advance(1)
         if len(few) < len(data):
-            score = scorer(data, folds)
+            known.clear()
         previous = None
         while previous != best:
             previous = best
