@@ -15,6 +15,9 @@ from codesearch.core.arrays import Array
 from codesearch.core.compiled import borrowing, compiled
 
 SOLVED, CAPPED, PAUSED = 0, 1, 2
+# Any factor below 2 still gains. Rows are far from orthogonal, so a longer step needs fewer passes.
+_OVERSHOOT = 1.6
+_FIRM = 0.02  # as a share of the gap
 _PAUSE_AFTER = 4e8  # multiply-adds, with an allowance for each step: a fraction of a second
 
 Index = int | np.uint64  # An unsigned one spares the check for a negative.
@@ -114,7 +117,8 @@ def solve(
             slope = 0.0 if (old == 0 and g >= 0) or (old == cap[t] and g <= 0) else g
             if slope != 0:
                 highest, lowest = max(highest, slope), min(lowest, slope)
-                alpha[t] = min(max(old - g / (norms[t] + unit + 1e-300), 0.0), cap[t])
+                step = _OVERSHOOT * g / (norms[t] + unit + 1e-300)
+                alpha[t] = min(max(old - step, 0.0), cap[t])
                 _add(rows, i, centre, (alpha[t] - old) * y[t], w)
                 w[-1] += (alpha[t] - old) * y[t] * unit
             # A variable that presses firmly against its bound rests until the next full pass.
@@ -128,7 +132,7 @@ def solve(
             last_full, full_gap = progress[0], gap
         if progress[0] >= max_steps:
             return CAPPED
-        n_active, settled = n_kept, 0.25 * gap
+        n_active, settled = n_kept, _FIRM * gap
         if gap <= max(0.2 * full_gap, 0.8 * tol) or progress[0] - last_full > 8 * n:
             n_active = n
         if n_active == n and progress[0] >= pause:

@@ -35,7 +35,7 @@ HABITS = {
     "no header": CLEAN.partition("\n")[2],
     "numpy header": "# " + CLEAN,
     "separate accents": CLEAN.replace("é", "e\u0301"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")},
 }
 
@@ -75,7 +75,7 @@ def test_habits_give_the_clean_result(read, habit):
         ("digit,p1,p2\n1,0,3\n2,5,0\n1,0,0\n", "--target"),
         ('{"a": 1, "y": 2}\n', "JSON"),
         (b"\x80\x04\x95 pickled", "pickle"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged"),
     ],
 )
 def test_faults_are_named(read, content, message):
