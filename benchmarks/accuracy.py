@@ -91,8 +91,6 @@ def line(folder: Path, case: str, name: str, runs: dict[int, Any]) -> list[Any]:
         # Splits overlap, so their rows are not independent: this is the error of one split.
         differing = np.mean([len(set(runs[s]["wrong"]) ^ set(peers[s]["wrong"])) for s in runs])
         extra = f"{(ours - theirs) * first['n_test'] / max(differing, 1) ** 0.5:+.1f} SE"
-        if grid_seconds := peers[0]["seconds"]:
-            extra += f"; time {runs[0]['seconds'] / grid_seconds:.2f} of the grid search"
     seconds = float(np.mean([run["seconds"] for run in runs.values()]))
     codes = ", ".join(sorted({run["code"] for run in runs.values()}))
     return [

@@ -25,6 +25,7 @@ from search_ablation import searched
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_limits
+from tuned_peers import tuned
 
 from codesearch import ECOCClassifier, ECOCSearch, KernelSVM, LinearSVM, design
 from codesearch.learners import smo
@@ -157,7 +158,17 @@ def cores(whole: Split, split: Split) -> dict[str, float]:
     return {"whole search, 2 cores over 1": one / two}
 
 
-PARTS = {part.__name__: part for part in (columns, linear, search, models, cores)}
+def grid(whole: Split, split: Split) -> dict[str, float]:
+    if len(split.y) + len(split.y_test) <= 5000:
+        return {}
+    ours = seconds(partial(ECOCSearch().fit, split.X, split.y))
+    return {
+        "whole run's time over SVC's grid search": ours
+        / seconds(partial(tuned, split, "rbf", True))
+    }
+
+
+PARTS = {part.__name__: part for part in (columns, linear, search, models, cores, grid)}
 
 
 def main() -> None:
@@ -167,7 +178,9 @@ def main() -> None:
     warnings.simplefilter("ignore")
     sets, results = chosen_sets(given, SETS[2:]), {}
     with threadpool_limits(1):
-        for name in [sets[0], *sets]:  # The first pass loads the compiled code.
+        first = split_of(given.data, "glass", 0)
+        ECOCSearch("auto", max_evaluations=50).fit(first.X, first.y)  # loads the compiled code
+        for name in sets:
             whole = whole_set(given.data, name)
             split = split_of(given.data, name, 0)
             results[name] = {

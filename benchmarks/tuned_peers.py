@@ -1,6 +1,5 @@
 """Tunes scikit-learn's SVC on each split, once. Its errors do not change with our code."""
 
-import time
 import warnings
 from pathlib import Path
 from typing import Any
@@ -18,31 +17,25 @@ GRIDS: dict[str, dict[str, list[float]]] = {
     "rbf": {"C": [0.1, 1, 10, 100, 1000], "gamma": [1 / 16, 1 / 4, 1, 4, 16]},
     "linear": {"C": [0.01, 0.1, 1, 10]},
 }
-TIMED_ABOVE = 5000  # rows in the whole set
+_PRECOMPUTED_UP_TO = 5000  # rows
 
 
-def tuned(split: Split, kernel: str) -> dict[str, Any]:
-    """A 5-fold grid search on one core. γ is the grid's value over the number of features."""
+def tuned(split: Split, kernel: str, plain: bool = False) -> dict[str, Any]:
+    """A 5-fold grid search on one core. γ is the grid's value over the number of features.
+
+    `plain` asks for the search as a user would write it, for timing.
+    """
     grid = dict(GRIDS[kernel])
     if kernel == "rbf":
         grid["gamma"] = [value / split.X.shape[1] for value in grid["gamma"]]
-    n_rows = len(split.y) + len(split.y_test)
-    is_timed = kernel == "rbf" and split.seed == 0 and n_rows > TIMED_ABOVE
-    started = time.perf_counter()
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-        if is_timed or len(split.y) > TIMED_ABOVE:
+        if plain or len(split.y) > _PRECOMPUTED_UP_TO:
             search = GridSearchCV(SVC(kernel=kernel), grid, cv=5, refit=False)
             best = search.fit(split.X, split.y).best_params_
         else:
             best = _best_on_precomputed(split, grid)
         model = SVC(kernel=kernel, **best).fit(split.X, split.y)
-    seconds = time.perf_counter() - started if is_timed else None
-    return {
-        "settings": best,
-        "wrong": split.wrong_rows(model),
-        "n_test": len(split.y_test),
-        "seconds": seconds,
-    }
+    return {"settings": best, "wrong": split.wrong_rows(model), "n_test": len(split.y_test)}
 
 
 def _best_on_precomputed(split: Split, grid: dict[str, list[float]]) -> dict[str, float]:

@@ -28,7 +28,7 @@ figure = Figure(figsize=(9, 3.5), layout="constrained")
 data_ax, delta_ax = figure.subplots(1, 2)
 for c in range(4):
     data_ax.scatter(*X[y == c].T, s=8, label=f"class {c + 1}")
-data_ax.legend(loc="center")
+data_ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, columnspacing=0.3)
 delta_ax.plot(fractions, ".-", label=list(COLUMNS))
 delta_ax.set(xlabel="draw", ylabel="support-vector fraction", ylim=(0, None))
 delta_ax.legend()

@@ -25,6 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
         LinearSVM(),
         ECOCClassifier(),
         ECOCClassifier(LinearSVM(), "dense", decoder="learned", scale=True),
+        ECOCClassifier(LinearSVM(), "dense", decoder="lda", scale=True),
         ECOCClassifier(HMLSVM(n_trees=1), "ova"),
         ECOCSearch(max_evaluations=20, C=1, gamma=0.5),
         OutputCodeClassifier(LogisticRegression(), random_state=0),

@@ -5,6 +5,7 @@ OBJECTIVES = ("stability", "holdout", "literal")
 METRICS = ("error", "balanced", "f1", "log-loss")
 METHODS = ("hybrid", "local", "genetic", "random")
 DECODERS = (
-    "loss-weighted", "loss-based", "learned", "voting", "hamming", "euclidean",
+    "loss-weighted", "loss-based", "learned", "lda", "voting", "hamming", "euclidean",
     "attenuated-euclidean", "laplacian",
 )  # fmt: skip
+FITTED_DECODERS = ("learned", "lda")

@@ -1,10 +1,12 @@
 """Fits a decoder on held-out margins: its sharpness and, if it is learned, its weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from codesearch.core.arrays import Array
+from codesearch.core.names import FITTED_DECODERS
 from codesearch.ecoc.decoders import Decoder, hinges
+from codesearch.ecoc.lda import Chunk, fit_lda
 from codesearch.ecoc.learned import learn_correction
 from codesearch.ecoc.sharpness import best_sharpness
 
@@ -18,8 +20,11 @@ class HeldOut:
     weights: Array
     folds: Array
     # Where given, the rows' margins from the fit without a fold, or from the full fit for −1.
-    # A learned decoder then trains on those, and so on the very columns that it will decode.
+    # A fitted decoder then trains on those, and so on the very columns that it will decode.
     margins_of_fit: Callable[[int], Array] | None = None
+    overfits: bool = True  # Then only the lda decoder, being linear in the margins, does so.
+    # Where given, every training row with the full fit's margins, a chunk at a time.
+    all_rows: Callable[[], Iterator[Chunk]] | None = None
 
 
 def calibrated(decoder: Decoder, rows: HeldOut) -> tuple[Decoder, Array]:
@@ -32,15 +37,22 @@ def calibrated(decoder: Decoder, rows: HeldOut) -> tuple[Decoder, Array]:
     if len(rows.classes) == 0:
         return decoder, losses
     sharpness = best_sharpness(losses, rows.classes, rows.weights)
-    if decoder.name != "learned":
+    if decoder.name not in FITTED_DECODERS:
         return replace(decoder, sharpness=sharpness), losses
 
+    def margins_of(fold: int) -> Array:
+        return rows.margins if rows.margins_of_fit is None else rows.margins_of_fit(fold)
+
     def inputs_of(fold: int) -> tuple[Array, Array]:
-        margins = rows.margins if rows.margins_of_fit is None else rows.margins_of_fit(fold)
+        margins = rows.margins if rows.overfits else margins_of(fold)
         own = losses if margins is rows.margins else decoder.losses(margins)
         return hinges(margins), sharpness * (own.min(axis=0) - own)
 
-    fit = learn_correction(inputs_of, rows.classes, rows.weights, rows.folds)
+    if decoder.name == "lda":
+        all_rows = None if rows.all_rows is None else rows.all_rows()
+        fit = fit_lda(margins_of, rows.classes, rows.weights, rows.folds, len(losses), all_rows)
+    else:
+        fit = learn_correction(inputs_of, rows.classes, rows.weights, rows.folds)
     if fit is None:
         return replace(decoder, sharpness=sharpness), losses
     held_out = -fit.held_out_logits

@@ -12,6 +12,7 @@ from codesearch.codes.matrix import CodingMatrix, user_matrix
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
+from codesearch.core.limits import MAX_LDA_COLUMNS
 from codesearch.core.memory import memory_bytes
 from codesearch.core.names import DECODERS
 from codesearch.core.seeds import seed_of
@@ -47,8 +48,8 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         A design's name, or a matrix of −1, 0 and +1 with a row for each class in sorted order.
         The rows of a DataFrame are matched to the classes by its index.
     decoder : str, default="loss-weighted"
-        Also "loss-based", "learned", "voting", "hamming", "euclidean", "attenuated-euclidean"
-        or "laplacian".
+        Also "loss-based", "learned", "lda", "voting", "hamming", "euclidean",
+        "attenuated-euclidean" or "laplacian".
     loss : str, default="squareplus"
         For the first three decoders. Also "hinge", "linear", "exponential", "logistic",
         "quadratic" or "hamming".
@@ -144,8 +145,13 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
             samples.data, lambda data: self._new_trainer(data, resources, seed), seed
         )
         code = self._coding_matrix(samples.labels, designer)
-        is_learned, n_columns = self.decoder == "learned", code.entries.shape[1]
-        folds = decoder_folds(samples.data.codewords, n_columns, is_learned, samples.groups, seed)
+        n_columns = code.entries.shape[1]
+        if self.decoder == "lda" and n_columns > MAX_LDA_COLUMNS:
+            raise InputError(
+                f"The lda decoder takes at most {MAX_LDA_COLUMNS:,} columns, and this code has "
+                f"{n_columns:,}. Use a shorter code or another decoder."
+            )
+        folds = decoder_folds(samples.data.codewords, n_columns, self.decoder, samples.groups, seed)
         trained = train_code(designer, code, folds, "Training the model")
         decoder, _ = calibrated(Decoder(code, self.decoder, self.loss), trained.held_out)
         support = trained.support and trained.support.for_given_rows(samples.distinct)

@@ -19,7 +19,7 @@ class Decoder:
     """Margins come as columns × samples, and results go as classes × samples.
 
     The learned decoder's loss is `blend` × the loss-weighted one, minus a linear function of
-    each column's two hinges.
+    each column's two hinges. The lda decoder's is minus a linear function of the margins.
     """
 
     code: CodingMatrix
@@ -27,22 +27,27 @@ class Decoder:
     loss: str
     sharpness: float = 1.0  # probabilities are softmax(−sharpness × losses)
     blend: float = 1.0
-    weights: Array | None = None  # classes × (2 × columns)
+    weights: Array | None = None  # classes × hinges, or classes × columns
     biases: Array | None = None
 
     @property
     def cost(self) -> float:
         """Multiply-adds for one prediction."""
         learned = 0 if self.weights is None else self.weights.size
-        return float(np.count_nonzero(self.code.entries) + learned)
+        is_alone = self.name == "lda" and learned
+        return float(learned if is_alone else np.count_nonzero(self.code.entries) + learned)
 
     def losses(self, margins: Array) -> Array:
         """Each class's loss: that of its best codeword. The smallest wins."""
         if not np.vdot(margins, margins) < _LARGEST_MARGIN**2:
             margins = np.clip(margins, -_LARGEST_MARGIN, _LARGEST_MARGIN)
-        losses = by_class(self._codeword_losses(margins), self.code.row_classes)
-        if self.weights is not None and self.biases is not None:
-            losses = self.blend * losses - self.weights @ hinges(margins) - self.biases[:, None]
+        if self.weights is None or self.biases is None:
+            losses = self._plain_losses(margins)
+        elif self.name == "lda":
+            losses = -(self.weights @ margins + self.biases[:, None])
+        else:
+            plain = self.blend * self._plain_losses(margins)
+            losses = plain - self.weights @ hinges(margins) - self.biases[:, None]
         offsets = self.code.class_offsets
         return losses if offsets is None else losses - offsets[:, None] / self.sharpness
 
@@ -51,6 +56,9 @@ class Decoder:
         shares = np.exp(self.sharpness * (losses.min(axis=0) - losses))
         shares[np.argmin(losses, axis=0), np.arange(losses.shape[1])] *= 1 + 1e-12
         return shares / shares.sum(axis=0)
+
+    def _plain_losses(self, margins: Array) -> Array:
+        return by_class(self._codeword_losses(margins), self.code.row_classes)
 
     def _codeword_losses(self, margins: Array) -> Array:
         n_columns, used = len(margins), self._used

@@ -67,9 +67,7 @@ def learn_correction(
         for fold, (fit, rotated, prior) in parts.items():
             t, W = fit.solution if strength == np.inf else fit.fit(strength)
             logits[:, folds == fold] = t * prior + W @ rotated
-        # Overconfidence is no fault here, since the sharpness is fitted afterwards.
-        sharpness = best_sharpness(-logits[:, rows], classes[rows], weights[rows])
-        return _log_loss(sharpness * logits[:, rows], classes[rows], weights[rows])[0]
+        return sharpened_log_loss(logits[:, rows], classes[rows], weights[rows])
 
     best, best_loss, previous = None, held_out_loss(np.inf, scouts), np.inf
     for strength in _STRENGTHS:
@@ -88,6 +86,11 @@ def learn_correction(
     whole.solution = start
     t, W = whole.fit(strength)
     return Correction(t, *axes.unrotated(W), logits.astype(np.float64))
+
+
+def sharpened_log_loss(logits: Array, classes: Array, weights: Array) -> float:
+    """The loss at the best sharpness. Overconfidence is no fault, as that is fitted afterwards."""
+    return _log_loss(best_sharpness(-logits, classes, weights) * logits, classes, weights)[0]
 
 
 def ridge_logits(

@@ -10,20 +10,24 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.core.names import FITTED_DECODERS
 from codesearch.core.threads import thread_map
 from codesearch.ecoc.calibration import HeldOut
 from codesearch.ecoc.designs import Designer
-from codesearch.ecoc.folds import assign_folds
+from codesearch.ecoc.folds import assign_folds, stratified_sample
+from codesearch.ecoc.lda import Chunk
 from codesearch.learners.distinct import DistinctRows
 from codesearch.learners.kernel_trainer import KernelTrainer
 from codesearch.learners.linear_trainer import LinearTrainer
 from codesearch.learners.trainer import Bank, Fits, Trainer, TrainingSet
 
 _LEARNED_FOLDS = 5
+_CHUNK_ROWS = 4096
 _SHARPNESS_ROWS = 1000  # One number needs no more.
-# With this many rows in a class for each feature, linear columns hardly overfit.
+# With this many rows on each side for each feature, a linear column hardly overfits.
 _ROWS_FOR_EACH_WEIGHT = 2
 _DECODER_WORK = 3e8  # rows × columns × classes
+_LDA_ENTRIES = 20_000_000  # rows × the larger of columns and classes
 _DECODER_SIDE = 3000  # The shorter side of the learned decoder's table is factorised.
 
 
@@ -58,24 +62,33 @@ class TrainedCode:
     converged: bool
 
 
-def decoder_rows(n_columns: int, n_classes: int) -> int:
-    """The most rows that a learned decoder is fitted on."""
+def decoder_rows(decoder: str, n_columns: int, n_classes: int) -> int:
+    """The most rows that this decoder is fitted on."""
+    if decoder not in FITTED_DECODERS:
+        return _SHARPNESS_ROWS
+    if decoder == "lda":
+        return min(_LDA_ENTRIES // max(n_columns, n_classes), 50_000)
     rows = min(max(_DECODER_WORK / (n_columns * n_classes), 5 * n_classes), 50_000)
     return int(rows if 2 * n_columns <= _DECODER_SIDE else min(rows, _DECODER_SIDE))
 
 
 def decoder_folds(
-    classes: Array, n_columns: int, is_learned: bool, groups: Array | None, seed: int
+    classes: Array, n_columns: int, decoder: str, groups: Array | None, seed: int
 ) -> Array:
     """The folds whose margins a decoder is fitted on; −1 marks the rows that it does not need."""
-    rng = np.random.default_rng(seed)
-    folds = assign_folds(classes, _LEARNED_FOLDS if is_learned else 4, rng, groups)
+    rng, is_learned = np.random.default_rng(seed), decoder in FITTED_DECODERS
+    wanted, n_folds = decoder_rows(decoder, n_columns, classes.max() + 1), 4
+    if is_learned:  # Every fold costs a fit, and two leave out little where the rows are plenty.
+        n_folds = 2 if len(classes) > 2 * wanted and groups is None else _LEARNED_FOLDS
+    folds = assign_folds(classes, n_folds, rng, groups)
     if not is_learned and len(classes) >= 400:
         folds[folds > 0] = -1
-    wanted = decoder_rows(n_columns, classes.max() + 1) if is_learned else _SHARPNESS_ROWS
     chosen = np.flatnonzero(folds >= 0)
     if len(chosen) > wanted and groups is None:
-        folds[rng.permutation(chosen)[wanted:]] = -1
+        if is_learned:  # It could never name a class that it had not seen.
+            folds[np.delete(chosen, stratified_sample(classes[chosen], wanted, rng))] = -1
+        else:
+            folds[rng.permutation(chosen)[wanted:]] = -1
     return folds
 
 
@@ -115,19 +128,19 @@ def train_code(
             else replace(joined, gamma_factors=code.gamma_factors)
         )
 
-    held_out = _held_out(bank, designer.data, folds, len(signs), trainer)
+    held_out = _held_out(bank, designer.data, folds, signs, trainer)
     return TrainedCode(bank(-1), held_out, support, converged)
 
 
 def _held_out(
-    bank: Callable[[int], Bank], data: TrainingSet, folds: Array, n_columns: int, trainer: Trainer
+    bank: Callable[[int], Bank], data: TrainingSet, folds: Array, signs: Array, trainer: Trainer
 ) -> HeldOut:
     """A row is scored by its fold's fit in every column, also those that ignore its class.
 
     With the full fit there, a learned decoder could read the class from which fit had answered.
     """
     rows = np.flatnonzero(folds >= 0)
-    margins = np.empty((n_columns, len(rows)), np.float32)
+    margins = np.empty((len(signs), len(rows)), np.float32)
 
     def score(fold: int) -> None:
         is_out = folds[rows] == fold
@@ -136,12 +149,21 @@ def _held_out(
     def margins_of_fit(fold: int) -> Array:
         return bank(fold).margins(data.X[rows]).astype(np.float32)
 
+    def all_rows() -> Iterator[Chunk]:
+        whole = bank(-1)
+        for start in range(0, len(data), _CHUNK_ROWS):
+            part = slice(start, start + _CHUNK_ROWS)
+            yield whole.margins(data.X[part]), data.codewords[part], data.weights[part]
+
     list(thread_map(score, np.unique(folds[rows]).tolist(), trainer.resources.n_threads))
-    has_rows_to_spare = len(data) >= _ROWS_FOR_EACH_WEIGHT * data.X.shape[1] * data.n_codewords
-    own_margins = (
-        margins_of_fit if isinstance(trainer, LinearTrainer) and has_rows_to_spare else None
-    )
-    return HeldOut(margins, data.codewords[rows], data.weights[rows], folds[rows], own_margins)
+    held_out = HeldOut(margins, data.codewords[rows], data.weights[rows], folds[rows])
+    if not isinstance(trainer, LinearTrainer):
+        return held_out
+    sizes = np.bincount(trainer.data.codewords, minlength=signs.shape[1])
+    smaller_sides = np.minimum((signs > 0) @ sizes, (signs < 0) @ sizes)
+    side = max(len(data) / data.n_codewords, float(np.median(smaller_sides)))
+    overfits = side < _ROWS_FOR_EACH_WEIGHT * data.X.shape[1]
+    return replace(held_out, margins_of_fit=margins_of_fit, overfits=overfits, all_rows=all_rows)
 
 
 def _batches(trainer: Trainer, code: CodingMatrix, folds: Array) -> Iterator[Fits]:

@@ -59,6 +59,14 @@ def answer(record: Record) -> list[str]:
             "rows: training rows that the search never saw, each predicted by columns trained "
             "without it."
         )
+        if (rows := record["rows"])["sample"] < rows["distinct"]:
+            sentences.append(
+                f"That holds for a sample of {rows['sample']:,} rows; the saved model learned "
+                "from all, and may do much better."
+            )
+        if lines[0]["check_score"] == 0 and is_share(record):
+            most = 1 - 0.05 ** (1 / rows["check"])
+            sentences.append(f"With no mistake seen, the true error may still be {most:.1%}.")
     elif not test:
         sentences.append("The model was not checked on unseen rows: use `codesearch evaluate`.")
     length = f"{record['n_columns']:,} column{'s' * (record['n_columns'] != 1)}"
@@ -129,7 +137,7 @@ def footnotes(record: Record) -> list[str]:
     notes = [
         "* Chosen by your objective; the other codes are only shown."
         if decides
-        else "* Chosen on error and confidence together, so it need not have the lowest error.",
+        else "* Chosen on error, confidence and cost, so it need not have the lowest error.",
         "Check figures are cross-validated, ± one standard error. Settings and the winner were "
         "picked with their help, so they lean slightly low; only --test rows are a test.",
         "Cost is multiply-adds for one prediction.",

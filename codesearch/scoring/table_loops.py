@@ -108,4 +108,4 @@ def changed_pairs(
         for s in range(r):
             is_other = row_classes[r] != row_classes[s]
             smallest = min(smallest, opposed[r, s] if is_other else np.int32(2**31 - 1))
-    return opposed, used, smallest
+    return opposed, used, int(smallest)

@@ -1,5 +1,6 @@
 """The final choice among the finalists, and the table and front that show it."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +9,7 @@ from codesearch.search.finalists import Finalist
 from codesearch.search.settings import Settings
 
 _CAUTION = 1.5  # standard errors
+_THRIFT = 0.015  # A model that costs twice as much must score 1% better.
 
 
 def fits_limits(finalist: Finalist, settings: Settings) -> bool:
@@ -34,7 +36,7 @@ def ranked(finalists: list[Finalist], settings: Settings) -> list[Finalist]:
     for favourite in (one for one in allowed if one.is_favourite and settings.learner == "rbf"):
         return sorted(allowed, key=lambda one: _cautious_lag(one, favourite))
     classical = _by_score([one for one in allowed if one.entry.terms is None], False)
-    if classical and searched and searched[0].steady_score(True) < classical[0].steady_score(True):
+    if classical and searched and _score(searched[0], True) < _score(classical[0], True):
         return searched + classical
     return classical + searched
 
@@ -92,8 +94,13 @@ def _cautious_lag(one: Finalist, favourite: Finalist) -> tuple[float, bool]:
     return lag + _CAUTION * error, one is not favourite
 
 
+def _score(one: Finalist, check_rows_only: bool) -> float:
+    size = one.n_columns if math.isnan(one.cost) else one.cost
+    return one.steady_score(check_rows_only) * size**_THRIFT
+
+
 def _by_score(finalists: Iterable[Finalist], check_rows_only: bool) -> list[Finalist]:
-    return sorted(finalists, key=lambda one: (one.steady_score(check_rows_only), one.n_columns))
+    return sorted(finalists, key=lambda one: (_score(one, check_rows_only), one.n_columns))
 
 
 def _no_worse(first: tuple[float, ...], second: tuple[float, ...]) -> bool:

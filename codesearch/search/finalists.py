@@ -15,7 +15,6 @@ from codesearch.core.threads import thread_map
 from codesearch.ecoc.decoders import Decoder
 from codesearch.ecoc.designs import Designer
 from codesearch.ecoc.training import TrainedCode, decoder_rows, train_code
-from codesearch.learners.svm import LinearSVM
 from codesearch.scoring.metrics import Metric
 from codesearch.search.plan import MOST_PAIRS, Rows
 from codesearch.search.settings import Learner, Settings
@@ -23,6 +22,7 @@ from codesearch.search.starts import lengthened
 from codesearch.search.trial import Trial, try_decoder
 
 _NARROWER = (4.0, 2.0, 8.0)  # one-vs-all's γ over one-vs-one's, the best bet first
+_LDA_COLUMNS = 1000  # Its cost grows with their square.
 _TEMPORARIES = 16  # bytes for each margin while it is decoded
 
 
@@ -93,9 +93,7 @@ def classical_entries(
     """The usual codes, cheap ones first. The random ones get the length that the user set."""
     n_classes, data = designer.data.n_codewords, designer.data
     n_pairs, memory = math.comb(n_classes, 2), settings.resources().memory
-    size = (
-        _TEMPORARIES * len(data) + isinstance(learner.estimator, LinearSVM) * 64 * data.X.shape[1]
-    )
+    size = _TEMPORARIES * len(data) + learner.is_linear * 64 * data.X.shape[1]
     names = ["ovo", "ova", "decoc", "dense", "sparse"]
     if n_pairs > MOST_PAIRS or n_pairs * size > memory:
         names.remove("ovo")
@@ -141,19 +139,25 @@ def finalists_of(entry: Entry, designer: Designer, rows: Rows, metric: Metric) -
 def with_learned_decoders(
     finalists: list[Finalist], metric: Metric, n_threads: int
 ) -> Iterator[Finalist]:
-    """Each code again with a learned decoder, where that is affordable and learns something."""
+    """Each code again with each fitted decoder, where that is affordable and learns something."""
 
-    def can_learn(one: Finalist) -> bool:
-        most_rows = decoder_rows(one.n_columns, len(one.trial.class_losses))
-        return one.trial.decoder.name == "loss-weighted" and len(one.is_check) <= most_rows
+    def worth_trying(one: Finalist) -> list[str]:
+        def can_fit(name: str) -> bool:
+            return len(one.is_check) <= decoder_rows(name, one.n_columns, n_classes)
 
-    def learned(one: Finalist) -> Finalist:
-        decoder = Decoder(one.entry.code, "learned", "squareplus")
+        n_classes, is_linear = len(one.trial.class_losses), one.entry.learner.is_linear
+        wants_lda = one.n_columns <= _LDA_COLUMNS and (is_linear or not can_fit("learned"))
+        return list(filter(can_fit, ["learned", *["lda"] * wants_lda]))
+
+    def learned(task: tuple[Finalist, str]) -> Finalist:
+        one, name = task
+        decoder = Decoder(one.entry.code, name, "squareplus")
         return replace(one, trial=try_decoder(decoder, one.trained.held_out, metric))
 
-    able = list(filter(can_learn, finalists))
-    with progress.step("Learning decoders", len(able)) as step:
-        for one in thread_map(learned, able, n_threads):
+    plain = (one for one in finalists if one.trial.decoder.name == "loss-weighted")
+    tasks = [(one, name) for one in plain for name in worth_trying(one)]
+    with progress.step("Learning decoders", len(tasks)) as step:
+        for one in thread_map(learned, tasks, n_threads):
             step.advance(1)
             if one.trial.decoder.weights is not None:
                 yield one

@@ -15,7 +15,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning
 from codesearch.ecoc.folds import assign_folds, stratified_sample
 from codesearch.ecoc.samples import Samples
-from codesearch.learners.svm import KernelSVM, LinearSVM
+from codesearch.learners.svm import KernelSVM
 from codesearch.learners.trainer import TrainingSet
 from codesearch.search.arena import Limits
 from codesearch.search.settings import Learner, Settings
@@ -52,7 +52,7 @@ def plan_rows(samples: Samples, settings: Settings, learners: list[Learner]) -> 
     sample, groups = data.subset(chosen), None if samples.groups is None else samples.groups[chosen]
     is_check = assign_folds(sample.codewords, 3, rng, groups) == 0
     searched = np.flatnonzero(~is_check)
-    is_linear = all(isinstance(learner.estimator, LinearSVM) for learner in learners)
+    is_linear = all(learner.is_linear for learner in learners)
     most = max(_LINEAR_SEARCH_ROWS if is_linear else _SEARCH_ROWS, 6 * data.n_codewords)
     searched = searched[stratified_sample(sample.codewords[searched], most, rng)]
     if groups is None:

@@ -36,6 +36,11 @@ class Learner:
     estimator: Any
     to_tune: tuple[str, ...] = ()
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the columns are our linear SVMs."""
+        return isinstance(self.estimator, LinearSVM)
+
 
 @dataclass(frozen=True)
 class Settings:

@@ -19,7 +19,6 @@ from codesearch.core.stopping import OutOfTime, until
 from codesearch.ecoc.designs import Designer
 from codesearch.ecoc.folds import assign_folds
 from codesearch.learners.registry import trainer_for
-from codesearch.learners.svm import LinearSVM
 from codesearch.learners.trainer import Resources, Trainer, TrainingSet
 from codesearch.scoring.cache import ColumnCache, keys_of, signs_of
 from codesearch.scoring.candidate import Problem
@@ -162,14 +161,14 @@ class Stage:
         (problem, rows), is_held_out = self._judge, self._job.rows.folds >= 0
         if len(self.state.population[0].values) > 2 or not is_held_out.any():
             # A front's terms hold for the decoder that they were scored with.
-            return [one for one in own if one.trial.decoder.name != "learned"] + others
+            return [one for one in own if one.trial.decoder.weights is None] + others
         places = np.where(is_held_out, np.cumsum(is_held_out) - 1, -1)[rows]
         return [decided(one, problem, self._objective(), places) for one in own] + others
 
     def _boost(self, arena: Arena, designer: Designer) -> None:
         """Only linear columns: the training margins of others are too good to learn from."""
         settings, length = self._job.settings, arena.limits.max_columns
-        is_wanted = isinstance(self.learner.estimator, LinearSVM) and not settings.objective_decides
+        is_wanted = self.learner.is_linear and not settings.objective_decides
         if not (is_wanted and self.state.population and can_boost(arena.problem, length)):
             return
         best, rng = self.state.population[0], np.random.default_rng([settings.random_state, 5])
@@ -208,8 +207,7 @@ class Stage:
         if not isinstance(settings.objective, str):
             self._judge = problem, rows.searched[order]
         # Support vectors and trees grow with the rows, though more slowly than they do.
-        is_linear = isinstance(self.learner.estimator, LinearSVM)
-        cost_share = 1.0 if is_linear else math.pow(len(data) / job.n_samples, 0.9)
+        cost_share = 1.0 if self.learner.is_linear else math.pow(len(data) / job.n_samples, 0.9)
         limits = plan_limits(settings, data.n_codewords, len(data), cost_share)
         return designer, Arena(problem, self._objective(), limits, self.state)
 

@@ -149,6 +149,11 @@ def test_the_learned_decoder_rescues_a_random_linear_code(blobs):
     assert learned > plain + 0.1
 
 
+def test_the_lda_decoder_refuses_a_code_that_is_too_long(blobs):
+    with pytest.raises(InputError, match="at most 2,000 columns"):
+        ECOCClassifier(LinearSVM(), "ovo", decoder="lda").fit(*blobs(70, 3))
+
+
 def test_held_out_margins_do_not_give_the_class_away():
     # On noise, a decoder that could tell which fit had answered would seem far better than chance.
     rng = np.random.default_rng(0)

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 from codesearch import design
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.names import DECODERS
 from codesearch.ecoc.decoders import Decoder
+from codesearch.ecoc.lda import _Gaussians
 from codesearch.ecoc.learned import ridge_logits
 from codesearch.ecoc.losses import LOSSES
 from codesearch.ecoc.sharpness import best_sharpness
@@ -77,3 +79,11 @@ def test_the_regression_matches_scikit_learn(blobs):
     table = np.c_[X - X.mean(axis=0), np.ones(400)]
     expected = LogisticRegression(C=0.5, fit_intercept=False).fit(table, y).predict_proba(table)
     np.testing.assert_allclose(softmax(logits, axis=0).T, expected, atol=0.02)
+
+
+def test_discriminant_analysis_in_chunks_matches_scikit_learn(blobs):
+    X, y = blobs(4, 100)
+    chunks = [(X[rows].T, y[rows], np.ones(len(rows))) for rows in np.split(np.arange(350), [90])]
+    chances = softmax(_Gaussians(chunks, 4).logits(X.T, ridge=0.0), axis=0).T
+    expected = LinearDiscriminantAnalysis(solver="lsqr").fit(X[:350], y[:350]).predict_proba(X)
+    np.testing.assert_allclose(chances, expected, atol=1e-6)

@@ -29,6 +29,7 @@ MODELS = {
     "rbf": ECOCClassifier(scale=True, class_weight="balanced"),
     "poly": ECOCClassifier(KernelSVM(kernel="poly", degree=2), "ova", costs=1 - np.eye(4)),
     "learned": ECOCClassifier(LinearSVM(), "dense", decoder="learned"),
+    "lda": ECOCClassifier(LinearSVM(), "dense", decoder="lda"),
     "trees": ECOCClassifier(HMLSVM(), "sparse", decoder="voting"),
     "subclass": ECOCClassifier(LinearSVM(), "subclass"),
     "extras": ECOCClassifier(code=EXTRAS),

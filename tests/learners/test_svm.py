@@ -9,6 +9,7 @@ from sklearn.svm import SVC, LinearSVC
 
 from codesearch import InputError, KernelSVM, LinearSVM
 from codesearch.learners import smo
+from codesearch.learners.row_sources import QuickRows
 from codesearch.learners.trainer import Resources, TrainingSet
 
 
@@ -93,6 +94,15 @@ def test_optimality_holds_in_double_precision(kind, C, gamma):
     np.testing.assert_allclose(
         model.decision_function(np.tile(X, (2, 1)))[: len(y)], expected, atol=5e-3
     )
+
+
+@pytest.mark.parametrize(("C", "gamma"), [(10, 0.2), (10, 2), (100, 0.01)])
+def test_rows_computed_in_single_precision_leave_the_solution_optimal(C, gamma):
+    X, y = problem(1, 900)
+    model = KernelSVM(C, gamma=gamma).fit(X, y)
+    trainer = model._trainer(TrainingSet(X, np.sort(y > 0) * 1, np.ones(900), 2), Resources())
+    assert isinstance(trainer._source, QuickRows)
+    assert optimality_gap(model, rbf(X, X, gamma), y) < 2e-3
 
 
 def test_a_row_cache_and_working_set_too_small_for_the_problem_change_nothing():

@@ -7,6 +7,7 @@ import pytest
 from joblib import Parallel, delayed
 from scipy import sparse
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import NearestCentroid
 
 from codesearch import DataWarning, ECOCSearch, InputError, design, hamming_distances, terms
 from codesearch.core.names import METHODS, METRICS
@@ -238,3 +239,11 @@ def test_an_earlier_matrix_is_scored_first_even_with_other_classes(blobs, assert
     assert keys_of(search.best_matrix_.T) == keys_of(earlier.T)
     search.set_params(start_from=pd.DataFrame(earlier, index=list("123459")))
     assert_valid(search.fit(X, y).best_matrix_)
+
+
+def test_many_small_classes_are_learned_as_well_as_their_means_allow():
+    rng, y = np.random.default_rng(0), np.arange(1000) % 50
+    X = rng.normal(size=(1000, 12)) + rng.normal(0, 1.1, (50, 12))[y]
+    search = ECOCSearch("linear", C=0.1, max_columns=16, max_evaluations=20).fit(X[500:], y[500:])
+    best = NearestCentroid().fit(X[500:], y[500:]).score(X[:500], y[:500])
+    assert search.score(X[:500], y[:500]) > best - 0.03
