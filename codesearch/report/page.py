@@ -19,6 +19,7 @@ from codesearch.io.atomic import atomic_write
 from codesearch.report import pictures, words
 
 _WIDTH = 5.4  # inches: text stays readable when a phone shrinks the picture
+_MOST_COLUMNS = 400  # More would be thinner than a pixel.
 _ROW = 0.125  # inches for a class, when there are many
 
 
@@ -39,6 +40,7 @@ def write_report(path: Path, record: words.Record, model: ECOCClassifier) -> Non
         title=Path(settings["data"] or settings["example"]).name,
         record=record,
         words=words,
+        most_columns=_MOST_COLUMNS,
         pictures=_pictures(record, model),
     )
 
@@ -63,7 +65,8 @@ def _pictures(record: words.Record, model: ECOCClassifier) -> dict[str, Picture]
     def side(count: int) -> float:
         return 0.22 * count if count <= 30 else _ROW * min(count, pictures.MOST_NAMES)
 
-    matrix = partial(pictures.plot_matrix, model.code_matrix_, model.row_classes_.tolist())
+    entries = model.code_matrix_[:, :_MOST_COLUMNS]
+    matrix = partial(pictures.plot_matrix, entries, model.row_classes_.tolist())
     drawn = {"matrix": _picture(matrix, 1.1 + side(len(model.code_matrix_)))}
     if record["history"]:
         drawn["history"] = _picture(partial(pictures.plot_history, record["history"]), 2.4)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.patches import Patch
-from matplotlib.ticker import LogFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from codesearch.report.terminal import printable
 from codesearch.report.words import CODE_NAMES
@@ -116,7 +116,7 @@ def plot_columns(values: Any, label: str, ax: Axes | None = None) -> Axes:
         ax.bar(np.arange(len(values)) + 1, values, color=BLUE)
     ax.set(xlabel="column", ylabel=label, xlim=(0.4, len(values) + 0.6), ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(_percent)
     return _open_frame(ax)
 
 
@@ -178,10 +178,14 @@ def _name_ticks(axis: Any, names: Sequence[Any], rotation: float = 0) -> None:
     )
 
 
+def _percent(share: float, _place: int) -> str:
+    return f"{100 * share:.3g}%"
+
+
 def _metric_axis(axis: Any, metric: str) -> None:
     axis.set_label_text(f"{metric} on the check rows")
     if "cost" not in metric and "log" not in metric:
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(_percent)
 
 
 def _open_frame(ax: Axes) -> Axes:

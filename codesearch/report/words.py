@@ -54,7 +54,7 @@ def answer(record: Record) -> list[str]:
         )
     if lines and lines[0]["check_score"] is not None:
         sentences.append(
-            f"Its {record['metric']} is {figure(lines[0]['check_score'], record)} "
+            f"The model's {record['metric']} is {figure(lines[0]['check_score'], record)} "
             f"± {figure(lines[0]['check_score_se'], record)} on {record['rows']['check']:,} check "
             "rows: training rows that the search never saw, each predicted by columns trained "
             "without it."

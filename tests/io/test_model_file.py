@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +66,9 @@ def test_sparse_rows_text_features_and_object_labels(form, blobs, tmp_path):
 @pytest.mark.parametrize(
     "folder", sorted(Path(__file__).parent.glob("stored/*/*")), ids=lambda path: path.name
 )
-def test_models_of_every_format_version_still_give_their_answers(folder):
+def test_what_every_format_version_stored_still_opens_and_gives_its_answers(folder, cli):
+    shutil.copytree(folder, "copy")
+    cli("show copy")
     with np.load(folder / "expected.npz") as expected:
         np.testing.assert_allclose(
             load(folder).predict_proba(expected["X"]), expected["chances"], atol=1e-4
