@@ -8,7 +8,7 @@ from codesearch.scoring.metrics import mean_and_error
 from codesearch.search.finalists import Finalist
 from codesearch.search.settings import Settings
 
-_CAUTION = 1.5  # standard errors
+_CAUTION = 2.0  # standard errors
 _THRIFT = 0.015  # A model that costs twice as much must score 1% better.
 
 
