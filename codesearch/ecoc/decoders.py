@@ -114,7 +114,9 @@ class Decoder:
 
 def hinges(margins: Array) -> Array:
     """The learned decoder's features: max(0, 1 − f) of each column, then max(0, 1 + f)."""
-    return np.maximum(np.vstack([1 - margins, 1 + margins]), 0)
+    both = np.vstack([-margins, margins])
+    both += 1
+    return np.maximum(both, 0, out=both)
 
 
 def by_class(losses: Array, row_classes: Array) -> Array:

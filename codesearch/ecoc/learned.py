@@ -22,6 +22,7 @@ _TOLERATED_RISE = 0.01
 _PRIOR_PENALTY = 1.0
 _MAX_ITERATIONS = 35
 _LARGEST_INPUT = 1e3
+_PART = 2048  # rows turned into double precision at a time
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,12 @@ def learn_correction(
     weights = weights / weights.mean()
     features, prior = inputs_of(-1)
     axes = _Axes(features)
+    del features
 
     def split(fold: int) -> tuple[_Regression, Array, Array]:
         features, prior = inputs_of(fold)
         rotated, prior = axes.rotated(features), np.maximum(prior, -_LARGEST_INPUT, dtype="f4")
+        del features
         kept = folds != fold
         fit = _Regression(rotated[:, kept], prior[:, kept], classes[kept], weights[kept], axes)
         return fit, rotated[:, ~kept], prior[:, ~kept]
@@ -80,7 +83,9 @@ def learn_correction(
     if best is None:
         return None
     strength, logits[:], start = best
-    for fold in fold_numbers[len(scouts) :]:
+    others = fold_numbers[len(scouts) :]
+    scouts.clear()  # Each holds a copy of the rows.
+    for fold in others:
         held_out_loss(strength, {fold: split(fold)})
     whole = split(-1)[0]
     whole.solution = start
@@ -111,9 +116,12 @@ class _Axes:
 
     def __init__(self, features: Array) -> None:
         self._mean = np.minimum(features, _LARGEST_INPUT).mean(axis=1, dtype="f8").astype("f4")
-        table = self._centred(features).astype(np.float64)
+        table = self._centred(features)
         is_wide = len(table) <= table.shape[1]
-        energies, axes = np.linalg.eigh(table @ table.T if is_wide else table.T @ table)
+        long_side = table if is_wide else table.T
+        parts = np.array_split(long_side, -(-long_side.shape[1] // _PART), axis=1)
+        doubles = (part.astype(np.float64) for part in parts)
+        energies, axes = np.linalg.eigh(sum(part @ part.T for part in doubles))
         kept = energies > 1e-9 * energies[-1]
         self.energies, axes = energies[kept], axes[:, kept]  # the sum of squares along each
         self._basis = (axes if is_wide else table @ axes / np.sqrt(self.energies)).astype("f4")
@@ -127,8 +135,10 @@ class _Axes:
         return W[:, :-1].copy(), W[:, -1] - W[:, :-1].astype(np.float64) @ self._mean
 
     def _centred(self, features: Array) -> Array:
-        centred = np.minimum(features, _LARGEST_INPUT, dtype="f4") - self._mean[:, None]
-        return np.vstack([centred, np.ones(features.shape[1], np.float32)])
+        table = np.ones((len(features) + 1, features.shape[1]), np.float32)
+        np.minimum(features, _LARGEST_INPUT, out=table[:-1])
+        table[:-1] -= self._mean[:, None]
+        return table
 
 
 def _log_loss(logits: Array, classes: Array, weights: Array) -> tuple[float, Array]:

@@ -157,7 +157,8 @@ def _held_out(
 
     list(thread_map(score, np.unique(folds[rows]).tolist(), trainer.resources.n_threads))
     held_out = HeldOut(margins, data.codewords[rows], data.weights[rows], folds[rows])
-    if not isinstance(trainer, LinearTrainer):
+    # With more features than rows any column overfits, and its folds' weights are large to keep.
+    if not isinstance(trainer, LinearTrainer) or len(data) < data.X.shape[1]:
         return held_out
     sizes = np.bincount(trainer.data.codewords, minlength=signs.shape[1])
     smaller_sides = np.minimum((signs > 0) @ sizes, (signs < 0) @ sizes)

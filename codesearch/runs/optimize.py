@@ -53,6 +53,8 @@ def optimize(
             f"This machine has little memory, so --memory is {identity['memory'] >> 20}MB."
         )
     run = search._prepared(data.X, data.y, data.groups)
+    # The run has its own copy of the training rows, and these may be most of the memory.
+    data = replace(data, X=None, y=data.y[:0].copy())
     folder = folder or run_folder.fresh_folder()
     with run_folder.locked(folder):
         if not force:
