@@ -178,7 +178,7 @@ def _name_ticks(axis: Any, names: Sequence[Any], rotation: float = 0) -> None:
     )
 
 
-def _percent(share: float, _place: int) -> str:
+def _percent(share: float, _place: float) -> str:
     return f"{100 * share:.3g}%"
 
 
