@@ -119,8 +119,9 @@ class Guarded:
                 ) from error
             for value in result if isinstance(result, tuple) and result else (result,):
                 if not isinstance(value, _NUMBERS) or math.isnan(value):
+                    shown = value.item() if isinstance(value, np.generic) else value
                     raise ObjectiveError(
-                        f"The objective at {_place(objective)} returned {value!r}. "
+                        f"The objective at {_place(objective)} returned {shown!r}. "
                         "It must return a number that is not NaN, lower being better."
                     )
                 values.append(float(value))

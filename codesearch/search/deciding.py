@@ -53,7 +53,7 @@ def decided(finalist: Finalist, problem: Problem, objective: Guarded, places: Ar
     plain = problem.candidate(keys_of(finalist.entry.code.signs))
     losses = decoder.sharpness * finalist.trial.class_losses[:, places]
     losses[:, places < 0] = 0  # A class's only row has no held-out answer: call it a tie.
-    extra_cost = decoder.cost - np.count_nonzero(decoder.code.entries)
+    extra_cost = decoder.cost - int(np.count_nonzero(decoder.code.entries))
 
     def trial(offsets: Array) -> _Decoded:
         stopping.check()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 from sklearn.metrics import confusion_matrix
 
 from codesearch import ECOCSearch
@@ -63,8 +64,9 @@ def test_hierarchy_shortens_the_mistakes(blobs):
     assert compare("hierarchy.py", path_length, X, names[y]) < 0.97
 
 
-def test_prediction_budget_makes_the_model_cheaper(blobs):
-    assert compare("prediction_budget.py", lambda _, model, __: model.cost_, *blobs(8, 100)) < 0.5
+def test_prediction_budget_makes_the_model_cheaper():
+    X, y = load_digits(return_X_y=True)
+    assert compare("prediction_budget.py", lambda _, model, __: model.cost_, X, y) < 0.5
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.py")), ids=lambda path: path.name)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from joblib import Parallel, delayed
 from scipy import sparse
+from sklearn.datasets import load_digits
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestCentroid
 
@@ -84,10 +85,10 @@ def test_check_figures_stay_at_chance_on_noise_that_the_search_overfits():
     assert search.comparison_[0]["check_score"] > 0.78
 
 
-def test_a_classical_code_wins_over_a_bad_search_unless_the_objective_is_the_users(blobs):
-    X, y = blobs(10, 60, n_features=20, spread=0.6)
+def test_a_classical_code_wins_over_a_bad_search_unless_the_objective_is_the_users():
+    X, y = load_digits(return_X_y=True)
     misled = quick(weights={"error": 0, "delta": 0, "distance": 1}).fit(X, y)
-    assert misled.best_code_ != "searched"
+    assert misled.best_code_ not in ("searched", "refined")
     assert {"searched", "ovo", "ova", "dense", "sparse"} <= {
         line["code"] for line in misled.comparison_
     }
