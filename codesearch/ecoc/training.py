@@ -160,8 +160,7 @@ def _held_out(
     # With more features than rows any column overfits, and its folds' weights are large to keep.
     if not isinstance(trainer, LinearTrainer) or len(data) < data.X.shape[1]:
         return held_out
-    sizes = np.bincount(trainer.data.codewords, minlength=signs.shape[1])
-    smaller_sides = np.minimum((signs > 0) @ sizes, (signs < 0) @ sizes)
+    smaller_sides = np.minimum(trainer.count_rows(signs > 0), trainer.count_rows(signs < 0))
     side = max(len(data) / data.n_codewords, float(np.median(smaller_sides)))
     overfits = side < _ROWS_FOR_EACH_WEIGHT * data.X.shape[1]
     return replace(held_out, margins_of_fit=margins_of_fit, overfits=overfits, all_rows=all_rows)

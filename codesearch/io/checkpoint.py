@@ -35,10 +35,7 @@ class Checkpoint(Journal):
         stored = read_document(path, "checkpoint", FORMAT_VERSION, _REMEDY)
         if stored.pop("sha256", None) != checksum(stored):
             raise InputError(f"{path} is damaged. {_REMEDY}")
-        has_results = (
-            any(state for _, state in stored["stages"].values()) or (self._folder / MODEL).exists()
-        )
-        if not has_results and stored["identity"] != self._identity:
+        if not self._has_results(stored["stages"]) and stored["identity"] != self._identity:
             return  # Nothing is lost by starting afresh, and the change may be the fix of a fault.
         check_same_run(self._folder, stored["identity"], self._identity)
         for learner, (tuned, state) in stored["stages"].items():
@@ -65,10 +62,7 @@ class Checkpoint(Journal):
 
     def discard_if_empty(self) -> None:
         """A run that failed before it had searched must not stand in the way of the next."""
-        if (
-            not any(state for _, state in self._stages.values())
-            and not (self._folder / MODEL).exists()
-        ):
+        if not self._has_results(self._stages):
             (self._folder / CHECKPOINT).unlink(missing_ok=True)
 
     def write(self) -> None:
@@ -81,6 +75,9 @@ class Checkpoint(Journal):
         content["sha256"] = checksum(content)  # type: ignore[assignment]
         write_document(self._folder / CHECKPOINT, "checkpoint", FORMAT_VERSION, content)
         self._written = time.monotonic()
+
+    def _has_results(self, stages: dict[str, Any]) -> bool:
+        return any(state for _, state in stages.values()) or (self._folder / MODEL).exists()
 
 
 def check_same_run(folder: Path, then: dict[str, Any], now: dict[str, Any]) -> None:

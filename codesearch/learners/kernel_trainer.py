@@ -80,7 +80,7 @@ class KernelTrainer(Trainer):
         if self._shared is not None or 4 * n * n > self.resources.memory:
             return
         if signs is not None and n > _ALWAYS_SHARED:
-            sizes = ((signs != 0) @ self._sizes).astype(np.float64)
+            sizes = self.count_rows(signs != 0).astype(np.float64)
             # A column reads about a quarter of its own block, and at least a few rows of it.
             if (sizes * np.minimum(sizes, sizes / 4 + 200) + 3e5).sum() < 1.3 * n * n:
                 return
@@ -93,7 +93,7 @@ class KernelTrainer(Trainer):
         folds = np.full(len(cap), -1) if folds is None else folds
         betas, biases = np.zeros((n_fits, *fits.duals.shape)), np.zeros((n_fits, len(signs)))
         solved = np.zeros(len(signs), dtype=bool)
-        small = np.flatnonzero((signs != 0) @ self._sizes <= _SMALL_COLUMN)
+        small = np.flatnonzero(self.count_rows(signs != 0) <= _SMALL_COLUMN)
         if self._shared is not None and len(small):
             smo.solve_small_columns(
                 self._shared.rows, self._diagonal, np.ascontiguousarray(signs), small,

@@ -118,6 +118,10 @@ class Trainer(ABC):
     def bank(self, models: Sequence[Any]) -> Bank:
         """Join trained columns for prediction."""
 
+    def count_rows(self, marked: Array) -> Array:
+        """For columns × codewords, how many rows each column's marked codewords have."""
+        return marked @ self._sizes
+
     def prepare(self, signs: Array | None = None) -> None:  # noqa: B027
         """Compute what these columns will share; with None, what any number of them would."""
 
@@ -128,7 +132,7 @@ class Trainer(ABC):
         self.prepare(signs)
         self._n_planned = len(signs) * (1 if folds is None else int(folds.max()) + 2)
         n_samples = len(self.data)
-        mean_size = float(((signs != 0) @ self._sizes).mean()) if len(signs) else 1.0
+        mean_size = float(self.count_rows(signs != 0).mean()) if len(signs) else 1.0
         size = int(max(1, min(_BATCH_ENTRIES / n_samples, 4000 / max(mean_size, 1))))
         if self.resources.n_threads > 1:
             size = max(1, min(size, len(signs) // (2 * self.resources.n_threads)))

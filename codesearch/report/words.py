@@ -82,6 +82,10 @@ def answer(record: Record) -> list[str]:
     return sentences + _against(record)
 
 
+def _objective_decides(record: Record) -> bool:
+    return record["settings"]["objective"] not in ("stability", "holdout")
+
+
 def _against(record: Record) -> list[str]:
     rivals = [line for line in record["comparison"][1:] if line["difference"] is not None]
     usual = [line for line in rivals if line["code"] == "ovo"] or rivals
@@ -111,7 +115,7 @@ def method(record: Record) -> str:
 def comparison_table(record: Record, part: str = "comparison") -> Table:
     """The winner beside the other codes, or the points of the front."""
     lines, is_front = record[part], part == "front"
-    has_terms = is_front and record["settings"]["objective"] not in ("stability", "holdout")
+    has_terms = is_front and _objective_decides(record)
     columns = {
         "pick": (is_front, lambda line: str(lines.index(line) + 1)),
         "code": (True, lambda line: code_name(line, record) + _mark(line)),
@@ -133,10 +137,9 @@ def comparison_table(record: Record, part: str = "comparison") -> Table:
 def footnotes(record: Record) -> list[str]:
     """How to read the comparison."""
     lines, rows = record["comparison"], record["rows"]
-    decides = record["settings"]["objective"] not in ("stability", "holdout")
     notes = [
         "* Chosen by your objective; the other codes are only shown."
-        if decides
+        if _objective_decides(record)
         else "* Chosen on error, confidence and cost, so it need not have the lowest error.",
         "Check figures are cross-validated, ± one standard error. Settings and the winner were "
         "picked with their help, so they lean slightly low; only --test rows are a test.",

@@ -33,7 +33,8 @@ def ranked(finalists: list[Finalist], settings: Settings) -> list[Finalist]:
     searched = _by_score([one for one in allowed if one.entry.terms is not None], True)
     if settings.objective_decides:
         return sorted(searched, key=lambda one: one.entry.terms or ())
-    for favourite in (one for one in allowed if one.is_favourite and settings.learner == "rbf"):
+    favourite = next((one for one in allowed if one.is_favourite), None)
+    if favourite is not None and settings.learner == "rbf":
         return sorted(allowed, key=lambda one: _cautious_lag(one, favourite))
     classical = _by_score([one for one in allowed if one.entry.terms is None], False)
     if classical and searched and _score(searched[0], True) < _score(classical[0], True):
