@@ -17,7 +17,7 @@ from sklearn.base import clone
 
 from codesearch import ECOCClassifier, ECOCSearch, design
 from codesearch.core.threads import serial_blas
-from codesearch.search.stage import Stage
+from codesearch.selection.searching import Stage
 
 SETS = ("glass", "vowel", "yeast", "segment", "optdigits", "satimage")
 EVALUATIONS = 4000

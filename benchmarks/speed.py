@@ -28,7 +28,7 @@ from threadpoolctl import threadpool_limits
 from tuned_peers import tuned
 
 from codesearch import ECOCClassifier, ECOCSearch, KernelSVM, LinearSVM, design
-from codesearch.learners import smo
+from codesearch.learners.kernel import smo
 from codesearch.learners.trainer import Resources, TrainingSet
 from codesearch.scoring.cache import signs_of
 

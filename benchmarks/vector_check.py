@@ -9,7 +9,7 @@ def main() -> None:
     import numpy as np
 
     from codesearch import ECOCSearch, LinearSVM
-    from codesearch.learners import dcd, kernel_loops, smo
+    from codesearch.learners.linear import dcd, kernel_loops, smo
     from codesearch.scoring import table_loops
 
     X, y = np.random.default_rng(0).normal(size=(300, 20)), np.arange(300) % 5

@@ -19,18 +19,18 @@ _HOMES = {
     "HMLSVM": "learners.hmlsvm",
     "Candidate": "scoring.candidate",
     "DataWarning": "core.errors",
-    "ECOCClassifier": "ecoc.classifier",
-    "ECOCSearch": "search.estimator",
+    "ECOCClassifier": "model.classifier",
+    "ECOCSearch": "selection.estimator",
     "InputError": "core.errors",
     "KernelSVM": "learners.svm",
     "LinearSVM": "learners.svm",
-    "OutputCodeClassifier": "ecoc.output_code",
+    "OutputCodeClassifier": "model.output_code",
     "design": "codes.named",
     "hamming_distances": "codes.distances",
-    "load": "io.model_file",
+    "load": "storage.model_file",
     "run_batch": "batch.runner",
-    "save": "io.model_file",
-    "stability": "ecoc.stability",
+    "save": "storage.model_file",
+    "stability": "model.stability",
 }
 
 if TYPE_CHECKING:
@@ -38,14 +38,14 @@ if TYPE_CHECKING:
     from codesearch.codes.distances import hamming_distances
     from codesearch.codes.named import design
     from codesearch.core.errors import DataWarning, InputError
-    from codesearch.ecoc.classifier import ECOCClassifier
-    from codesearch.ecoc.output_code import OutputCodeClassifier
-    from codesearch.ecoc.stability import stability
-    from codesearch.io.model_file import load, save
     from codesearch.learners.hmlsvm import HMLSVM
     from codesearch.learners.svm import KernelSVM, LinearSVM
+    from codesearch.model.classifier import ECOCClassifier
+    from codesearch.model.output_code import OutputCodeClassifier
+    from codesearch.model.stability import stability
     from codesearch.scoring.candidate import Candidate
-    from codesearch.search.estimator import ECOCSearch
+    from codesearch.selection.estimator import ECOCSearch
+    from codesearch.storage.model_file import load, save
 
 
 def __getattr__(name: str) -> Any:

@@ -13,10 +13,10 @@ from codesearch.batch.processes import Workers
 from codesearch.batch.spec import BatchJob
 from codesearch.core import progress
 from codesearch.core.errors import InputError
-from codesearch.io.atomic import atomic_write, make_folder
-from codesearch.io.checkpoint import CHECKPOINT
-from codesearch.io.model_file import MATRIX, MODEL
-from codesearch.io.run_folder import LOCK, RESULT, locked
+from codesearch.storage.atomic import atomic_write, make_folder
+from codesearch.storage.checkpoint import CHECKPOINT
+from codesearch.storage.model_file import MATRIX, MODEL
+from codesearch.storage.run_folder import LOCK, RESULT, locked
 
 Files = dict[str, bytes]
 _CONNECT_SECONDS = 15

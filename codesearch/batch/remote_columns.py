@@ -16,7 +16,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.threads import serial_blas
 from codesearch.learners.registry import trainer_for
 from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
-from codesearch.search.stage import TrainerMaker
+from codesearch.selection.searching import TrainerMaker
 
 _KEPT_TRAINERS = 2
 _trainers: OrderedDict[str, Trainer] = OrderedDict()  # on a worker, each with its Gram matrix

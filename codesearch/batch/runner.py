@@ -16,8 +16,8 @@ from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.core.memory import installed_memory, memory_bytes
 from codesearch.core.threads import thread_count
-from codesearch.io.atomic import make_folder
 from codesearch.runs.optimize import finished_record
+from codesearch.storage.atomic import make_folder
 
 
 def run_batch(

@@ -12,10 +12,10 @@ from typing import Any
 
 from codesearch.core.checks import check_choice, check_positive, suggestion
 from codesearch.core.errors import InputError
-from codesearch.io.documents import checksum
-from codesearch.io.objective_file import compile_objective
 from codesearch.runs.inputs import plain_search
 from codesearch.runs.options import RunOptions
+from codesearch.storage.documents import checksum
+from codesearch.storage.objective_file import compile_objective
 
 MAX_JOBS = 100_000
 _KINDS = {option.name: option.metadata["kind"] for option in fields(RunOptions)} | {

@@ -8,11 +8,11 @@ from typing import Any
 
 from codesearch.batch.spec import BatchJob
 from codesearch.core.errors import InputError
-from codesearch.io.atomic import atomic_write, make_folder
-from codesearch.io.run_folder import locked, read_record
-from codesearch.io.tables import write_csv
 from codesearch.report.page import write_page
 from codesearch.runs.options import RunOptions
+from codesearch.storage.atomic import atomic_write, make_folder
+from codesearch.storage.run_folder import locked, read_record
+from codesearch.storage.tables import write_csv
 
 Row = dict[str, Any]
 

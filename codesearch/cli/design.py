@@ -22,8 +22,8 @@ def command(
         from codesearch.codes.distances import min_distance
         from codesearch.codes.named import design
         from codesearch.codes.optimal import plotkin_bound
-        from codesearch.io.tables import write_csv
         from codesearch.report.terminal import matrix_text
+        from codesearch.storage.tables import write_csv
 
         matrix = design("max-distance", classes, columns, random_state=seed)
         distance, bound = int(min_distance(matrix)), plotkin_bound(*matrix.shape)

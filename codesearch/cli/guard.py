@@ -50,6 +50,6 @@ def guarded() -> Iterator[None]:
 
 def emit(figures: dict[str, Any], text: str, as_json: bool) -> None:
     """Print a command's result."""
-    from codesearch.io.documents import plain
+    from codesearch.storage.documents import plain
 
     click.echo(json.dumps(plain(figures)) if as_json else text)

@@ -26,11 +26,11 @@ def command(
     """Write one label for each row of a file."""
     with guarded():
         flags.check_new(out, force)
-        from codesearch.io.data import read_chunks
-        from codesearch.io.run_folder import load_picked
-        from codesearch.io.tables import stream_csv, write_csv
+        from codesearch.data.readers import read_chunks
         from codesearch.runs.inputs import read_options
         from codesearch.runs.prediction import prediction_header, prediction_rows
+        from codesearch.storage.run_folder import load_picked
+        from codesearch.storage.tables import stream_csv, write_csv
 
         classifier = load_picked(model, pick).set_params(n_jobs=jobs)
         options = read_options(ReadFlags(**reading))

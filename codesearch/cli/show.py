@@ -15,8 +15,8 @@ from codesearch.cli.guard import emit, guarded
 def command(run: str, pick: int | None, as_json: bool) -> None:
     """Print a run's matrix and summary."""
     with guarded():
-        from codesearch.io.run_folder import RESULT, load_picked, read_record
         from codesearch.report.terminal import matrix_text, summary
+        from codesearch.storage.run_folder import RESULT, load_picked, read_record
 
         model = load_picked(run, pick)
         entries, names = model.code_matrix_.tolist(), model.row_classes_.tolist()

@@ -14,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
-from codesearch.learners.kernels import Kernel, Points, dense, scale_gamma
+from codesearch.learners.kernel.kernels import Kernel, Points, dense, scale_gamma
 from codesearch.learners.trainer import Bank, Fits, RefittingTrainer, Resources, TrainingSet
 
 # liblinear draws from one global generator, so two of its fits must never overlap.

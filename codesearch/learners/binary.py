@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
-from codesearch.learners.distinct import DistinctRows, distinct_rows
-from codesearch.learners.weights import ClassWeight, row_weights
+from codesearch.data.distinct import DistinctRows, distinct_rows
+from codesearch.data.weights import ClassWeight, row_weights
 
 _FLOATS = (np.float64, np.float32)
 

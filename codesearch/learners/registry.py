@@ -4,9 +4,9 @@ from typing import Any
 
 from codesearch.learners.adapter import EstimatorTrainer
 from codesearch.learners.hmlsvm import HMLSVM
+from codesearch.learners.hmlsvm.trainer import TreeTrainer
 from codesearch.learners.svm import KernelSVM, LinearSVM
 from codesearch.learners.trainer import Resources, Trainer, TrainingSet
-from codesearch.learners.tree_trainer import TreeTrainer
 
 NATIVE = {learner.__name__: learner for learner in (KernelSVM, LinearSVM, HMLSVM)}
 

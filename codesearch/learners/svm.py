@@ -9,12 +9,12 @@ from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice, check_count, check_positive
 from codesearch.core.errors import InputError
 from codesearch.core.threads import serial_blas
+from codesearch.data.weights import ClassWeight
 from codesearch.learners.binary import BinaryLearner
-from codesearch.learners.kernel_trainer import KernelSettings, KernelTrainer
-from codesearch.learners.kernels import KERNELS, Kernel, scale_gamma
-from codesearch.learners.linear_trainer import LinearSettings, LinearTrainer
+from codesearch.learners.kernel.kernels import KERNELS, Kernel, scale_gamma
+from codesearch.learners.kernel.trainer import KernelSettings, KernelTrainer
+from codesearch.learners.linear.trainer import LinearSettings, LinearTrainer
 from codesearch.learners.trainer import Resources, Trainer, TrainingSet, warn_unconverged
-from codesearch.learners.weights import ClassWeight
 
 _TWO_CLASSES = np.array([[-1, 1]], dtype=np.int8)
 

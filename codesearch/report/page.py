@@ -14,9 +14,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from codesearch.ecoc.classifier import ECOCClassifier
-from codesearch.io.atomic import atomic_write
+from codesearch.model.classifier import ECOCClassifier
 from codesearch.report import pictures, words
+from codesearch.storage.atomic import atomic_write
 
 _WIDTH = 5.4  # inches: text stays readable when a phone shrinks the picture
 _MOST_COLUMNS = 400  # More would be thinner than a pixel.

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from codesearch.io.atomic import atomic_write
 from codesearch.report.pictures import Lines, plot_sweep
+from codesearch.storage.atomic import atomic_write
 
 
 def write_sweep_figure(path: Path, lines: Lines) -> None:

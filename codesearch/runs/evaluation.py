@@ -8,14 +8,14 @@ import numpy as np
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.ecoc.classifier import ECOCClassifier
-from codesearch.ecoc.decoders import choice_losses
-from codesearch.io.data import read_labelled
-from codesearch.io.documents import file_checksum
-from codesearch.io.run_folder import load_picked, read_record
+from codesearch.data.readers import read_labelled
+from codesearch.decoders.decoder import choice_losses
+from codesearch.model.classifier import ECOCClassifier
 from codesearch.runs.inputs import read_options
 from codesearch.runs.options import ReadFlags
 from codesearch.scoring.metrics import Metric, confusion_matrix
+from codesearch.storage.documents import file_checksum
+from codesearch.storage.run_folder import load_picked, read_record
 
 _Z = 1.96
 

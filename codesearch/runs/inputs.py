@@ -13,15 +13,21 @@ from codesearch.core.arrays import Array
 from codesearch.core.checks import suggestion
 from codesearch.core.errors import InputError
 from codesearch.core.names import OBJECTIVES
-from codesearch.ecoc.classifier import ECOCClassifier
-from codesearch.ecoc.designs import DESIGNS
-from codesearch.io.data import Dataset, ReadOptions, example_dataset, read_dataset, read_labelled
-from codesearch.io.matrix_file import read_costs, read_matrix
-from codesearch.io.model_file import MATRIX
-from codesearch.io.objective_file import load_objective
-from codesearch.preprocessing import Preprocessor
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.readers import (
+    Dataset,
+    ReadOptions,
+    example_dataset,
+    read_dataset,
+    read_labelled,
+)
+from codesearch.model.classifier import ECOCClassifier
+from codesearch.model.designs import DESIGNS
 from codesearch.runs.options import ReadFlags, RunOptions, flag_of
-from codesearch.search.estimator import ECOCSearch
+from codesearch.selection.estimator import ECOCSearch
+from codesearch.storage.matrix_file import read_costs, read_matrix
+from codesearch.storage.model_file import MATRIX
+from codesearch.storage.objective_file import load_objective
 
 
 def read_options(flags: ReadFlags) -> ReadOptions:

@@ -9,16 +9,16 @@ from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.core.memory import memory_bytes
-from codesearch.ecoc.samples import encode_labels
-from codesearch.io import run_folder
-from codesearch.io.checkpoint import Checkpoint
-from codesearch.io.documents import file_checksum, plain
-from codesearch.io.model_file import MATRIX, load
 from codesearch.learners.registry import trainer_for
+from codesearch.model.samples import encode_labels
 from codesearch.runs.inputs import plain_search, search_for, training_data
 from codesearch.runs.options import RunOptions
 from codesearch.runs.record import record_of
-from codesearch.search.stage import TrainerMaker
+from codesearch.selection.searching import TrainerMaker
+from codesearch.storage import run_folder
+from codesearch.storage.checkpoint import Checkpoint
+from codesearch.storage.documents import file_checksum, plain
+from codesearch.storage.model_file import MATRIX, load
 
 # A resumed run may change these. The budget may only grow, which the checkpoint sees to.
 _FREE_TO_CHANGE = ("evaluations", "time", "jobs", "test")

@@ -7,8 +7,8 @@ import numpy as np
 
 from codesearch.core import progress
 from codesearch.core.errors import InputError
-from codesearch.ecoc.classifier import ECOCClassifier
-from codesearch.ecoc.decoders import choice_losses
+from codesearch.decoders.decoder import choice_losses
+from codesearch.model.classifier import ECOCClassifier
 
 _CELLS = 2**19  # probabilities held at a time
 

@@ -8,11 +8,11 @@ from importlib.metadata import version
 from typing import Any
 
 from codesearch import __version__
-from codesearch.io.data import Dataset
-from codesearch.io.documents import plain
+from codesearch.data.readers import Dataset
 from codesearch.runs.evaluation import cells_of, evaluate
 from codesearch.runs.options import RunOptions
-from codesearch.search.result import Rated, SearchResult
+from codesearch.selection.result import Rated, SearchResult
+from codesearch.storage.documents import plain
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "deap", "networkx", "joblib")
 

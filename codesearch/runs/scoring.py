@@ -6,11 +6,11 @@ import numpy as np
 
 from codesearch.codes.distances import min_distance
 from codesearch.core.errors import InputError
-from codesearch.ecoc.classifier import ECOCClassifier
-from codesearch.ecoc.stability import stability
-from codesearch.io.data import Dataset
+from codesearch.data.readers import Dataset
 from codesearch.learners.hmlsvm import HMLSVM
 from codesearch.learners.svm import KernelSVM, LinearSVM
+from codesearch.model.classifier import ECOCClassifier
+from codesearch.model.stability import stability
 from codesearch.runs.evaluation import evaluate
 
 _SUSPECTS = 10

@@ -8,7 +8,7 @@ import numpy as np
 
 from codesearch.codes.matrix import oriented
 from codesearch.core.arrays import Array
-from codesearch.ecoc.losses import LOSSES
+from codesearch.decoders.losses import LOSSES
 from codesearch.learners.trainer import Fits, Trainer
 from codesearch.scoring.table_loops import LOSS_UNIT
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.ecoc.decoders import by_class
+from codesearch.decoders.decoder import by_class
 from codesearch.scoring import table_loops
 from codesearch.scoring.cache import ColumnCache, Key, Outputs, TrainedColumn, signs_of
 from codesearch.scoring.metrics import Metric

@@ -8,7 +8,7 @@ from codesearch.codes.graph_cuts import cut_columns, likeness_graph
 from codesearch.codes.matrix import ternary_columns, usable_columns
 from codesearch.codes.repair import repaired
 from codesearch.core.arrays import Array
-from codesearch.ecoc.designs import Designer
+from codesearch.model.designs import Designer
 from codesearch.search.arena import Limits
 from codesearch.search.moves import pair_with_neighbours
 

@@ -7,15 +7,15 @@ from pathlib import Path
 import pytest
 
 from codesearch import load
-from codesearch.io import checkpoint
-from codesearch.io.run_folder import locked
+from codesearch.storage import checkpoint
+from codesearch.storage.run_folder import locked
 
 RUN = "optimize --data train.npz --learner linear --jobs 1"
 
 # Sends its own process a signal at the call that the file "when" names.
 SIGNALLING = """
 import os, pathlib
-from codesearch.io import checkpoint
+from codesearch.storage import checkpoint
 checkpoint._SECONDS_BETWEEN = 0
 calls, when = [], pathlib.Path("when")
 at, number = map(int, when.read_text().split()) if when.exists() else (0, 0)

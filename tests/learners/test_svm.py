@@ -8,8 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, LinearSVC
 
 from codesearch import InputError, KernelSVM, LinearSVM
-from codesearch.learners import smo
-from codesearch.learners.row_sources import QuickRows
+from codesearch.learners.kernel import smo
+from codesearch.learners.kernel.row_sources import QuickRows
 from codesearch.learners.trainer import Resources, TrainingSet
 
 

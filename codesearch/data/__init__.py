@@ -1,0 +1,1 @@
+"""From files and tables to prepared rows, with their weights and folds."""

@@ -1,0 +1,133 @@
+"""Make a data set from a file of arrays: NPZ, NPY or MAT."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.core.arrays import Array, Rows
+from codesearch.core.errors import InputError
+from codesearch.data.formats.array_files import ARRAY_FORMATS
+from codesearch.data.formats.files import check_shape
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.inputs import infinity_error, row_chunks
+from codesearch.data.preprocessing.statistics import check_sparse_finite
+from codesearch.data.readers.array_names import Pair, choose_pairs, find_array
+from codesearch.data.readers.dataset import Dataset, Layout, ReadOptions
+from codesearch.data.readers.label_files import label_vector, read_label_file
+from codesearch.data.readers.labels import array_labels, has_label
+
+
+@dataclass
+class ArrayFile:
+    path: Path
+    kind: str
+    options: ReadOptions
+
+    def __post_init__(self) -> None:
+        self.arrays = ARRAY_FORMATS[self.kind](self.path)
+        self.notes: list[str] = []
+
+    def for_training(self) -> Dataset:
+        if self.options.drop:
+            raise InputError(f"--drop works on tables, and {self.path} holds arrays. Leave it out.")
+        pair, test_pair = choose_pairs(self.path, self.arrays, self.options, {}, True)
+        data = self._dataset(pair)
+        if len(self.arrays) > 1 and pair.labels and (pair.features, pair.labels) != ("X", "y"):
+            self.notes.append(f"The features are {pair.features!r} and the labels {pair.labels!r}.")
+        if test_pair is None or test_pair.labels is None:
+            return data
+        test = self._dataset(test_pair, data.X.shape[1])
+        return replace(data, test=replace(test, notes=[]))
+
+    def for_evaluation(self, model: Preprocessor, layout: Layout) -> Dataset:
+        return self._dataset(self._held_out(layout, True), model.n_features_in)
+
+    def for_prediction(self, model: Preprocessor, layout: Layout) -> Any:
+        X = self._features(self._held_out(layout, False), model.n_features_in)
+        return (X[chunk] for chunk in prediction_chunks(X))
+
+    def _held_out(self, layout: Layout, need_labels: bool) -> Pair:
+        pair, test = choose_pairs(self.path, self.arrays, self.options, layout, need_labels)
+        chosen = self.options.features not in (None, layout.get("features"))
+        if test is None or chosen or (need_labels and test.labels is None):
+            return pair
+        self.notes.append(f"Read the test rows, {test.features!r}; --features chooses others.")
+        return test
+
+    def _dataset(self, pair: Pair, width: int | None = None) -> Dataset:
+        X = self._features(pair, width)
+        if pair.labels is None:
+            y = read_label_file(self.options, X.shape[0])
+        else:
+            y = self._vector(pair.labels, X.shape[0])
+        groups = None
+        if self.options.groups is not None and width is None:
+            name = find_array(self.path, self.arrays, self.options.groups, "--groups")
+            groups = array_labels(self._vector(name, X.shape[0]))
+            if groups.dtype.kind == "f" and np.isnan(groups).any():
+                raise InputError(f"{name!r} holds NaN. Give every row its group.")
+        layout = {"features": pair.features, "target": pair.labels}
+        return labelled_rows(Dataset(X, y, groups, pair.labels, self.notes, layout=layout))
+
+    def _vector(self, name: str, n_samples: int) -> Array:
+        return label_vector(self.arrays[name].load(), n_samples, repr(name))
+
+    def _features(self, pair: Pair, width: int | None) -> Rows:
+        X, name = self.arrays[pair.features].load(), repr(pair.features)
+        if X.dtype.kind not in "biuf":
+            raise InputError(
+                f"{name} has the type {X.dtype}, but features in an array must be real numbers. "
+                "Convert them, or save a table with text as CSV."
+            )
+        if X.ndim == 0 or 0 in X.shape:
+            raise InputError(f"{name} has the shape {X.shape}. Give it rows and features.")
+        if self.kind == "mat" and self._samples_are_last(X.shape, pair, width):
+            self.notes.append(f"The samples lie along the last axis of {name}.")
+            X = X.T if X.ndim == 2 else np.moveaxis(X, -1, 0)
+        check_shape(name, X.shape)
+        if sparse.issparse(X):
+            X = X.tocsr()
+        else:
+            one_row = X.ndim == 1 and len(X) == width != 1
+            X = X.reshape(1 if one_row else len(X), -1)
+        if width is not None and X.shape[1] != width:
+            raise InputError(
+                f"{name} has {X.shape[1]} features, but the model is expecting {width} features "
+                "as input. Give the features it was trained on, in the same order."
+            )
+        check_finite(X)
+        return X
+
+    def _samples_are_last(self, shape: tuple[int, ...], pair: Pair, width: int | None) -> bool:
+        if width is not None:
+            return math.prod(shape[1:]) != width == math.prod(shape[:-1])
+        labels = self.arrays[pair.labels].shape if pair.labels else ()
+        return shape[0] != max(labels, default=0) == shape[-1]
+
+
+def prediction_chunks(X: Rows) -> list[slice]:
+    step = max(2**22 // (100 if sparse.issparse(X) else X.shape[1]), 1)
+    return [slice(start, start + step) for start in range(0, X.shape[0], step)]
+
+
+def check_finite(X: Rows) -> None:
+    if sparse.issparse(X):
+        check_sparse_finite(X)
+    elif X.dtype.kind == "f":
+        for chunk in row_chunks(*X.shape):
+            if np.isinf(X[chunk]).any():
+                row, feature = np.argwhere(np.isinf(X[chunk]))[0]
+                raise infinity_error(chunk.start + int(row), int(feature))
+
+
+def labelled_rows(data: Dataset) -> Dataset:
+    """Leave out the rows that have no label, and give the labels their final type."""
+    present = has_label(data.y, data.notes)
+    if not present.all():
+        groups = None if data.groups is None else data.groups[present]
+        data = replace(data, X=data.X[present], y=data.y[present], groups=groups)
+    return replace(data, y=array_labels(data.y))

@@ -1,0 +1,179 @@
+"""Find the header and the first data row among the opening rows of a table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from codesearch.core.errors import InputError
+from codesearch.data.formats.cells import (
+    LABEL_NAMES,
+    MISSING_TEXT,
+    Cell,
+    cell_kind,
+    cell_number,
+    cell_text,
+    counts_up,
+    n_filled,
+    name_key,
+)
+from codesearch.data.readers.table import check_width, distinct_names
+
+Row = Sequence[Cell]
+MAX_TITLE_ROWS = 60
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What the user or a fitted model says about the header."""
+
+    header: str | None = None
+    names: frozenset[str] = frozenset()
+    categories: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Heading:
+    names: list[str]
+    has_header: bool
+    first_data_row: int
+
+
+def find_heading(rows: Sequence[Row], expected: Expectation, notes: list[str]) -> Heading:
+    """Read the heading of some rows, none of which is empty."""
+    if not rows:
+        raise InputError("The table is empty. Check that it was saved in full.")
+    widths = Counter(len(row) for row in reversed(rows) if not _is_comment(row)) or Counter([1])
+    width = widths.most_common(1)[0][0]
+    check_width(width)
+    opening = _Opening(rows, width)
+    at = None if expected.header == "no" else opening.header_row(expected, notes)
+    if at is None:
+        heading = Heading(distinct_names([""] * width), False, opening.first)
+    else:
+        start = at + 1
+        while start < len(rows) - 1 and opening.continues_header(start):
+            start += 1
+        heading = Heading(distinct_names(_aligned(rows[at], rows[start:], width)), True, start)
+    if skipped := [
+        row for row in rows[: heading.first_data_row] if at is None or row is not rows[at]
+    ]:
+        example = " ".join(map(cell_text, skipped[-1])).strip()[:50]
+        notes.append(f"Skipped {len(skipped)} row(s) above the data, such as {example!r}.")
+    return heading
+
+
+def _aligned(header: Row, body: Sequence[Row], width: int) -> list[Cell]:
+    cells = list(header)
+    if _is_comment(cells):
+        first = str(cells[0]).lstrip("#% ")
+        cells = [first, *cells[1:]] if first or len(cells) <= width else cells[1:]
+    if len(cells) == width - 1 and any(cell_text(row[-1]) for row in body):
+        cells.insert(0, "")  # R writes no name above its row names
+    while len(cells) > width and not cell_text(cells[-1]):
+        cells.pop()
+    return cells + [""] * (width - len(cells))
+
+
+def _is_comment(row: Row) -> bool:
+    return str(row[0]).startswith(("# ", "% ")) or row[0] == "#"
+
+
+class _Opening:
+    def __init__(self, rows: Sequence[Row], width: int) -> None:
+        self.rows, self.width = rows, width
+        self.kinds = [list(map(cell_kind, row)) for row in rows]
+        body = [kinds for kinds in self.kinds if len(kinds) == width]
+        self.numeric = [
+            at
+            for at, column in enumerate(zip(*body, strict=True))
+            if column.count("number") >= max(column[1:].count("word"), 1)
+        ]
+        fills = list(map(n_filled, rows))
+        self.usual_fill = sorted(fills)[len(fills) // 2]
+        # A row with a number where numbers belong is data, however little else it has.
+        self.first = next(
+            (
+                at
+                for at, row in enumerate(rows)
+                if len(row) >= width - 1
+                and not _is_comment(row)
+                and (2 * fills[at] > self.usual_fill or self._holds_only_numbers(at))
+            ),
+            0,
+        )
+
+    def _counts(self, at: int) -> Counter[str]:
+        kinds = self.kinds[at]
+        return Counter(kinds[place] for place in self.numeric if place < len(kinds))
+
+    def _holds_only_numbers(self, at: int) -> bool:
+        counts = self._counts(at)
+        return counts["number"] > 0 and not counts["word"]
+
+    def is_all_names(self, at: int) -> bool:
+        counts = self._counts(at)
+        return counts["word"] > 0 and not counts["number"]
+
+    def continues_header(self, at: int) -> bool:
+        """Tell whether a row holds units or more names, and is not a mistyped row of data."""
+        texts = list(map(cell_text, self.rows[at]))
+        if set(texts) <= {"", "-"}:
+            return True
+        return self.is_all_names(at) and not self._recurs(at)
+
+    def _recurs(self, at: int) -> bool:
+        """Tell whether any cell of a row comes again further down its column."""
+        texts = list(map(cell_text, self.rows[at]))
+        return any(
+            text not in MISSING_TEXT and text == cell_text(cell)
+            for row in self.rows[at + 1 :]
+            for text, cell in zip(texts, row, strict=False)
+        )
+
+    def header_row(self, expected: Expectation, notes: list[str]) -> int | None:
+        top = range(min(len(self.rows), MAX_TITLE_ROWS))
+        matches = [len(expected.names & {name_key(str(c)) for c in self.rows[at]}) for at in top]
+        known = matches.index(max(matches))
+        plausible = known <= self.first or not self._holds_only_numbers(known)
+        if max(matches) == len(expected.names) > 0 and plausible:
+            return known
+        # The header names more columns than any title above it, and than a row of units.
+        variety = [len(set(map(cell_text, self.rows[at])) - {""}) for at in top]
+        fitting = [at for at in top if self.width - 1 <= len(self.rows[at]) <= self.width + 1]
+        for at in sorted(filter(self.is_all_names, fitting), key=lambda at: -variety[at])[:1]:
+            above = [row for row in range(at) if row in fitting and not self.is_all_names(row)]
+            wide = 2 * variety[at] > self.usual_fill
+            if wide and all(n_filled(self.rows[row]) < variety[at] for row in above):
+                return at
+        if expected.header == "yes":
+            return self.first
+        if self._first_row_is_names(expected):
+            notes.append("Took the first row for the header; --header no keeps it as data.")
+            return self.first
+        return None
+
+    def _first_row_is_names(self, expected: Expectation) -> bool:
+        first = list(map(cell_text, self.rows[self.first]))
+        below = [row for row in self.rows[self.first + 1 :] if len(row) == len(first)]
+        repeats = self._recurs(self.first)
+        if not self.numeric:
+            return not repeats and not expected.categories.intersection(first)
+        if len(set(first)) < len(first):
+            return False
+        numbered = [first[at] for at in self.numeric if at < len(first) and first[at]]
+        counts = self._counts(self.first)
+        # One word among measurements is a mistyped row, not a header.
+        return (
+            counts["word"] >= max(counts["number"], 1)
+            or (counts["word"] > 0 and _rises(numbered, 2) and not any(_rises(r, 2) for r in below))
+            or any(name_key(text) in LABEL_NAMES - {"y", "target"} for text in first)
+            or (len(numbered) > 2 and counts_up(numbered) and bool(below))
+            or (_rises(numbered) and bool(below) and not any(map(_rises, below)) and not repeats)
+        )
+
+
+def _rises(row: Row, least: int = 10) -> bool:
+    """Tell whether a row has `least` numbers that keep rising, as wavelengths or years do."""
+    numbers = [number for cell in row if (number := cell_number(cell)) is not None]
+    return len(numbers) >= least and all(low < high for low, high in pairwise(numbers))

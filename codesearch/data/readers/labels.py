@@ -1,0 +1,146 @@
+"""Turn a column or array into class labels, and check that they are classes."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from codesearch.core import limits
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.data.formats.cells import MISSING_TEXT, cell_number, cell_text
+from codesearch.data.preprocessing.inputs import listed
+
+NO_LABEL = ("", "?")
+# Leading zeros, as in 007, make a label a name.
+PLAIN_NUMBER = re.compile(r"[-+−]?(0|[1-9]\d{0,14})([.,]\d*)?([eE][-+]?\d{1,2})?")
+FEW_ROWS = 20
+
+
+def distinct_texts(values: Any) -> tuple[list[str], Array]:
+    """Return the distinct cleaned texts of some cells, and each cell's place among them."""
+    cells = values.tolist()
+    places: dict[str, int] = {}
+    codes = {cell: places.setdefault(_decoded(cell), len(places)) for cell in dict.fromkeys(cells)}
+    return list(places), np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells))
+
+
+def _decoded(cell: Any) -> str:
+    if isinstance(cell, bytes):
+        try:
+            cell = cell.decode()
+        except UnicodeDecodeError:
+            cell = cell.decode("cp1252", "replace")
+    return cell_text(cell)
+
+
+def has_label(values: Array, notes: list[str]) -> Array:
+    """Mark the rows that have a label, and note how many have none."""
+    if values.dtype.kind in "biuf":
+        present = ~np.isnan(values)
+    else:
+        texts, codes = distinct_texts(values)
+        present = np.array([text not in NO_LABEL for text in texts], dtype=bool)[codes]
+    if not present.any():
+        raise InputError("No row has a label. Fill them in, or name the labels with --target.")
+    if not present.all():
+        notes.append(f"Left out {np.sum(~present):,} of {len(present):,} rows: no label.")
+    return present
+
+
+def plain_number(text: str) -> float | None:
+    return cell_number(text) if PLAIN_NUMBER.fullmatch(text) else None
+
+
+def text_labels(values: Any) -> Array:
+    texts, codes = distinct_texts(values)
+    return np.array(texts, dtype=str)[codes]
+
+
+def typed_labels(values: Any) -> Array:
+    """Return the cells of a table as numbers if all are plain numbers, and as text if not."""
+    texts, codes = distinct_texts(values)
+    numbers = [plain_number(text) for text in texts]
+    if None in numbers:
+        return np.array(texts, dtype=str)[codes]
+    return array_labels(np.array(numbers))[codes]
+
+
+def array_labels(values: Array) -> Array:
+    """Return an array's labels with bytes as text and whole numbers as integers."""
+    if values.dtype.kind in "biu":
+        return values
+    if values.dtype.kind != "f":
+        return text_labels(values)
+    whole = np.all((values == np.round(values)) & (np.abs(values) < np.float64(2**53)))
+    return values.astype(np.int64) if whole else values
+
+
+def check_classes(y: Array, target: str | None, notes: list[str]) -> None:
+    """Refuse labels that are no classes to train on, and note those that look mistyped."""
+    subject = f"The labels in {target!r}" if target else "The labels"
+    remedy = "Name the class labels with --target"
+    classes = np.unique(y).tolist()
+    if y.dtype.kind == "f":
+        odd = next((value for value in classes if not value.is_integer()), classes[-1])
+        raise InputError(
+            f"{subject} are continuous, such as {odd:g}, and not classes. {remedy}, or group "
+            "the values into classes. If they are names in a table, give the column to --text."
+        )
+    if len(classes) < 2:
+        raise InputError(
+            f"{subject} have only one class, {classes[0]!r}, and two or more are needed. {remedy}."
+        )
+    if len(classes) > limits.MAX_CLASSES:
+        raise InputError(
+            f"{subject} have {len(classes):,} classes, and the limit is {limits.MAX_CLASSES:,}. "
+            f"{remedy}, or merge rare classes."
+        )
+    if len(classes) == len(y) > FEW_ROWS:
+        raise InputError(f"{subject} differ in every row, as IDs or measurements do. {remedy}.")
+    if y.dtype.kind == "U":
+        if alike := look_alike(classes):
+            notes.append(f"These labels look alike but are separate classes: {listed(alike)}.")
+        if blanks := sorted(MISSING_TEXT.intersection(classes)):
+            notes.append(f"{listed(blanks)} counts as a class. Empty the cells that mean no label.")
+
+
+def look_alike(names: list[str]) -> list[str]:
+    """Return the names that differ from another only in case, width or a full stop."""
+    keys = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names]
+    counts = Counter(keys)
+    return [name for name, key in zip(names, keys, strict=True) if counts[key] > 1]
+
+
+def match_classes(y: Array, classes: Array, notes: list[str]) -> Array:
+    """Spell labels as the model's classes are spelled, so that "1" and 1.0 match 1."""
+    known = np.asarray(classes).tolist()
+    by_value = {_value_key(cell_text(name)): name for name in known}
+    by_text = {cell_text(name): name for name in known}
+    numeric = not isinstance(known[0], str)
+    texts, codes = distinct_texts(y)
+    matched, unknown = [], []
+    for text in texts:
+        label = by_text.get(text, by_value.get(_value_key(text)))
+        if label is None:
+            unknown.append(text)
+            label = _value_key(text) if numeric else text
+        matched.append(label)
+    if len(unknown) == len(texts) or (numeric and any(isinstance(name, str) for name in matched)):
+        raise InputError(
+            f"The labels {listed(unknown)} are not among the model's classes, {listed(known)}. "
+            "Check that the file belongs to this model, or name its labels with --target."
+        )
+    if unknown:
+        notes.append(f"The model has no class {listed(unknown)}; those rows count as errors.")
+    return np.array(matched)[codes]
+
+
+def _value_key(text: str) -> float | str:
+    number = cell_number(text)
+    if number is None or not math.isfinite(number):
+        return text
+    return int(number) if number.is_integer() else number

@@ -1,0 +1,131 @@
+"""Make a data set from a table: delimited text, ARFF, Excel or Parquet."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.data.formats.cells import cell_kind, cell_text
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.inputs import listed
+from codesearch.data.readers import guesses
+from codesearch.data.readers.alignment import align
+from codesearch.data.readers.columns import column_texts
+from codesearch.data.readers.dataset import Dataset, Layout, ReadOptions
+from codesearch.data.readers.label_files import read_label_file
+from codesearch.data.readers.labels import array_labels, has_label, text_labels, typed_labels
+from codesearch.data.readers.table import Table, unnamed
+from codesearch.data.readers.table_features import model_features, training_features
+from codesearch.data.readers.table_formats import open_table
+
+SUMMARY = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
+
+
+@dataclass
+class TableFile:
+    path: Path
+    kind: str
+    options: ReadOptions
+    notes: list[str] = field(default_factory=list)
+
+    def for_training(self) -> Dataset:
+        options = self.options
+        table = open_table(self.path, self.kind, options, None, self.notes)
+        target = self._given(table, None if options.labels else options.target, "--target")
+        group = self._given(table, options.groups, "--groups")
+        dropped = table.positions(options.drop, "--drop")
+        as_text = table.positions(options.text, "--text")
+        free = [at for at in range(len(table.names)) if at not in dropped | {target, group}]
+        # Whatever may turn out to be labels or text must keep its spelling.
+        maybe_labels = {*free[:2], *free[-2:], *guesses.label_named(table)}
+        as_typed = ({target} if target is not None else maybe_labels) | {group} | as_text
+        frame = self._whole(table, {at for at in as_typed if at is not None} | _wordy(table))
+        free = [at for at in free if table.names[at] != unnamed(at) or not _is_empty(frame[at])]
+        if target is None and not options.labels and free:
+            target = guesses.guess_target(table, frame, free, self.notes)
+            free.remove(target)
+        if not free:
+            raise InputError(
+                f"{self.path} has no column left for features among {listed(table.names)}. "
+                "Separate columns with commas, semicolons, tabs or spaces, and --drop fewer."
+            )
+        frame, y = self._labelled(frame, target, typed=target not in as_text)
+        name = None if target is None else table.names[target]
+        layout = {"target": name, "columns": table.names, "header": table.has_header}
+        groups = None if group is None else _groups(frame[group], table.names[group])
+        X = training_features(table, frame, free, options, self.notes)
+        return Dataset(X, y, groups, name, self.notes, layout=layout)
+
+    def for_evaluation(self, model: Preprocessor, layout: Layout) -> Dataset:
+        table = open_table(self.path, self.kind, self.options, model, self.notes)
+        found = align(table, model, layout, self.options, not self.options.labels, self.notes)
+        target = None if self.options.labels else found.target
+        as_typed = {found.features[place] for place in model.categories}
+        frame = self._whole(table, as_typed if target is None else as_typed | {target})
+        frame, y = self._labelled(frame, target, typed=False)
+        X = model_features(table, frame, model, found.features).reset_index(drop=True)
+        name = None if target is None else table.names[target]
+        return Dataset(X, y, None, name, self.notes, layout=layout)
+
+    def for_prediction(self, model: Preprocessor, layout: Layout) -> Iterator[Any]:
+        table = open_table(self.path, self.kind, self.options, model, self.notes)
+        features = align(table, model, layout, self.options, False, self.notes).features
+        for frame in self._chunks(table, {features[place] for place in model.categories}):
+            yield model_features(table, frame, model, features)
+
+    @staticmethod
+    def _given(table: Table, column: str | None, flag: str) -> int | None:
+        return None if column is None else table.position(column, flag)
+
+    def _chunks(self, table: Table, as_typed: Collection[int]) -> Iterator[Any]:
+        n_rows = 0
+        for frame in table.chunks(as_typed):
+            frame.index = pd.RangeIndex(n_rows, n_rows + len(frame))
+            n_rows += len(frame)
+            yield frame
+        if not n_rows:
+            raise InputError(f"{self.path} has a header but no rows. Check that it is complete.")
+
+    def _whole(self, table: Table, as_typed: Collection[int]) -> Any:
+        table.check_size()
+        frame = pd.concat(self._chunks(table, as_typed))
+        last = map(cell_text, frame.iloc[-1].tolist())
+        at, opening = next(((at, text) for at, text in enumerate(last) if text), (0, ""))
+        if SUMMARY.fullmatch(opening) and len(frame) > 1 and (frame[at] == opening).sum() <= 1:
+            self.notes.append(f"Left out the last row, {opening!r}, as a summary.")
+            return frame.iloc[:-1]
+        return frame
+
+    def _labelled(self, frame: Any, target: int | None, typed: bool) -> tuple[Any, Array]:
+        if target is None:
+            values = read_label_file(self.options, len(frame))
+            convert = array_labels
+        else:
+            values = frame[target].to_numpy()
+            convert = typed_labels if typed else text_labels
+        present = has_label(values, self.notes)
+        return (frame if present.all() else frame[present]), convert(values[present])
+
+
+def _wordy(table: Table) -> set[int]:
+    """Return the columns whose sample holds a word."""
+    columns = enumerate(zip(*(r for r in table.sample if len(r) == len(table.names)), strict=True))
+    return {at for at, cells in columns if "word" in map(cell_kind, set(cells))}
+
+
+def _is_empty(column: Any) -> bool:
+    return not any(map(cell_text, column.unique()))
+
+
+def _groups(column: Any, name: str) -> Array:
+    empty = column_texts(column, ["NA"]).isna()
+    if empty.any():
+        raise InputError(
+            f"Data row {empty.idxmax() + 1:,} has no group in {name!r}. Give every row its group."
+        )
+    return typed_labels(column.to_numpy())

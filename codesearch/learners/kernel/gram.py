@@ -1,0 +1,70 @@
+"""Where the solver gets rows of the kernel matrix: a whole Gram matrix, or a bounded cache."""
+
+import numpy as np
+
+from codesearch.core import stopping
+from codesearch.core.arrays import Array
+from codesearch.core.threads import thread_map
+from codesearch.learners.kernel.row_sources import RowSource
+
+_BLOCK = 128  # Fixed, so that rounding does not depend on the number of threads.
+
+
+def gram_matrix(source: RowSource, diagonal: Array, n_threads: int = 1) -> Array:
+    """The kernel value of every pair of points, in single precision."""
+    gram = np.empty((len(diagonal), len(diagonal)), np.float32)
+
+    def fill(start: int) -> None:
+        source.fill(slice(start, start + _BLOCK), gram[start : start + _BLOCK])
+
+    for _ in thread_map(fill, range(0, len(gram), _BLOCK), n_threads):
+        pass
+    np.fill_diagonal(gram, diagonal)
+    return gram
+
+
+class KernelRows:
+    """A whole kernel matrix. Row i is `rows[slot[i]]`."""
+
+    def __init__(self, rows: Array, diagonal: Array) -> None:
+        self.rows = rows
+        self.diagonal = diagonal
+        self.slot = np.arange(len(diagonal))
+
+    def provide(self, wanted: Array) -> None:
+        """Make sure that these rows, at most `len(self.rows)` of them, are present."""
+
+
+class RowCache(KernelRows):
+    """Computes rows when they are first wanted, and starts afresh when it is full."""
+
+    def __init__(self, source: RowSource, diagonal: Array, dtype: type, memory: int) -> None:
+        n = len(diagonal)
+        capacity = min(n, max(_BLOCK, memory // (n * np.dtype(dtype).itemsize)))
+        super().__init__(np.empty((capacity, n), dtype), diagonal)
+        self.slot[:] = -1
+        self._source, self._used = source, 0
+
+    def provide(self, wanted: Array) -> None:
+        missing = wanted[self.slot[wanted] < 0]
+        if self._used + len(missing) > len(self.rows):
+            self._keep_only(wanted[self.slot[wanted] >= 0])
+        for start in range(0, len(missing), _BLOCK):
+            stopping.check()
+            block = missing[start : start + _BLOCK]
+            slots = np.arange(self._used, self._used + len(block))
+            out = self.rows[self._used : self._used + len(block)]
+            self._source.fill(block, out)
+            self.rows[slots, block] = self.diagonal[block]
+            self.slot[block] = slots
+            self._used += len(block)
+
+    def _keep_only(self, kept: Array) -> None:
+        self._used = len(kept)
+        slots = self.slot[kept]
+        holes = np.setdiff1d(np.arange(self._used), slots)
+        for place, hole in zip(np.flatnonzero(slots >= self._used), holes, strict=True):
+            self.rows[hole] = self.rows[slots[place]]
+            slots[place] = hole
+        self.slot[:] = -1
+        self.slot[kept] = slots

@@ -1,0 +1,127 @@
+"""Kernel functions, and blocks of their values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.core.arrays import Array, Rows
+from codesearch.learners.kernel.loops import rbf_from_dots
+
+KERNELS = ("rbf", "linear", "poly", "precomputed")
+SINGLE_EPSILON = 2.0**-24
+_TILE = 2**16  # dot products computed at a time, so that they stay in the cache
+
+
+@dataclass(frozen=True)
+class Points:
+    """Rows in double precision, with their squared norms."""
+
+    values: Rows
+    norms: Array
+
+    @classmethod
+    def of(cls, X: Rows, origin: Array | None = None) -> "Points":
+        """The rows of X, seen from the origin if there is one."""
+        if origin is not None:
+            X = dense(X) - origin
+        X = X.astype(np.float64, copy=False)
+        return cls(X, squared_norms(X))
+
+    def __getitem__(self, rows: Array | slice) -> "Points":
+        return Points(self.values[rows], self.norms[rows])
+
+    def __len__(self) -> int:
+        return len(self.norms)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """exp(−γ‖x − x′‖²), x·x′, or (γ x·x′ + coef0)^degree."""
+
+    name: str
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 0.0
+
+    def origin(self, X: Rows) -> Array | None:
+        """A point to measure from. RBF ignores a shift, and distances lose less near zero."""
+        if self.name != "rbf" or sparse.issparse(X):
+            return None
+        return X.mean(axis=0, dtype=np.float64)
+
+    def diagonal(self, points: Points) -> Array:
+        """K(x, x) for each point."""
+        return np.ones(len(points)) if self.name == "rbf" else self._of_dots(points.norms)
+
+    def matrix(self, left: Points, right: Points) -> Array:
+        """All kernel values between two sets of points, in double precision."""
+        dots = dense(left.values @ right.values.T)
+        if self.name != "rbf":
+            return self._of_dots(dots)
+        dots *= 2
+        dots -= left.norms[:, None]
+        dots -= right.norms
+        dots *= self.gamma
+        return np.exp(np.clip(dots, -700, 0, out=dots), out=dots)
+
+    def fill(self, left: Points, right: Points, out: Array) -> None:
+        """Write the kernel values into `out`, in its precision."""
+        if self.name != "rbf" or out.dtype == np.float64:
+            out[:] = self.matrix(left, right)
+            return
+        width = len(right) if sparse.issparse(right.values) else max(256, _TILE // len(left))
+        for start in range(0, len(right), width):
+            part = right[start : start + width]
+            dots = np.ascontiguousarray(dense(left.values @ part.values.T))
+            rbf_from_dots(dots, left.norms, part.norms, self.gamma, out, start)
+
+    def _of_dots(self, dots: Array) -> Array:
+        return dots if self.name == "linear" else (self.gamma * dots + self.coef0) ** self.degree
+
+
+def exponent_factors(points: Points, gamma: float) -> Array:
+    """Dense points with two extra entries, in single precision.
+
+    One point's factors times another's `swapped_extras` give the whole exponent −γ‖x − x′‖².
+    """
+    factors = np.empty((len(points), points.values.shape[1] + 2), np.float32)
+    np.multiply(points.values, (2 * gamma) ** 0.5, out=factors[:, :-2])
+    factors[:, -2], factors[:, -1] = -gamma * points.norms, 1
+    return factors
+
+
+def swapped_extras(factors: Array) -> Array:
+    """The other side of the product that `exponent_factors` describes."""
+    swapped = factors.copy()
+    swapped[:, -2:] = factors[:, :-3:-1]
+    return swapped
+
+
+def rounding_spread(points: Points, gamma: float) -> Array:
+    """Near each point, how many roundings' worth that product changes its kernel value by."""
+    return 1 + 2 * gamma * points.norms
+
+
+def dense(X: Rows) -> Array:
+    """X as an array."""
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def squared_norms(X: Rows) -> Array:
+    """‖x‖² for each row, in double precision."""
+    if sparse.issparse(X):
+        return np.asarray(X.multiply(X).sum(axis=1), dtype=np.float64).ravel()
+    return np.einsum("ij,ij->i", X, X, dtype=np.float64)
+
+
+def scale_gamma(X: Rows, weights: Array) -> float:
+    """1 / (features × variance of all entries), which scikit-learn calls gamma="scale"."""
+    n_features = X.shape[1]
+    mean = np.average(np.asarray(X.sum(axis=1, dtype=np.float64)).ravel(), weights=weights)
+    mean /= n_features
+    if sparse.issparse(X):
+        spread = np.average(squared_norms(X), weights=weights) - n_features * mean**2
+    else:
+        spread = np.average(squared_norms(X - mean), weights=weights)
+    return float(1 / spread) if spread > 0 else 1.0

@@ -1,0 +1,196 @@
+"""Trains kernel columns, on one shared Gram matrix where that pays."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.learners.kernel import smo
+from codesearch.learners.kernel.bank import KernelBank, PrecomputedBank
+from codesearch.learners.kernel.gram import KernelRows, RowCache, gram_matrix
+from codesearch.learners.kernel.kernels import SINGLE_EPSILON, Kernel, Points, rounding_spread
+from codesearch.learners.kernel.row_sources import ExactRows, QuickRows, RowSource
+from codesearch.learners.kernel.solver import ColumnSolver, Solution, scratch
+from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
+
+_SMALL_COLUMN = 768  # rows
+_SMALL_STEPS = 20_000
+_SCREENING_TOL = 0.02
+_ALWAYS_SHARED = 1200  # rows
+_CACHE_SHARE = 4  # A column's own row cache takes a quarter of the memory.
+
+_Wanted = tuple[Array, int, bool]  # the folds, the number of fits, and whether to score all rows
+
+
+@dataclass(frozen=True)
+class KernelSettings:
+    """A kernel SVM's settings, with γ resolved to a number."""
+
+    kernel: Kernel
+    C: float
+    has_bias: bool
+    tol: float
+    max_steps: int | None
+
+
+class KernelTrainer(Trainer):
+    """With a precomputed kernel, `data.X` is the square kernel matrix."""
+
+    def __init__(self, data: TrainingSet, resources: Resources, settings: KernelSettings) -> None:
+        super().__init__(data, resources)
+        if resources.screening:
+            settings = replace(settings, tol=max(settings.tol, _SCREENING_TOL))
+        self.settings, self.C = settings, settings.C
+        self._starts = np.concatenate([[0], np.cumsum(self._sizes)])
+        self._shared: KernelRows | None = None
+        self._cache_slots = threading.Semaphore(_CACHE_SHARE)
+        self._is_given = settings.kernel.name == "precomputed"
+        if self._is_given:
+            self._diagonal = np.diagonal(data.X).astype(np.float64)
+            self._shared = KernelRows(np.ascontiguousarray(data.X), self._diagonal)
+        else:
+            self._origin = settings.kernel.origin(data.X)
+            self._points = Points.of(data.X, self._origin)
+            self._diagonal = settings.kernel.diagonal(self._points)
+            is_sparse = sparse.issparse(data.X)
+            self.vector_cost = data.X.nnz / len(data) if is_sparse else data.X.shape[1]
+        self._kappa = float(self._diagonal.max())
+        if not self._kappa < 1e30:
+            raise InputError("The kernel's values overflow. Scale the features, or lower gamma.")
+
+    @property
+    def kappa(self) -> float:
+        return self._kappa
+
+    def narrowed(self, factor: float) -> "KernelTrainer":
+        """A trainer for a multiple of γ. This one gives up its Gram matrix, to make room."""
+        self._shared = None
+        kernel = replace(self.settings.kernel, gamma=self.settings.kernel.gamma * factor)
+        return KernelTrainer(self.data, self.resources, replace(self.settings, kernel=kernel))
+
+    def prepare(self, signs: Array | None = None) -> None:
+        """Compute the Gram matrix, unless it does not fit or these columns would use little."""
+        n = len(self.data)
+        if self._shared is not None or 4 * n * n > self.resources.memory:
+            return
+        if signs is not None and n > _ALWAYS_SHARED:
+            sizes = self.count_rows(signs != 0).astype(np.float64)
+            # A column reads about a quarter of its own block, and at least a few rows of it.
+            if (sizes * np.minimum(sizes, sizes / 4 + 200) + 3e5).sum() < 1.3 * n * n:
+                return
+        gram = gram_matrix(self._source, self._diagonal, self.resources.n_threads)
+        self._shared = KernelRows(gram, self._diagonal)
+
+    def train(self, signs: Array, folds: Array | None = None, scored: bool = True) -> Fits:
+        fits, settings = Fits.blank(signs, len(self.data), folds, scored), self.settings
+        n_fits, cap = len(fits.models), self.C * self.data.weights
+        folds = np.full(len(cap), -1) if folds is None else folds
+        betas, biases = np.zeros((n_fits, *fits.duals.shape)), np.zeros((n_fits, len(signs)))
+        solved = np.zeros(len(signs), dtype=bool)
+        small = np.flatnonzero(self.count_rows(signs != 0) <= _SMALL_COLUMN)
+        if self._shared is not None and len(small):
+            smo.solve_small_columns(
+                self._shared.rows, self._diagonal, np.ascontiguousarray(signs), small,
+                self._starts, cap, folds, settings.has_bias, settings.tol,
+                min(_SMALL_STEPS, self._max_steps(0)),
+                scratch(_SMALL_COLUMN, self._shared.rows.dtype), betas, biases, fits.outputs,
+                solved,
+            )  # fmt: skip
+            if self._needs_double(cap):
+                solved &= ~self._needs_double(betas[0])
+        for column in np.flatnonzero(~solved):
+            solution = self._solve(signs[column][self.data.codewords], cap, (folds, n_fits, scored))
+            betas[:, column], biases[:, column] = solution.betas, solution.biases
+            fits.converged &= solution.converged
+            if scored:
+                fits.outputs[:, column] = solution.margins
+        np.abs(betas[0], out=fits.duals)
+        fits.models = list(map(_models, betas, biases))
+        fits.costs = [len(support) for support, _, _ in fits.models[0]]
+        return fits
+
+    def bank(self, models: Sequence[Any]) -> Bank:
+        supports, betas, biases = zip(*models, strict=True)
+        support, positions = np.unique(np.concatenate(supports), return_inverse=True)
+        pointers = np.cumsum([0, *map(len, supports)])
+        coefficients = sparse.csr_array(
+            (np.concatenate(betas), positions, pointers), shape=(len(models), len(support))
+        )
+        if self._is_given:
+            return PrecomputedBank(support, coefficients, np.array(biases))
+        vectors = self.data.X[support]
+        return KernelBank(self.settings.kernel, vectors, coefficients, np.array(biases))
+
+    @cached_property
+    def _source(self) -> RowSource:
+        """The quick one, if its rounding would be harmless even with every α at its cap."""
+        kernel, points = self.settings.kernel, self._points
+        if self._origin is not None:
+            caps = np.maximum(self.C * self.data.weights, 1)
+            worst = caps * rounding_spread(points, kernel.gamma)
+            if SINGLE_EPSILON * np.linalg.norm(worst) < self.settings.tol:
+                return QuickRows.of(points, kernel.gamma)
+        return ExactRows(kernel, points)
+
+    def _solve(self, y: Array, cap: Array, wanted: _Wanted) -> Solution:
+        # With so large a C, single precision could spend its whole budget on rounding noise.
+        if not self._needs_double(cap.max(keepdims=True) / 10):
+            if self._shared is not None:
+                solution = self._solver(self._shared, y, cap).solve(*wanted)
+            else:
+                solution = self._solve_on_demand(y, cap, wanted, np.float32)
+            if not self._needs_double(solution.betas[0]):
+                return solution
+        return self._solve_on_demand(y, cap, wanted, np.float64)
+
+    def _needs_double(self, alpha: Array) -> Array:
+        """Whether rounding K to single precision could move a margin by more than `tol`."""
+        if self.resources.screening or (self._is_given and self.data.X.dtype == np.float64):
+            return np.zeros(alpha.shape[:-1], dtype=bool)
+        size = np.sqrt(np.einsum("...i,...i->...", alpha, alpha))
+        return SINGLE_EPSILON * self._kappa * size > self.settings.tol
+
+    def _solve_on_demand(self, y: Array, cap: Array, wanted: _Wanted, dtype: type) -> Solution:
+        folds, n_fits, scored = wanted
+        rows = np.arange(len(y)) if scored else np.flatnonzero(y)
+        with self._cache_slots:
+            if self._is_given:
+                block = self.data.X[np.ix_(rows, rows)].astype(dtype)
+                kernel = KernelRows(block, self._diagonal[rows])
+            else:
+                memory = self.resources.memory // _CACHE_SHARE
+                exact = ExactRows(self.settings.kernel, self._points)
+                source = exact if dtype == np.float64 else self._source
+                kernel = RowCache(source.subset(rows), self._diagonal[rows], dtype, memory)
+            part = self._solver(kernel, y[rows], cap[rows]).solve(folds[rows], n_fits, scored)
+        betas = np.zeros((n_fits, len(y)))
+        betas[:, rows] = part.betas
+        return replace(part, betas=betas)
+
+    def _solver(self, kernel: KernelRows, y: Array, cap: Array) -> ColumnSolver:
+        settings, steps = self.settings, self._max_steps(int(np.count_nonzero(y)))
+        return ColumnSolver(kernel, y, cap, settings.has_bias, settings.tol, steps)
+
+    def _max_steps(self, n_rows: int) -> int:
+        if self.settings.max_steps is not None:
+            return self.settings.max_steps
+        if self.resources.screening:
+            return max(_SMALL_STEPS, 60 * n_rows)
+        return max(_SMALL_STEPS, 10**7 // self._n_planned) + 300 * n_rows
+
+
+def _models(betas: Array, biases: Array) -> list[tuple[Array, Array, float]]:
+    """Each column's support rows, their β, and its bias."""
+    places = np.flatnonzero(betas != 0)
+    columns, support = np.divmod(places, betas.shape[1])
+    ends, values = np.searchsorted(columns, np.arange(len(betas) + 1)).tolist(), betas.flat[places]
+    return [
+        (support[start:stop], values[start:stop], bias)
+        for start, stop, bias in zip(ends, ends[1:], biases.tolist(), strict=False)
+    ]

@@ -1,0 +1,117 @@
+"""Trains linear columns, and predicts with them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.core import stopping
+from codesearch.core.arrays import Array, Rows
+from codesearch.learners.kernel.kernels import squared_norms
+from codesearch.learners.linear import dcd
+from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
+
+
+@dataclass(frozen=True)
+class LinearSettings:
+    """A linear SVM's settings."""
+
+    C: float
+    has_bias: bool
+    centred: bool
+    tol: float
+    max_steps: int | None
+
+
+@dataclass
+class LinearBank:
+    """margins = weights @ Xᵀ + biases."""
+
+    weights: Array
+    biases: Array
+
+    @property
+    def cost(self) -> float:
+        return float(self.weights.size)
+
+    def margins(self, X: Rows) -> Array:
+        """Columns × samples."""
+        if sparse.issparse(X):
+            return (X @ self._by_feature).T + self.biases[:, None]
+        return self.weights @ X.T + self.biases[:, None]
+
+    @cached_property
+    def _by_feature(self) -> Array:
+        return np.ascontiguousarray(self.weights.T)
+
+
+class LinearTrainer(Trainer):
+    """Reads the rows where they are: no column copies them."""
+
+    def __init__(self, data: TrainingSet, resources: Resources, settings: LinearSettings) -> None:
+        super().__init__(data, resources)
+        self.settings, self.C = settings, settings.C
+        self._rows = _packed(data.X)
+        self._unit = float(settings.has_bias)
+
+    @cached_property
+    def _kappa(self) -> float:
+        return float(squared_norms(self.data.X).max()) + self._unit
+
+    @property
+    def kappa(self) -> float:
+        return self._kappa
+
+    def train(self, signs: Array, folds: Array | None = None, scored: bool = True) -> Fits:
+        fits = Fits.blank(signs, len(self.data), folds, scored)
+        for column in range(len(signs)):
+            self._train_column(fits, column, folds)
+        return fits
+
+    def bank(self, models: Sequence[Any]) -> Bank:
+        weights, biases = zip(*models, strict=True)
+        return LinearBank(np.array(weights), np.array(biases))
+
+    def _train_column(self, fits: Fits, column: int, folds: Array | None) -> None:
+        rows, unit, n_features = self._rows, self._unit, self.data.X.shape[1]
+        labels = fits.signs[column][self.data.codewords]
+        members = np.flatnonzero(labels)
+        y, cap = labels[members], self.C * self.data.weights[members]
+        centre = np.zeros(n_features)
+        norms = dcd.describe(rows, members, cap, self.settings.centred and unit > 0, centre)
+        tol, max_steps = self.settings.tol, self._max_steps(len(members))
+
+        def finish(cap: Array, alpha: Array, w: Array) -> None:
+            progress = np.zeros(1, np.int64)
+            problem = (rows, members, y, cap, norms, centre, unit, tol, max_steps)
+            while (status := dcd.solve(*problem, alpha, w, progress)) == dcd.PAUSED:
+                stopping.check()
+            fits.converged &= status == dcd.SOLVED
+
+        alpha, w = np.zeros(len(members)), np.zeros(n_features + 1)
+        finish(cap, alpha, w)
+        fits.duals[column, members] = alpha
+        fits.costs.append(n_features)
+        for fit, models in enumerate(fits.models):
+            own = w.copy()
+            if folds is not None and fit > 0:
+                finish(np.where(folds[members] == fit - 1, 0.0, cap), alpha.copy(), own)
+            models.append((own[:-1], unit * own[-1] - own[:-1] @ centre))
+            dcd.write_margins(rows, centre, unit, own, fits.outputs[fit, column])
+
+    def _max_steps(self, n_rows: int) -> int:
+        if self.settings.max_steps is not None:
+            return self.settings.max_steps
+        if self.resources.screening:
+            return 50_000 + 300 * n_rows
+        return 5 * 10**7 // self._n_planned + 2000 * n_rows
+
+
+def _packed(X: Rows) -> dcd.PackedRows:
+    if sparse.issparse(X):
+        indices, pointers = X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int64)
+        return np.empty((0, 0), X.dtype), X.data, indices, pointers
+    return np.ascontiguousarray(X), np.empty(0, X.dtype), np.empty(0, np.int32), np.empty(0, int)

@@ -1,0 +1,99 @@
+"""Every design by name, for given training rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from codesearch.codes import trees
+from codesearch.codes.ecoc_one import ecoc_one
+from codesearch.codes.geometry import ClassGeometry
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.named import ANY_LENGTH, FIXED_LENGTH
+from codesearch.codes.subclasses import codewords_of, subclass_code
+from codesearch.core.arrays import Array
+from codesearch.core.checks import check_choice
+from codesearch.data.folds import assign_folds
+from codesearch.decoders.decoder import Decoder
+from codesearch.learners.trainer import Trainer, TrainingSet
+
+FROM_FEATURES = ("decoc", "forest", "ecoc-one", "subclass")
+DESIGNS = (*FIXED_LENGTH, *ANY_LENGTH, *FROM_FEATURES)
+
+
+@dataclass
+class Designer:
+    """Makes designs for one training set. Those that need trained columns use `new_trainer`."""
+
+    data: TrainingSet
+    new_trainer: Callable[[TrainingSet], Trainer]
+    seed: int
+
+    def design(self, name: str, n_columns: int | None = None) -> CodingMatrix:
+        """Only the designs of any length follow `n_columns`."""
+        check_choice("The design", name, DESIGNS)
+        n_classes = self.data.n_codewords
+        if name in FIXED_LENGTH:
+            return CodingMatrix.of(FIXED_LENGTH[name](n_classes))
+        if name in ANY_LENGTH:
+            rng = np.random.default_rng(self.seed)
+            return CodingMatrix.of(ANY_LENGTH[name](n_classes, n_columns, rng))
+        if name == "subclass":
+            return subclass_code(self.data.X, self.data.codewords, self._mistakes, self.seed)
+        if name == "forest":
+            return CodingMatrix.of(trees.forest(self.geometry))
+        tree = trees.discriminant_tree(self.geometry)
+        if name == "decoc":
+            return CodingMatrix.of(tree)
+        return CodingMatrix.of(ecoc_one(tree, self.geometry.distances, self._confusion_counter()))
+
+    @cached_property
+    def geometry(self) -> ClassGeometry:
+        """Where the classes lie."""
+        return ClassGeometry.of(self.data.X, self.data.codewords, self.data.n_codewords)
+
+    @cached_property
+    def trainer(self) -> Trainer:
+        """The trainer of every code that has one codeword for each class."""
+        return self.new_trainer(self.data)
+
+    def trainer_of(self, code: CodingMatrix) -> tuple[Trainer, Array | slice]:
+        """A trainer with the rows sorted by this code's codewords, and the old place of each."""
+        data = self.data
+        if code.centres is None:
+            return self.trainer, slice(None)
+        codewords = codewords_of(data.X, data.codewords, code.row_classes, code.centres)
+        order = np.argsort(codewords, kind="stable")
+        parts = TrainingSet(data.X[order], codewords[order], data.weights[order], len(code.centres))
+        return self.new_trainer(parts), order
+
+    def _confusion_counter(self) -> Callable[[Array], Array]:
+        trainer, classes = self.trainer, self.data.codewords
+        folds = assign_folds(classes, 3, np.random.default_rng(self.seed))
+        known: dict[bytes, Array] = {}
+
+        def confusion_of(entries: Array) -> Array:
+            new = [signs for signs in entries.T if signs.tobytes() not in known]
+            for fits in trainer.train_all(np.array(new), folds) if new else ():
+                both = np.hstack([fits.margins, fits.held_out(folds)])
+                known.update(zip(map(bytes, fits.signs), both, strict=True))
+            margins = np.array([known[signs.tobytes()] for signs in entries.T])
+            confusion = np.zeros((len(entries), len(entries)))
+            answers = _answers(CodingMatrix.of(entries), margins)
+            np.add.at(confusion, (np.tile(classes, 2), answers), np.tile(self.data.weights, 2))
+            return confusion
+
+        return confusion_of
+
+    def _mistakes(self, code: CodingMatrix) -> Array:
+        trainer, order = self.trainer_of(code)
+        batches = trainer.train_all(code.signs)
+        wrong = np.empty(len(self.data), dtype=bool)
+        answers = _answers(code, np.vstack([fits.margins for fits in batches]))
+        wrong[order] = answers != self.data.codewords[order]
+        return wrong
+
+
+def _answers(code: CodingMatrix, margins: Array) -> Array:
+    return np.argmin(Decoder(code, "loss-weighted", "squareplus").losses(margins), axis=0)

@@ -1,0 +1,101 @@
+"""From a user's X, y and weights to the sorted, preprocessed rows that columns train on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import column_or_1d
+
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.core.limits import MAX_CLASSES
+from codesearch.data.distinct import DistinctRows, distinct_rows
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.inputs import as_features, is_frame
+from codesearch.data.weights import ClassWeight, row_weights
+from codesearch.learners.binary import canonical
+from codesearch.learners.svm import select_rows
+from codesearch.learners.trainer import TrainingSet
+
+
+@dataclass(frozen=True)
+class Samples:
+    """`data` has one codeword for each class; `distinct` leads back to the user's rows."""
+
+    labels: Array
+    preprocessor: Preprocessor
+    data: TrainingSet
+    distinct: DistinctRows
+    groups: Array | None
+
+
+def prepare_samples(
+    X: Any,
+    y: Any,
+    *,
+    scale: bool,
+    class_weight: ClassWeight = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    merge: bool = False,
+    pairwise: bool = False,
+) -> Samples:
+    """Check and prepare training data. `merge` turns repeated rows into weights."""
+    if not is_frame(X) and not is_frame(features := as_features(X)):
+        X = canonical(features)
+    labels, classes = encode_labels(y, len(X) if isinstance(X, list) else np.shape(X)[0])
+    weights = row_weights(labels, classes, sample_weight, class_weight)
+    preprocessor = Preprocessor(scale and not pairwise).fit(X, weights)
+    is_numeric = (isinstance(X, np.ndarray) or sparse.issparse(X)) and X.dtype in ("f4", "f8")
+    if is_numeric and not pairwise:  # This way makes one copy of X, not two.
+        distinct = distinct_rows(X, classes, weights, merge)
+        rows = preprocessor.transform(X, distinct.rows)
+    else:
+        rows = preprocessor.transform(X)
+        distinct = distinct_rows(rows, classes, weights, merge and not pairwise)
+        rows = select_rows(rows, distinct.rows, pairwise)
+    if groups is not None:
+        if np.shape(groups) != classes.shape:
+            raise InputError(
+                f"groups has shape {np.shape(groups)}, but there are {len(classes)} rows. "
+                "Give one group for each row."
+            )
+        groups = np.unique(np.asarray(groups).astype(str), return_inverse=True)[1][distinct.rows]
+    data = TrainingSet(rows, classes[distinct.rows], distinct.weights, len(labels))
+    return Samples(labels, preprocessor, data, distinct, groups)
+
+
+def encode_labels(y: Any, n_samples: int) -> tuple[Array, Array]:
+    """The sorted labels, and each row's index into them."""
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_samples:
+        raise InputError(
+            f"Found inconsistent numbers of samples: X has {n_samples} rows and y has {len(y)}. "
+            "Give one label for each row."
+        )
+    if n_samples == 0:
+        raise InputError("There are 0 samples. Give rows of at least two classes.")
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        raise InputError("Input y contains NaN or infinity. Leave out the rows without a label.")
+    try:
+        labels, classes = np.unique(y, return_inverse=True)
+    except TypeError:
+        raise InputError("The labels mix types, or some are missing. Use one type.") from None
+    kind = type_of_target(np.repeat(labels, 3))  # Repeats keep it from warning of rare classes.
+    if kind not in ("binary", "multiclass"):
+        raise InputError(
+            f"Unknown label type: {kind}. The target must hold classes, as whole numbers or text; "
+            "cut a continuous target into ranges first."
+        )
+    if len(labels) == 1:
+        raise InputError(f"The data has one class only, {labels.tolist()[0]!r}. Give two or more.")
+    if len(labels) > MAX_CLASSES:
+        raise InputError(
+            f"The target has {len(labels):,} classes, and the limit is {MAX_CLASSES:,}. "
+            "Check that it is the label, or merge rare classes."
+        )
+    return labels, classes

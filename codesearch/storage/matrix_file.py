@@ -1,0 +1,117 @@
+"""Write and read coding matrices, and read tables of confusion costs."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.data.formats.cells import (
+    Cell,
+    cell_kind,
+    cell_number,
+    cell_text,
+    counts_up,
+    n_filled,
+)
+from codesearch.data.formats.grid import Grid, grid_numbers, is_word, read_grid
+from codesearch.storage.tables import original_text, write_csv
+
+ENTRIES = (-1, 0, 1)
+
+
+def write_matrix(path: str | Path, entries: Array, row_names: Sequence[Any] | Array) -> None:
+    """Write a coding matrix as CSV, each codeword after the name of its class."""
+    header = ["class", *(f"column {number + 1}" for number in range(entries.shape[1]))]
+    cells = (_name_cell(str(name)) for name in row_names)
+    rows = ([cell, *row.tolist()] for cell, row in zip(cells, entries, strict=True))
+    write_csv(path, header, rows)
+
+
+def read_matrix(path: str | Path) -> tuple[Array, list[str] | None]:
+    """Return a coding matrix's entries, and its class names if it has any."""
+    rows = read_grid(Path(path))
+    header = rows.pop(0) if _is_matrix_header(rows[0]) else None
+    if not rows:
+        raise InputError(f"{path} has a header but no rows. Give it one row for each class.")
+    first = [row[0] for row in rows]
+    names = None
+    if _are_class_names(first, header):
+        rows = [row[1:] for row in rows]
+        row_numbers = header is not None and not cell_text(header[0]) and counts_up(first)
+        names = None if row_numbers else _names(first)
+    return np.array(grid_numbers(Path(path), rows, ENTRIES), dtype=np.int8), names
+
+
+def read_costs(path: str | Path) -> tuple[Array, list[str] | None, list[str] | None]:
+    """Return a square table of costs, and the names of its rows and columns if it has any."""
+    rows = read_grid(Path(path))
+    has_header, has_names = _margins_of_square(rows)
+    top, left = int(has_header), int(has_names)
+    if len(rows) - top != len(rows[0]) - left or len(rows) == top:
+        raise InputError(
+            f"{path} has {len(rows) - top} rows and {len(rows[0]) - left} columns of costs. "
+            "Make it square, with one row and one column for each class."
+        )
+    costs = np.array(grid_numbers(Path(path), [row[left:] for row in rows[top:]]))
+    row_names = _names([row[0] for row in rows[top:]]) if has_names else None
+    return costs, row_names, _names(rows[0][left:]) if has_header else None
+
+
+def _name_cell(name: str) -> str:
+    """Spell as a JSON string a name that reading would tidy, such as one that ends in a space."""
+    plain = name and name.isprintable() and cell_text(name) == name and name[0] not in '"`'
+    return name if plain else json.dumps(name)
+
+
+def _name(cell: Cell) -> str:
+    text = original_text(cell_text(cell))
+    if text.startswith('"'):
+        with suppress(ValueError):
+            return str(json.loads(text))
+    return text
+
+
+def _names(cells: list[Cell]) -> list[str] | None:
+    return list(map(_name, cells)) if n_filled(cells) else None
+
+
+def _mostly_words(cells: Sequence[Cell]) -> bool:
+    return 2 * sum(map(is_word, cells)) > len(cells)
+
+
+def _is_entry(cell: Cell) -> bool:
+    return cell_number(cell) in ENTRIES
+
+
+def _is_matrix_header(row: list[Cell]) -> bool:
+    if _mostly_words(row[1:] or row):
+        return True
+    # Numbered columns can be told from entries once they reach 2, or by an empty corner.
+    if not cell_text(row[0]):
+        return counts_up(row[1:])
+    return not _is_entry(row[-1]) and (counts_up(row) or counts_up(row[1:]))
+
+
+def _are_class_names(cells: list[Cell], header: list[Cell] | None) -> bool:
+    texts = sorted(map(cell_text, cells))
+    distinct = len(set(texts)) == len(texts)
+    corner = None if header is None else cell_text(header[0]).lower()
+    if corner in ("class", "label", "name") or (corner == "" and (distinct or not any(texts))):
+        return True
+    others = [cell for cell in cells if not _is_entry(cell)]
+    if 2 * len(others) > len(cells):
+        return True
+    # Classes such as 0, 1, 2 are partly entries; a lone wrong entry is not a name.
+    return bool(others) and (counts_up(texts) or (distinct and len(texts) > 4))
+
+
+def _margins_of_square(rows: Grid) -> tuple[bool, bool]:
+    """Tell whether a table has a header, and whether it has a column of names."""
+    if len(rows) == len(rows[0]) and cell_kind(rows[0][0]) != "number":
+        return True, True
+    return _mostly_words(rows[0][1:]), _mostly_words([row[0] for row in rows[1:]])

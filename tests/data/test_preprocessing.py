@@ -1,0 +1,117 @@
+import json
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.preprocessing import MaxAbsScaler, StandardScaler
+
+from codesearch.core.errors import InputError
+from codesearch.data.preprocessing import Preprocessor
+
+
+@pytest.fixture
+def X():
+    return np.random.default_rng(0).normal(3, 2, (40_000, 5))
+
+
+@pytest.fixture
+def frame():
+    return pd.DataFrame(
+        {
+            "colour": ["red", "blue", None, "red"],
+            "size": pd.array([1, None, 3, 5], dtype="Int64"),
+            "ripe": [True, False, True, True],
+            "grade": pd.Categorical([2, 1, 2, 2]),
+        }
+    )
+
+
+def test_scaling_matches_scikit_learn(X):
+    X[:, 1] = 0.1
+    weights = np.arange(len(X)) % 4
+    out = Preprocessor(True).fit(X, weights).transform(X)
+    assert out.dtype == np.float32 and out.flags.c_contiguous
+    assert_allclose(out, StandardScaler().fit(X, sample_weight=weights).transform(X), atol=1e-6)
+
+
+def test_small_spread_round_a_large_value(X):
+    shifted = 1e9 + X / 1000
+    exact = shifted - 1e9
+    out = Preprocessor(True).fit(shifted).transform(shifted)
+    assert_allclose(out, (exact - exact.mean(0)) / exact.std(0), atol=1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
+def test_weights_equal_repeated_rows(form):
+    X = np.array([[1, 0], [np.nan, 2], [4, -3], [1e200, 50]])
+    weighted = Preprocessor(True).fit(form(X), np.array([2, 1, 3, 0]))
+    repeated = Preprocessor(True).fit(form(X.repeat([2, 1, 3, 0], axis=0)))
+    assert weighted.means[0] == pytest.approx(14 / 5)
+    assert_allclose(weighted.spreads, repeated.spreads)
+
+
+def test_table_is_encoded_and_matched_by_name(frame):
+    fitted = Preprocessor(False).fit(frame)
+    assert fitted.text_features == ["colour", "grade"]
+    assert_array_equal(fitted.transform(frame)[:2], [[1, 1, 0, 1, 0, 1], [3, 0, 1, 0, 1, 0]])
+    new = pd.DataFrame({"grade": ["1"], "x": 0, "ripe": "TRUE", "size": 7.0, "colour": "pink"})
+    assert_array_equal(fitted.transform(new), [[7, 1, 0, 0, 1, 0]])
+    with pytest.raises(InputError, match="'colour', 'ripe'"):
+        fitted.transform(frame[["size", "grade"]])
+    with pytest.raises(InputError, match=r"'size'.*'big'"):
+        fitted.transform(frame.assign(size="big"))
+
+
+def test_lists_of_words_and_numbers():
+    rows = [["a", 1.5], ["b", None], ["c", 2.5]]
+    fitted = Preprocessor(False).fit(rows, np.array([1, 1, 0]))
+    assert_array_equal(fitted.transform(rows), [[1.5, 1, 0], [1.5, 0, 1], [2.5, 0, 0]])
+
+
+def test_sparse_and_dense_rows_are_interchangeable():
+    X = sparse.random_array((50, 8), density=0.3, rng=0, format="csr")
+    rows = np.array([7, 2, 2])
+    on_sparse, on_dense = Preprocessor(True).fit(X), Preprocessor(True).fit(X.toarray())
+    expected = MaxAbsScaler().fit_transform(X).toarray()[rows]
+    for form in (X, X.toarray()):
+        assert_allclose(on_sparse.transform(form, rows).toarray(), expected, rtol=1e-6)
+    assert_array_equal(on_dense.transform(X, rows), on_dense.transform(X.toarray())[rows])
+
+
+@pytest.mark.parametrize(("given", "returned"), [("f4", "f4"), ("u1", "f8"), ("?", "f8")])
+def test_unscaled_dtype(given, returned):
+    X = np.eye(3, dtype=given, order="F")
+    out = Preprocessor(False).fit(X).transform(X)
+    assert out.dtype == returned and out.flags.c_contiguous and not np.shares_memory(out, X)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_bad_input_is_named(X, form):
+    fitted = Preprocessor(True).fit(form(X))
+    with pytest.raises(InputError, match="X has 3 features, but the model is expecting 5"):
+        fitted.transform(form(X[:, :3]))
+    X[39_000, 2] = -np.inf
+    for call in (fitted.transform, Preprocessor(True).fit):
+        with pytest.raises(InputError, match=r"infinity at row 39000 .* feature 2"):
+            call(form(X))
+
+
+def test_fit_takes_no_copy_of_the_data():
+    X = np.ones((200_000, 50), dtype=np.float32)
+    tracemalloc.start()
+    Preprocessor(True).fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 8
+
+
+def test_state_round_trip(frame):
+    fitted = Preprocessor(True).fit(frame)
+    settings, arrays = fitted.to_state()
+    restored = Preprocessor.from_state(json.loads(json.dumps(settings)), arrays)
+    assert_array_equal(restored.transform(frame), fitted.transform(frame))
+    with pytest.raises(ValueError, match="does not fit"):
+        Preprocessor.from_state(settings, {**arrays, "means": np.zeros(9)})
