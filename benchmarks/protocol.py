@@ -2,24 +2,31 @@
 
 import argparse
 import json
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import GroupShuffleSplit, train_test_split
 from sklearn.preprocessing import StandardScaler
 
+CAPPED_SETS = ("gas_drift", "anuran", "avila", "dry_bean", "covertype")  # one seed, fewer rows
 SETS = (
     "glass", "ecoli", "vowel", "leaves", "yeast", "isolet", "segment", "optdigits", "satimage",
-    "pendigits", "letter",
+    "pendigits", "letter", "lrs_spectra", "obesity", *CAPPED_SETS,
 )  # fmt: skip
+GROUPED_SETS = {"vowel": "speaker", "anuran": "group", "gas_drift": "group"}  # and their arrays
+GROUP_SEEDS = range(3)
+QUICK_SEED = 100  # Seeds from this one on give the quick protocol's smaller splits.
 QUICK_SETS = ("glass", "vowel", "yeast", "segment")
 PUBLISHED_TRAINING_ROWS = {"letter": 16000, "satimage": 4435, "optdigits": 3823, "vowel": 528}
 PUBLISHED = -1  # the seed that stands for a published split
+_TEST_SHARE = 0.3
+_CAPPED_ROWS, _QUICK_ROWS, _QUICK_TEST_ROWS = 6000, 1400, 3000
 
 
 @dataclass(frozen=True)
@@ -32,10 +39,12 @@ class Split:
     y: np.ndarray
     X_test: np.ndarray
     y_test: np.ndarray
+    groups: np.ndarray | None = None  # of the training rows, where whole groups are held out
+    groups_test: np.ndarray | None = None
 
     @property
     def key(self) -> str:
-        return f"{self.name}/{self.seed}"
+        return f"{self.name}/{'' if self.groups is None else 'groups-'}{self.seed}"
 
     @property
     def n_classes(self) -> int:
@@ -66,12 +75,38 @@ def load_set(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def split_of(folder: Path, name: str, seed: int) -> Split:
+    """A stratified 70/30 split: of the standard protocol, or from `QUICK_SEED` of the quick one."""
     X, y = load_set(folder, name)
     rows = np.arange(len(y))
     if seed == PUBLISHED:
-        train, test = np.split(rows, [PUBLISHED_TRAINING_ROWS[name]])
-    else:
-        train, test = train_test_split(rows, test_size=0.3, stratify=y, random_state=seed)
+        return _standardised(name, seed, X, y, *np.split(rows, [PUBLISHED_TRAINING_ROWS[name]]))
+    n_test = math.ceil(_TEST_SHARE * len(y))
+    n_train = len(y) - n_test
+    if seed >= QUICK_SEED:
+        n_train, n_test = min(n_train, _QUICK_ROWS), min(n_test, _QUICK_TEST_ROWS)
+    elif name in CAPPED_SETS:
+        n_train = min(n_train, _CAPPED_ROWS)
+    parts = train_test_split(
+        rows, train_size=n_train, test_size=n_test, stratify=y, random_state=seed
+    )
+    return _standardised(name, seed, X, y, *parts)
+
+
+def group_split_of(folder: Path, name: str, seed: int) -> Split:
+    """A split of one of `GROUPED_SETS` that holds out 30% of its groups whole."""
+    X, y = load_set(folder, name)
+    with np.load(folder / f"{name}.npz") as stored:
+        groups = stored[GROUPED_SETS[name]]
+    splitter = GroupShuffleSplit(1, test_size=_TEST_SHARE, random_state=seed)
+    train, test = next(splitter.split(X, y, groups))
+    train = np.random.default_rng(seed).permutation(train)[:_CAPPED_ROWS]
+    split = _standardised(name, seed, X, y, train, test)
+    return replace(split, groups=groups[train], groups_test=groups[test])
+
+
+def _standardised(
+    name: str, seed: int, X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray
+) -> Split:
     scaler = StandardScaler().fit(X[train])
     return Split(
         name, seed, scaler.transform(X[train]), y[train], scaler.transform(X[test]), y[test]
@@ -79,7 +114,13 @@ def split_of(folder: Path, name: str, seed: int) -> Split:
 
 
 def seeds_of(folder: Path, name: str, n_seeds: int = 5) -> range:
-    return range(1 if len(load_set(folder, name)[1]) > 10_000 else n_seeds)
+    """The standard protocol's seeds."""
+    return range(1 if name in CAPPED_SETS or len(load_set(folder, name)[1]) > 10_000 else n_seeds)
+
+
+def error_ratio(n_wrong: int, n_wrong_of_peer: int) -> float:
+    """A set's ratio, from the wrong rows over all its splits. Adding 2 steadies small counts."""
+    return (n_wrong + 2) / (n_wrong_of_peer + 2)
 
 
 class Store:
