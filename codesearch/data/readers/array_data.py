@@ -18,7 +18,7 @@ from codesearch.data.preprocessing.statistics import check_sparse_finite
 from codesearch.data.readers.array_names import Pair, choose_pairs, find_array
 from codesearch.data.readers.dataset import Dataset, Layout, ReadOptions
 from codesearch.data.readers.label_files import label_vector, read_label_file
-from codesearch.data.readers.labels import array_labels, has_label
+from codesearch.data.readers.labels import array_labels, checked_weights, has_label
 
 
 @dataclass
@@ -64,14 +64,22 @@ class ArrayFile:
             y = read_label_file(self.options, X.shape[0])
         else:
             y = self._vector(pair.labels, X.shape[0])
-        groups = None
+        present = has_label(y, self.notes)
+        rows = np.flatnonzero(present) + 1
+        groups = weights = None
         if self.options.groups is not None and width is None:
             name = find_array(self.path, self.arrays, self.options.groups, "--groups")
-            groups = array_labels(self._vector(name, X.shape[0]))
+            groups = array_labels(self._vector(name, len(y)))[present]
             if groups.dtype.kind == "f" and np.isnan(groups).any():
                 raise InputError(f"{name!r} holds NaN. Give every row its group.")
+        if self.options.row_weights is not None and width is None:
+            name = find_array(self.path, self.arrays, self.options.row_weights, "--row-weights")
+            if (weights := self._vector(name, len(y))).dtype.kind in "US":
+                raise InputError(f"{name!r} holds text. Give --row-weights an array of numbers.")
+            weights = checked_weights(weights[present].astype(float), rows, name)
+        X, y = X if present.all() else X[present], array_labels(y[present])
         layout = {"features": pair.features, "target": pair.labels}
-        return labelled_rows(Dataset(X, y, groups, pair.labels, self.notes, layout=layout))
+        return Dataset(X, y, groups, pair.labels, self.notes, None, layout, weights, rows)
 
     def _vector(self, name: str, n_samples: int) -> Array:
         return label_vector(self.arrays[name].load(), n_samples, repr(name))
@@ -122,12 +130,3 @@ def check_finite(X: Rows) -> None:
             if np.isinf(X[chunk]).any():
                 row, feature = np.argwhere(np.isinf(X[chunk]))[0]
                 raise infinity_error(chunk.start + int(row), int(feature))
-
-
-def labelled_rows(data: Dataset) -> Dataset:
-    """Leave out the rows that have no label, and give the labels their final type."""
-    present = has_label(data.y, data.notes)
-    if not present.all():
-        groups = None if data.groups is None else data.groups[present]
-        data = replace(data, X=data.X[present], y=data.y[present], groups=groups)
-    return replace(data, y=array_labels(data.y))

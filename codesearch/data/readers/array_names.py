@@ -23,7 +23,8 @@ def choose_pairs(
     path: Path, arrays: Arrays, options: ReadOptions, layout: Layout, need_labels: bool
 ) -> tuple[Pair, Pair | None]:
     """Return the main pair of arrays, and the test pair if there is one."""
-    free = [name for name in arrays if name not in (options.groups, options.target)]
+    spare = (options.groups, options.row_weights)
+    free = [name for name in arrays if name not in (*spare, options.target)]
     features = _given(path, arrays, options.features, "--features") or _one_of(
         [name for name in arrays if name == layout.get("features")],
         *(_called(free, FEATURE_WORDS, part) for part in ("", "train", "test")),
@@ -33,7 +34,7 @@ def choose_pairs(
     if features is None:
         raise InputError(f"{describe(path, arrays)}. Name the features' array with --features.")
     part = next((part for part in ("train", "test") if part in features.lower()), "")
-    others = [name for name in arrays if name not in (features, options.groups)]
+    others = [name for name in arrays if name not in (features, *spare)]
     labels = None
     if not options.labels:
         labels = _given(path, arrays, options.target, "--target") or _one_of(

@@ -29,6 +29,7 @@ class ReadOptions:
     header: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    row_weights: str | None = None
 
     def __post_init__(self) -> None:
         if self.header not in (None, "yes", "no"):
@@ -39,7 +40,10 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Labelled rows. X is an array, a CSR matrix, or a DataFrame for tables."""
+    """Labelled rows. X is an array, a CSR matrix, or a DataFrame for tables.
+
+    `rows` numbers each row as messages do: from 1, among the data rows of its file.
+    """
 
     X: Any
     y: Array
@@ -48,3 +52,5 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     test: "Dataset | None" = None
     layout: Layout = field(default_factory=dict)
+    weights: Array | None = None
+    rows: Array | None = None

@@ -51,6 +51,16 @@ def has_label(values: Array, notes: list[str]) -> Array:
     return present
 
 
+def checked_weights(weights: Array, rows: Array, name: str) -> Array:
+    """Refuse weights that are missing, infinite or negative."""
+    if (wrong := ~np.isfinite(weights) | (weights < 0)).any():
+        raise InputError(
+            f"Data row {rows[wrong][0]:,} has the weight {weights[wrong][0]:g} in {name!r}. "
+            "Give every row a finite weight of 0 or more."
+        )
+    return weights
+
+
 def plain_number(text: str) -> float | None:
     return cell_number(text) if PLAIN_NUMBER.fullmatch(text) else None
 

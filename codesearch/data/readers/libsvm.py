@@ -36,8 +36,8 @@ class LibsvmFile:
     notes: list[str] = field(default_factory=list)
 
     def for_training(self) -> Dataset:
-        for flag in ("groups", "drop", "labels"):
-            if getattr(self.options, flag):
+        for flag in ("groups", "drop", "labels", "row-weights"):
+            if getattr(self.options, flag.replace("-", "_")):
                 raise InputError(f"--{flag} does not apply to LIBSVM files. Leave it out.")
         X, labels = self._read()
         zero_based = bool((X.indices == 0).any())
@@ -57,7 +57,8 @@ class LibsvmFile:
             raise InputError(f"A row has several labels, {several!r}. Give each row one class.")
         present = has_label(texts, self.notes)
         X = X if present.all() else X[present]
-        return Dataset(X, typed_labels(texts[present]), notes=self.notes, layout=layout)
+        y, rows = typed_labels(texts[present]), np.flatnonzero(present) + 1
+        return Dataset(X, y, notes=self.notes, layout=layout, rows=rows)
 
     def _at_width(self, X: Rows, width: int, layout: Layout) -> Rows:
         has_zero = bool((X.indices == 0).any())

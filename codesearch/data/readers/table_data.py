@@ -15,10 +15,16 @@ from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.data.readers import guesses
 from codesearch.data.readers.alignment import align
-from codesearch.data.readers.columns import column_texts
+from codesearch.data.readers.columns import column_numbers, column_texts
 from codesearch.data.readers.dataset import Dataset, Layout, ReadOptions
 from codesearch.data.readers.label_files import read_label_file
-from codesearch.data.readers.labels import array_labels, has_label, text_labels, typed_labels
+from codesearch.data.readers.labels import (
+    array_labels,
+    checked_weights,
+    has_label,
+    text_labels,
+    typed_labels,
+)
 from codesearch.data.readers.table import Table, unnamed
 from codesearch.data.readers.table_features import model_features, training_features
 from codesearch.data.readers.table_formats import open_table
@@ -38,9 +44,10 @@ class TableFile:
         table = open_table(self.path, self.kind, options, None, self.notes)
         target = self._given(table, None if options.labels else options.target, "--target")
         group = self._given(table, options.groups, "--groups")
+        weight = self._given(table, options.row_weights, "--row-weights")
         dropped = table.positions(options.drop, "--drop")
         as_text = table.positions(options.text, "--text")
-        free = [at for at in range(len(table.names)) if at not in dropped | {target, group}]
+        free = [at for at in range(len(table.names)) if at not in dropped | {target, group, weight}]
         # Whatever may turn out to be labels or text must keep its spelling.
         maybe_labels = {*free[:2], *free[-2:], *guesses.label_named(table)}
         as_typed = ({target} if target is not None else maybe_labels) | {group} | as_text
@@ -59,7 +66,11 @@ class TableFile:
         layout = {"target": name, "columns": table.names, "header": table.has_header}
         groups = None if group is None else _groups(frame[group], table.names[group])
         X = training_features(table, frame, free, options, self.notes)
-        return Dataset(X, y, groups, name, self.notes, layout=layout)
+        rows, weights = frame.index.to_numpy() + 1, None
+        if weight is not None:
+            weights = column_numbers(frame[weight], table.names[weight], table.decimal)
+            weights = checked_weights(weights, rows, table.names[weight])
+        return Dataset(X, y, groups, name, self.notes, None, layout, weights, rows)
 
     def for_evaluation(self, model: Preprocessor, layout: Layout) -> Dataset:
         table = open_table(self.path, self.kind, self.options, model, self.notes)
@@ -70,7 +81,7 @@ class TableFile:
         frame, y = self._labelled(frame, target, typed=False)
         X = model_features(table, frame, model, found.features).reset_index(drop=True)
         name = None if target is None else table.names[target]
-        return Dataset(X, y, None, name, self.notes, layout=layout)
+        return Dataset(X, y, None, name, self.notes, layout=layout, rows=frame.index.to_numpy() + 1)
 
     def for_prediction(self, model: Preprocessor, layout: Layout) -> Iterator[Any]:
         table = open_table(self.path, self.kind, self.options, model, self.notes)
