@@ -31,7 +31,7 @@ GRIDS: dict[str, dict[str, list[float]]] = {
     "linear": {"C": [0.01, 0.1, 1, 10]},
 }
 _PRECOMPUTED_UP_TO = 6000  # rows
-_LEAVES, _MAX_ROUNDS, _PATIENCE = (6, 31), 300, 25
+_LEAVES, _MAX_ROUNDS, _PATIENCE = (6, 31), 300, 10
 _WIDE_FROM = 60  # features
 
 
@@ -67,12 +67,13 @@ def _best_on_precomputed(split: Split, grid: dict[str, list[float]]) -> dict[str
 
 
 def tuned_lightgbm(split: Split) -> dict[str, Any]:
-    """A 5-fold search over the number of leaves, with the rounds found by early stopping."""
+    """A 5-fold search by log loss over the number of leaves; early stopping finds the rounds."""
     import lightgbm
 
     n_features = split.X.shape[1]
     fixed = {
         "learning_rate": 0.15,
+        "max_delta_step": 2,  # Without a limit, the first steps diverge when classes are many.
         "min_child_samples": 10,
         "colsample_bytree": min(1.0, 3 / n_features**0.5),
         "max_bin": 255 if n_features < _WIDE_FROM else 31,
@@ -81,17 +82,17 @@ def tuned_lightgbm(split: Split) -> dict[str, Any]:
         "n_jobs": 1,
         "verbose": -1,
     }
-    task = {"objective": "multiclass", "num_class": split.n_classes, "metric": "multi_error"}
+    task = {"objective": "multiclass", "num_class": split.n_classes, "metric": "multi_logloss"}
     trials = []
     for leaves in _LEAVES:
-        errors = lightgbm.cv(
+        losses = lightgbm.cv(
             fixed | task | {"num_leaves": leaves},
             lightgbm.Dataset(split.X, np.unique(split.y, return_inverse=True)[1]),
             _MAX_ROUNDS,
             _folds(split),
             callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
-        )["valid multi_error-mean"]
-        trials.append((errors[-1], leaves, len(errors)))
+        )["valid multi_logloss-mean"]
+        trials.append((losses[-1], leaves, len(losses)))
     _, leaves, rounds = min(trials)
     best = {"num_leaves": leaves, "n_estimators": rounds}
     return _result(split, lightgbm.LGBMClassifier(**fixed, **best).fit(split.X, split.y), best)
