@@ -8,13 +8,15 @@ import tempfile
 def main() -> None:
     import numpy as np
 
-    from codesearch import ECOCSearch, LinearSVM
-    from codesearch.learners.linear import dcd, kernel_loops, smo
+    from codesearch import ECOCSearch, KernelSVM, LinearSVM
+    from codesearch.learners.kernel import loops, manhattan, smo
+    from codesearch.learners.linear import dcd
     from codesearch.scoring import table_loops
 
     X, y = np.random.default_rng(0).normal(size=(300, 20)), np.arange(300) % 5
     ECOCSearch(C=1, gamma=0.1, max_evaluations=50).fit(X, y).predict(X)
     LinearSVM().fit(X, y > 2)
+    KernelSVM(kernel="laplacian").fit(X, y > 2).predict(X[:1])
     packed = re.compile(
         r"\bv(?:fn?m\w+p[sd]|(?:add|sub|mul|div|min|max)p[sd]|p(?:add|max)\w+)\s.*%([xyz])mm"
     )
@@ -22,8 +24,10 @@ def main() -> None:
         smo._optimise_block,
         smo.add_rows,
         dcd.solve,
-        kernel_loops.exponentiate,
-        kernel_loops.add_rbf_terms,
+        loops.exponentiate,
+        loops.add_radial_terms,
+        manhattan._panel_distances,
+        manhattan._dense_distances,
         table_loops.nearest_rivals,
     ):
         widths = packed.findall(next(iter(loop.inspect_asm().values())))

@@ -67,9 +67,10 @@ class KernelSVM(_SVM):
     ----------
     C : float, default=1.0
         The price of a margin error.
-    kernel : {"rbf", "linear", "poly", "precomputed"}, default="rbf"
+    kernel : {"rbf", "laplacian", "linear", "poly", "precomputed"}, default="rbf"
     gamma : float or "scale", default="scale"
-        γ in exp(−γ‖x − x′‖²) and (γ x·x′ + coef0)^degree. "scale" is 1 / (features × variance).
+        γ in exp(−γ‖x − x′‖²), exp(−γ‖x − x′‖₁) and (γ x·x′ + coef0)^degree. "scale" is
+        1 / (features × variance); for "laplacian", about 1 / (the mean L1 distance between rows).
     degree : int, default=3
     coef0 : float, default=0.0
     fit_intercept : bool, default=True
@@ -121,7 +122,8 @@ class KernelSVM(_SVM):
         check_count("degree", self.degree)
         gamma = self.gamma
         if gamma == "scale":
-            gamma = scale_gamma(data.X, data.weights) if self.kernel in ("rbf", "poly") else 1.0
+            has_gamma = self.kernel not in ("linear", "precomputed")
+            gamma = scale_gamma(data.X, data.weights, self.kernel) if has_gamma else 1.0
         check_positive("gamma", gamma)
         kernel = Kernel(self.kernel, float(gamma), int(self.degree), float(self.coef0))
         settings = KernelSettings(

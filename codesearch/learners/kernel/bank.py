@@ -1,6 +1,6 @@
 """Prediction for kernel columns: each support vector is stored and evaluated once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,12 +13,14 @@ from codesearch.learners.kernel.kernels import (
     Kernel,
     Points,
     exponent_factors,
-    rounding_spread,
+    stretched,
     swapped_extras,
 )
-from codesearch.learners.kernel.loops import add_rbf_terms
+from codesearch.learners.kernel.loops import add_radial_terms
+from codesearch.learners.kernel.manhattan import negated_distances, panels_of
 
 _FAST_FROM = 128  # rows; fewer are not worth a second copy of the support vectors
+_LAPLACIAN_FAST_FROM = 8  # Its exact values have no matrix product to speed them up.
 _TILE_SAMPLES, _TILE_VECTORS = 256, 256
 _EXACT_BLOCK = 2**19
 _MARGIN_TOLERANCE = 2e-3
@@ -48,7 +50,8 @@ class KernelBank:
     def margins(self, X: Rows) -> Array:
         """Columns × samples."""
         points = Points.of(X, self._origin)
-        if len(points) >= _FAST_FROM and self._single is not None and points.norms.max() < 1e30:
+        is_many = len(points) >= (_LAPLACIAN_FAST_FROM if self._is_laplacian else _FAST_FROM)
+        if is_many and self._single is not None and points.norms.max() < 1e30:
             return self._fast_margins(points, *self._single)
         margins = np.repeat(self.biases[:, None], len(points), axis=1)
         size = max(1, _EXACT_BLOCK // max(1, len(self._points)))
@@ -59,6 +62,10 @@ class KernelBank:
                     values if factor == 1 else values**factor
                 )
         return margins
+
+    @property
+    def _is_laplacian(self) -> bool:
+        return self.kernel.name == "laplacian"
 
     @cached_property
     def _by_factor(self) -> dict[float, Any]:
@@ -77,7 +84,7 @@ class KernelBank:
         if self._origin is None:
             return None
         gamma, points = self.kernel.gamma, self._points
-        spread = rounding_spread(points, gamma * max(self._by_factor))
+        spread = replace(self.kernel, gamma=gamma * max(self._by_factor)).rounding_spread(points)
         if (
             SINGLE_EPSILON**2 * (self.coefficients.power(2) @ spread**2).max()
             > _MARGIN_TOLERANCE**2
@@ -88,19 +95,25 @@ class KernelBank:
             rows = sparse.csr_array(part.T, dtype=np.float32)
             indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
             terms.append((np.float32(factor), *indices, rows.data))
+        if self._is_laplacian:
+            return stretched(points, gamma), terms
         return swapped_extras(exponent_factors(points, gamma)), terms
 
     def _fast_margins(self, points: Points, vectors: Array, terms: list[tuple[Any, ...]]) -> Array:
-        samples = exponent_factors(points, self.kernel.gamma)
+        is_l1 = self._is_laplacian
+        samples = (stretched if is_l1 else exponent_factors)(points, self.kernel.gamma)
         margins = np.empty((len(self.biases), len(points)), np.float32)
         for start in range(0, len(points), _TILE_SAMPLES):
-            tile = np.ascontiguousarray(samples[start : start + _TILE_SAMPLES].T)
-            sums = np.repeat(self.biases.astype(np.float32)[:, None], tile.shape[1], axis=1)
+            rows = samples[start : start + _TILE_SAMPLES]
+            tile = panels_of(rows) if is_l1 else np.ascontiguousarray(rows.T)
+            width = tile.size // rows.shape[1]  # Panels are padded.
+            sums = np.repeat(self.biases.astype(np.float32)[:, None], width, axis=1)
             for first in range(0, len(vectors), _TILE_VECTORS):
-                exponents = vectors[first : first + _TILE_VECTORS] @ tile
+                some = vectors[first : first + _TILE_VECTORS]
+                exponents = negated_distances(some, tile) if is_l1 else some @ tile
                 for factor, pointers, columns, values in terms:
-                    add_rbf_terms(exponents, factor, pointers[first:], columns, values, sums)
-            margins[:, start : start + _TILE_SAMPLES] = sums
+                    add_radial_terms(exponents, factor, pointers[first:], columns, values, sums)
+            margins[:, start : start + _TILE_SAMPLES] = sums[:, : len(rows)]
         return margins
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
-from codesearch.learners.kernel.row_sources import RowSource
+from codesearch.learners.kernel.row_sources import LaplacianRows, RowSource
 
 _BLOCK = 128  # Fixed, so that rounding does not depend on the number of threads.
 
@@ -15,7 +15,12 @@ def gram_matrix(source: RowSource, diagonal: Array, n_threads: int = 1) -> Array
     gram = np.empty((len(diagonal), len(diagonal)), np.float32)
 
     def fill(start: int) -> None:
-        source.fill(slice(start, start + _BLOCK), gram[start : start + _BLOCK])
+        rows = slice(start, start + _BLOCK)
+        if isinstance(source, LaplacianRows):  # Its values cost more than a mirrored copy.
+            gram[rows, start:] = block = source.block(rows, start)
+            gram[start:, rows] = block.T
+        else:
+            source.fill(rows, gram[rows])
 
     for _ in thread_map(fill, range(0, len(gram), _BLOCK), n_threads):
         pass
@@ -40,7 +45,7 @@ class RowCache(KernelRows):
 
     def __init__(self, source: RowSource, diagonal: Array, dtype: type, memory: int) -> None:
         n = len(diagonal)
-        capacity = min(n, max(_BLOCK, memory // (n * np.dtype(dtype).itemsize)))
+        capacity = min(n, max(_BLOCK, memory // (max(n, 1) * np.dtype(dtype).itemsize)))
         super().__init__(np.empty((capacity, n), dtype), diagonal)
         self.slot[:] = -1
         self._source, self._used = source, 0

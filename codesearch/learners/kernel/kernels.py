@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
+from codesearch.learners.kernel import manhattan
 from codesearch.learners.kernel.loops import rbf_from_dots
 
-KERNELS = ("rbf", "linear", "poly", "precomputed")
+KERNELS = ("rbf", "laplacian", "linear", "poly", "precomputed")
 SINGLE_EPSILON = 2.0**-24
 _TILE = 2**16  # dot products computed at a time, so that they stay in the cache
 
@@ -37,25 +38,34 @@ class Points:
 
 @dataclass(frozen=True)
 class Kernel:
-    """exp(−γ‖x − x′‖²), x·x′, or (γ x·x′ + coef0)^degree."""
+    """exp(−γ‖x − x′‖²), exp(−γ‖x − x′‖₁), x·x′, or (γ x·x′ + coef0)^degree."""
 
     name: str
     gamma: float = 1.0
     degree: int = 3
     coef0: float = 0.0
 
+    @property
+    def is_radial(self) -> bool:
+        """Whether it depends on the distance alone."""
+        return self.name in ("rbf", "laplacian")
+
     def origin(self, X: Rows) -> Array | None:
-        """A point to measure from. RBF ignores a shift, and distances lose less near zero."""
-        if self.name != "rbf" or sparse.issparse(X):
+        """A point to measure from. Distances ignore a shift, and lose less near zero."""
+        if not self.is_radial or sparse.issparse(X):
             return None
         return X.mean(axis=0, dtype=np.float64)
 
     def diagonal(self, points: Points) -> Array:
         """K(x, x) for each point."""
-        return np.ones(len(points)) if self.name == "rbf" else self._of_dots(points.norms)
+        return np.ones(len(points)) if self.is_radial else self._of_dots(points.norms)
 
     def matrix(self, left: Points, right: Points) -> Array:
         """All kernel values between two sets of points, in double precision."""
+        if self.name == "laplacian":
+            exponents = manhattan.distances(left.values, right.values)
+            exponents *= -self.gamma
+            return np.exp(np.maximum(exponents, -700, out=exponents), out=exponents)
         dots = dense(left.values @ right.values.T)
         if self.name != "rbf":
             return self._of_dots(dots)
@@ -75,6 +85,13 @@ class Kernel:
             part = right[start : start + width]
             dots = np.ascontiguousarray(dense(left.values @ part.values.T))
             rbf_from_dots(dots, left.norms, part.norms, self.gamma, out, start)
+
+    def rounding_spread(self, points: Points) -> Array:
+        """Near each point, how many roundings' worth single precision changes a radial value by."""
+        if self.name == "laplacian":
+            n_features = points.values.shape[1]  # Each one's term rounds the sum again.
+            return 1 + n_features**0.5 / 8 + 2 * self.gamma * np.sqrt(points.norms)
+        return 1 + 2 * self.gamma * points.norms
 
     def _of_dots(self, dots: Array) -> Array:
         return dots if self.name == "linear" else (self.gamma * dots + self.coef0) ** self.degree
@@ -98,9 +115,9 @@ def swapped_extras(factors: Array) -> Array:
     return swapped
 
 
-def rounding_spread(points: Points, gamma: float) -> Array:
-    """Near each point, how many roundings' worth that product changes its kernel value by."""
-    return 1 + 2 * gamma * points.norms
+def stretched(points: Points, gamma: float) -> Array:
+    """Dense points in single precision, whose L1 distances are the exponents γ‖x − x′‖₁."""
+    return np.multiply(points.values, gamma, out=np.empty(points.values.shape, np.float32))
 
 
 def dense(X: Rows) -> Array:
@@ -115,8 +132,15 @@ def squared_norms(X: Rows) -> Array:
     return np.einsum("ij,ij->i", X, X, dtype=np.float64)
 
 
-def scale_gamma(X: Rows, weights: Array) -> float:
-    """1 / (features × variance of all entries), which scikit-learn calls gamma="scale"."""
+def scale_gamma(X: Rows, weights: Array, kernel: str = "rbf") -> float:
+    """1 / (features × variance of all entries), which scikit-learn calls gamma="scale".
+
+    For the Laplacian kernel, about 1 / (the mean L1 distance between two rows).
+    """
+    if kernel == "laplacian":
+        # For normal features, two rows are √2 times as far apart as a row and the mean.
+        distance = 2**0.5 * _mean_deviation(X, weights / weights.sum())
+        return 1 / distance if distance > 0 else 1.0
     n_features = X.shape[1]
     mean = np.average(np.asarray(X.sum(axis=1, dtype=np.float64)).ravel(), weights=weights)
     mean /= n_features
@@ -125,3 +149,12 @@ def scale_gamma(X: Rows, weights: Array) -> float:
     else:
         spread = np.average(squared_norms(X - mean), weights=weights)
     return float(1 / spread) if spread > 0 else 1.0
+
+
+def _mean_deviation(X: Rows, shares: Array) -> float:
+    """The mean L1 distance from a row to the mean row."""
+    if sparse.issparse(X):
+        return float(shares @ manhattan.distances(X, (X.T @ shares)[None])[:, 0])
+    deviations = X - X[np.argmax(shares)].astype(np.float64)  # exactly 0 for a constant feature
+    deviations -= shares @ deviations
+    return float(shares @ np.abs(deviations, out=deviations).sum(axis=1))

@@ -1,4 +1,4 @@
-"""Compiled loops that turn dot products into RBF values, and those into margins."""
+"""Compiled loops that turn dot products or exponents into kernel values, and those into margins."""
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def rbf_from_dots(
 
 
 @compiled
-def add_rbf_terms(
+def add_radial_terms(
     exponents: Array, factor: np.float32, pointers: Array, columns: Array, coefficients: Array,
     margins: Array,
 ) -> None:  # fmt: skip

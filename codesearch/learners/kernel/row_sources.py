@@ -1,12 +1,20 @@
-"""Two ways to compute rows of one set's kernel matrix: an exact one, and a quick one for RBF."""
+"""Ways to compute rows of one set's kernel matrix: an exact one, and quick radial ones."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.learners.kernel.kernels import Kernel, Points, exponent_factors, swapped_extras
+from codesearch.learners.kernel.kernels import (
+    Kernel,
+    Points,
+    exponent_factors,
+    stretched,
+    swapped_extras,
+)
 from codesearch.learners.kernel.loops import exponentiate
+from codesearch.learners.kernel.manhattan import LANES, negated_distances, panels_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,7 @@ class ExactRows:
 
 @dataclass(frozen=True)
 class QuickRows:
-    """Works in single precision throughout, which multiplies the error by `rounding_spread`."""
+    """RBF in single precision throughout, which multiplies the error by `rounding_spread`."""
 
     factors: Array
 
@@ -46,4 +54,34 @@ class QuickRows:
         return QuickRows(self.factors[rows])
 
 
-RowSource = ExactRows | QuickRows
+@dataclass(frozen=True)
+class LaplacianRows:
+    """As `QuickRows`, for the Laplacian kernel."""
+
+    points: Array
+
+    @classmethod
+    def of(cls, points: Points, gamma: float) -> "LaplacianRows":
+        """The source for these dense points."""
+        return cls(stretched(points, gamma))
+
+    def fill(self, rows: Array | slice, out: Array) -> None:
+        """Write these rows of the kernel matrix into `out`."""
+        out[:] = self.block(rows, 0)
+
+    def block(self, rows: Array | slice, first: int) -> Array:
+        """These rows of the kernel matrix, from column `first` on: a multiple of `LANES`."""
+        values = negated_distances(self.points[rows], self._panels[first // LANES :])
+        exponentiate(values.reshape(-1))
+        return values[:, : len(self.points) - first]
+
+    def subset(self, rows: Array) -> "LaplacianRows":
+        """The source for the matrix of these points alone."""
+        return LaplacianRows(self.points[rows])
+
+    @cached_property
+    def _panels(self) -> Array:
+        return panels_of(self.points)
+
+
+RowSource = ExactRows | QuickRows | LaplacianRows

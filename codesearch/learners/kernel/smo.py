@@ -338,6 +338,13 @@ def _runs_between(runs: Array, length: int) -> Array:
     return between
 
 
+@borrowing
+def _copy_runs(source: Array, runs: Array, target: Array) -> None:
+    for run in range(len(runs)):
+        for i in range(runs[run, 0], runs[run, 1]):
+            target[i] = source[i]
+
+
 @compiled
 def leave_out(
     members: Array, folds: Array, fold: int, cap: Array, beta: Array, has_bias: bool
@@ -390,7 +397,8 @@ def solve_small_columns(
     """Solve many columns of few rows, with their folds, at no Python cost for each.
 
     Codeword r owns rows starts[r]:starts[r + 1]. The results are fits × columns × rows. A column
-    that takes more than `max_steps` is left unsolved, since this loop cannot pause.
+    that takes more than `max_steps` is left unsolved, since this loop cannot pause. A row with a
+    cap of 0 is in no fit.
     """
     m = len(gram)
     slot, members, working = np.arange(m), np.empty(m, np.int32), np.empty(m + 1, np.int32)
@@ -407,12 +415,13 @@ def solve_small_columns(
                 own_runs[n_runs - 1, 1] = starts[r + 1]
                 for i in range(starts[r], starts[r + 1]):
                     members[n], y[i], full_f[i] = i, signs[column, r], 0.0
-                    n += 1
+                    n += cap[i] > 0
         own, runs, status = members[:n], own_runs[:n_runs], SOLVED
         for fit in range(len(betas)):
             kept, beta = own, betas[fit, column]
             for i in own:
-                beta[i], f[i] = betas[0, column, i], full_f[i]
+                beta[i] = betas[0, column, i]
+            _copy_runs(full_f, runs, f)
             if fit > 0:
                 kept, changed, change = leave_out(own, folds, fit - 1, cap, beta, has_bias)
                 add_rows(gram, slot, changed, change, runs, f)
@@ -422,8 +431,9 @@ def solve_small_columns(
                 buffer, working[: n + 1], progress,
             )  # fmt: skip
             biases[fit, column], n_support = progress[BIAS], 0
+            if fit == 0:
+                _copy_runs(f, runs, full_f)
             for i in own:
-                full_f[i] = f[i] if fit == 0 else full_f[i]
                 support[n_support], values[n_support] = i, beta[i]
                 n_support += beta[i] != 0
             if margins.shape[2] > 0:

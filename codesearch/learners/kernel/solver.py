@@ -32,16 +32,17 @@ class Solution:
 
 
 class ColumnSolver:
-    """Solves for labels `y` in {−1, 0, +1}, where 0 leaves a row out, and 0 ≤ α ≤ cap."""
+    """Solves for labels `y` in {−1, 0, +1}, and 0 ≤ α ≤ cap. A 0 in either leaves a row out."""
 
     def __init__(
         self, kernel: KernelRows, y: Array, cap: Array, has_bias: bool, tol: float, max_steps: int
     ) -> None:
         self._kernel, self._y, self._cap = kernel, y.astype(np.float64), cap
         self._has_bias, self._tol, self._max_steps = has_bias, tol, max_steps
-        self._is_member = y != 0
-        self._runs = smo.runs_of(self._is_member)
-        self._members = np.flatnonzero(self._is_member).astype(np.int32)
+        # f is kept up on rows with a cap of 0 too: skipping them would break up the runs.
+        self._is_labelled = y != 0
+        self._runs = smo.runs_of(self._is_labelled)
+        self._members = np.flatnonzero(self._is_labelled & (cap > 0)).astype(np.int32)
         size = min(len(self._members), smo.MAX_WORKING, len(kernel.rows))
         self._working = np.empty(size + 1, np.int32)
         self._buffer = scratch(size, kernel.rows.dtype)
@@ -54,15 +55,15 @@ class ColumnSolver:
         for fit, (beta, f) in enumerate(zip(betas, sums, strict=True)):
             members = self._members
             if fit > 0:
-                beta[:], f[:] = betas[0], sums[0] * self._is_member
+                beta[:], f[:] = betas[0], sums[0] * self._is_labelled
                 members, changed, change = smo.leave_out(
                     members, folds, fit - 1, self._cap, beta, self._has_bias
                 )
                 self._add(changed, change, self._runs, f)
             biases[fit] = self._finish(members, beta, f)
-            if scored and len(self._members) < len(f):
+            if scored and not self._is_labelled.all():
                 support = np.flatnonzero(beta).astype(np.int32)
-                self._add(support, beta[support], smo.runs_of(~self._is_member), f)
+                self._add(support, beta[support], smo.runs_of(~self._is_labelled), f)
         return Solution(betas, biases, sums + biases[:, None], self._converged)
 
     def _add(self, changed: Array, change: Array, runs: Array, f: Array) -> None:

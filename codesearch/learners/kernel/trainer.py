@@ -14,8 +14,8 @@ from codesearch.core.errors import InputError
 from codesearch.learners.kernel import smo
 from codesearch.learners.kernel.bank import KernelBank, PrecomputedBank
 from codesearch.learners.kernel.gram import KernelRows, RowCache, gram_matrix
-from codesearch.learners.kernel.kernels import SINGLE_EPSILON, Kernel, Points, rounding_spread
-from codesearch.learners.kernel.row_sources import ExactRows, QuickRows, RowSource
+from codesearch.learners.kernel.kernels import SINGLE_EPSILON, Kernel, Points
+from codesearch.learners.kernel.row_sources import ExactRows, LaplacianRows, QuickRows, RowSource
 from codesearch.learners.kernel.solver import ColumnSolver, Solution, scratch
 from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
 
@@ -40,7 +40,10 @@ class KernelSettings:
 
 
 class KernelTrainer(Trainer):
-    """With a precomputed kernel, `data.X` is the square kernel matrix."""
+    """With a precomputed kernel, `data.X` is the square kernel matrix.
+
+    A row of weight zero is in no fit, but is scored like any other.
+    """
 
     def __init__(self, data: TrainingSet, resources: Resources, settings: KernelSettings) -> None:
         super().__init__(data, resources)
@@ -48,6 +51,9 @@ class KernelTrainer(Trainer):
             settings = replace(settings, tol=max(settings.tol, _SCREENING_TOL))
         self.settings, self.C = settings, settings.C
         self._starts = np.concatenate([[0], np.cumsum(self._sizes)])
+        self._fitted_sizes = np.bincount(
+            data.codewords[data.weights > 0], minlength=data.n_codewords
+        )
         self._shared: KernelRows | None = None
         self._cache_slots = threading.Semaphore(_CACHE_SHARE)
         self._is_given = settings.kernel.name == "precomputed"
@@ -93,7 +99,7 @@ class KernelTrainer(Trainer):
         folds = np.full(len(cap), -1) if folds is None else folds
         betas, biases = np.zeros((n_fits, *fits.duals.shape)), np.zeros((n_fits, len(signs)))
         solved = np.zeros(len(signs), dtype=bool)
-        small = np.flatnonzero(self.count_rows(signs != 0) <= _SMALL_COLUMN)
+        small = np.flatnonzero((signs != 0) @ self._fitted_sizes <= _SMALL_COLUMN)
         if self._shared is not None and len(small):
             smo.solve_small_columns(
                 self._shared.rows, self._diagonal, np.ascontiguousarray(signs), small,
@@ -133,9 +139,10 @@ class KernelTrainer(Trainer):
         kernel, points = self.settings.kernel, self._points
         if self._origin is not None:
             caps = np.maximum(self.C * self.data.weights, 1)
-            worst = caps * rounding_spread(points, kernel.gamma)
+            worst = caps * kernel.rounding_spread(points)
             if SINGLE_EPSILON * np.linalg.norm(worst) < self.settings.tol:
-                return QuickRows.of(points, kernel.gamma)
+                quick = LaplacianRows if kernel.name == "laplacian" else QuickRows
+                return quick.of(points, kernel.gamma)
         return ExactRows(kernel, points)
 
     def _solve(self, y: Array, cap: Array, wanted: _Wanted) -> Solution:
@@ -158,7 +165,7 @@ class KernelTrainer(Trainer):
 
     def _solve_on_demand(self, y: Array, cap: Array, wanted: _Wanted, dtype: type) -> Solution:
         folds, n_fits, scored = wanted
-        rows = np.arange(len(y)) if scored else np.flatnonzero(y)
+        rows = np.arange(len(y)) if scored else np.flatnonzero(y * cap)
         with self._cache_slots:
             if self._is_given:
                 block = self.data.X[np.ix_(rows, rows)].astype(dtype)
@@ -174,7 +181,7 @@ class KernelTrainer(Trainer):
         return replace(part, betas=betas)
 
     def _solver(self, kernel: KernelRows, y: Array, cap: Array) -> ColumnSolver:
-        settings, steps = self.settings, self._max_steps(int(np.count_nonzero(y)))
+        settings, steps = self.settings, self._max_steps(int(np.count_nonzero(y * cap)))
         return ColumnSolver(kernel, y, cap, settings.has_bias, settings.tol, steps)
 
     def _max_steps(self, n_rows: int) -> int:
