@@ -91,7 +91,7 @@ def _panel_distances(rows: Array, panels: Array, out: Array) -> None:
         for i in range(0, len(rows), _ROWS):
             chosen = (i, min(i + 1, last), min(i + 2, last), min(i + 3, last))
             for panel in range(first, min(first + size, len(panels))):
-                _block(rows, chosen, panels, panel, out)
+                _block(rows, chosen, panels, panel, out)  # type: ignore[call-arg]
 
 
 @intrinsic
