@@ -31,7 +31,8 @@ GRIDS: dict[str, dict[str, list[float]]] = {
     "linear": {"C": [0.01, 0.1, 1, 10]},
 }
 _PRECOMPUTED_UP_TO = 6000  # rows
-_LEAVES, _MAX_ROUNDS, _PATIENCE = (6, 31), 300, 10
+_LEAVES, _MAX_ROUNDS, _PATIENCE = (8, 31), 300, 50
+_SMOOTHED = 20  # rounds over which the error is averaged
 _WIDE_FROM = 60  # features
 
 
@@ -67,7 +68,10 @@ def _best_on_precomputed(split: Split, grid: dict[str, list[float]]) -> dict[str
 
 
 def tuned_lightgbm(split: Split) -> dict[str, Any]:
-    """A 5-fold search by log loss over the number of leaves; early stopping finds the rounds."""
+    """A 5-fold search over the numbers of leaves and of rounds, by the error.
+
+    The error goes on falling after the log loss has turned, so boosting stops well past that.
+    """
     import lightgbm
 
     n_features = split.X.shape[1]
@@ -82,17 +86,21 @@ def tuned_lightgbm(split: Split) -> dict[str, Any]:
         "n_jobs": 1,
         "verbose": -1,
     }
-    task = {"objective": "multiclass", "num_class": split.n_classes, "metric": "multi_logloss"}
+    metrics = ["multi_logloss", "multi_error"]
+    task = {"objective": "multiclass", "num_class": split.n_classes, "metric": metrics}
     trials = []
     for leaves in _LEAVES:
-        losses = lightgbm.cv(
+        history: dict[str, Any] = {}
+        stop = lightgbm.early_stopping(_PATIENCE, first_metric_only=True, verbose=False)
+        lightgbm.cv(
             fixed | task | {"num_leaves": leaves},
             lightgbm.Dataset(split.X, np.unique(split.y, return_inverse=True)[1]),
             _MAX_ROUNDS,
             _folds(split),
-            callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
-        )["valid multi_logloss-mean"]
-        trials.append((losses[-1], leaves, len(losses)))
+            callbacks=[lightgbm.record_evaluation(history), stop],
+        )
+        errors = np.convolve(history["valid"]["multi_error-mean"], np.ones(_SMOOTHED), "valid")
+        trials.append((errors.min(), leaves, int(errors.argmin()) + _SMOOTHED))
     _, leaves, rounds = min(trials)
     best = {"num_leaves": leaves, "n_estimators": rounds}
     return _result(split, lightgbm.LGBMClassifier(**fixed, **best).fit(split.X, split.y), best)
