@@ -65,6 +65,51 @@ def test_table_is_encoded_and_matched_by_name(frame):
         fitted.transform(frame.assign(size="big"))
 
 
+@pytest.mark.parametrize("library", ["polars", "pyarrow", "batch"])
+def test_other_tables_are_treated_like_pandas(frame, library):
+    module = pytest.importorskip("polars" if library == "polars" else "pyarrow")
+    arrow = pytest.importorskip("pyarrow")
+    make = {"polars": "DataFrame", "pyarrow": "table", "batch": "record_batch"}[library]
+    frame = frame.assign(grade=pd.Categorical(["2", "1", None, "2"]), code=["1", "2", "3", "1"])
+
+    def converted(columns):
+        return getattr(module, make)(arrow.RecordBatch.from_pandas(frame[columns]))
+
+    expected = Preprocessor(True).fit(frame).transform(frame)
+    fitted = Preprocessor(True).fit(converted(frame.columns))
+    assert fitted.text_features == ["colour", "grade", "code"]
+    assert_array_equal(fitted.transform(converted(frame.columns[::-1])), expected)
+
+
+def test_outputs_are_traced_to_inputs(frame):
+    fitted = Preprocessor(True).fit(frame)
+    names = [fitted.input_names[at] for at in fitted.feature_of_output]
+    assert names == ["size", "ripe", "colour", "colour", "grade", "grade"]
+    assert Preprocessor(True).fit(np.eye(2)).input_names == ["x0", "x1"]
+
+
+def test_sparse_values_of_at_most_one_stay_as_they_are():
+    X = sparse.random_array((50, 8), density=0.3, rng=0, format="csr")
+    assert_allclose(Preprocessor(True).fit(X).transform(X).toarray(), X.toarray(), rtol=1e-6)
+
+
+def test_sparse_features_that_never_occur_cost_nothing():
+    def rows(features):
+        return sparse.csr_array(([2.0, 4, 8], features, [0, 2, 3]), shape=(2, 10**9))
+
+    tracemalloc.start()
+    fitted = Preprocessor(True).fit(rows([5, 10**8, 5]))
+    settings, arrays = fitted.to_state()
+    out = Preprocessor.from_state(settings, arrays).transform(rows([3, 10**8, 10**9 - 1]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**6
+    assert fitted.feature_of_output.tolist() == [5, 10**8]
+    assert_array_equal(out.toarray(), [[0, 1], [0, 0]])
+    with pytest.raises(ValueError, match="does not fit"):
+        Preprocessor.from_state(settings, {**arrays, "kept": np.array([7, 5])})
+
+
 def test_lists_of_words_and_numbers():
     rows = [["a", 1.5], ["b", None], ["c", 2.5]]
     fitted = Preprocessor(False).fit(rows, np.array([1, 1, 0]))
@@ -72,7 +117,7 @@ def test_lists_of_words_and_numbers():
 
 
 def test_sparse_and_dense_rows_are_interchangeable():
-    X = sparse.random_array((50, 8), density=0.3, rng=0, format="csr")
+    X = sparse.random_array((50, 8), density=0.3, rng=0, format="csr") * 3
     rows = np.array([7, 2, 2])
     on_sparse, on_dense = Preprocessor(True).fit(X), Preprocessor(True).fit(X.toarray())
     expected = MaxAbsScaler().fit_transform(X).toarray()[rows]

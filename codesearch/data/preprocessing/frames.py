@@ -69,7 +69,8 @@ def category_name(value: Any) -> str:
     return str(value)
 
 
-def _factorize(column: Any) -> tuple[Array, list[str]]:
+def factorize(column: Any) -> tuple[Array, list[str]]:
+    """Return each cell's code, which is −1 if it is missing, and the name of each code."""
     try:
         codes, values = column.factorize()
     except TypeError:  # unhashable cells, such as lists
@@ -79,7 +80,7 @@ def _factorize(column: Any) -> tuple[Array, list[str]]:
 
 def frequent_categories(column: Any, weights: Array) -> list[str]:
     """Return, in sorted order, the categories that carry the most weight."""
-    codes, names = _factorize(column)
+    codes, names = factorize(column)
     sums = np.bincount(codes + 1, weights, minlength=len(names) + 1)[1:]
     totals: dict[str, float] = defaultdict(float)
     for name, weight in zip(names, sums, strict=True):
@@ -94,7 +95,7 @@ def one_hot(column: Any, categories: list[str]) -> Array:
     The marks are not scaled: two different categories lie √2 apart, which is the
     root-mean-square distance between two values of a standardised feature.
     """
-    codes, names = _factorize(column)
+    codes, names = factorize(column)
     place = {name: index for index, name in enumerate(categories)}
     places = np.array([*(place.get(name, -1) for name in names), -1])
     return places[codes][:, None] == np.arange(len(categories))

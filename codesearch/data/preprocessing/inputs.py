@@ -19,10 +19,35 @@ def is_frame(X: Any) -> bool:
     return pandas is not None and isinstance(X, pandas.DataFrame)
 
 
+def as_pandas(X: Any) -> Any:
+    """Return a Polars, Arrow or other table as a pandas DataFrame, and anything else as it is."""
+    if is_frame(X) or not hasattr(X, "columns"):
+        return X
+    import narwhals as nw
+    import pandas as pd
+
+    if hasattr(X, "column_names"):  # Arrow, which allows repeated names, and batches of rows
+        check_distinct(X.column_names)
+        arrow = sys.modules.get("pyarrow")
+        X = arrow.table(X) if arrow and isinstance(X, arrow.RecordBatch) else X
+    table = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(table, nw.DataFrame):
+        return X
+    # Column by column, since Polars's own conversion needs pyarrow.
+    columns = {
+        column.name: pd.Categorical(column.to_list())
+        if column.dtype in (nw.Categorical, nw.Enum)
+        else column.to_numpy()
+        for column in table.iter_columns()
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
 def as_features(X: Any) -> Any:
     """Return X as a 2-D numeric array, a CSR matrix or a DataFrame, copying only if needed."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf":
         return X
+    X = as_pandas(X)
     if not (is_frame(X) or sparse.issparse(X)):
         X = _as_array(X)
     if X.ndim != 2:

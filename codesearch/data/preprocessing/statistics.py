@@ -56,6 +56,16 @@ def sparse_mean_and_peak(X: Rows, weights: Array) -> tuple[Array, Array]:
     return sums / np.where(total > 0, total, 1), np.where(peak > 0, peak, 1)
 
 
+def occurring_features(X: Rows, weights: Array) -> Array:
+    """Return, in order, the features of a CSR matrix that some weighted row has."""
+    counted = (X.data != 0) & np.repeat(weights > 0, np.diff(X.indptr))
+    if X.shape[1] > X.nnz:
+        return np.unique(X.indices[counted]).astype(np.int64)
+    occurs = np.zeros(X.shape[1], dtype=bool)
+    occurs[X.indices[counted]] = True
+    return np.flatnonzero(occurs)
+
+
 def check_sparse_finite(X: Rows, rows: Array | None = None) -> None:
     """Refuse infinity in a CSR matrix, which holds `rows` of the user's X if they are given."""
     places = np.flatnonzero(np.isinf(X.data))
