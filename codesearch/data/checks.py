@@ -18,12 +18,16 @@ _OVERLAP_SHARE, _OVERLAP_ROWS = 0.01, 3  # and the least excess that is worth a 
 _TELLING = 20  # different rows, which two samples would hardly hold equally often
 
 
-def data_warnings(X: Any, classes: Array, preprocessor: Preprocessor) -> list[str]:
+def data_warnings(
+    X: Any, classes: Array, preprocessor: Preprocessor, row_numbers: Array | None = None
+) -> list[str]:
     """Warn of wild values and of features that give the label away.
 
     The preprocessor was fitted on this X, and `classes` has the class index of each row.
+    `row_numbers` are the rows' places in their file, if some were left out on reading.
     """
-    warnings = _wild_value_warnings(preprocessor)
+    numbers = np.arange(1, len(classes) + 1) if row_numbers is None else row_numbers
+    warnings = _wild_value_warnings(preprocessor, numbers)
     leaks = leaking_features(preprocessor.matched(X), classes, list(preprocessor.categories))
     if leaks:
         verb, it = ("gives", "it") if len(leaks) == 1 else ("each give", "them")
@@ -63,7 +67,7 @@ def overlap_warning(X_train: Any, X_test: Any) -> str | None:
     return f"{cause}, so the test error is too low. Test on rows that were kept out of training."
 
 
-def _wild_value_warnings(preprocessor: Preprocessor) -> list[str]:
+def _wild_value_warnings(preprocessor: Preprocessor, row_numbers: Array) -> list[str]:
     wild = preprocessor.wild
     effect = (
         "Such values were clipped to just beyond the others."
@@ -77,7 +81,7 @@ def _wild_value_warnings(preprocessor: Preprocessor) -> list[str]:
     if corrupt:
         verb, it = ("has", "it") if len(corrupt) == 1 else ("have", "them")
         warnings.append(
-            f"{_named('Row', [f'{row + 1}' for row in corrupt])} of the data (counting from 1) "
+            f"{_named('Row', [f'{row_numbers[row]}' for row in corrupt])} of the data (counting from 1) "
             f"{verb} values far beyond all others in several columns. {effect} "
             f"Correct {it}, or leave {it} out."
         )
@@ -87,8 +91,8 @@ def _wild_value_warnings(preprocessor: Preprocessor) -> list[str]:
         warnings.append(
             f"{_columns([found.feature for found in columns], preprocessor)} "
             f"{verb} values far beyond all others: "
-            f"{first.wildest:g} in row {first.rows[0] + 1} (counting from 1), where the rest of "
-            f"{which} column lies between {first.bulk[0]:.4g} "
+            f"{first.wildest:g} in row {row_numbers[first.rows[0]]} (counting from 1), where "
+            f"the rest of {which} column lies between {first.bulk[0]:.4g} "
             f"and {first.bulk[1]:.4g}. {effect} If they stand for missing values, leave those "
             "cells empty (NaN)."
         )

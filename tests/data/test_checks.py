@@ -28,6 +28,8 @@ def test_a_corrupt_row_and_a_sentinel_are_named(form):
     row, column = warnings_of(form(X), classes)
     assert row.startswith("Row 17 ") and "clipped" in row
     assert column.startswith("Feature 3 ")
+    renumbered = data_warnings(X, classes, Preprocessor(True).fit(X), np.arange(300) + 5)
+    assert renumbered[0].startswith("Row 21 ")
 
 
 def test_a_sentinel_is_quoted_with_its_column_also_without_scaling():
