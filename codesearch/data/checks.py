@@ -80,8 +80,9 @@ def _wild_value_warnings(preprocessor: Preprocessor, row_numbers: Array) -> list
     warnings = []
     if corrupt:
         verb, it = ("has", "it") if len(corrupt) == 1 else ("have", "them")
+        rows = _named("Row", [str(row_numbers[row]) for row in corrupt])
         warnings.append(
-            f"{_named('Row', [f'{row_numbers[row]}' for row in corrupt])} of the data (counting from 1) "
+            f"{rows} of the data (counting from 1) "
             f"{verb} values far beyond all others in several columns. {effect} "
             f"Correct {it}, or leave {it} out."
         )
