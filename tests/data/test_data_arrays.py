@@ -1,3 +1,4 @@
+import struct
 import zipfile
 
 import h5py
@@ -135,3 +136,29 @@ def test_examples():
     assert example_dataset("iris").y[0] == "setosa"
     with pytest.raises(InputError, match="digits, iris, wine"):
         example_dataset("mnist")
+
+
+@pytest.mark.parametrize(("target", "n_rows"), [("early", 6), ("late", 3)])
+def test_the_target_picks_the_only_features_that_fit(read, target, n_rows):
+    data = read({"A": X, "B": X[:3], "early": Y, "late": Y[:3]}, target=target)
+    assert_array_equal(data.X, X[:n_rows])
+
+
+def test_missing_numbers_are_noted(read):
+    (note,) = read({"X": np.where(X % 8 == 1, np.nan, X), "y": Y}).notes
+    assert note.startswith("3 missing") and "'feature 2'" in note
+
+
+def test_a_matlab_object_beside_plain_arrays(tmp_path):
+    def element(kind, content):
+        return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    path = tmp_path / "d.mat"
+    savemat(path, {"ids": np.ones((6, 1), np.uint32)})
+    names = b"".join(element(1, name) for name in (b"title", b"MCOS", b"string"))
+    string = element(14, element(6, struct.pack("<II", 17, 0)) + names + path.read_bytes()[128:])
+    savemat(path, {"X": X, "y": Y})
+    path.write_bytes(path.read_bytes() + string)
+    assert_array_equal(read_dataset(path).X, X)
+    with pytest.raises(InputError, match=r"'title' is not a plain array.*cellstr"):
+        read_dataset(path, ReadOptions(target="title"))

@@ -116,7 +116,7 @@ def test_a_table_of_words_with_and_without_header(read):
 
 
 def test_rows_survive_the_edges_of_blocks(read, monkeypatch):
-    monkeypatch.setattr(text_table, "BLOCK_CHARACTERS", 40)
+    monkeypatch.setattr(text_table, "CHUNK_CELLS", 12)
     data = read("a,b,class\n" + '1.5,"two\nlines",x\n2.5,5" nail,y\n' + "?,c,x\n3,c,y\n" * 9)
     assert data.X["b"].tolist() == ["two\nlines", '5" nail'] + ["c"] * 18
     assert data.X["a"].isna().sum() == 9
@@ -132,7 +132,7 @@ def test_workbook_and_parquet(tmp_path):
         data = read_dataset(tmp_path / name)
         assert_array_equal(data.X, VALUES)
         assert data.y.tolist() == LABELS
-    with pd.ExcelWriter(tmp_path / "t.xlsx", mode="a") as book:
+    with pd.ExcelWriter(tmp_path / "t.xlsx", engine="openpyxl", mode="a") as book:
         frame[:2].to_excel(book, sheet_name="second", index=False)
     with pytest.raises(InputError, match=r"'first', 'second'.*--sheet"):
         read_dataset(tmp_path / "t.xlsx")
@@ -141,8 +141,8 @@ def test_workbook_and_parquet(tmp_path):
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     pd.DataFrame({"a": [1]}).to_excel(tmp_path / "t.xlsx")
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(InputError, match=r"pip install openpyxl.*\[excel\]"):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    with pytest.raises(InputError, match=r"pip install python-calamine.*\[excel\]"):
         read_dataset(tmp_path / "t.xlsx")
 
 

@@ -28,6 +28,7 @@ NUMBER_STYLES = {
 }
 # The commonest numbers, less those such as 1.234 whose point might mark thousands.
 PLAIN_DECIMAL = re.compile(r"-?[0-9]+(\.([0-9]{1,2}|[0-9]{4,}))?")
+THOUSANDS_POINT = re.compile(r"\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*")
 INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 ACCOUNTANTS_MINUS = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]+)-")
 

@@ -4,16 +4,19 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from codesearch.data.formats.cells import cell_kind
+from codesearch.data.formats.text import MAX_LINE_LENGTH
 
 SPACES = " "
 SEPARATORS = ("\t", ";", "|", ",", SPACES)
 SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
-CODE_FENCE = "```"
 SPACED_CELL = re.compile(r'"([^"]*)"|(\S+)')
 SNIFFED_LINES = 200
 SNIFFED_CELLS = 2_000
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
 
 
 def split_rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -25,9 +28,20 @@ def split_rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         rows = ((reader.line_num, row) for row in reader)
     for line, row in rows:
-        blank = not row or (len(row) == 1 and not row[0].strip())
-        if not blank and not row[0].startswith(CODE_FENCE):
+        if len(row) > 1 or "".join(row).strip():
             yield line, row
+
+
+def split_row(lines: Iterator[str], separator: str) -> list[str]:
+    """Read the next row. Raises csv.Error if a quoted cell runs on and does not end properly."""
+    first = next(lines)
+    if separator == SPACES:
+        return _split_at_spaces(first)
+    row = next(csv.reader([first.rstrip("\n") + "\n"], delimiter=separator, skipinitialspace=True))
+    if row and row[-1].endswith("\n"):
+        lines = chain([first], lines)
+        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    return row
 
 
 def _split_at_spaces(line: str) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from scipy import sparse
@@ -20,7 +20,8 @@ from codesearch.data.formats.cells import (
     decimal_mark,
     n_filled,
 )
-from codesearch.data.formats.delimited import CODE_FENCE, split_rows, take_separator
+from codesearch.data.formats.delimited import split_rows, take_separator
+from codesearch.data.formats.text import TextFile
 from codesearch.data.formats.workbook import sheet_rows
 
 Grid = list[list[Cell]]
@@ -39,6 +40,7 @@ def read_grid(path: Path) -> Grid:
             rows = _text_rows(path)
         else:
             raise InputError(f"Save {path} as CSV, .xlsx, .mat or .npy.")
+    rows = [row for row in rows if n_filled(row)]
     if not rows:
         raise InputError(f"{path} holds no table. Check that it was saved in full.")
     return _trimmed(path, rows)
@@ -66,13 +68,11 @@ def _array_grid(path: Path, kind: str) -> Grid:
 
 
 def _text_rows(path: Path) -> Grid:
-    files.check_text_size(path)
-    lines: list[str] = []
-    with files.open_text(path) as stream:
-        while more := files.read_lines(stream, 2**20):
-            lines += more
-            _check_size(path, len(lines) // 2, 1)
-    code = "".join(line for line in lines if not line.startswith((CODE_FENCE, "%", "# ")))
+    text = TextFile(path, None, [])
+    text.check_size()
+    lines = list(islice(text.lines(), 4 * limits.MAX_COLUMNS))
+    _check_size(path, len(lines) // 2, 1)
+    code = "".join(line for line in lines if not line.startswith(("%", "# ")))
     if literal := BRACKETED.fullmatch(code):
         body = re.sub(r"\.\.\. *\n|%.*", " ", literal[1])
         # NumPy brackets each row and may wrap it; MATLAB ends a row with ; or a new line.
@@ -81,7 +81,7 @@ def _text_rows(path: Path) -> Grid:
     else:
         separator = take_separator(lines)
         rows = [row for _, row in split_rows(lines, separator)]
-    return [list(row) for row in rows if n_filled(row)]
+    return [list(row) for row in rows]
 
 
 def _trimmed(path: Path, rows: Grid) -> Grid:

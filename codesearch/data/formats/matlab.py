@@ -22,14 +22,19 @@ def mat_arrays(path: Path) -> dict[str, StoredArray]:
     from scipy.io import matlab
 
     with path.open("rb") as stream:
-        if matlab.matfile_version(stream)[0] == 2:
+        version = matlab.matfile_version(stream)[0]
+        if version == 2:
             return _hdf5_arrays(path)
-        listing = matlab.whosmat(stream)
-        for name, shape, _ in listing:
-            check_shape(f"The array {name!r} in {path}", sorted(shape)[-1:])
-        sizes = (math.prod(shape) * ITEM_SIZES.get(kind, 8) for _, shape, kind in listing)
-        check_bytes(path, sum(sizes))
-        variables = matlab.loadmat(stream)
+        # One at a time, since SciPy cannot list a file that holds a string, table or categorical.
+        variables, size = {}, 0
+        for name, part in matlab.varmats_from_mat(stream) if version else [("", stream)]:
+            if name == "None":
+                variables[matlab.loadmat(part)[name][0][0].decode()] = np.array(None)
+                continue
+            for _, shape, kind in matlab.whosmat(part):
+                check_shape(f"The array {name!r} in {path}", sorted(shape)[-1:])
+                check_bytes(path, size := size + math.prod(shape) * ITEM_SIZES.get(kind, 8))
+            variables |= matlab.loadmat(part)
     return {
         name: StoredArray(value.shape, partial(_plain, name, value))
         for name, value in _flattened(variables)
@@ -52,12 +57,16 @@ def _plain(name: str, value: Any) -> Any:
         value = value.tocsc()
         value.check_format(full_check=True)
         return value
-    if value.dtype.names or (value.dtype.hasobject and any(cell.size > 1 for cell in value.flat)):
+    if value.dtype.names or (value.dtype.hasobject and any(map(_is_no_name, value.flat))):
         raise _unreadable(name)
     if value.dtype.hasobject:
         cells = [cell.item() if cell.size else "" for cell in value.flat]
         return np.array(cells).reshape(value.shape)
     return value
+
+
+def _is_no_name(cell: Any) -> bool:
+    return cell is None or cell.size > 1
 
 
 def _unreadable(name: str) -> InputError:

@@ -1,10 +1,11 @@
-"""Read the cells of one sheet of an Excel workbook."""
+"""Read the cells of one sheet of a workbook: .xlsx, .xls, .xlsb or .ods."""
 
-import warnings
-from collections.abc import Iterator
-from itertools import islice
+import re
+import zipfile
+from datetime import date
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from codesearch.core.errors import InputError
 from codesearch.data.formats.cells import Cell, cell_kind, n_filled, name_key
@@ -12,68 +13,99 @@ from codesearch.data.formats.files import check_shape, import_extra
 from codesearch.data.preprocessing.inputs import listed
 
 SNIFFED_ROWS = 50
+# Stands for a formula that was never calculated. Spelled as a spreadsheet's errors are.
+UNCALCULATED = "#UNCALCULATED!"
+FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"([^>]*)><f\b[^<]*(?:</f>)?(?:<v>([^<]*))?')
 
 
 def sheet_rows(path: Path, wanted: str | None, remedy: str, notes: list[str]) -> list[list[Cell]]:
-    """Return the rows that are not empty. `remedy` says how to choose among several tables."""
-    openpyxl = import_extra("openpyxl", "excel")
-    with path.open("rb") as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
-        sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
-        sheet = _only_table(path, sheets, remedy) if wanted is None else _named(sheets, wanted)
-        if wanted is None and len(sheets) > 1:
-            notes.append(f"Read the sheet {sheet.title!r}; --sheet chooses another.")
-        rows: list[list[Cell]] = []
-        width = 0
-        for row in _rows(sheet):
-            width = max(width, len(row))
-            check_shape(path, (len(rows) + 1, width), 64)
-            rows.append(row)
-    for row in rows:
-        row += [""] * (width - len(row))
+    """Return rows of one length. `remedy` says how to choose among several tables."""
+    calamine = import_extra("python_calamine", "excel")
+    try:
+        with path.open("rb") as stream, calamine.load_workbook(stream) as book:
+            sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+            names = [sheet.name for sheet in sheets]
+            shown = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
+            name = _named(names, wanted) if wanted else _only_table(book, shown or names, remedy)
+            sheet = book.get_sheet_by_name(name)
+    except calamine.CalamineError as error:
+        raise InputError(
+            f"Cannot read {path} as a workbook ({error}). Save the table alone and without a "
+            "password, as .xlsx or CSV."
+        ) from error
+    if not wanted and len(names) > 1:
+        notes.append(f"Read the sheet {name!r}; --sheet chooses another.")
+    check_shape(path, sheet.end or (), 64)
+    rows = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            members = archive.namelist()
+            if "xl/workbook.xml" in members:
+                _mark_uncalculated(archive, name, rows)
+            elif "content.xml" in members and b'-spanned="' in archive.read("content.xml"):
+                notes.append("In .ods a merged value fills only its first cell; .xlsx fills all.")
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        # A merged cell that is alone in its row is a title.
+        if top < len(rows) and left < len(rows[top]) and n_filled(rows[top]) > 1:
+            for row in rows[top : bottom + 1]:
+                row[left : right + 1] = [rows[top][left]] * len(row[left : right + 1])
     return rows
 
 
-def _rows(sheet: Any) -> Iterator[list[Cell]]:
-    sheet.reset_dimensions()  # some programs record a wrong size
-    for values in sheet.iter_rows(values_only=True):
-        row = [_cell(value) for value in values]
-        while row and row[-1] == "":
-            row.pop()
-        if n_filled(row):
-            yield row
-
-
 def _cell(value: Any) -> Cell:
-    if isinstance(value, float):
-        return value
-    return "" if value is None else str(value)
+    if type(value) is date:
+        return f"{value} 00:00:00"  # as the other cells of a column of times are spelled
+    return value if isinstance(value, float) else str(value)
 
 
-def _named(sheets: list[Any], wanted: str) -> Any:
-    for sheet in sheets:
-        if name_key(sheet.title) == name_key(wanted):
-            return sheet
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(sheets):
-        return sheets[int(wanted) - 1]
-    titles = listed([sheet.title for sheet in sheets])
-    raise InputError(f"There is no sheet {wanted!r}. Give --sheet one of {titles}.")
+def _mark_uncalculated(archive: zipfile.ZipFile, name: str, rows: list[list[Cell]]) -> None:
+    """Programs write a formula with no value, or with 0, and leave the sum to a spreadsheet."""
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    sheet = next(node for node in book.findall(".//{*}sheet") if node.get("name") == name)
+    key = next(value for attribute, value in sheet.items() if attribute.endswith("}id"))
+    member = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+    formulas = FORMULA.findall(archive.read(member[1:] if member[0] == "/" else f"xl/{member}"))
+    stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+    stale = stale and all(value == b"0" for *_, value in formulas)
+    places = []
+    for letters, number, attributes, value in formulas:
+        if stale or not (value or b't="str"' in attributes):
+            at = sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1])) - 1
+            places.append((int(number) - 1, at))
+    height = max(len(rows), *(row + 1 for row, _ in places), 0)
+    width = max(len(rows[0]) if rows else 0, *(at + 1 for _, at in places), 0)
+    check_shape(name, (height, width), 64)
+    rows += [[] for _ in range(height - len(rows))]
+    for cells in rows:
+        cells += [""] * (width - len(cells))
+    for row, at in places:
+        rows[row][at] = UNCALCULATED
 
 
-def _only_table(path: Path, sheets: list[Any], remedy: str) -> Any:
-    visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
-    ranks = [_table_rank(sheet) for sheet in visible]
-    best = [sheet for sheet, rank in zip(visible, ranks, strict=True) if rank == max(ranks)]
+def _named(names: list[str], wanted: str) -> str:
+    for name in names:
+        if name_key(name) == name_key(wanted):
+            return name
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    raise InputError(f"There is no sheet {wanted!r}. Give --sheet one of {listed(names)}.")
+
+
+def _only_table(book: Any, names: list[str], remedy: str) -> str:
+    if len(names) == 1:
+        return names[0]
+    ranks = [_table_rank(book.get_sheet_by_name(name)) for name in names]
+    best = [name for name, rank in zip(names, ranks, strict=True) if rank == max(ranks)]
     if len(best) > 1 and max(ranks):
-        titles = listed([sheet.title for sheet in best])
-        raise InputError(f"{path} has tables on the sheets {titles}. {remedy}")
+        raise InputError(f"The workbook has tables on the sheets {listed(best)}. {remedy}")
     return best[0]
 
 
 def _table_rank(sheet: Any) -> int:
     """Return 0 for loose notes, and more for rows of several cells and of several numbers."""
-    rows = [row for row in islice(_rows(sheet), SNIFFED_ROWS) if n_filled(row) > 1]
+    rows = [row for row in sheet.to_python(nrows=SNIFFED_ROWS) if n_filled(row) > 1]
     if len(rows) < 2:
         return 0
-    numeric = [row for row in rows if sum(cell_kind(cell) == "number" for cell in row) > 1]
+    numeric = [row for row in rows if sum(cell_kind(_cell(cell)) == "number" for cell in row) > 1]
     return 1 + (n_filled(rows[-1]) > 2 or len(numeric) > 1)

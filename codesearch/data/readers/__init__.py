@@ -1,16 +1,23 @@
 """Read data files as people save them."""
 
-from codesearch.data.readers.dataset import Dataset, Layout, ReadOptions
+from codesearch.data.readers.dataset import Chunk, Dataset, Layout, ReadOptions
 from codesearch.data.readers.examples import EXAMPLES, example_dataset
-from codesearch.data.readers.reading import read_chunks, read_dataset, read_labelled
+from codesearch.data.readers.reading import (
+    read_chunks,
+    read_chunks_with_cells,
+    read_dataset,
+    read_labelled,
+)
 
 __all__ = [
     "EXAMPLES",
+    "Chunk",
     "Dataset",
     "Layout",
     "ReadOptions",
     "example_dataset",
     "read_chunks",
+    "read_chunks_with_cells",
     "read_dataset",
     "read_labelled",
 ]

@@ -90,8 +90,9 @@ def _as_in_training(table: Table, model: Preprocessor, layout: Layout) -> list[A
     if not columns or not model.feature_names:
         return []
     left_out = set(columns) - {*model.feature_names, target}
+    roles = set(layout.get("roles", ()))  # of groups and weights
     choices = []
-    for absent in (set(), {target}, left_out, left_out | {target}):
+    for absent in (set(), {target}, left_out, left_out | {target}, roles, roles | {target}):
         present = {name: at for at, name in enumerate(n for n in columns if n not in absent)}
         if len(present) in (len(table.names), _used_width(table)):
             features = [present[name] for name in model.feature_names]
@@ -110,7 +111,7 @@ def _without_extras(
     table: Table, model: Preprocessor, options: ReadOptions, target: int | None, notes: list[str]
 ) -> list[Alignment]:
     """Return the ways to leave out labels and IDs when the training table is unknown."""
-    dropped = table.positions(options.drop, "--drop") | {target}
+    dropped = table.positions(options.drop, "--drop") | {target, *table.left_out}
     free = [at for at in range(_used_width(table)) if at not in dropped]
     if len(free) > model.n_features_in and table.has_header:
         named = [at for at in label_named(table) if at in free]

@@ -1,9 +1,9 @@
 """Make a data set from a file of arrays: NPZ, NPY or MAT."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,9 +16,9 @@ from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import infinity_error, row_chunks
 from codesearch.data.preprocessing.statistics import check_sparse_finite
 from codesearch.data.readers.array_names import Pair, choose_pairs, find_array
-from codesearch.data.readers.dataset import Dataset, Layout, ReadOptions
+from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout, ReadOptions
 from codesearch.data.readers.label_files import label_vector, read_label_file
-from codesearch.data.readers.labels import array_labels, checked_weights, has_label
+from codesearch.data.readers.labels import array_labels, checked_weights, has_label, text_labels
 
 
 @dataclass
@@ -46,9 +46,15 @@ class ArrayFile:
     def for_evaluation(self, model: Preprocessor, layout: Layout) -> Dataset:
         return self._dataset(self._held_out(layout, True), model.n_features_in)
 
-    def for_prediction(self, model: Preprocessor, layout: Layout) -> Any:
+    def for_prediction(
+        self, model: Preprocessor, layout: Layout, copied: Copied
+    ) -> Iterator[Chunk]:
         X = self._features(self._held_out(layout, False), model.n_features_in)
-        return (X[chunk] for chunk in prediction_chunks(X))
+        if copied is None:
+            shapes = {name: stored.shape for name, stored in self.arrays.items()}
+            copied = [n for n, s in shapes.items() if math.prod(s) == max(s or [0]) == X.shape[0]]
+        names = [find_array(self.path, self.arrays, name, "--id") for name in copied]
+        return prediction_chunks(X, {name: self._vector(name, X.shape[0]) for name in names})
 
     def _held_out(self, layout: Layout, need_labels: bool) -> Pair:
         pair, test = choose_pairs(self.path, self.arrays, self.options, layout, need_labels)
@@ -61,7 +67,7 @@ class ArrayFile:
     def _dataset(self, pair: Pair, width: int | None = None) -> Dataset:
         X = self._features(pair, width)
         if pair.labels is None:
-            y = read_label_file(self.options, X.shape[0])
+            y = read_label_file(self.options, X.shape[0], self.notes)
         else:
             y = self._vector(pair.labels, X.shape[0])
         present = has_label(y, self.notes)
@@ -117,9 +123,10 @@ class ArrayFile:
         return shape[0] != max(labels, default=0) == shape[-1]
 
 
-def prediction_chunks(X: Rows) -> list[slice]:
+def prediction_chunks(X: Rows, copied: dict[str, Array]) -> Iterator[Chunk]:
     step = max(2**22 // (100 if sparse.issparse(X) else X.shape[1]), 1)
-    return [slice(start, start + step) for start in range(0, X.shape[0], step)]
+    for rows in (slice(start, start + step) for start in range(0, X.shape[0], step)):
+        yield Chunk(X[rows], {name: text_labels(v[rows]).tolist() for name, v in copied.items()})
 
 
 def check_finite(X: Rows) -> None:

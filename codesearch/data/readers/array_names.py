@@ -24,9 +24,13 @@ def choose_pairs(
 ) -> tuple[Pair, Pair | None]:
     """Return the main pair of arrays, and the test pair if there is one."""
     spare = (options.groups, options.row_weights)
-    free = [name for name in arrays if name not in (*spare, options.target)]
+    target = None if options.labels else _given(path, arrays, options.target, "--target")
+    free = [name for name in arrays if name not in (*spare, target)]
+    if target is not None:
+        n_labels = max(arrays[target].shape, default=0)
+        free = [n for n in free if n_labels in arrays[n].shape[:1] + arrays[n].shape[-1:]] or free
     features = _given(path, arrays, options.features, "--features") or _one_of(
-        [name for name in arrays if name == layout.get("features")],
+        [name for name in free if name == layout.get("features")],
         *(_called(free, FEATURE_WORDS, part) for part in ("", "train", "test")),
         [name for name in free if _is_table(arrays[name].shape)],
         free,
@@ -37,7 +41,7 @@ def choose_pairs(
     others = [name for name in arrays if name not in (features, *spare)]
     labels = None
     if not options.labels:
-        labels = _given(path, arrays, options.target, "--target") or _one_of(
+        labels = target or _one_of(
             [name for name in others if name == layout.get("target") and not part],
             _called(others, LABEL_WORDS, part),
             [name for name in others if _is_column(arrays[name].shape, arrays[features].shape)],

@@ -8,7 +8,14 @@ import pandas as pd
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.data.formats.cells import MISSING_TEXT, cell_kind, cell_number, cell_text
+from codesearch.data.formats.cells import (
+    MISSING_TEXT,
+    THOUSANDS_POINT,
+    cell_kind,
+    cell_number,
+    cell_text,
+    decimal_mark,
+)
 
 # More distinct numbers than this are measurements, not codes such as 2, 4 and "more".
 MAX_NUMBER_CODES = 10
@@ -46,6 +53,8 @@ def holds_numbers(column: Any) -> bool:
 
 def column_numbers(column: Any, name: str, decimal: str | None, remedy: str = "") -> Array:
     """Return a column as float64. Its index gives the row numbers for messages."""
+    if decimal is None and column.dtype.kind == "O":
+        decimal = _decimal_of(column, name)
     numbers = _plain_numbers(column, decimal)
     if numbers is None:
         codes, cells = _distinct(column)
@@ -66,15 +75,32 @@ def column_numbers(column: Any, name: str, decimal: str | None, remedy: str = ""
     return numbers
 
 
+def _decimal_of(column: Any, name: str) -> str | None:
+    """Return the decimal mark that a column proves. 2.683 beside 980 proves none, and matters."""
+    codes, cells = _distinct(column)
+    pointed = [isinstance(cell, str) and bool(THOUSANDS_POINT.fullmatch(cell)) for cell in cells]
+    if not any(pointed):
+        return None
+    others = [cell for cell, is_pointed in zip(cells, pointed, strict=True) if not is_pointed]
+    if (decimal := decimal_mark(others)) or not any(
+        cell_text(c).lstrip("-").isdecimal() for c in others
+    ):
+        return decimal
+    raise InputError(
+        f"{_describe(column, name, int(np.argmax(codes == pointed.index(True))))}, among whole "
+        "numbers. Give --decimal , if the point marks thousands, and --decimal . if it does not."
+    )
+
+
 def _describe(column: Any, name: str, at: int) -> str:
     cell = cell_text(column.iloc[at])[:60]
     return f"Data row {column.index[at] + 1:,} of column {name!r} holds {cell!r}"
 
 
-def column_texts(column: Any, categories: Collection[str] = ()) -> Any:
-    """Return a column as cleaned text, spelled as in `categories` where it is one of them."""
+def column_texts(column: Any, categories: Collection[str] = (), literal: bool = False) -> Any:
+    """Return cleaned text, spelled as in `categories`. If `literal`, NA and its like are text."""
     codes, cells = _distinct(column)
-    spelled: dict[str, str | None] = dict.fromkeys(MISSING_TEXT)
+    spelled: dict[str, str | None] = dict.fromkeys([""] if literal else MISSING_TEXT)
     spelled |= {cell_text(category): category for category in categories}
     texts = [spelled.get(text, text) for text in map(cell_text, cells)]
     return pd.Series(np.array(texts, dtype=object)[codes], index=column.index, dtype=object)

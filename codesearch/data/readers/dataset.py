@@ -1,14 +1,24 @@
 """What the readers are told, and what they return."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 
-# How the training file was arranged, as JSON. Tables record "target", "columns" and "header";
-# files of arrays "target" and "features"; LIBSVM files "zero_based".
+# How the training file was arranged, as JSON. Tables record "target", "columns", "header",
+# "decimal" and "roles"; files of arrays "target" and "features"; LIBSVM files "zero_based".
 Layout: TypeAlias = dict[str, Any]
+# The columns to copy beside the predictions. None is all of them.
+Copied: TypeAlias = Sequence[str] | None
+
+
+class Chunk(NamedTuple):
+    """Rows to predict, and the text of the copied columns in those rows."""
+
+    X: Any
+    cells: dict[str, list[str]]
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ def _by_position(table: Table, frame: Any, free: list[int], kinds: dict[int, str
         if frame[last].nunique() == 1 and not texts:
             return None if kinds else last  # so that having one class is the fault named
         return first if first in kinds and [first] in (list(kinds), texts) else None
-    if table.label_is_last or not table.has_header or first == last:
+    if table.is_arff or not table.has_header or first == last:
         return last
     if last in texts:
         return None if first in texts and frame[first].nunique() < len(frame) else last

@@ -25,47 +25,43 @@ MAX_TITLE_ROWS = 60
 
 @dataclass(frozen=True)
 class Expectation:
-    """What the user or a fitted model says about the header."""
+    """What the user or a fitted model says about the table."""
 
     header: str | None = None
     names: frozenset[str] = frozenset()
     categories: frozenset[str] = frozenset()
+    decimal: str | None = None
+    answered: str | None = None  # the rows that get a prediction: "filled" or "all"
 
 
-@dataclass(frozen=True)
-class Heading:
-    names: list[str]
-    has_header: bool
-    first_data_row: int
-
-
-def find_heading(rows: Sequence[Row], expected: Expectation, notes: list[str]) -> Heading:
-    """Read the heading of some rows, none of which is empty."""
+def find_heading(
+    rows: Sequence[Row], expected: Expectation, notes: list[str]
+) -> tuple[list[str], bool, int]:
+    """Return the names, whether a header gave them, and the first data row. No row is empty."""
     if not rows:
         raise InputError("The table is empty. Check that it was saved in full.")
-    widths = Counter(len(row) for row in reversed(rows) if not _is_comment(row)) or Counter([1])
+    widths = Counter(len(row) for row in reversed(rows) if not is_comment(row)) or Counter([1])
     width = widths.most_common(1)[0][0]
     check_width(width)
     opening = _Opening(rows, width)
     at = None if expected.header == "no" else opening.header_row(expected, notes)
+    header: Row
     if at is None:
-        heading = Heading(distinct_names([""] * width), False, opening.first)
+        header, start = [""] * width, opening.first
     else:
         start = at + 1
         while start < len(rows) - 1 and opening.continues_header(start):
             start += 1
-        heading = Heading(distinct_names(_aligned(rows[at], rows[start:], width)), True, start)
-    if skipped := [
-        row for row in rows[: heading.first_data_row] if at is None or row is not rows[at]
-    ]:
+        header = _aligned(rows[at], rows[start:], width)
+    if skipped := [row for place, row in enumerate(rows[:start]) if place != at]:
         example = " ".join(map(cell_text, skipped[-1])).strip()[:50]
         notes.append(f"Skipped {len(skipped)} row(s) above the data, such as {example!r}.")
-    return heading
+    return distinct_names(header), at is not None, start
 
 
 def _aligned(header: Row, body: Sequence[Row], width: int) -> list[Cell]:
     cells = list(header)
-    if _is_comment(cells):
+    if is_comment(cells):
         first = str(cells[0]).lstrip("#% ")
         cells = [first, *cells[1:]] if first or len(cells) <= width else cells[1:]
     if len(cells) == width - 1 and any(cell_text(row[-1]) for row in body):
@@ -75,7 +71,7 @@ def _aligned(header: Row, body: Sequence[Row], width: int) -> list[Cell]:
     return cells + [""] * (width - len(cells))
 
 
-def _is_comment(row: Row) -> bool:
+def is_comment(row: Row) -> bool:
     return str(row[0]).startswith(("# ", "% ")) or row[0] == "#"
 
 
@@ -97,7 +93,7 @@ class _Opening:
                 at
                 for at, row in enumerate(rows)
                 if len(row) >= width - 1
-                and not _is_comment(row)
+                and not is_comment(row)
                 and (2 * fills[at] > self.usual_fill or self._holds_only_numbers(at))
             ),
             0,
@@ -133,7 +129,9 @@ class _Opening:
 
     def header_row(self, expected: Expectation, notes: list[str]) -> int | None:
         top = range(min(len(self.rows), MAX_TITLE_ROWS))
-        matches = [len(expected.names & {name_key(str(c)) for c in self.rows[at]}) for at in top]
+        matches = [
+            len(expected.names & {name_key(cell_text(c)) for c in self.rows[at]}) for at in top
+        ]
         known = matches.index(max(matches))
         plausible = known <= self.first or not self._holds_only_numbers(known)
         if max(matches) == len(expected.names) > 0 and plausible:
@@ -159,6 +157,8 @@ class _Opening:
         repeats = self._recurs(self.first)
         if not self.numeric:
             return not repeats and not expected.categories.intersection(first)
+        if self._numbers_its_columns(first, below):
+            return True
         if len(set(first)) < len(first):
             return False
         numbered = [first[at] for at in self.numeric if at < len(first) and first[at]]
@@ -171,6 +171,18 @@ class _Opening:
             or (len(numbered) > 2 and counts_up(numbered) and bool(below))
             or (_rises(numbered) and bool(below) and not any(map(_rises, below)) and not repeats)
         )
+
+    @staticmethod
+    def _numbers_its_columns(first: list[str], below: list[Row]) -> bool:
+        """pandas numbers unnamed columns from 0, and again in each table that was joined on."""
+        names = first[1:] if first[0] == "" else first
+        runs = all(b == "0" or (a.isdecimal() and b == str(int(a) + 1)) for a, b in pairwise(names))
+        if not (runs and names[:1] == ["0"] and "1" in names and below):
+            return False
+        strange = [
+            all(cell_text(row[at]) != name for row in below) for at, name in enumerate(first)
+        ]
+        return sum(strange) > 1 or "4" in names
 
 
 def _rises(row: Row, least: int = 10) -> bool:

@@ -12,6 +12,7 @@ from codesearch.data.formats import files
 from codesearch.data.formats.array_files import ARRAY_FORMATS, describe
 from codesearch.data.formats.cells import LABEL_NAMES, cell_text, name_key
 from codesearch.data.formats.delimited import SPACES, split_rows, take_separator
+from codesearch.data.formats.text import TextFile
 from codesearch.data.readers.dataset import ReadOptions
 from codesearch.data.readers.labels import NO_LABEL, plain_number, typed_labels
 
@@ -52,13 +53,13 @@ def _from_one_hot(values: Array, n_samples: int, name: str) -> Array:
     )
 
 
-def read_label_file(options: ReadOptions, n_samples: int) -> Array:
+def read_label_file(options: ReadOptions, n_samples: int, notes: list[str]) -> Array:
     """Return the labels in the file that --labels names."""
     path = Path(str(options.labels))
     with files.reading(path):
         kind = files.file_format(path)
         if kind == "text":
-            return _text_file_labels(path, options, n_samples)
+            return _text_file_labels(path, options, n_samples, notes)
         if kind not in ARRAY_FORMATS:
             raise InputError(f"--labels takes NPY, NPZ, MAT or text. Save {path} as one of them.")
         arrays = ARRAY_FORMATS[kind](path)
@@ -72,10 +73,10 @@ def _is_target(name: str, options: ReadOptions) -> bool:
     return name_key(name) in ({name_key(options.target)} if options.target else LABEL_NAMES)
 
 
-def _text_file_labels(path: Path, options: ReadOptions, n_samples: int) -> Array:
-    files.check_text_size(path)
-    with files.open_text(path, options.encoding) as stream:
-        lines = stream.readlines()
+def _text_file_labels(path: Path, options: ReadOptions, n_samples: int, notes: list[str]) -> Array:
+    text = TextFile(path, options.encoding, notes)
+    text.check_size()
+    lines = list(text.lines())
     separator = take_separator(lines)
     if separator == SPACES and len(lines) > 1:
         separator = "\t"  # the spaces are inside the labels

@@ -12,6 +12,7 @@ from codesearch.core import limits
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.data.formats.cells import MISSING_TEXT, cell_number, cell_text
+from codesearch.data.formats.text import encoding_of
 from codesearch.data.preprocessing.inputs import listed
 
 NO_LABEL = ("", "?")
@@ -29,21 +30,16 @@ def distinct_texts(values: Any) -> tuple[list[str], Array]:
 
 
 def _decoded(cell: Any) -> str:
-    if isinstance(cell, bytes):
-        try:
-            cell = cell.decode()
-        except UnicodeDecodeError:
-            cell = cell.decode("cp1252", "replace")
-    return cell_text(cell)
+    return cell_text(cell.decode(encoding_of(cell)) if isinstance(cell, bytes) else cell)
 
 
-def has_label(values: Array, notes: list[str]) -> Array:
+def has_label(values: Array, notes: list[str], blanks: tuple[str, ...] = NO_LABEL) -> Array:
     """Mark the rows that have a label, and note how many have none."""
     if values.dtype.kind in "biuf":
         present = ~np.isnan(values)
     else:
         texts, codes = distinct_texts(values)
-        present = np.array([text not in NO_LABEL for text in texts], dtype=bool)[codes]
+        present = np.array([text not in blanks for text in texts], dtype=bool)[codes]
     if not present.any():
         raise InputError("No row has a label. Fill them in, or name the labels with --target.")
     if not present.all():
@@ -114,7 +110,7 @@ def check_classes(y: Array, target: str | None, notes: list[str]) -> None:
     if y.dtype.kind == "U":
         if alike := look_alike(classes):
             notes.append(f"These labels look alike but are separate classes: {listed(alike)}.")
-        if blanks := sorted(MISSING_TEXT.intersection(classes)):
+        if blanks := sorted(MISSING_TEXT.intersection(classes) - {"?"}):
             notes.append(f"{listed(blanks)} counts as a class. Empty the cells that mean no label.")
 
 

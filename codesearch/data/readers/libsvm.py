@@ -1,26 +1,27 @@
 """Read LIBSVM text: a label, then `index:value` pairs, on each line."""
 
-import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from codesearch.core import limits
-from codesearch.core.arrays import Rows
+from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
-from codesearch.data.formats import files
+from codesearch.data.formats.files import check_shape
+from codesearch.data.formats.text import TextFile
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.readers.array_data import check_finite, prediction_chunks
-from codesearch.data.readers.dataset import Dataset, Layout, ReadOptions
+from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout, ReadOptions
 from codesearch.data.readers.labels import has_label, typed_labels
 
 PAIR = r"(qid:\d+\s+)?\d+:[^\s:,;]+"
 # A single pair after a separator is more likely a time of day at the end of a table's row.
-LINE = re.compile(rf"\s*(([^\s:]+\s+)?{PAIR}\s+{PAIR}|([^\s:,;|]+\s+)?{PAIR}\s*$)")
+LINE = re.compile(
+    rf"\s*(([^\s:]+\s+)?{PAIR}\s+{PAIR}|([^\s:,;|]+\s+)?{PAIR}\s*$"
+    rf"|([^\s:,;|]+\s+){{2,3}}(?!\d\d?:\d\d\s){PAIR}\s+{PAIR})"
+)
 
 
 def is_libsvm(lines: list[str]) -> bool:
@@ -29,86 +30,78 @@ def is_libsvm(lines: list[str]) -> bool:
     return 2 * sum(bool(LINE.match(line)) for line in content) > len(content)
 
 
+class _Pairs:
+    """The file as scikit-learn reads it. It takes only numbers for labels, so they stay here."""
+
+    def __init__(self, text: TextFile) -> None:
+        self.text, self.line_number = text, 0
+        self.labels: list[str] = []
+
+    def read(self) -> bytes:
+        return b"\n".join(self)
+
+    def __iter__(self) -> Iterator[bytes]:
+        for line in self.text.lines():
+            self.line_number += 1
+            if words := line.partition("#")[0].split(maxsplit=1):
+                self.labels.append("" if ":" in words[0] else words.pop(0))
+                yield " ".join(["0", *words]).encode()
+
+
 @dataclass
 class LibsvmFile:
-    path: Path
+    text: TextFile
     options: ReadOptions
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
     def for_training(self) -> Dataset:
         for flag in ("groups", "drop", "labels", "row-weights"):
             if getattr(self.options, flag.replace("-", "_")):
                 raise InputError(f"--{flag} does not apply to LIBSVM files. Leave it out.")
-        X, labels = self._read()
-        zero_based = bool((X.indices == 0).any())
-        return self._dataset(X if zero_based else X[:, 1:], labels, {"zero_based": zero_based})
+        return self.for_evaluation(None, {})
 
-    def for_evaluation(self, model: Preprocessor, layout: Layout) -> Dataset:
-        X, labels = self._read()
-        return self._dataset(self._at_width(X, model.n_features_in, layout), labels, layout)
-
-    def for_prediction(self, model: Preprocessor, layout: Layout) -> Iterator[Rows]:
-        X = self._at_width(self._read()[0], model.n_features_in, layout)
-        return (X[chunk] for chunk in prediction_chunks(X))
-
-    def _dataset(self, X: Rows, labels: list[str], layout: Layout) -> Dataset:
-        texts = np.array(labels, dtype=object)
+    def for_evaluation(self, model: Preprocessor | None, layout: Layout) -> Dataset:
+        X, labels, layout = self._read(model, layout)
         if several := next((label for label in set(labels) if "," in label), None):
             raise InputError(f"A row has several labels, {several!r}. Give each row one class.")
-        present = has_label(texts, self.notes)
-        X = X if present.all() else X[present]
-        y, rows = typed_labels(texts[present]), np.flatnonzero(present) + 1
-        return Dataset(X, y, notes=self.notes, layout=layout, rows=rows)
+        present = has_label(labels, self.notes)
+        X, y = X if present.all() else X[present], typed_labels(labels[present])
+        return Dataset(X, y, notes=self.notes, layout=layout, rows=np.flatnonzero(present) + 1)
 
-    def _at_width(self, X: Rows, width: int, layout: Layout) -> Rows:
-        has_zero = bool((X.indices == 0).any())
-        if not layout.get("zero_based", has_zero):
-            if has_zero:
-                raise InputError(
-                    f"{self.path} numbers its features from 0, but the training file did from 1. "
-                    "Save both the same way."
-                )
-            X = X[:, 1:]
-        if X.shape[1] > width:
-            self.notes.append(f"Features past the model's {width:,} are ignored.")
-        X.resize(X.shape[0], width)
-        return X
+    def for_prediction(
+        self, model: Preprocessor, layout: Layout, copied: Copied
+    ) -> Iterator[Chunk]:
+        if copied and list(copied) != ["label"]:
+            raise InputError("A LIBSVM file has one column to copy: give --id label.")
+        X, labels, _ = self._read(model, layout)
+        return prediction_chunks(X, {} if copied == () else {"label": labels})
 
-    def _read(self) -> tuple[Rows, list[str]]:
-        files.check_text_size(self.path)
-        parts, labels, n_lines = [], [], 0
-        with files.open_text(self.path, self.options.encoding) as stream:
-            while lines := files.read_lines(stream, 2**22):
-                pairs = {}
-                for number, line in enumerate(lines, n_lines + 1):
-                    words = line.partition("#")[0].split(maxsplit=1)
-                    if words and not line.startswith("```"):
-                        labels.append("" if ":" in words[0] else words.pop(0))
-                        pairs[number] = " ".join(words).strip()
-                n_lines += len(lines)
-                if pairs:
-                    parts.append(self._parse(pairs))
-        width = max(part.shape[1] for part in parts)
-        files.check_shape(self.path, (len(labels), width - 1))
-        for part in parts:
-            part.resize(part.shape[0], width)
-        X = sparse.vstack(parts, format="csr")
-        check_finite(X)
-        return X, labels
-
-    def _parse(self, pairs: dict[int, str]) -> Rows:
+    def _read(self, model: Preprocessor | None, layout: Layout) -> tuple[Rows, Array, Layout]:
         from sklearn.datasets import load_svmlight_file
 
-        # The labels are read apart, since scikit-learn takes only numbers for them.
-        text = "".join(f"0 {line}\n" for line in pairs.values())
+        self.text.check_size()
+        path, pairs = self.text.path, _Pairs(self.text)
         try:
-            return load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)[0]
+            X = load_svmlight_file(pairs, zero_based=True)[0]
+        except (InputError, UnicodeError):
+            raise
         except (ValueError, OverflowError) as error:
-            if len(pairs) > 1:
-                items = list(pairs.items())
-                for half in (items[: len(items) // 2], items[len(items) // 2 :]):
-                    self._parse(dict(half))
             raise InputError(
-                f"Line {min(pairs)} of {self.path} is not LIBSVM text ({error}). Write a label, "
+                f"Line {pairs.line_number} of {path} is not LIBSVM text ({error}). Write a label, "
                 f"then index:value pairs with rising indices up to {limits.MAX_FEATURES:,}."
             ) from error
+        check_shape(path, (X.shape[0], X.shape[1] - 1))
+        has_zero = bool((X.indices == 0).any())
+        zero_based = layout.get("zero_based", has_zero)
+        if has_zero and not zero_based:
+            raise InputError(
+                f"{path} numbers its features from 0, but the training file did from 1. "
+                "Save both the same way."
+            )
+        X = X if zero_based else X[:, 1:]
+        if model is not None:
+            if X.shape[1] > model.n_features_in:
+                self.notes.append(f"Features past the model's {model.n_features_in:,} are ignored.")
+            X.resize(X.shape[0], model.n_features_in)
+        check_finite(X)
+        return X, np.array(pairs.labels, dtype=object), {"zero_based": zero_based}

@@ -21,7 +21,8 @@ class Table:
     """Column names, a sample of rows, and a way to read all rows.
 
     `chunks(as_typed)` yields DataFrames whose columns are numbered from 0. The columns in
-    `as_typed` keep their spelling; the others may come as numbers already.
+    `as_typed` keep their spelling; the others may come as numbers already. `left_out` says why
+    a column is no feature. In ARFF only None is missing, and each row ends with its weight.
     """
 
     names: list[str]
@@ -30,7 +31,8 @@ class Table:
     chunks: Callable[[Collection[int]], Iterator[Any]]
     decimal: str | None = None
     declared_text: set[int] = field(default_factory=set)
-    label_is_last: bool = False
+    left_out: dict[int, str] = field(default_factory=dict)
+    is_arff: bool = False
     check_size: Callable[[], None] = lambda: None
 
     def lookup(self, name: str) -> int | None:
@@ -54,11 +56,13 @@ class Table:
 
     def positions(self, columns: Iterable[str], flag: str) -> set[int]:
         """Return the positions of several columns, each of which may be a list with commas."""
-        return {
-            self.position(part.strip(), flag)
-            for column in map(str, columns)
-            for part in (column.split(",") if self.lookup(column) is None else [column])
-        }
+        found: set[int] = set()
+        for column in map(str, columns):
+            for part in column.split(",") if self.lookup(column) is None else [column]:
+                vector = {at for at, name in enumerate(self.names) if name.startswith(f"{part}[")}
+                is_vector = f"{part}[0]" in self.names and self.lookup(part) is None
+                found |= vector if is_vector else {self.position(part.strip(), flag)}
+        return found
 
 
 def unnamed(position: int) -> str:
@@ -73,7 +77,7 @@ def check_width(width: int) -> None:
         )
 
 
-def distinct_names(header: Sequence[Cell]) -> list[str]:
+def distinct_names(header: Sequence[Cell | None]) -> list[str]:
     """Name the blank cells of a header by position, and number the repeats of a name."""
     check_width(len(header))
     names, seen = [], Counter[str]()

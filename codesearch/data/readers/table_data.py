@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +11,17 @@ import pandas as pd
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.data.formats.cells import cell_kind, cell_text
+from codesearch.data.formats.cells import cell_kind, cell_text, name_key
+from codesearch.data.formats.text import TextFile
+from codesearch.data.formats.workbook import UNCALCULATED
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import listed
-from codesearch.data.readers import guesses
+from codesearch.data.readers import guesses, labels
 from codesearch.data.readers.alignment import align
 from codesearch.data.readers.columns import column_numbers, column_texts
-from codesearch.data.readers.dataset import Dataset, Layout, ReadOptions
+from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout, ReadOptions
+from codesearch.data.readers.header import Expectation
 from codesearch.data.readers.label_files import read_label_file
-from codesearch.data.readers.labels import (
-    array_labels,
-    checked_weights,
-    has_label,
-    text_labels,
-    typed_labels,
-)
 from codesearch.data.readers.table import Table, unnamed
 from codesearch.data.readers.table_features import model_features, training_features
 from codesearch.data.readers.table_formats import open_table
@@ -35,13 +32,13 @@ SUMMARY = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
 @dataclass
 class TableFile:
     path: Path
-    kind: str
+    kind: str | TextFile
     options: ReadOptions
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
     def for_training(self) -> Dataset:
         options = self.options
-        table = open_table(self.path, self.kind, options, None, self.notes)
+        table = open_table(self.path, self.kind, options, Expectation(options.header), self.notes)
         target = self._given(table, None if options.labels else options.target, "--target")
         group = self._given(table, options.groups, "--groups")
         weight = self._given(table, options.row_weights, "--row-weights")
@@ -53,41 +50,67 @@ class TableFile:
         as_typed = ({target} if target is not None else maybe_labels) | {group} | as_text
         frame = self._whole(table, {at for at in as_typed if at is not None} | _wordy(table))
         free = [at for at in free if table.names[at] != unnamed(at) or not _is_empty(frame[at])]
-        if target is None and not options.labels and free:
-            target = guesses.guess_target(table, frame, free, self.notes)
+        self._check_calculated(table, frame, {*free, target, group, weight})
+        barred = table.left_out.keys() - guesses.label_named(table)
+        if target is None and not options.labels and set(free) - barred:
+            target = guesses.guess_target(table, frame, sorted(set(free) - barred), self.notes)
             free.remove(target)
         if not free:
             raise InputError(
                 f"{self.path} has no column left for features among {listed(table.names)}. "
                 "Separate columns with commas, semicolons, tabs or spaces, and --drop fewer."
             )
-        frame, y = self._labelled(frame, target, typed=target not in as_text)
+        frame, y = self._labelled(table, frame, target, typed=target not in as_text)
         name = None if target is None else table.names[target]
-        layout = {"target": name, "columns": table.names, "header": table.has_header}
+        layout: Layout = {"target": name, "columns": table.names, "header": table.has_header}
+        roles = [table.names[at] for at in (group, weight) if at is not None]
+        layout |= {"decimal": table.decimal, "roles": roles}
         groups = None if group is None else _groups(frame[group], table.names[group])
         X = training_features(table, frame, free, options, self.notes)
         rows, weights = frame.index.to_numpy() + 1, None
         if weight is not None:
             weights = column_numbers(frame[weight], table.names[weight], table.decimal)
-            weights = checked_weights(weights, rows, table.names[weight])
+            weights = labels.checked_weights(weights, rows, table.names[weight])
+        elif table.is_arff and (given := frame[len(table.names)]).notna().any():
+            weights = column_numbers(given.fillna("1"), "{weight}", ".")
+            weights = labels.checked_weights(weights, rows, "{weight}")
         return Dataset(X, y, groups, name, self.notes, None, layout, weights, rows)
 
     def for_evaluation(self, model: Preprocessor, layout: Layout) -> Dataset:
-        table = open_table(self.path, self.kind, self.options, model, self.notes)
+        table = self._open_for(model, layout, None)
         found = align(table, model, layout, self.options, not self.options.labels, self.notes)
         target = None if self.options.labels else found.target
         as_typed = {found.features[place] for place in model.categories}
         frame = self._whole(table, as_typed if target is None else as_typed | {target})
-        frame, y = self._labelled(frame, target, typed=False)
+        self._check_calculated(table, frame, {*found.features, target})
+        frame, y = self._labelled(table, frame, target, typed=False)
         X = model_features(table, frame, model, found.features).reset_index(drop=True)
         name = None if target is None else table.names[target]
         return Dataset(X, y, None, name, self.notes, layout=layout, rows=frame.index.to_numpy() + 1)
 
-    def for_prediction(self, model: Preprocessor, layout: Layout) -> Iterator[Any]:
-        table = open_table(self.path, self.kind, self.options, model, self.notes)
+    def for_prediction(self, model: Preprocessor, layout: Layout, ids: Copied) -> Iterator[Chunk]:
+        table = self._open_for(model, layout, "filled" if ids == () else "all")
         features = align(table, model, layout, self.options, False, self.notes).features
-        for frame in self._chunks(table, {features[place] for place in model.categories}):
-            yield model_features(table, frame, model, features)
+        names = table.names if ids is None else ids
+        places = [at for name in names for at in sorted(table.positions([name], "--id"))]
+        for frame in self._chunks(table, {*places, *(features[at] for at in model.categories)}):
+            self._check_calculated(table, frame, {*features, *places})
+            cells = {table.names[at]: list(map(_original, frame[at].tolist())) for at in places}
+            yield Chunk(model_features(table, frame, model, features), cells)
+
+    def _open_for(self, model: Preprocessor, layout: Layout, answered: str | None) -> Table:
+        names = frozenset(map(name_key, model.feature_names or ()))
+        texts = frozenset(chain(*model.categories.values()))
+        expected = Expectation(self.options.header, names, texts, layout.get("decimal"), answered)
+        return open_table(self.path, self.kind, self.options, expected, self.notes)
+
+    def _check_calculated(self, table: Table, frame: Any, used: set[int | None]) -> None:
+        for at in sorted(at for at in used if at is not None and self.kind == "excel"):
+            if (formulas := frame[at] == UNCALCULATED).any():
+                raise InputError(
+                    f"Data row {formulas.idxmax() + 1:,} of column {table.names[at]!r} is a "
+                    f"formula with no saved value. Open {self.path} in a spreadsheet and save it."
+                )
 
     @staticmethod
     def _given(table: Table, column: str | None, flag: str) -> int | None:
@@ -112,15 +135,19 @@ class TableFile:
             return frame.iloc[:-1]
         return frame
 
-    def _labelled(self, frame: Any, target: int | None, typed: bool) -> tuple[Any, Array]:
+    def _labelled(self, table: Table, frame: Any, target: int | None, typed: bool) -> Any:
         if target is None:
-            values = read_label_file(self.options, len(frame))
-            convert = array_labels
+            values = read_label_file(self.options, len(frame), self.notes)
+            convert = labels.array_labels
         else:
             values = frame[target].to_numpy()
-            convert = typed_labels if typed else text_labels
-        present = has_label(values, self.notes)
+            convert = labels.typed_labels if typed else labels.text_labels
+        present = labels.has_label(values, self.notes, ("",) if table.is_arff else labels.NO_LABEL)
         return (frame if present.all() else frame[present]), convert(values[present])
+
+
+def _original(cell: Any) -> str:
+    return cell if isinstance(cell, str) else cell_text(cell)
 
 
 def _wordy(table: Table) -> set[int]:
@@ -139,4 +166,4 @@ def _groups(column: Any, name: str) -> Array:
         raise InputError(
             f"Data row {empty.idxmax() + 1:,} has no group in {name!r}. Give every row its group."
         )
-    return typed_labels(column.to_numpy())
+    return labels.typed_labels(column.to_numpy())

@@ -25,8 +25,17 @@ def training_features(
     features = {}
     for at in positions:
         name = table.names[at]
-        values = column_texts(frame[at]) if at in as_text else _typed(frame[at], name, table)
-        if at not in kept and (reason := reason_to_leave_out(values, name, is_first=at == 0)):
+        if at in table.left_out and at not in kept:
+            reason: str | None = table.left_out[at]
+        else:
+            literal = table.is_arff and at in table.declared_text
+            values = (
+                column_texts(frame[at], (), literal)
+                if at in as_text
+                else _typed(frame[at], name, table)
+            )
+            reason = None if at in kept else reason_to_leave_out(values, name, is_first=at == 0)
+        if reason:
             notes.append(f"Left out {name!r}: {reason}. --keep uses it as a feature.")
         else:
             features[name] = values

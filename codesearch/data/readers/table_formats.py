@@ -1,48 +1,52 @@
 """Open a table of any format."""
 
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
-from codesearch.data.formats.cells import decimal_mark, name_key
-from codesearch.data.formats.files import opening_lines
+from codesearch.data.formats.cells import decimal_mark, n_filled
+from codesearch.data.formats.delimited import split_rows, take_separator
+from codesearch.data.formats.text import TextFile
 from codesearch.data.formats.workbook import sheet_rows
-from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.readers.arff import arff_table, is_arff
 from codesearch.data.readers.dataset import ReadOptions
 from codesearch.data.readers.header import Expectation, find_heading
 from codesearch.data.readers.parquet import parquet_table
 from codesearch.data.readers.table import Table, frames_of
-from codesearch.data.readers.text_table import sample_size, text_table
+from codesearch.data.readers.text_table import TextRows
+
+SAMPLE_ROWS = 300
+SAMPLE_CELLS = 30_000
 
 
 def open_table(
-    path: Path, kind: str, options: ReadOptions, model: Preprocessor | None, notes: list[str]
+    path: Path, kind: str | TextFile, options: ReadOptions, expected: Expectation, notes: list[str]
 ) -> Table:
     if kind == "parquet":
         return parquet_table(path)
-    expected = Expectation(options.header)
-    if model is not None:
-        names = frozenset(map(name_key, model.feature_names or ()))
-        expected = Expectation(options.header, names, frozenset(chain(*model.categories.values())))
-    if kind == "excel":
-        return _workbook_table(path, options, expected, notes)
-    lines = opening_lines(path, options.encoding, notes)
-    if is_arff(lines):
-        return arff_table(path, options.encoding)
-    return text_table(path, lines, options, expected, notes)
-
-
-def _workbook_table(
-    path: Path, options: ReadOptions, expected: Expectation, notes: list[str]
-) -> Table:
-    rows = sheet_rows(path, options.sheet, "Choose one with --sheet.", notes)
-    opening = rows[: sample_size(len(rows[0]) if rows else 0)]
-    heading = find_heading(opening, expected, notes)
-    start = heading.first_data_row
-    return Table(
-        heading.names,
-        heading.has_header,
-        opening[start:],
-        lambda _: frames_of(rows[start:], len(heading.names)),
-        options.decimal or decimal_mark(chain.from_iterable(opening[start:])),
-    )
+    if not isinstance(kind, TextFile):
+        cells = sheet_rows(path, options.sheet, "Choose one with --sheet.", notes)
+        numbered = enumerate(cells, 1)
+    elif is_arff(kind.opening):
+        return arff_table(kind)
+    else:
+        separator = take_separator(kind.opening)
+        numbered = split_rows(kind.opening, separator)  # type: ignore[assignment]
+    opening = list(islice((pair for pair in numbered if n_filled(pair[1])), SAMPLE_ROWS))
+    opening = opening[: max(SAMPLE_CELLS // len(opening[-1][1]), 10)] if opening else []
+    rows = [row for _, row in opening]
+    names, has_header, start = find_heading(rows, expected, notes)
+    sample, width = rows[start:], len(names)
+    decimal = options.decimal or decimal_mark(chain.from_iterable(sample))
+    if decimal is None and expected.decimal:
+        decimal = expected.decimal
+        if any(mark in str(cell) for mark in {".", ","} - {decimal} for cell in chain(*sample)):
+            notes.append(f"The decimal mark is {decimal!r} as in training; see --decimal.")
+    skipped = opening[start - 1][0] if start else opening[0][0] - 1
+    if not isinstance(kind, TextFile):
+        body = [row for row in cells[skipped:] if expected.answered == "all" or n_filled(row)]
+        return Table(names, has_header, sample, lambda _: frames_of(body, width), decimal)
+    skipped -= 0 if start else "".join(map(str, rows[0])).count("\n")
+    chunks = TextRows(kind, separator, decimal, width, skipped, expected, notes).chunks
+    check_size = partial(kind.check_size, width)
+    return Table(names, has_header, sample, chunks, decimal, check_size=check_size)
