@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,12 @@ def connected(address: str) -> Iterator[Any]:
             f"No Dask scheduler answers at {address} ({error}). Start one, or check the address."
         ) from None
     with client:
+        # The scheduler unpickles each task. A lambda travels whole, and so needs no codesearch.
+        if not client.run_on_scheduler(lambda: find_spec("codesearch") is not None):
+            raise InputError(
+                f"The Dask scheduler at {address} cannot import codesearch. Install it there, "
+                "as on the workers."
+            )
         if not client.nthreads():
             progress.say("The cluster has no workers yet. Waiting for one.")
             client.wait_for_workers(1)
@@ -69,9 +76,14 @@ def run_on_cluster(
             yield job, _collect(future, out / job.name)
 
 
-def _inputs(job: BatchJob) -> dict[str, tuple[str, bytes]]:
-    paths = {key: Path(p) / MATRIX if Path(p).is_dir() else Path(p) for key, p in job.paths.items()}
-    return {key: (path.name, path.read_bytes()) for key, path in paths.items()}
+def _inputs(job: BatchJob) -> dict[str, tuple[str, Files]]:
+    """Each input's name, and its files: itself, a run's matrix, or the parts of a Parquet table."""
+    inputs = {}
+    for key, given in job.paths.items():
+        path = Path(given) / MATRIX if (Path(given) / MATRIX).exists() else Path(given)
+        parts = _files_in(path, "**/*") if path.is_dir() else {"": path.read_bytes()}
+        inputs[key] = path.name, parts
+    return inputs
 
 
 def _files_in(folder: Path, pattern: str) -> Files:
@@ -106,12 +118,13 @@ def _workers() -> Workers:
 
 
 def _run_with_files(
-    job: BatchJob, inputs: dict[str, tuple[str, bytes]], earlier: Files
+    job: BatchJob, inputs: dict[str, tuple[str, Files]], earlier: Files
 ) -> tuple[str | None, Files]:
     """On a Dask worker: lay the files out, run the job, and send its folder back."""
     with tempfile.TemporaryDirectory(prefix="codesearch-") as scratch:
         root = Path(scratch)
-        _write_files(root, {f"{key}/{name}": content for key, (name, content) in inputs.items()})
+        for key, (name, parts) in inputs.items():
+            _write_files(root / key, {f"{name}/{part}": parts[part] for part in parts})
         _write_files(root / "run", earlier)
         paths = {key: str(root / key / name) for key, (name, _) in inputs.items()}
         options = replace(job.options, jobs=max(job.options.jobs, 1))

@@ -13,7 +13,10 @@ from pathlib import Path
 import codesearch
 from codesearch.runs.options import RunOptions
 
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+# Apple's Accelerate, unlike the others, cannot be limited once it has loaded.
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
+)  # fmt: skip
 _TIME_TO_SAVE = 60.0  # seconds
 
 
@@ -42,7 +45,7 @@ class Workers:
         timer, reply = threading.Timer(timeout or 0, process.kill), ""
         with suppress(OSError):
             if not is_new or process.stdout.readline():
-                print(json.dumps(request), file=process.stdin, flush=True)
+                print(f"{json.dumps(request)}\n", end="", file=process.stdin, flush=True)
                 if timeout is not None:
                     timer.start()
                 reply = process.stdout.readline()
@@ -62,7 +65,7 @@ class Workers:
         with self._change:
             self._is_closed = True
             for process in self._busy:
-                process.terminate()
+                _ask_to_stop(process)
             try:
                 self._change.wait_for(lambda: not self._busy, _TIME_TO_SAVE)
             finally:
@@ -83,9 +86,18 @@ def _start() -> "subprocess.Popen[str]":
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
-        env=os.environ | _ONE_THREAD,
-        start_new_session=True,  # Ctrl-C reaches it once, through `close`.
+        env=os.environ | dict.fromkeys(_THREAD_LIMITS, "1"),
+        # Ctrl-C reaches it once, through `close`.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
+
+
+def _ask_to_stop(process: "subprocess.Popen[str]") -> None:
+    """Send an empty line. On Windows `terminate` would kill the job before it could save."""
+    assert process.stdin is not None
+    with suppress(OSError, ValueError):
+        print(file=process.stdin, flush=True)
 
 
 def _end(process: "subprocess.Popen[str]") -> None:

@@ -1,5 +1,6 @@
 """A process that runs jobs: one JSON request for each line of input, and one reply for each."""
 
+import _thread
 import gc
 import json
 import os
@@ -8,6 +9,7 @@ import signal
 import sys
 import threading
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,22 +20,29 @@ from codesearch.runs.options import RunOptions
 
 
 def serve() -> None:
-    """Run until the input closes. SIGTERM ends the job at hand, and saves its best so far."""
+    """Run until the input closes. An empty line or SIGTERM ends the job, saving its best."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.simplefilter("ignore")
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # An objective's prints must not be taken for a reply.
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     gc.freeze()
-    print(json.dumps("ready"), file=replies, flush=True)
-    while True:
-        print(json.dumps(_reason_for_failure(json.loads(requests.get()))), file=replies, flush=True)
+    with suppress(KeyboardInterrupt):
+        threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+        print(json.dumps("ready"), file=replies, flush=True)
+        while True:
+            reason = _reason_for_failure(json.loads(requests.get()))
+            print(json.dumps(reason), file=replies, flush=True)
 
 
 def _listen(requests: "queue.SimpleQueue[bytes]") -> None:
     for line in sys.stdin.buffer:
-        requests.put(line)
+        if line.strip():
+            requests.put(line)
+        elif hasattr(signal, "pthread_kill"):  # A true signal also ends a wait.
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        else:
+            _thread.interrupt_main(signal.SIGTERM)
     os._exit(0)  # The batch is over or dead, and an orphan would keep its run folder locked.
 
 

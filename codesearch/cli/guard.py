@@ -1,11 +1,13 @@
 """What surrounds every command: one message for an error, and an exit status."""
 
+import errno
 import json
+import os
 import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
@@ -26,8 +28,9 @@ def guarded() -> Iterator[None]:
         raise KeyboardInterrupt
 
     for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):  # δ and class names must not stop an ASCII terminal.
-            stream.reconfigure(errors="replace")
+        if hasattr(stream, "reconfigure"):
+            # A file gets UTF-8 in any locale. δ and class names must not stop an ASCII terminal.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     previous = signal.signal(signal.SIGTERM, terminate)
     try:
         from codesearch.cli.display import showing_progress
@@ -35,8 +38,19 @@ def guarded() -> Iterator[None]:
         with showing_progress(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: progress.say(f"Warning: {message}")
             yield
+        sys.stdout.flush()
     except InputError as error:
         click.echo(f"Error: {error}", err=True)
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        place = error.filename or "the output"
+        click.echo(
+            f"Error: Cannot write {place}: {error.strerror}. Free some disk space.", err=True
+        )
+        with suppress(OSError):  # Python would try to write the rest as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(BAD_INPUT)
     except MemoryError:
         click.echo("Error: Out of memory. Lower --memory or --jobs, or use fewer rows.", err=True)

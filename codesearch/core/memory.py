@@ -1,17 +1,20 @@
 """The memory limit: a fixed default, lowered only where the machine has too little."""
 
-import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+
+import psutil
 
 from codesearch.core.errors import InputError
 from codesearch.core.limits import DEFAULT_MEMORY
 
 SMALLEST_MEMORY = 2**20
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*([kmgt]?)(i?b)?\s*", re.IGNORECASE)
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 def memory_bytes(memory: int | str | None) -> int:
@@ -28,10 +31,19 @@ def memory_bytes(memory: int | str | None) -> int:
 @cache
 def installed_memory() -> int:
     """What the machine or container has in all, not what is free, so that runs repeat."""
-    sizes = [2**62]
-    with suppress(AttributeError, ValueError, OSError):
-        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for path in _CONTAINER_LIMITS:
+    sizes = [psutil.virtual_memory().total]
+    for path in _limit_files():
         with suppress(OSError, ValueError):
-            sizes.append(int(Path(path).read_text()))
+            sizes.append(int(path.read_text()))
     return min(size for size in sizes if size > 0)
+
+
+def _limit_files() -> Iterator[Path]:
+    """A container limits the root cgroup, and SLURM one between the root and the process."""
+    groups = ["/"]
+    with suppress(OSError):
+        groups += re.findall(r"(?m)^\d+:(?:[^:]*memory[^:]*)?:(/.*)$", _OWN_CGROUPS.read_text())
+    for group in (PurePosixPath(name.lstrip("/")) for name in groups):
+        for level in (group, *group.parents):
+            yield _CGROUP_ROOT / level / "memory.max"
+            yield _CGROUP_ROOT / "memory" / level / "memory.limit_in_bytes"

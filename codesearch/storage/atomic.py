@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+import tenacity
+
 from codesearch.core.errors import InputError
 
 REMEDIES = {
@@ -35,7 +37,7 @@ def atomic_write(path: str | Path, mode: str = "w") -> Iterator[IO[Any]]:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            temporary.replace(target)
+            _rename(temporary, target)
         finally:
             with suppress(OSError):
                 temporary.unlink()
@@ -44,6 +46,17 @@ def atomic_write(path: str | Path, mode: str = "w") -> Iterator[IO[Any]]:
         raise
     except OSError as error:
         raise write_error(path, error) from error
+
+
+# On Windows a virus scanner or an indexer holds a new file for a moment.
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(PermissionError),
+    wait=tenacity.wait_exponential(multiplier=0.02),
+    stop=tenacity.stop_after_attempt(9),
+    reraise=True,
+)
+def _rename(source: Path, target: Path) -> None:
+    source.replace(target)
 
 
 def make_folder(folder: Path) -> None:
