@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias
 
 from codesearch.data.preprocessing.frames import TRUTH_VALUES
@@ -94,6 +94,12 @@ def decimal_mark(cells: Iterable[Cell]) -> str | None:
     marked = {cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)}
     proved = {next(iter(values)) for values in map(readings, marked) if len(values) == 1}
     return proved.pop() if len(proved) == 1 else None
+
+
+def point_is_doubtful(cells: Collection[Any]) -> bool:
+    """Tell whether a column has a number such as 2.683 beside one such as 980."""
+    pointed = any(isinstance(cell, str) and THOUSANDS_POINT.fullmatch(cell) for cell in cells)
+    return pointed and any(cell_text(cell).lstrip("-").isdecimal() for cell in cells)
 
 
 def n_filled(row: Iterable[Cell]) -> int:

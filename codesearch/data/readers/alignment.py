@@ -129,7 +129,7 @@ def _without_extras(
     choices = [
         Alignment([other for other in free if other != at], at)
         for at in (free[-1], free[0])
-        if not any((cell_number(row[at]) or 0) % 1 > 0 for row in table.sample if at < len(row))
+        if not table.has_fractions(at)
     ]
     if choices:
         choices = [min(choices, key=lambda choice: _misfit(table, model, choice.features))]

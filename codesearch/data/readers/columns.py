@@ -15,6 +15,7 @@ from codesearch.data.formats.cells import (
     cell_number,
     cell_text,
     decimal_mark,
+    point_is_doubtful,
 )
 
 # More distinct numbers than this are measurements, not codes such as 2, 4 and "more".
@@ -54,7 +55,13 @@ def holds_numbers(column: Any) -> bool:
 def column_numbers(column: Any, name: str, decimal: str | None, remedy: str = "") -> Array:
     """Return a column as float64. Its index gives the row numbers for messages."""
     if decimal is None and column.dtype.kind == "O":
-        decimal = _decimal_of(column, name)
+        codes, cells = _distinct(column)
+        if point_is_doubtful(cells) and not (decimal := decimal_mark(cells)):
+            place = next(at for at, c in enumerate(cells) if THOUSANDS_POINT.fullmatch(str(c)))
+            raise InputError(
+                f"{_describe(column, name, int(np.argmax(codes == place)))}, among whole numbers. "
+                "Give --decimal , if the point marks thousands, and --decimal . if it does not."
+            )
     numbers = _plain_numbers(column, decimal)
     if numbers is None:
         codes, cells = _distinct(column)
@@ -73,23 +80,6 @@ def column_numbers(column: Any, name: str, decimal: str | None, remedy: str = ""
         where = _describe(column, name, int(np.argmax(np.isinf(numbers))))
         raise InputError(f"{where}, which is infinity. Give a finite number, or empty the cell.")
     return numbers
-
-
-def _decimal_of(column: Any, name: str) -> str | None:
-    """Return the decimal mark that a column proves. 2.683 beside 980 proves none, and matters."""
-    codes, cells = _distinct(column)
-    pointed = [isinstance(cell, str) and bool(THOUSANDS_POINT.fullmatch(cell)) for cell in cells]
-    if not any(pointed):
-        return None
-    others = [cell for cell, is_pointed in zip(cells, pointed, strict=True) if not is_pointed]
-    if (decimal := decimal_mark(others)) or not any(
-        cell_text(c).lstrip("-").isdecimal() for c in others
-    ):
-        return decimal
-    raise InputError(
-        f"{_describe(column, name, int(np.argmax(codes == pointed.index(True))))}, among whole "
-        "numbers. Give --decimal , if the point marks thousands, and --decimal . if it does not."
-    )
 
 
 def _describe(column: Any, name: str, at: int) -> str:

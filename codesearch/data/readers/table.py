@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from codesearch.core.errors import InputError
-from codesearch.data.formats.cells import Cell, cell_text, name_key
+from codesearch.data.formats.cells import Cell, cell_number, cell_text, name_key
 from codesearch.data.preprocessing.inputs import listed
 
 MAX_TABLE_WIDTH = 100_000
@@ -41,6 +41,9 @@ class Table:
             return self.names.index(name)
         alike = [at for at, own in enumerate(self.names) if name_key(own) == name_key(name)]
         return alike[0] if len(alike) == 1 else None
+
+    def has_fractions(self, at: int) -> bool:
+        return any((cell_number(row[at]) or 0) % 1 > 0 for row in self.sample if at < len(row))
 
     def position(self, column: str, flag: str) -> int:
         """Return the position of the column that a flag gives by name or by number."""

@@ -46,7 +46,8 @@ class TableFile:
         as_text = table.positions(options.text, "--text")
         free = [at for at in range(len(table.names)) if at not in dropped | {target, group, weight}]
         # Whatever may turn out to be labels or text must keep its spelling.
-        maybe_labels = {*free[:2], *free[-2:], *guesses.label_named(table)}
+        ends = (at for at in (*free[:2], *free[-2:]) if not table.has_fractions(at))
+        maybe_labels = {*ends, *guesses.label_named(table)}
         as_typed = ({target} if target is not None else maybe_labels) | {group} | as_text
         frame = self._whole(table, {at for at in as_typed if at is not None} | _wordy(table))
         free = [at for at in free if table.names[at] != unnamed(at) or not _is_empty(frame[at])]

@@ -4,7 +4,7 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-from codesearch.data.formats.cells import decimal_mark, n_filled
+from codesearch.data.formats.cells import decimal_mark, n_filled, point_is_doubtful
 from codesearch.data.formats.delimited import split_rows, take_separator
 from codesearch.data.formats.text import TextFile
 from codesearch.data.formats.workbook import sheet_rows
@@ -47,6 +47,11 @@ def open_table(
         body = [row for row in cells[skipped:] if expected.answered == "all" or n_filled(row)]
         return Table(names, has_header, sample, lambda _: frames_of(body, width), decimal)
     skipped -= 0 if start else "".join(map(str, rows[0])).count("\n")
-    chunks = TextRows(kind, separator, decimal, width, skipped, expected, notes).chunks
+    # Between commas, a point that every number of its column has is a decimal point.
+    points = separator == "," and any("." in str(cell) for cell in chain(*sample))
+    sure = points and not any(map(point_is_doubtful, zip(*sample, strict=False)))
+    chunks = TextRows(
+        kind, separator, decimal or ("." if sure else None), width, skipped, expected, notes
+    ).chunks
     check_size = partial(kind.check_size, width)
     return Table(names, has_header, sample, chunks, decimal, check_size=check_size)

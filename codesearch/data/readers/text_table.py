@@ -3,8 +3,9 @@
 import csv
 import io
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 import pandas as pd
@@ -14,7 +15,6 @@ from codesearch.data.formats.cells import MISSING_TEXT, cell_kind, n_filled
 from codesearch.data.formats.delimited import SPACES, split_row
 from codesearch.data.formats.text import TextFile
 from codesearch.data.readers.header import Expectation, is_comment
-from codesearch.data.readers.table import CHUNK_CELLS
 
 # While the decimal mark is unproved, pandas is given one that no number has.
 NO_DECIMAL = "\b"
@@ -26,18 +26,23 @@ class TextRows:
     separator: str
     decimal: str | None
     width: int
-    skipped_lines: int
+    n_read: int  # lines, counting those above the data
     expected: Expectation
     notes: list[str]
+    n_skipped: int = 0
 
     def chunks(self, as_typed: Collection[int]) -> Iterator[Any]:
-        rows, missing = self._checked(), list(MISSING_TEXT)
-        # pandas has a cost for each column of each chunk, so a wide table gets larger ones.
-        size = max(CHUNK_CELLS * min(1 + self.width // 500, 16) // self.width // 2, 1)
-        while block := "".join(islice(rows, size)):
+        lines, missing = islice(self.text.lines(), self.n_read, None), list(MISSING_TEXT)
+        # pandas has a cost for each column of each block, so a wide table gets larger blocks.
+        size = 4 * len(self.text.opening) * min(1 + self.width // 500, 16)
+        while block := list(islice(lines, size)):
+            if self._is_regular(block):
+                self.n_read += len(block)
+            elif not (block := list(self._checked(iter(block), lines))):
+                continue
             yield pd.read_csv(
-                io.BytesIO(block.encode()),
-                sep=self.separator,
+                io.BytesIO("".join(block).encode()),
+                sep=r"\s+" if self.separator == SPACES else self.separator,
                 header=None,
                 dtype=dict.fromkeys(as_typed, object),
                 keep_default_na=False,
@@ -46,38 +51,46 @@ class TextRows:
                 skipinitialspace=True,
                 low_memory=False,
             )
+        if self.n_skipped:
+            self.notes.append(f"Skipped {self.n_skipped:,} row(s) that are empty or a # comment.")
 
-    def _checked(self) -> Iterator[str]:
-        """Yield the text of each full row. pandas would pad a short one silently."""
-        separator, width, n_skipped = self.separator, self.width, 0
-        blank = separator + ' \t\n"\xa0'
-        lines = islice(enumerate(self.text.lines(), 1), self.skipped_lines, None)
-        following = (line for _, line in lines)
-        for number, line in lines:
-            is_plain = '"' not in line and separator != SPACES and line.strip(blank)
-            if is_plain and line.count(separator) == width - 1:
-                yield line
-                continue
-            row = self._split(number, chain([line], following))
-            is_empty = not "".join(row).strip()
-            if is_empty and not (self.expected.answered == "all" and (len(row) > 1 or width == 1)):
-                n_skipped += len(row) > 1
-            elif is_empty or (len(row) >= width and not n_filled(row[width:])):
-                yield self._joined((row + [""] * width)[:width] if len(row) != width else row)
+    def _is_regular(self, lines: list[str]) -> bool:
+        """Tell whether each line is one full row. pandas would pad a short one silently."""
+        text = "".join(lines)
+        if not all(map(str.strip, lines, repeat(self.separator + ' \t\n"\xa0'))):
+            return False
+        if self.separator == SPACES:
+            plain = text.isascii() and '"' not in text
+            return plain and set(map(len, map(str.split, lines))) == {self.width}
+        if '"' not in text:
+            return set(map(str.count, lines, repeat(self.separator))) == {self.width - 1}
+        rows = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        with suppress(csv.Error):
+            return list(map(len, rows)) == [self.width] * len(lines)
+        return False
+
+    def _checked(self, block: Iterator[str], later: Iterator[str]) -> Iterator[str]:
+        """Yield each row, written plainly. A quoted cell may run on into the `later` lines."""
+        width = self.width
+        for line in block:
+            number = self.n_read + 1
+            row = self._split(number, chain([line], block, later))
+            text = "".join(row)
+            self.n_read = number + text.count("\n")
+            is_row = len(row) > 1 or width == 1
+            if not text.strip() and not (is_row and self.expected.answered == "all"):
+                self.n_skipped += is_row
+            elif not text.strip() or (len(row) >= width and not n_filled(row[width:])):
+                cells = [cell.replace('"', '""') for cell in (row + [""] * width)[:width]]
+                yield '"' + f'"{self.separator}"'.join(cells) + '"\n'
             elif self._is_remark(row):
-                n_skipped += 1
+                self.n_skipped += 1
             else:
                 raise InputError(
                     f"Line {number} of {self.text.path} has {len(row)} cells, but the table has "
                     f"{width} columns: {line.strip()[:60]!r}. Complete or remove the line, and "
                     "put quotes round text that holds the separator."
                 )
-        if n_skipped:
-            self.notes.append(f"Skipped {n_skipped:,} row(s) that hold nothing or a # comment.")
-
-    def _joined(self, row: list[str]) -> str:
-        cells = [cell.replace('"', '""') for cell in row] if '"' in "".join(row) else row
-        return '"' + f'"{self.separator}"'.join(cells) + '"\n'
 
     def _split(self, number: int, lines: Iterator[str]) -> list[str]:
         """Read one row, over several lines if a quoted cell runs on."""
