@@ -38,6 +38,8 @@ def read_matrix(path: str | Path) -> tuple[Array, list[str] | None]:
     header = rows.pop(0) if _is_matrix_header(rows[0]) else None
     if not rows:
         raise InputError(f"{path} has a header but no rows. Give it one row for each class.")
+    if len(rows) > 1 and _is_total(rows):
+        rows.pop()
     first = [row[0] for row in rows]
     names = None
     if _are_class_names(first, header):
@@ -82,6 +84,14 @@ def _names(cells: list[Cell]) -> list[str] | None:
 
 def _mostly_words(cells: Sequence[Cell]) -> bool:
     return 2 * sum(map(is_word, cells)) > len(cells)
+
+
+def _is_total(rows: Grid) -> bool:
+    sums = (
+        sum(cell_number(cell) or 0 for cell in column) for column in zip(*rows[:-1], strict=True)
+    )
+    is_named = cell_text(rows[-1][0]).lower() in ("total", "sum")
+    return is_named and list(sums)[1:] == list(map(cell_number, rows[-1][1:]))
 
 
 def _is_entry(cell: Cell) -> bool:

@@ -125,3 +125,10 @@ def test_a_folder_of_parts(tmp_path, partition):
     (tmp_path / "table/_SUCCESS").touch()
     data = read_dataset(tmp_path / "table")
     assert sorted(data.X.assign(kind=data.y).to_numpy().tolist()) == ROWS[1:]
+
+
+def test_one_parquet_file_takes_no_column_from_its_folder_and_may_repeat_a_name(tmp_path):
+    (tmp_path / "run=7").mkdir()
+    table = pa.table([[1.5, 2.5], [0.5, 3.5], ["a", "b"]], names=["u", "u", "class"])
+    pq.write_table(table, tmp_path / "run=7/t.parquet")
+    assert list(read_dataset(tmp_path / "run=7/t.parquet").X) == ["u", "u (2)"]

@@ -37,6 +37,10 @@ def test_a_header_of_column_numbers(read, header):
     assert (data.X.shape, data.y.tolist()) == ((3, 3), [1, 2, 1])
 
 
+def test_a_header_of_column_numbers_with_empty_names(read):
+    assert len(read(f"0,1,2,0\n{BODY}".replace("\n", ",\n")).y) == 3
+
+
 def test_a_row_of_small_integers_is_no_header(read):
     assert len(read("0,1,0\n1,1,1\n0,0,1\n1,0,0\n").y) == 4
 
@@ -101,6 +105,19 @@ def test_a_line_past_the_limit(read, monkeypatch, n_before):
         read(BODY * n_before + "1,2,3," + "x" * 300 + "\n")
 
 
+def test_a_form_feed_separates_like_a_space(read):
+    assert read("u\fv class\n1.5\f2 a\n2.5 3 b\n").X.to_numpy().tolist() == [[1.5, 2], [2.5, 3]]
+
+
+def test_a_quote_that_opens_in_the_first_row(read):
+    with pytest.raises(InputError, match="never closed"):
+        read('1;"2\n3;4\n5;6\n', header="no")
+
+
+def test_libsvm_with_a_hard_space_at_the_end(read):
+    assert read("1 1:1 2:2\xa0\n2 1:3 2:4\n").X.toarray().tolist() == [[1, 2], [3, 4]]
+
+
 def test_missing_numbers_get_one_note(read):
     notes = read("a,b,c,class\n1,,1,x\n,NA,2,y\n3,4,3,x\n").notes
     (note,) = (note for note in notes if "missing" in note)
@@ -122,6 +139,7 @@ def test_libsvm_with_a_bare_query(read):
         ("{a b c}", "{0 1}\n{0 2,1 b}\n{1 c}\n", ["a", "b", "c"]),
         ("{very low,high}", "{0 1}\n2,high\n3,very low\n", ["very low", "high", "very low"]),
         (r"{'a\tb',atb,'it\'s'}", "1,'a\\tb'\n2,atb\n3,'it\\'s'\n", ["a\tb", "atb", "it's"]),
+        ("{a,\n b}", "1,a\n2,b\n", ["a", "b"]),
         ("", "1,a\n2,b\n", ["a", "b"]),
     ],
 )

@@ -104,3 +104,10 @@ def test_costs(saved, text, rows, columns):
 def test_costs_must_be_square(saved):
     with pytest.raises(InputError, match="2 rows and 3 columns"):
         read_costs(saved("0,1,2\n1,0,3\n"))
+
+
+def test_a_row_of_sums_is_no_class(tmp_path):
+    path = tmp_path / "m.csv"
+    for last, names in (("Total,0,1", ["a", "b"]), ("Total,0,-1", ["a", "b", "Total"])):
+        path.write_text(f"class,u,v\na,1,1\nb,-1,0\n{last}\n")
+        assert read_matrix(path)[1] == names

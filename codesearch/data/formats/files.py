@@ -41,8 +41,8 @@ def reading(path: str | Path) -> Iterator[None]:
         raise InputError(f"No permission to read {path}. Check who may open it.") from error
     except UnicodeError as error:
         raise InputError(
-            f"Cannot decode {path}: {error}. Save it as UTF-8, or give its --encoding, such as "
-            "cp1250."
+            f"Cannot decode {path}: {error}. If it is text, give its --encoding, such as cp1250, "
+            "or save it as UTF-8."
         ) from error
     except MemoryError as error:
         raise InputError(f"{path} does not fit in memory. Use a part of its rows.") from error

@@ -16,6 +16,7 @@ from codesearch.core.errors import InputError
 from codesearch.data.formats.files import check_bytes, check_shape
 
 BLOCK_SIZE = 2**20
+SNIFFED_BLOCKS = 1024
 MAX_LINE_LENGTH = 2**24
 CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 
@@ -65,8 +66,7 @@ class TextFile:
 
     def _encoding(self) -> str:
         with self._unpacked() as stream:
-            for block in iter(partial(stream.read, BLOCK_SIZE), b""):
-                check_bytes(self.path, stream.tell())
+            for block in islice(iter(partial(stream.read, BLOCK_SIZE), b""), SNIFFED_BLOCKS):
                 if not block.isascii():
                     # The sample must not end inside a character.
                     rest = re.match(rb"(?s)(....)*?...[\0-\x7f]|.*", stream.read(BLOCK_SIZE))
@@ -81,20 +81,22 @@ class TextFile:
                 raise InputError(f"Unknown --encoding {self.encoding!r}. One is cp1251.") from None
             while text := stream.read(BLOCK_SIZE):
                 rest = stream.readline(MAX_LINE_LENGTH)
-                self._check(text[:4096], len(text) - text.rfind("\n") + len(rest))
+                self._check(text, len(text) - text.rfind("\n") + len(rest))
                 # Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
                 text = (text + rest).lstrip("\ufeff").replace("\0", "").replace("\x1a", "")
                 text = re.sub(r"(?m)^```.*", "", text) if "`" in text else text
                 yield io.StringIO(text).readlines()
 
-    def _check(self, head: str, line_length: int) -> None:
+    def _check(self, text: str, line_length: int) -> None:
         if line_length > MAX_LINE_LENGTH:
             raise InputError(
                 f"A line of {self.path} is longer than the limit of {MAX_LINE_LENGTH:,} "
                 "characters. Put each row on its own line, or save the data as NPZ."
             )
-        if len(CONTROL.findall(head)) > max(len(head) // 4, 3) and (
-            2 * head.count("\0") != len(head)
+        head = text[:4096]
+        # Western text in UTF-16 without its mark has a NUL beside each letter, and reads rightly.
+        if len(CONTROL.findall(head)) > max(len(head) // 4, 3) and 2 * text.count("\0") != len(
+            text
         ):
             raise InputError(
                 f"{self.path} is neither {self.encoding} text nor a known format. Give its "

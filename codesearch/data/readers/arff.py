@@ -11,7 +11,7 @@ from codesearch.data.formats.text import TextFile
 from codesearch.data.readers.table import Table, distinct_names, frames_of
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w.*|)")
+ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({QUOTED}|[^\s{{]+)\s*(\{{.*(?:,|\}}.*)|\w.*|)")
 COMMA_CELL = re.compile(rf"(?:^|,)\s*({QUOTED}|[^,]*)\s*")
 SPACED_CELL = re.compile(rf"{QUOTED}|[^\s,]+")
 UNTIL_COMMENT = re.compile(rf"(?:(?<!\w)(?:{QUOTED})|[^%])*")
@@ -40,7 +40,7 @@ def arff_table(text: TextFile) -> Table:
     else:
         raise InputError(f"{text.path} has no @data line. Check that it was saved in full.")
     # What a sparse row leaves out is zero, or the first value of a nominal attribute.
-    defaults = [_cells(kind[1:-1], 2)[0] if kind[:1] == "{" else "0" for kind in kinds]
+    defaults = [_cells(kind.strip("{}"), 2)[0] if kind[:1] == "{" else "0" for kind in kinds]
     rows = partial(_rows, text, number, defaults)
     return Table(
         distinct_names(names),

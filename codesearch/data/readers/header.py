@@ -1,5 +1,6 @@
 """Find the header and the first data row among the opening rows of a table."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -175,7 +176,7 @@ class _Opening:
     @staticmethod
     def _numbers_its_columns(first: list[str], below: list[Row]) -> bool:
         """pandas numbers unnamed columns from 0, and again in each table that was joined on."""
-        names = first[1:] if first[0] == "" else first
+        names = [unicodedata.normalize("NFKC", name) for name in first if name]
         runs = all(b == "0" or (a.isdecimal() and b == str(int(a) + 1)) for a, b in pairwise(names))
         if not (runs and names[:1] == ["0"] and "1" in names and below):
             return False

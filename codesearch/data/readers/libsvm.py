@@ -45,7 +45,7 @@ class _Pairs:
             self.line_number += 1
             if words := line.partition("#")[0].split(maxsplit=1):
                 self.labels.append("" if ":" in words[0] else words.pop(0))
-                yield " ".join(["0", *words]).encode()
+                yield " ".join(["0", *words]).strip().encode()
 
 
 @dataclass

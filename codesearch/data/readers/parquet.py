@@ -11,13 +11,26 @@ from codesearch.data.readers.table import CHUNK_CELLS, Table, distinct_names
 
 
 def parquet_table(path: Path) -> Table:
-    arrow, datasets = (import_extra(name, "parquet") for name in ("pyarrow", "pyarrow.dataset"))
-    parts = datasets.dataset(path.resolve(), format="parquet", partitioning="hive")
-    index = (parts.schema.pandas_metadata or {}).get("index_columns", ())
+    arrow, parquet = (import_extra(name, "parquet") for name in ("pyarrow", "pyarrow.parquet"))
+    compute = import_extra("pyarrow.compute", "parquet")
+    folder = parquet.ParquetDataset(path.resolve()) if path.is_dir() else None
+    schema = folder.schema if folder else parquet.read_schema(path.resolve())
+
+    def batches(size: int, columns: list[str] | None = None) -> Iterator[Any]:
+        if folder is None:
+            with path.open("rb") as stream:
+                file = parquet.ParquetFile(stream, pre_buffer=False)  # or it keeps all it has read
+                yield from file.iter_batches(size, columns=columns)
+            return
+        # One row group at a time: Arrow's own scan reads ahead without bound.
+        for group in (group for part in folder.fragments for group in part.split_by_row_group()):
+            yield from group.to_table(schema, columns).to_batches(size)
+
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
     columns: list[tuple[int, int | None]] = []
     names, left_out = [], {}
-    for at, (name, kind) in enumerate(zip(parts.schema.names, parts.schema.types, strict=True)):
-        if length := _vector_length(arrow, parts, at):
+    for at, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True)):
+        if length := _vector_length(arrow, kind, batches(1024, [name])):
             columns += [(at, place) for place in range(length)]
             names += [f"{name}[{place}]" for place in range(length)]
             continue
@@ -29,9 +42,9 @@ def parquet_table(path: Path) -> Table:
         names.append(name)
 
     def chunks(as_typed: Collection[int]) -> Iterator[Any]:
-        for batch in _batches(parts, max(CHUNK_CELLS // len(names), 1)):
+        for batch in batches(max(CHUNK_CELLS // len(names), 1)):
             arrays = (
-                batch[at] if place is None else arrow.compute.list_element(batch[at], place)
+                batch[at] if place is None else compute.list_element(batch[at], place)
                 for at, place in columns
             )
             yield pd.DataFrame(
@@ -39,11 +52,12 @@ def parquet_table(path: Path) -> Table:
             )
 
     def check_size() -> None:
-        check_shape(path, (parts.count_rows(), len(names)), 8)
-        groups = (group for part in parts.get_fragments() for group in part.row_groups)
+        parts = list(map(parquet.read_metadata, folder.files if folder else [path.resolve()]))
+        check_shape(path, (sum(part.num_rows for part in parts), len(names)), 8)
+        groups = (part.row_group(at) for part in parts for at in range(part.num_row_groups))
         check_bytes(path, sum(group.total_byte_size for group in groups))
 
-    kinds = [parts.schema.types[at] for at, _ in columns]
+    kinds = [schema.types[at] for at, _ in columns]
     return Table(
         distinct_names(names),
         True,
@@ -55,22 +69,15 @@ def parquet_table(path: Path) -> Table:
     )
 
 
-def _batches(parts: Any, size: int, columns: list[str] | None = None) -> Iterator[Any]:
-    # Reading ahead would hold most of a file in memory.
-    return parts.to_batches(columns, batch_size=size, batch_readahead=0, fragment_readahead=0)
-
-
 def _is_number(arrow: Any, kind: Any) -> bool:
     types = arrow.types
     return types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
 
 
-def _vector_length(arrow: Any, parts: Any, at: int) -> int:
+def _vector_length(arrow: Any, kind: Any, batches: Iterator[Any]) -> int:
     """Return the length of a column's lists if they are equally many numbers, and 0 if not."""
-    field = parts.schema.field(at)
-    if "list<" not in str(field.type)[:16] or not _is_number(arrow, field.type.value_type):
+    if "list<" not in str(kind)[:16] or not _is_number(arrow, kind.value_type):
         return 0
-    batches = _batches(parts, 1024, [field.name])
     lengths = {n for batch in batches for n in batch[0].value_lengths().drop_null().to_pylist()}
     return lengths.pop() if len(lengths) == 1 else 0
 

@@ -46,7 +46,8 @@ def open_table(
     if not isinstance(kind, TextFile):
         body = [row for row in cells[skipped:] if expected.answered == "all" or n_filled(row)]
         return Table(names, has_header, sample, lambda _: frames_of(body, width), decimal)
-    skipped -= 0 if start else "".join(map(str, rows[0])).count("\n")
+    if not start:  # The first row may span several lines.
+        skipped = max(skipped - "".join(map(str, rows[0])).count("\n"), 0)
     # Between commas, a point that every number of its column has is a decimal point.
     points = separator == "," and any("." in str(cell) for cell in chain(*sample))
     sure = points and not any(map(point_is_doubtful, zip(*sample, strict=False)))

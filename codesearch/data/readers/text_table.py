@@ -60,7 +60,7 @@ class TextRows:
         if not all(map(str.strip, lines, repeat(self.separator + ' \t\n"\xa0'))):
             return False
         if self.separator == SPACES:
-            plain = text.isascii() and '"' not in text
+            plain = text.isascii() and not any(mark in text for mark in '"\v\f\x1c\x1d\x1e\x1f')
             return plain and set(map(len, map(str.split, lines))) == {self.width}
         if '"' not in text:
             return set(map(str.count, lines, repeat(self.separator))) == {self.width - 1}
