@@ -6,6 +6,8 @@ The public names are those in `__all__` here, in `codesearch.terms` and in `code
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from codesearch import old_pickles
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -16,7 +18,7 @@ __all__ = [
 
 # Each name is imported when first used, so that `codesearch --help` loads no NumPy.
 _HOMES = {
-    "HMLSVM": "learners.hmlsvm",
+    "HMLSVM": "learners.hmlsvm.estimator",
     "Candidate": "scoring.candidate",
     "DataWarning": "core.errors",
     "ECOCClassifier": "model.classifier",
@@ -27,9 +29,9 @@ _HOMES = {
     "OutputCodeClassifier": "model.output_code",
     "design": "codes.named",
     "hamming_distances": "codes.distances",
-    "load": "storage.model_file",
+    "load": "storage.classifier_file",
     "run_batch": "batch.runner",
-    "save": "storage.model_file",
+    "save": "storage.classifier_file",
     "stability": "model.stability",
 }
 
@@ -38,17 +40,22 @@ if TYPE_CHECKING:
     from codesearch.codes.distances import hamming_distances
     from codesearch.codes.named import design
     from codesearch.core.errors import DataWarning, InputError
-    from codesearch.learners.hmlsvm import HMLSVM
+    from codesearch.learners.hmlsvm.estimator import HMLSVM
     from codesearch.learners.svm import KernelSVM, LinearSVM
     from codesearch.model.classifier import ECOCClassifier
     from codesearch.model.output_code import OutputCodeClassifier
     from codesearch.model.stability import stability
     from codesearch.scoring.candidate import Candidate
     from codesearch.selection.estimator import ECOCSearch
-    from codesearch.storage.model_file import load, save
+    from codesearch.storage.classifier_file import load, save
+
+
+old_pickles.install()
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("plots", "terms"):
+        return import_module(f"codesearch.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'codesearch' has no attribute {name!r}")
     return getattr(import_module(f"codesearch.{_HOMES[name]}"), name)

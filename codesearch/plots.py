@@ -6,11 +6,12 @@ from codesearch.report.pictures import (
     plot_confusion,
     plot_front,
     plot_history,
+    plot_importances,
     plot_matrix,
     plot_sweep,
 )
 
 __all__ = [
     "plot_columns", "plot_comparison", "plot_confusion", "plot_front", "plot_history",
-    "plot_matrix", "plot_sweep",
+    "plot_importances", "plot_matrix", "plot_sweep",
 ]  # fmt: skip

@@ -14,11 +14,10 @@ from codesearch.batch.cluster import connected
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
 from codesearch.core.threads import serial_blas
-from codesearch.learners.registry import trainer_for
+from codesearch.learners.registry import TrainerMaker, trainer_for
 from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
-from codesearch.selection.searching import TrainerMaker
 
-_KEPT_TRAINERS = 2
+_KEPT_TRAINERS = 16  # A search has one for each view and fold.
 _trainers: OrderedDict[str, Trainer] = OrderedDict()  # on a worker, each with its Gram matrix
 _trainers_lock = Lock()
 

@@ -10,13 +10,13 @@ from joblib import Parallel, delayed
 
 from codesearch.batch.cluster import run_on_cluster
 from codesearch.batch.processes import Workers
-from codesearch.batch.spec import BatchJob, in_shard, read_jobs
+from codesearch.batch.spec import BatchJob, as_begun, in_shard, read_jobs
 from codesearch.batch.summary import note_outcome, write_summary
 from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.core.memory import installed_memory, memory_bytes
 from codesearch.core.threads import thread_count
-from codesearch.runs.optimize import finished_record
+from codesearch.runs.identity import finished_record
 from codesearch.storage.atomic import make_folder
 
 
@@ -45,7 +45,7 @@ def run_batch(
         The rows of summary.csv for these jobs. One that failed has its "reason", and does not
         raise.
     """
-    everything, out = read_jobs(file), Path(out)
+    everything, out = as_begun(read_jobs(file), Path(out)), Path(out)
     own = in_shard(everything, shard)
     n_cores = thread_count(n_jobs)
     shared_memory = installed_memory() // 2 if memory is None else memory_bytes(memory)

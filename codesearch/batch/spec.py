@@ -12,7 +12,9 @@ from typing import Any
 
 from codesearch.core.checks import check_choice, check_positive, suggestion
 from codesearch.core.errors import InputError
-from codesearch.runs.inputs import plain_search
+from codesearch.learners.registry import DEFAULT
+from codesearch.runs.identity import FIRST_DEFAULT_LEARNER, has_first_defaults, with_first_defaults
+from codesearch.runs.inputs import plain_settings
 from codesearch.runs.options import RunOptions
 from codesearch.storage.documents import checksum
 from codesearch.storage.objective_file import compile_objective
@@ -136,7 +138,7 @@ def _job(settings: dict[str, Any], base: Path) -> BatchJob:
     options = RunOptions(**settings)
     if (options.data is None) == (options.example is None):
         raise InputError(f"The job {settings} needs either data or example. Give it one.")
-    plain_search(options)
+    plain_settings(options)
     paths = {
         name: str((base / Path(p).expanduser()).resolve()) for name, p in options.files().items()
     }
@@ -155,9 +157,28 @@ def _job(settings: dict[str, Any], base: Path) -> BatchJob:
         check_positive("timeout", timeout)
     elif options.time is not None:
         timeout = 2 * options.time + _GRACE
-    # The name follows from the settings alone, so editing the file leaves other jobs' folders.
+    return BatchJob(_name_of(options), options, paths, timeout)
+
+
+def _name_of(options: RunOptions) -> str:
+    """It follows from the settings alone, so editing the file leaves other jobs' folders."""
     source = re.sub(r"\W+", "_", Path(options.data or options.example or "").stem)[:40]
-    mark = checksum(replace(options, jobs=-1).arguments())[:8]
-    return BatchJob(
-        f"{source}-{options.learner}-seed{options.seed}-{mark}", options, paths, timeout
-    )
+    learner = None if options.learner == FIRST_DEFAULT_LEARNER else options.learner
+    mark = checksum(replace(options, jobs=-1, learner=learner).arguments())[:8]
+    return f"{source}-{options.learner or DEFAULT}-seed{options.seed}-{mark}"
+
+
+def as_begun(jobs: list[BatchJob], out: Path) -> list[BatchJob]:
+    """A batch that release 0.1 began keeps that release's defaults and folders, in every job."""
+    names = [
+        _name_of(replace(job.options, learner=job.options.learner or FIRST_DEFAULT_LEARNER))
+        for job in jobs
+    ]
+    pairs = list(zip(jobs, names, strict=True))
+    if not any(has_first_defaults(job.options, out / name) for job, name in pairs):
+        return jobs
+    old = {
+        name: replace(job, name=name, options=with_first_defaults(job.options))
+        for job, name in pairs
+    }
+    return list(old.values())

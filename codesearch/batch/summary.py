@@ -8,6 +8,7 @@ from typing import Any
 
 from codesearch.batch.spec import BatchJob
 from codesearch.core.errors import InputError
+from codesearch.learners.registry import DEFAULT
 from codesearch.report.page import write_page
 from codesearch.runs.options import RunOptions
 from codesearch.storage.atomic import atomic_write, make_folder
@@ -28,7 +29,7 @@ _RESULTS = (
     "matrices_scored",
     "seconds",
 )
-_RANKING = ("data", "rank", "method", "figure", "mean", "std", "seeds")
+_RANKING = ("data", "rank", "method", "figure", "mean", "std", "seeds", "winners")
 
 
 def note_outcome(folder: Path, reason: str | None) -> None:
@@ -71,6 +72,7 @@ def ranking(rows: list[Row]) -> list[Row]:
     not_method = {"job", "status", "reason", "data", "example", "test", "seed", "jobs", *_RESULTS}
     varied = [key for key in rows[0] if key not in not_method and len({r[key] for r in rows}) > 1]
     scores: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    winners: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for row in rows:
         is_test = row["test_error"] is not None
         score = row["test_error"] if is_test else row["check_score"]
@@ -78,14 +80,20 @@ def ranking(rows: list[Row]) -> list[Row]:
             measure = "cost" if row.get("costs") else row["metric"]
             figure = f"error on {row.get('test') or 'test rows'}" if is_test else f"check {measure}"
             method = " ".join(f"{key}={row[key]}" for key in varied if row[key] not in (None, ""))
-            scores[row["data"] or row["example"], figure][method or row["learner"]].append(score)
+            data, method = row["data"] or row["example"], method or row["learner"]
+            scores[data, figure][method].append(score)
+            winners[data, figure, method][row["code"]] += 1
     lines = []
     for (data, figure), methods in scores.items():
-        means = {method: statistics.fmean(values) for method, values in methods.items()}
+        # Rounded, so that the order of a sum cannot break a tie.
+        means = {method: round(statistics.fmean(values), 12) for method, values in methods.items()}
         for method in sorted(methods, key=means.__getitem__):
             values, rank = methods[method], 1 + sum(m < means[method] for m in means.values())
             spread = statistics.stdev(values) if len(values) > 1 else None
-            line = (data, rank, method, figure, means[method], spread, len(values))
+            codes = ", ".join(
+                f"{code} ×{n}" for code, n in winners[data, figure, method].most_common()
+            )
+            line = (data, rank, method, figure, means[method], spread, len(values), codes)
             lines.append(dict(zip(_RANKING, line, strict=True)))
     return lines
 
@@ -102,6 +110,7 @@ def ranking_table(rows: list[Row]) -> tuple[list[str], list[list[str]]]:
 def _row(job: BatchJob, folder: Path, shown: list[str]) -> Row:
     settings = {name: getattr(job.options, name) for name in shown}
     settings = {k: ",".join(v) if isinstance(v, tuple) else v for k, v in settings.items()}
+    settings["learner"] = job.options.learner or DEFAULT
     row = {
         "job": job.name,
         "status": "pending",

@@ -16,7 +16,7 @@ from codesearch.runs.options import ReadFlags
 @flags.run_flags("jobs", "target", "features", "labels", "sheet", "header", "decimal", "encoding")
 @flags.as_json
 def command(
-    model: str, data: str, pick: int | None, jobs: int, as_json: bool, **reading: Any
+    model: str, data: str, pick: str | None, jobs: int, as_json: bool, **reading: Any
 ) -> None:
     """Measure a model's error on labelled rows."""
     with guarded():

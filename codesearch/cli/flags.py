@@ -18,7 +18,9 @@ as_json = click.option(
 )
 force = click.option("--force", is_flag=True, help="Replace an earlier result.")
 model = click.option("--model", required=True, metavar="RUN", help="A run folder.")
-pick = click.option("--pick", type=int, metavar="N", help="Use this model of the run's front.")
+pick = click.option(
+    "--pick", metavar="N|searched", help="Use this model of the front, or the searched code's."
+)
 
 
 def run_flags(*names: str) -> Decorator:

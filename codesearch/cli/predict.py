@@ -20,23 +20,24 @@ from codesearch.runs.options import ReadFlags
 @flags.force
 @flags.run_flags("jobs", "target", "features", "sheet", "header", "decimal", "encoding")
 def command(
-    model: str, data: str, out: str | None, proba: bool, top: int | None, pick: int | None,
+    model: str, data: str, out: str | None, proba: bool, top: int | None, pick: str | None,
     force: bool, jobs: int, **reading: Any,
 ) -> None:  # fmt: skip
     """Write one label for each row of a file."""
     with guarded():
         flags.check_new(out, force)
+        from codesearch.core.threads import thread_count
         from codesearch.data.readers import read_chunks
-        from codesearch.runs.inputs import read_options
         from codesearch.runs.prediction import prediction_header, prediction_rows
-        from codesearch.storage.run_folder import load_picked
+        from codesearch.storage.model_file import read_model
+        from codesearch.storage.run_folder import picked_folder
         from codesearch.storage.tables import stream_csv, write_csv
 
-        classifier = load_picked(model, pick).set_params(n_jobs=jobs)
-        options = read_options(ReadFlags(**reading))
-        chunks = read_chunks(data, options, classifier._preprocessor, classifier._layout)
-        header = prediction_header(classifier, proba, top or 0)
-        rows = prediction_rows(classifier, chunks, proba, top or 0)
+        fitted, _ = read_model(picked_folder(model, pick))
+        options = ReadFlags(**reading).read_options()
+        chunks = read_chunks(data, options, fitted.preprocessor, fitted.layout)
+        header = prediction_header(fitted, proba, top or 0)
+        rows = prediction_rows(fitted, chunks, proba, top or 0, thread_count(jobs))
         if out is None:
             stream_csv(sys.stdout, header, rows)
         else:

@@ -13,10 +13,14 @@ from codesearch.runs.options import ReadFlags
 @click.command("score")
 @flags.run_flags("data", "example", "test")
 @click.option("--matrix", required=True, metavar="NAME|FILE", help="A design, a file or a run.")
-@click.option("--learner", type=click.Choice(LEARNERS), default="rbf", show_default=True)
-@click.option("--C", "C", type=float, metavar="X", help="The SVM's C.  [default: 1]")
+@click.option("--learner", type=click.Choice(LEARNERS), help="[default: a run's own, or rbf]")
+@click.option(
+    "--C", "C", type=float, metavar="X", help="The SVM's C.  [default: a run's own, or 1]"
+)
 @click.option("--gamma", type=float, metavar="X", help="[default: 1 / (features x variance)]")
-@click.option("--decoder", type=click.Choice(DECODERS), default=DECODERS[0], show_default=True)
+@click.option(
+    "--decoder", type=click.Choice(DECODERS), help="[default: a run's own, or loss-weighted]"
+)
 @click.option("--no-intercept", is_flag=True, help="Use the bias-free machine.")
 @click.option("--retrain", is_flag=True, help="Measure delta by leaving each row out. Slow.")
 @flags.run_flags("no_scale", "seed", "jobs", "memory", *flags.READING)
@@ -25,16 +29,14 @@ def command(as_json: bool, **given: Any) -> None:
     """Print every term of a given matrix."""
     flags.require_data(given["data"], given["example"])
     with guarded():
-        from codesearch.runs.inputs import given_classifier, training_data
-        from codesearch.runs.scoring import all_terms, untuned_learner
+        import numpy as np
 
-        learner = untuned_learner(
-            given["learner"], given["C"], given["gamma"], not given["no_intercept"]
-        )
-        model = given_classifier(learner, given).set_params(decoder=given["decoder"])
+        from codesearch.runs.inputs import training_data
+        from codesearch.runs.scoring import all_terms, classifier_to_score
+
         reading = ReadFlags(**{name: given[name] for name in flags.READING})
         data = training_data(given["data"], given["example"], reading, given["test"])
-        terms = all_terms(model, data, given["retrain"])
+        terms = all_terms(classifier_to_score(given, np.unique(data.y)), data, given["retrain"])
         lines = (
             f"{name:22}{value:.6g}" if isinstance(value, float) else f"{name:22}{value}"
             for name, value in terms.items()

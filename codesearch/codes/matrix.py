@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from codesearch import old_pickles
+from codesearch.codes.configs import PLAIN, ColumnConfig
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_COLUMNS
@@ -17,15 +19,14 @@ class CodingMatrix:
     """A coding matrix, with the class of each codeword.
 
     A class with several codewords has `centres`: a training row belongs to the nearest one of
-    its class, measured on the preprocessed features. RBF columns may each multiply the learner's
-    γ by one of the `gamma_factors`, which never fall from one column to the next. The
-    `class_offsets` are added to each class's log-odds.
+    its class, measured on the preprocessed features. `configs` has one entry for each column,
+    in any order. The `class_offsets` are added to each class's log-odds.
     """
 
     entries: Array
     row_classes: Array
     centres: Array | None = None
-    gamma_factors: Array | None = None
+    configs: tuple[ColumnConfig, ...] | None = None
     class_offsets: Array | None = None
 
     @classmethod
@@ -33,16 +34,44 @@ class CodingMatrix:
         """One codeword for each class."""
         return cls(entries, np.arange(len(entries)))
 
+    def configured(self, configs: Sequence[ColumnConfig] | ColumnConfig) -> "CodingMatrix":
+        """The same signs with one config for all columns, or one for each."""
+        each = (configs,) * self.n_columns if isinstance(configs, ColumnConfig) else tuple(configs)
+        return replace(self, configs=None if set(each) <= {PLAIN} else each)
+
+    @property
+    def n_columns(self) -> int:
+        """The length of the code."""
+        return self.entries.shape[1]
+
+    @property
+    def column_configs(self) -> tuple[ColumnConfig, ...]:
+        """Each column's config."""
+        return self.configs or (PLAIN,) * self.n_columns
+
+    @property
+    def places(self) -> dict[ColumnConfig, Array]:
+        """The columns of each config."""
+        if self.configs is None:
+            return {PLAIN: np.arange(self.n_columns)}
+        places: dict[ColumnConfig, list[int]] = {}
+        for place, config in enumerate(self.configs):
+            places.setdefault(config, []).append(place)
+        return {config: np.array(own) for config, own in places.items()}
+
     @property
     def as_parameter(self) -> "Array | CodingMatrix":
         """What to pass as a classifier's `code`: the bare entries, if they say everything."""
-        extras = (self.centres, self.gamma_factors, self.class_offsets)
+        extras = (self.centres, self.configs, self.class_offsets)
         return self.entries if all(extra is None for extra in extras) else self
 
     @property
     def signs(self) -> Array:
         """Columns × codewords, as trainers take it."""
         return np.ascontiguousarray(self.entries.T)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(old_pickles.code_state(state))
 
 
 def oriented(signs: Array) -> Array:

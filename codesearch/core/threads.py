@@ -1,16 +1,16 @@
 """Work on joblib threads, with results in order and BLAS kept to one thread."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import copy_context
 from functools import cache, partial
 from typing import Any, TypeVar
 
 import joblib
 from joblib.parallel import ThreadingBackend
-from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 
 from codesearch.core import stopping
@@ -27,7 +27,7 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs == 0:
         raise InputError("The number of jobs is 0. Use 1 or more, or -1 for all cores.")
     if n_jobs is None:
-        return 1
+        return joblib.effective_n_jobs(None)
     return n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
 
 
@@ -51,13 +51,15 @@ def thread_map(
             yield function(item)
         return
 
-    abort, config = threading.Event(), get_config()
+    # scikit-learn's settings belong to a thread. A program that never imported it has none.
+    abort, sklearn = threading.Event(), sys.modules.get("sklearn")
+    config = sklearn.get_config() if sklearn else {}
 
     def run(item: Item) -> tuple[Any, BaseException | None]:
         stopping.abort_signal.set(abort)
         try:
             stopping.check()
-            with config_context(**config):
+            with sklearn.config_context(**config) if sklearn else nullcontext():
                 return function(item), None
         except BaseException as error:  # The pool would lose a KeyboardInterrupt, and hang.
             return None, error

@@ -1,7 +1,7 @@
 """Training rows in a canonical order, with repeats merged into weights.
 
 A fit on these depends neither on the order of the rows nor on whether a row was repeated or
-weighted, and copies of one row never fall on both sides of a split.
+weighted.
 """
 
 from dataclasses import dataclass
@@ -27,10 +27,14 @@ class DistinctRows:
         return values[self.position] * self.share
 
 
-def distinct_rows(X: Rows, classes: Array, weights: Array, merge: bool = True) -> DistinctRows:
-    """Drop rows of weight zero, sort the rest by class and, if asked, merge equal ones."""
+def distinct_rows(
+    X: Rows, classes: Array, weights: Array, merge: bool = True, groups: Array | None = None
+) -> DistinctRows:
+    """Drop rows of weight zero, sort the rest by class and, if asked, merge a group's equals."""
     kept = np.flatnonzero(weights > 0)
-    keys = _row_hashes(X)[kept] if merge else kept
+    keys = row_hashes(X)[kept] if merge else kept
+    if merge and groups is not None:
+        keys += groups[kept].astype(np.uint64)
     order = np.argsort(keys)  # Then a radix sort of small integers: quicker than np.lexsort.
     ranks = classes[kept[order]].astype(np.min_scalar_type(classes.max()))
     order = order[np.argsort(ranks, kind="stable")]
@@ -43,7 +47,8 @@ def distinct_rows(X: Rows, classes: Array, weights: Array, merge: bool = True) -
     return DistinctRows(kept[is_first], merged, position, weights / merged[position])
 
 
-def _row_hashes(X: Rows) -> Array:
+def row_hashes(X: Rows) -> Array:
+    """64 bits for each row, equal for equal rows."""
     if sparse.issparse(X):
         return _hash_sparse(X.data, X.indices, X.indptr)
     return _hash_dense(X)

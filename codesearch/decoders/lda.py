@@ -12,12 +12,11 @@ from scipy import sparse
 
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
-from codesearch.decoders.learned import Correction, sharpened_log_loss
+from codesearch.decoders.decoder import Chunk
+from codesearch.decoders.regression import Correction, calibrated_log_loss
 
 _RIDGES = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0)  # as shares of each column's variance
 _SCOUT_ROWS = 1000  # held-out rows that the ridge is chosen on
-
-Chunk = tuple[Array, Array, Array]  # some rows' margins, classes and weights
 
 
 def fit_lda(
@@ -51,7 +50,7 @@ def fit_lda(
     def held_out_loss(ridge: float) -> float:
         stopping.check()
         parts = [fit.logits(margins[:, ::stride], ridge) for fit, margins in scouts.values()]
-        return sharpened_log_loss(np.hstack(parts), classes[rows], weights[rows])
+        return calibrated_log_loss(np.hstack(parts), classes[rows], weights[rows])
 
     ridge, logits = min(_RIDGES, key=held_out_loss), np.empty((n_classes, len(folds)), np.float32)
     for fold in fold_numbers:

@@ -15,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.learners.kernel.kernels import Kernel, Points, dense, scale_gamma
+from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.trainer import Bank, Fits, RefittingTrainer, Resources, TrainingSet
 
 # liblinear draws from one global generator, so two of its fits must never overlap.
@@ -63,7 +64,7 @@ class EstimatorTrainer(RefittingTrainer):
             raise InputError(f"{estimator!r} is not a scikit-learn classifier. Pass an instance.")
         self._estimator = estimator
         self._is_pairwise = get_tags(estimator).input_tags.pairwise
-        self._is_weighted = bool((data.weights != 1).any())
+        self._is_weighted = bool((data.weights[data.weights > 0] != 1).any())
         if self._is_weighted and not has_fit_parameter(estimator, "sample_weight"):
             raise InputError(
                 f"{type(estimator).__name__} takes no sample weights. "
@@ -80,14 +81,14 @@ class EstimatorTrainer(RefittingTrainer):
         self.support = "exact" if isinstance(estimator, SVC) else None
         self._kappa = 0.0
         if self.support:
-            self.C, self.vector_cost = float(estimator.C), data.X.shape[1]
+            self.C = float(estimator.C)
 
     @property
     def kappa(self) -> float:
         return self._kappa
 
     def bank(self, models: Sequence[Any]) -> Bank:
-        return EstimatorBank(list(models))
+        return EstimatorBank(list(models), sum(map(self._cost, models)))
 
     def _fit(self, rows: Array, y: Array, seed: int) -> FittedColumn:
         if len(np.unique(y)) < 2:
@@ -103,15 +104,20 @@ class EstimatorTrainer(RefittingTrainer):
         return model.margins(X)
 
     def _describe(self, model: FittedColumn, rows: Array, fits: Fits, column: int) -> None:
-        cost = float("nan")
         if self.support and model.estimator is not None:
             svc = model.estimator
             fits.duals[column, rows[svc.support_]] = np.abs(dense(svc.dual_coef_)[0])
             # δ bounds each α by C, which the SVC's own class weights stretch.
             self.C = max(self.C, svc.C * float(svc.class_weight_.max()))
             self._kappa = max(self._kappa, self._largest_diagonal(svc, rows))
-            cost = len(svc.support_)
-        fits.costs.append(cost)
+        fits.costs.append(self._cost(model))
+
+    def _cost(self, model: FittedColumn) -> float:
+        """Each `SVC` evaluates its own support vectors. Other estimators do not tell."""
+        if not self.support:
+            return float("nan")
+        vector_cost = 1 if self._is_pairwise else self.data.X.shape[1] + 1
+        return 0.0 if model.estimator is None else len(model.estimator.support_) * vector_cost
 
     def _largest_diagonal(self, svc: Any, rows: Array) -> float:
         if svc.kernel in ("rbf", "sigmoid"):
@@ -124,3 +130,22 @@ class EstimatorTrainer(RefittingTrainer):
         named = {"auto": 1 / X.shape[1], "scale": scale_gamma(X, np.ones(len(rows)))}
         kernel = Kernel(svc.kernel, named.get(svc.gamma, svc.gamma), svc.degree, svc.coef0)
         return float(kernel.diagonal(Points.of(X)).max())
+
+
+@dataclass(frozen=True)
+class AdapterSpec(LearnerSpec):
+    """Serves whatever no compiled trainer does."""
+
+    def trainer(
+        self, estimator: Any, data: TrainingSet, resources: Resources, seed: int
+    ) -> EstimatorTrainer:
+        return EstimatorTrainer(data, resources, estimator, seed)
+
+
+def adapter_spec(estimator: Any) -> LearnerSpec:
+    """A foreign estimator may not treat a weight as so many copies, so its rows are not merged."""
+    is_svc = isinstance(estimator, SVC)
+    return AdapterSpec(
+        type(estimator).__name__, merges_rows=False, has_gram=is_svc, has_support=is_svc,
+        knows_cost=is_svc,
+    )  # fmt: skip

@@ -1,25 +1,43 @@
-"""Which trainer serves which estimator."""
+"""The learners by name, and which one serves an estimator."""
 
+from collections.abc import Callable
 from typing import Any
 
-from codesearch.learners.adapter import EstimatorTrainer
-from codesearch.learners.hmlsvm import HMLSVM
-from codesearch.learners.hmlsvm.trainer import TreeTrainer
-from codesearch.learners.svm import KernelSVM, LinearSVM
+from codesearch.codes.configs import ColumnConfig
+from codesearch.learners.hmlsvm.spec import TREES
+from codesearch.learners.kernel.spec import KERNEL, POLY, RBF
+from codesearch.learners.linear.spec import LINEAR
+from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.trainer import Resources, Trainer, TrainingSet
 
-NATIVE = {learner.__name__: learner for learner in (KernelSVM, LinearSVM, HMLSVM)}
+SPECS: dict[str, LearnerSpec] = {spec.name: spec for spec in (RBF, KERNEL, POLY, LINEAR, TREES)}
+DEFAULT, WITH_GIVEN_GAMMA, FOR_LARGE_DATA = KERNEL.name, RBF.name, LINEAR.name
+
+TrainerMaker = Callable[[Any, TrainingSet, Resources, int], Trainer]
 
 
-def is_native(estimator: Any) -> bool:
-    """Whether a compiled trainer serves it. Class weights of its own differ for each column."""
-    return type(estimator) in NATIVE.values() and estimator.class_weight is None
+def competing(has_views: bool) -> tuple[str, ...]:
+    """The learners of "auto", the cheapest first."""
+    return LINEAR.name, TREES.name, KERNEL.name if has_views else RBF.name
+
+
+def spec_of(estimator: Any) -> LearnerSpec:
+    """The first learner that serves this estimator, or else the adapter."""
+    from codesearch.learners.adapter import adapter_spec  # It imports scikit-learn.
+
+    served = (spec for spec in SPECS.values() if spec.serves(estimator))
+    return next(served, None) or adapter_spec(estimator)
 
 
 def trainer_for(estimator: Any, data: TrainingSet, resources: Resources, seed: int) -> Trainer:
     """A trainer of columns like this estimator."""
-    if not is_native(estimator):
-        return EstimatorTrainer(data, resources, estimator, seed)
-    if isinstance(estimator, HMLSVM):
-        return TreeTrainer(data, resources, estimator.settings(), seed)
-    return estimator._trainer(data, resources)
+    return spec_of(estimator).trainer(estimator, data, resources, seed)
+
+
+def configured(estimator: Any, config: ColumnConfig, data: TrainingSet) -> Any:
+    """The estimator of the columns of one config."""
+    if config.learner is not None and type(estimator) is SPECS[config.learner].estimator_type():
+        estimator = type(estimator)(**estimator.get_params() | dict(config.settings))
+    if config.gamma_factor != 1:
+        estimator = spec_of(estimator).narrowed(estimator, config.gamma_factor, data)
+    return estimator

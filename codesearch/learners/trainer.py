@@ -4,11 +4,10 @@ import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from codesearch.core import stopping
 from codesearch.core.arrays import Array, Rows
@@ -20,7 +19,7 @@ _BATCH_ENTRIES = 2**18  # columns × rows in one batch of sparse columns
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Preprocessed rows, sorted by codeword, with weights above zero."""
+    """Preprocessed rows, sorted by codeword. One of weight zero is scored, but not learned from."""
 
     X: Rows
     codewords: Array  # for each sample, its row of the coding matrix
@@ -35,6 +34,10 @@ class TrainingSet:
         if len(rows) == len(self):
             return self
         return TrainingSet(self.X[rows], self.codewords[rows], self.weights[rows], self.n_codewords)
+
+    def without(self, is_left_out: Array) -> "TrainingSet":
+        """The same rows, with no weight on these."""
+        return replace(self, weights=np.where(is_left_out, 0.0, self.weights))
 
 
 @dataclass(frozen=True)
@@ -154,7 +157,7 @@ class RefittingTrainer(Trainer):
         for column, codeword_signs in enumerate(signs):
             seed = zlib.crc32(codeword_signs.tobytes(), self._seed) % 2**31
             y = codeword_signs[self.data.codewords]
-            members = np.flatnonzero(y)
+            members = np.flatnonzero(y * self.data.weights)
             for fit, models in enumerate(fits.models):
                 stopping.check()
                 rows = members if folds is None or fit == 0 else members[folds[members] != fit - 1]
@@ -179,6 +182,8 @@ class RefittingTrainer(Trainer):
 
 def warn_unconverged() -> None:
     """The one warning for a fit that stopped at its iteration cap."""
+    from sklearn.exceptions import ConvergenceWarning
+
     warnings.warn(
         "The solver stopped at its iteration cap, so the fit is approximate. "
         "Scaling the features or a lower C usually cures this.",

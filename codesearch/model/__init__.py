@@ -1,1 +1,1 @@
-"""Decoders, probabilities, stability and the classifier."""
+"""The fitted model, how it is trained, and the classifier that holds one."""

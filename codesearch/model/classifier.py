@@ -1,40 +1,32 @@
 """The multiclass classifier that a coding matrix defines."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
 
+from codesearch import old_pickles
 from codesearch.codes.matrix import CodingMatrix, user_matrix
 from codesearch.core.arrays import Array
-from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
-from codesearch.core.limits import MAX_LDA_COLUMNS
 from codesearch.core.memory import memory_bytes
-from codesearch.core.names import DECODERS
 from codesearch.core.seeds import seed_of
-from codesearch.core.threads import serial_blas, thread_count, thread_map
-from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.preprocessing.inputs import is_frame
+from codesearch.core.threads import serial_blas
 from codesearch.data.weights import ClassWeight
-from codesearch.decoders.calibration import calibrated
 from codesearch.decoders.costs import cost_table
-from codesearch.decoders.decoder import Decoder, choice_losses
-from codesearch.decoders.losses import LOSSES
-from codesearch.learners.registry import is_native, trainer_for
+from codesearch.decoders.registry import check_decoder
+from codesearch.learners.registry import SPECS, spec_of, trainer_for
 from codesearch.learners.svm import KernelSVM
-from codesearch.learners.trainer import Bank, Resources, Trainer, TrainingSet, warn_unconverged
-from codesearch.model.designs import FROM_FEATURES, Designer
-from codesearch.model.samples import Samples, prepare_samples
-from codesearch.model.training import Support, decoder_folds, train_code
+from codesearch.learners.trainer import Resources, Trainer, TrainingSet, warn_unconverged
+from codesearch.model.designs import FROM_FEATURES
+from codesearch.model.fitting import Recipe, fit_model
+from codesearch.model.model import Model
+from codesearch.model.predictor import Predictor
+from codesearch.model.samples import prepare_samples
 
-_CHUNK_ENTRIES = 2**20  # samples × columns in one chunk of a prediction
 
-
-class ECOCClassifier(ClassifierMixin, BaseEstimator):
+class ECOCClassifier(Predictor):
     """A multiclass classifier made of one binary learner for each column of a coding matrix.
 
     X may be an array, a sparse matrix or a DataFrame. Text features are encoded and missing
@@ -46,7 +38,8 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         `KernelSVM`, `LinearSVM`, `HMLSVM` or any scikit-learn classifier. None is `KernelSVM()`.
     code : str, array or DataFrame, default="ovo"
         A design's name, or a matrix of −1, 0 and +1 with a row for each class in sorted order.
-        The rows of a DataFrame are matched to the classes by its index.
+        The rows of a DataFrame are matched to the classes by its index. A search's
+        `best_estimator_.code` also brings each column's view, and the settings tuned for it.
     decoder : str, default="loss-weighted"
         Also "loss-based", "learned", "lda", "voting", "hamming", "euclidean",
         "attenuated-euclidean" or "laplacian".
@@ -54,7 +47,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         For the first three decoders. Also "hinge", "linear", "exponential", "logistic",
         "quadratic" or "hamming".
     scale : bool, default=False
-        Standardise the features, as part of the model.
+        Standardise the features, as part of the model. `HMLSVM` always does.
     class_weight : dict, "balanced" or None, default=None
     costs : array, DataFrame or None, default=None
         `costs[true, answer]`. With it, `predict` gives the answer of least expected cost.
@@ -72,8 +65,12 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         The label of each codeword. It differs from `classes_` only for a subclass code.
     gamma_factors_ : ndarray of shape (n_columns,)
         What each column multiplies the learner's γ by. Only a search sets any but 1.
+    column_views_ : list of str
+        Each column's view.
     cost_ : float
-        Multiply-adds for one prediction. NaN for a learner whose cost is unknown.
+        Multiply-adds for one prediction: a mean over rows for `HMLSVM`, and NaN if unknown.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the squared gradients of the columns' margins.
     n_features_in_, feature_names_in_
     """
 
@@ -104,123 +101,75 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train the columns, then the decoder on held-out rows. `groups` are never split."""
-        check_choice("decoder", self.decoder, DECODERS)
-        check_choice("loss", self.loss, LOSSES)
+        check_decoder(self.decoder, self.loss)
+        spec, is_pairwise = spec_of(self._learner), self._is_pairwise
         samples = prepare_samples(
-            X, y, scale=self.scale, class_weight=self.class_weight, sample_weight=sample_weight,
-            groups=groups, merge=is_native(self._learner), pairwise=self._is_pairwise,
+            X, y, scale=self.scale or spec.needs_scaling, class_weight=self.class_weight,
+            sample_weight=sample_weight, groups=groups, merge=spec.merges_rows,
+            pairwise=is_pairwise,
+        )  # fmt: skip
+        recipe = Recipe(
+            self._learner, self._code_for(samples.labels), self.decoder, self.loss,
+            cost_table(self.costs, samples.labels),
+            Resources(self._n_threads, memory_bytes(self.memory)), seed_of(self.random_state),
         )  # fmt: skip
         with serial_blas():
-            if not self._fit_samples(samples):
-                warn_unconverged()
+            model, converged = fit_model(samples, recipe, self._new_trainer)
+        self.model_ = replace(model, kernel_columns=samples.distinct.rows if is_pairwise else None)
+        if not converged:
+            warn_unconverged()
         return self
-
-    def predict(self, X: Any) -> Array:
-        """The label of each row."""
-        winners = self._by_chunk(X, lambda margins: np.argmin(self._choice_losses(margins), axis=0))
-        return self.classes_[winners]
-
-    def decision_function(self, X: Any) -> Array:
-        """A score for each class, the largest being the prediction; 1-D for two classes."""
-        scores = -self._by_chunk(X, self._choice_losses)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
-
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each class. Without `costs`, the largest is the prediction."""
-        return self._by_chunk(X, lambda f: self._decoder.probabilities(self._decoder.losses(f)))
 
     def column_margins(self, X: Any) -> Array:
         """Each column's output, as samples × columns."""
-        return self._by_chunk(X, lambda margins: margins)
+        X = self._matched(X)
+        return self.model_.from_margins(X, lambda margins: margins, self._n_threads)
 
     def class_losses(self, X: Any) -> Array:
         """The decoder's loss for each class, as samples × classes. The smallest is the best."""
-        return self._by_chunk(X, lambda margins: self._decoder.losses(margins))
+        X = self._matched(X)
+        return self.model_.losses(X, self._n_threads)
 
-    def _fit_samples(self, samples: Samples) -> bool:
-        """Fit on prepared rows, and say whether every column converged."""
-        seed, costs = seed_of(self.random_state), cost_table(self.costs, samples.labels)
-        resources = Resources(thread_count(self.n_jobs), memory_bytes(self.memory))
-        designer = Designer(
-            samples.data, lambda data: self._new_trainer(data, resources, seed), seed
-        )
-        code = self._coding_matrix(samples.labels, designer)
-        n_columns = code.entries.shape[1]
-        if self.decoder == "lda" and n_columns > MAX_LDA_COLUMNS:
-            raise InputError(
-                f"The lda decoder takes at most {MAX_LDA_COLUMNS:,} columns, and this code has "
-                f"{n_columns:,}. Use a shorter code or another decoder."
-            )
-        folds = decoder_folds(samples.data.codewords, n_columns, self.decoder, samples.groups, seed)
-        trained = train_code(designer, code, folds, "Training the model")
-        decoder, _ = calibrated(Decoder(code, self.decoder, self.loss), trained.held_out)
-        support = trained.support and trained.support.for_given_rows(samples.distinct)
-        self._assemble(samples.labels, samples.preprocessor, trained.bank, decoder, costs, support)
-        self._kernel_columns = samples.distinct.rows if self._is_pairwise else None
-        return trained.converged
+    @property
+    def code_matrix_(self) -> Array:
+        return self.model_.code.entries
 
-    def _new_trainer(self, data: TrainingSet, resources: Resources, seed: int) -> Trainer:
-        return trainer_for(self._learner, data, resources, seed)
+    @property
+    def row_classes_(self) -> Array:
+        return self.model_.row_labels
 
-    def _assemble(
-        self, labels: Array, preprocessor: Preprocessor, bank: Bank, decoder: Decoder,
-        costs: Array | None, support: Support | None,
-    ) -> None:  # fmt: skip
-        self._preprocessor, self._bank, self._decoder = preprocessor, bank, decoder
-        self._costs, self._support = costs, support
-        self._kernel_columns = None
-        self._layout: dict[str, Any] | None = None  # of the file that it was trained from
-        self.classes_, self.n_features_in_ = labels, preprocessor.n_features_in
-        self.code_matrix_ = decoder.code.entries
-        self.row_classes_ = labels[decoder.code.row_classes]
-        factors = decoder.code.gamma_factors
-        self.gamma_factors_ = np.ones(self.code_matrix_.shape[1]) if factors is None else factors
-        self.cost_ = bank.cost + decoder.cost
-        self.__dict__.pop("feature_names_in_", None)
-        if preprocessor.feature_names is not None:
-            self.feature_names_in_ = np.array(preprocessor.feature_names, dtype=object)
+    @property
+    def gamma_factors_(self) -> Array:
+        return np.array([config.gamma_factor for config in self.model_.code.column_configs])
 
-    def _coding_matrix(self, labels: Array, designer: Designer) -> CodingMatrix:
+    @property
+    def column_views_(self) -> list[str]:
+        return self.model_.column_views
+
+    @property
+    def cost_(self) -> float:
+        return self.model_.cost
+
+    def _new_trainer(
+        self, estimator: Any, data: TrainingSet, resources: Resources, seed: int
+    ) -> Trainer:
+        return trainer_for(estimator, data, resources, seed)
+
+    def _code_for(self, labels: Array) -> CodingMatrix | str:
         if not isinstance(self.code, str):
             return user_matrix(self.code, labels)
         if self._is_pairwise and self.code in FROM_FEATURES:
             raise InputError(
                 f"The {self.code} design needs features, not a precomputed kernel. Use another."
             )
-        return designer.design(self.code)
-
-    def _choice_losses(self, margins: Array) -> Array:
-        return choice_losses(self._decoder, self._decoder.losses(margins), self._costs)
-
-    def _by_chunk(self, X: Any, result: Callable[[Array], Array]) -> Array:
-        """Apply `result` to the margins of a bounded number of rows at a time."""
-        X = self._checked(X, type(self).__name__)
-        size = int(np.clip(_CHUNK_ENTRIES // max(self.code_matrix_.shape), 256, 4096))
-
-        def chunk(start: int) -> Array:
-            rows = X.iloc[start : start + size] if is_frame(X) else X[start : start + size]
-            rows = self._preprocessor.transform(rows)
-            if self._kernel_columns is not None:
-                rows = rows[:, self._kernel_columns]
-            return result(self._bank.margins(rows)).T
-
-        if X.shape[0] < 64:
-            return chunk(0)
-        with serial_blas():
-            starts = range(0, X.shape[0], size)
-            return np.concatenate(list(thread_map(chunk, starts, thread_count(self.n_jobs))))
-
-    def _checked(self, X: Any, asker: str) -> Any:
-        if not hasattr(self, "_bank"):
-            check_is_fitted(self, "_bank")
-        X = self._preprocessor.matched(X, asker)
-        if X.shape[0] == 0:
-            raise InputError("X has 0 samples. Give at least one row to predict.")
-        return X
+        return self.code
 
     @property
     def _learner(self) -> Any:
-        return KernelSVM() if self.estimator is None else self.estimator
+        if self.estimator is not None:
+            return self.estimator
+        searched = isinstance(self.code, CodingMatrix) and self.code.column_configs[0].learner
+        return SPECS[searched].estimator() if searched else KernelSVM()
 
     @property
     def _is_pairwise(self) -> bool:
@@ -233,3 +182,19 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
             inner = get_tags(self._learner).input_tags
             tags.input_tags.sparse, tags.input_tags.pairwise = inner.sparse, inner.pairwise
         return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(old_pickles.classifier_state(state))
+
+
+def classifier_of(model: Model, estimator: Any, **parameters: Any) -> ECOCClassifier:
+    """A fitted classifier that holds the model. The parameters are those that a refit needs."""
+    decoder = model.decoding.decoder
+    known: dict[str, Any] = {
+        "code": model.code.as_parameter,
+        "decoder": decoder.name,
+        "loss": decoder.loss,
+    }
+    classifier = ECOCClassifier(estimator, costs=model.decoding.costs, **known | parameters)
+    classifier.model_ = model
+    return classifier

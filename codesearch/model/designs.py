@@ -15,7 +15,7 @@ from codesearch.codes.subclasses import codewords_of, subclass_code
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice
 from codesearch.data.folds import assign_folds
-from codesearch.decoders.decoder import Decoder
+from codesearch.decoders.fixed import FixedDecoder
 from codesearch.learners.trainer import Trainer, TrainingSet
 
 FROM_FEATURES = ("decoc", "forest", "ecoc-one", "subclass")
@@ -58,16 +58,6 @@ class Designer:
         """The trainer of every code that has one codeword for each class."""
         return self.new_trainer(self.data)
 
-    def trainer_of(self, code: CodingMatrix) -> tuple[Trainer, Array | slice]:
-        """A trainer with the rows sorted by this code's codewords, and the old place of each."""
-        data = self.data
-        if code.centres is None:
-            return self.trainer, slice(None)
-        codewords = codewords_of(data.X, data.codewords, code.row_classes, code.centres)
-        order = np.argsort(codewords, kind="stable")
-        parts = TrainingSet(data.X[order], codewords[order], data.weights[order], len(code.centres))
-        return self.new_trainer(parts), order
-
     def _confusion_counter(self) -> Callable[[Array], Array]:
         trainer, classes = self.trainer, self.data.codewords
         folds = assign_folds(classes, 3, np.random.default_rng(self.seed))
@@ -80,20 +70,27 @@ class Designer:
                 known.update(zip(map(bytes, fits.signs), both, strict=True))
             margins = np.array([known[signs.tobytes()] for signs in entries.T])
             confusion = np.zeros((len(entries), len(entries)))
-            answers = _answers(CodingMatrix.of(entries), margins)
-            np.add.at(confusion, (np.tile(classes, 2), answers), np.tile(self.data.weights, 2))
+            predicted = _predicted(CodingMatrix.of(entries), margins)
+            np.add.at(confusion, (np.tile(classes, 2), predicted), np.tile(self.data.weights, 2))
             return confusion
 
         return confusion_of
 
     def _mistakes(self, code: CodingMatrix) -> Array:
-        trainer, order = self.trainer_of(code)
-        batches = trainer.train_all(code.signs)
+        parts, order = by_codeword(self.data, code)
+        batches = self.new_trainer(parts).train_all(code.signs)
         wrong = np.empty(len(self.data), dtype=bool)
-        answers = _answers(code, np.vstack([fits.margins for fits in batches]))
-        wrong[order] = answers != self.data.codewords[order]
+        predicted = _predicted(code, np.vstack([fits.margins for fits in batches]))
+        wrong[order] = predicted != self.data.codewords[order]
         return wrong
 
 
-def _answers(code: CodingMatrix, margins: Array) -> Array:
-    return np.argmin(Decoder(code, "loss-weighted", "squareplus").losses(margins), axis=0)
+def by_codeword(data: TrainingSet, code: CodingMatrix) -> tuple[TrainingSet, Array]:
+    """The rows sorted by a subclass code's codewords, and the old place of each."""
+    codewords = codewords_of(data.X, data.codewords, code.row_classes, code.centres)
+    order, n_codewords = np.argsort(codewords, kind="stable"), len(code.row_classes)
+    return TrainingSet(data.X[order], codewords[order], data.weights[order], n_codewords), order
+
+
+def _predicted(code: CodingMatrix, margins: Array) -> Array:
+    return np.argmin(FixedDecoder(code).losses(margins), axis=0)

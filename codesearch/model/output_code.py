@@ -21,8 +21,10 @@ from codesearch.model.samples import encode_labels
 class _KeepingEstimators(ECOCClassifier):
     """Fits a clone for each column even of our own learners, since `estimators_` lists them."""
 
-    def _new_trainer(self, data: TrainingSet, resources: Resources, seed: int) -> Trainer:
-        return EstimatorTrainer(data, resources, self.estimator, seed)
+    def _new_trainer(
+        self, estimator: Any, data: TrainingSet, resources: Resources, seed: int
+    ) -> Trainer:
+        return EstimatorTrainer(data, resources, estimator, seed)
 
 
 class OutputCodeClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -68,7 +70,7 @@ class OutputCodeClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             self.estimator, code, n_jobs=self.n_jobs, random_state=seed
         )
         self._model.fit(X, y)
-        bank: Any = self._model._bank
+        bank: Any = self._model.model_.blocks[0].bank
         self.classes_ = self._model.classes_
         self.estimators_ = [column.estimator for column in bank.columns]
         negative = -1.0 if hasattr(self.estimator, "decision_function") else 0.0

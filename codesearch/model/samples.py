@@ -14,6 +14,7 @@ from codesearch.core.limits import MAX_CLASSES
 from codesearch.data.distinct import DistinctRows, distinct_rows
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import as_features, is_frame
+from codesearch.data.repeats import draws_of
 from codesearch.data.weights import ClassWeight, row_weights
 from codesearch.learners.binary import canonical
 from codesearch.learners.svm import select_rows
@@ -29,6 +30,16 @@ class Samples:
     data: TrainingSet
     distinct: DistinctRows
     groups: Array | None
+    draws: Array | None = None  # where rows repeat by chance, the observations in each
+
+    def observations(self) -> tuple[TrainingSet, Array]:
+        """The rows to deal into folds, and the distinct row of each."""
+        data, draws = self.data, self.draws
+        if draws is None:
+            return data, np.arange(len(data))
+        rows = np.repeat(np.arange(len(data)), draws)
+        weights = (data.weights / draws)[rows]
+        return TrainingSet(data.X[rows], data.codewords[rows], weights, data.n_codewords), rows
 
 
 def prepare_samples(
@@ -43,28 +54,42 @@ def prepare_samples(
     pairwise: bool = False,
 ) -> Samples:
     """Check and prepare training data. `merge` turns repeated rows into weights."""
-    if not is_frame(X) and not is_frame(features := as_features(X)):
-        X = canonical(features)
-    labels, classes = encode_labels(y, len(X) if isinstance(X, list) else np.shape(X)[0])
+    if not is_frame(X) and not is_frame(X := as_features(X)):
+        X = canonical(X)
+    labels, classes = encode_labels(y, np.shape(X)[0])
     weights = row_weights(labels, classes, sample_weight, class_weight)
+    groups = None if groups is None else _group_numbers(groups, len(classes))
     preprocessor = Preprocessor(scale and not pairwise).fit(X, weights)
     is_numeric = (isinstance(X, np.ndarray) or sparse.issparse(X)) and X.dtype in ("f4", "f8")
     if is_numeric and not pairwise:  # This way makes one copy of X, not two.
-        distinct = distinct_rows(X, classes, weights, merge)
+        distinct = distinct_rows(X, classes, weights, merge, groups)
         rows = preprocessor.transform(X, distinct.rows)
     else:
         rows = preprocessor.transform(X)
-        distinct = distinct_rows(rows, classes, weights, merge and not pairwise)
+        distinct = distinct_rows(rows, classes, weights, merge and not pairwise, groups)
         rows = select_rows(rows, distinct.rows, pairwise)
-    if groups is not None:
-        if np.shape(groups) != classes.shape:
-            raise InputError(
-                f"groups has shape {np.shape(groups)}, but there are {len(classes)} rows. "
-                "Give one group for each row."
-            )
-        groups = np.unique(np.asarray(groups).astype(str), return_inverse=True)[1][distinct.rows]
     data = TrainingSet(rows, classes[distinct.rows], distinct.weights, len(labels))
-    return Samples(labels, preprocessor, data, distinct, groups)
+    if groups is not None:
+        return Samples(labels, preprocessor, data, distinct, groups[distinct.rows])
+    draws = draws_of(rows, _copies(distinct, sample_weight)) if merge and not pairwise else None
+    return Samples(labels, preprocessor, data, distinct, None, draws)
+
+
+def _group_numbers(groups: Any, n_samples: int) -> Array:
+    if np.shape(groups) != (n_samples,):
+        raise InputError(
+            f"groups has shape {np.shape(groups)}, but there are {n_samples} rows. "
+            "Give one group for each row."
+        )
+    return np.unique(np.asarray(groups).astype(str), return_inverse=True)[1]
+
+
+def _copies(distinct: DistinctRows, sample_weight: Any) -> Array:
+    """Whole-number weights count copies. Any others say how much a row matters."""
+    counts = np.asarray(1 if sample_weight is None else sample_weight, dtype=np.float64)
+    if (counts % 1).any() or counts.max() > 2**40:
+        counts = np.ones(())
+    return np.bincount(distinct.position, counts * (distinct.share > 0)).astype(np.int64)
 
 
 def encode_labels(y: Any, n_samples: int) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.decoders.decoder import by_class
+from codesearch.decoders.fixed import by_class
 from codesearch.model.classifier import ECOCClassifier
 
 
@@ -73,7 +73,7 @@ def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stab
         works with any learner, at the price of one fit for each row.
     """
     classifier = getattr(classifier, "best_estimator_", classifier)
-    check_is_fitted(classifier, "_bank")
+    check_is_fitted(classifier, "model_")
     y = np.ravel(y)
     if not np.isin(y, classifier.classes_).all():
         raise InputError("y has labels that the classifier does not know. Pass its training rows.")
@@ -88,7 +88,7 @@ def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stab
             "retrained", error, margins, float(changes.mean()), float(np.mean(moved > 1e-2)),
             changes, _shares(changes), _shares(moved.sum(axis=0)),
         )  # fmt: skip
-    support = classifier._support
+    support = classifier.model_.support
     if support is None:
         raise InputError(
             f"{type(classifier.estimator).__name__} gives no support vectors here, so δ cannot "
@@ -108,7 +108,7 @@ def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stab
 
 
 def _multiclass_margins(classifier: ECOCClassifier, outputs: Array, classes: Array) -> Array:
-    code, own = classifier._decoder.code, (classes, np.arange(len(classes)))
+    code, own = classifier.model_.code, (classes, np.arange(len(classes)))
     distances = by_class(-(code.entries @ outputs.T.astype(np.float64)), code.row_classes)
     own_distance = distances[own]
     distances[own] = np.inf
@@ -116,9 +116,12 @@ def _multiclass_margins(classifier: ECOCClassifier, outputs: Array, classes: Arr
 
 
 def _left_out_margins(classifier: ECOCClassifier, X: Any, y: Array) -> Array:
-    if classifier._is_pairwise or np.unique(y, return_counts=True)[1].min() < 2:
+    if (
+        classifier.model_.kernel_columns is not None
+        or np.unique(y, return_counts=True)[1].min() < 2
+    ):
         raise InputError("Retraining needs features, and two or more rows of each class.")
-    template = clone(classifier).set_params(code=classifier._decoder.code, decoder="loss-weighted")
+    template = clone(classifier).set_params(code=classifier.model_.code, decoder="loss-weighted")
     outputs = []
     with progress.step("Leaving each row out", len(y)) as step:
         for row in range(len(y)):

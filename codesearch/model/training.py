@@ -1,177 +1,192 @@
 """Trains all columns of one code, keeping only what the model needs of them."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core import progress
 from codesearch.core.arrays import Array
-from codesearch.core.errors import InputError
-from codesearch.core.names import FITTED_DECODERS
+from codesearch.core.names import STANDARD
 from codesearch.core.threads import thread_map
-from codesearch.data.distinct import DistinctRows
-from codesearch.data.folds import assign_folds, stratified_sample
-from codesearch.decoders.calibration import HeldOut
-from codesearch.decoders.lda import Chunk
-from codesearch.learners.kernel.trainer import KernelTrainer
-from codesearch.learners.linear.trainer import LinearTrainer
-from codesearch.learners.trainer import Bank, Fits, Trainer, TrainingSet
-from codesearch.model.designs import Designer
+from codesearch.decoders.decoder import Chunk, HeldOut, OwnMargins
+from codesearch.learners.registry import SPECS
+from codesearch.learners.trainer import Trainer, TrainingSet
+from codesearch.model.blocks import Block, margins_of
+from codesearch.model.support import Support
+from codesearch.model.trainers import FULL, Trainers
 
-_LEARNED_FOLDS = 5
 _CHUNK_ROWS = 4096
-_SHARPNESS_ROWS = 1000  # One number needs no more.
 # With this many rows on each side for each feature, a linear column hardly overfits.
 _ROWS_FOR_EACH_WEIGHT = 2
-_DECODER_WORK = 3e8  # rows × columns × classes
-_LDA_ENTRIES = 20_000_000  # rows × the larger of columns and classes
-_DECODER_SIDE = 3000  # The shorter side of the learned decoder's table is factorised.
-
-
-@dataclass(frozen=True)
-class Support:
-    """The dual variables, summed over columns and over rows."""
-
-    kind: str  # "exact", or "stand-in" for a learner that has no dual variables
-    kappa: float
-    row_caps: Array  # C × weight
-    row_counts: Array  # Σₛ θ(αᵢˢ)
-    row_alphas: Array  # Σₛ αᵢˢ
-    column_caps: Array  # Σᵢ capᵢ θ(αᵢˢ)
-
-    def for_given_rows(self, distinct: DistinctRows) -> "Support":
-        """From the distinct rows that were trained on, back to the rows that the user gave."""
-        return replace(
-            self,
-            row_caps=distinct.spread(self.row_caps),
-            row_alphas=distinct.spread(self.row_alphas),
-            row_counts=self.row_counts[distinct.position] * (distinct.share > 0),
-        )
 
 
 @dataclass(frozen=True)
 class TrainedCode:
     """A code's columns, with what its decoder and its stability are worked out from."""
 
-    bank: Bank
+    blocks: tuple[Block, ...]
     held_out: HeldOut
     support: Support | None
     converged: bool
 
 
-def decoder_rows(decoder: str, n_columns: int, n_classes: int) -> int:
-    """The most rows that this decoder is fitted on."""
-    if decoder not in FITTED_DECODERS:
-        return _SHARPNESS_ROWS
-    if decoder == "lda":
-        return min(_LDA_ENTRIES // max(n_columns, n_classes), 50_000)
-    rows = min(max(_DECODER_WORK / (n_columns * n_classes), 5 * n_classes), 50_000)
-    return int(rows if 2 * n_columns <= _DECODER_SIDE else min(rows, _DECODER_SIDE))
+@dataclass
+class TrainedPart:
+    """Some columns of one config."""
+
+    margins: Array  # of the held-out rows
+    models: list[Any] = field(default_factory=list)  # of the fit on all rows
+    fold_blocks: dict[int, Block] = field(default_factory=dict)
+    support: Support | None = None
+    converged: bool = True
 
 
-def decoder_folds(
-    classes: Array, n_columns: int, decoder: str, groups: Array | None, seed: int
-) -> Array:
-    """The folds whose margins a decoder is fitted on; −1 marks the rows that it does not need."""
-    rng, is_learned = np.random.default_rng(seed), decoder in FITTED_DECODERS
-    wanted, n_folds = decoder_rows(decoder, n_columns, classes.max() + 1), 4
-    if is_learned:  # Every fold costs a fit, and two leave out little where the rows are plenty.
-        n_folds = 2 if len(classes) > 2 * wanted and groups is None else _LEARNED_FOLDS
-    folds = assign_folds(classes, n_folds, rng, groups)
-    if not is_learned and len(classes) >= 400:
-        folds[folds > 0] = -1
-    chosen = np.flatnonzero(folds >= 0)
-    if len(chosen) > wanted and groups is None:
-        if is_learned:  # It could never name a class that it had not seen.
-            folds[np.delete(chosen, stratified_sample(classes[chosen], wanted, rng))] = -1
-        else:
-            folds[rng.permutation(chosen)[wanted:]] = -1
-    return folds
+KnownParts = dict[tuple[ColumnConfig, bytes], TrainedPart]
 
 
 def train_code(
-    designer: Designer, code: CodingMatrix, folds: Array, title: str | None = None
-) -> TrainedCode:
-    """Memory does not grow with rows × columns: each batch is summed up and dropped."""
-    trainer, order = designer.trainer_of(code)
-    data, signs = trainer.data, code.signs
-    back = order if isinstance(order, slice) else np.argsort(order)
-    counts, alphas = np.zeros(len(data)), np.zeros(len(data))
-    models: list[list[Any]] = [[] for _ in range(folds.max() + 2)]
-    column_weights, converged = [], True
+    trainers: Trainers, code: CodingMatrix, title: str | None = None,
+    known: KnownParts | None = None, cuts: Sequence[int] = (),
+) -> TrainedCode:  # fmt: skip
+    """Codes that share `known` train a common part once. `cuts` are places where a part ends."""
+    given, known, back = trainers, {} if known is None else known, None
+    if code.centres is not None:
+        trainers, order = trainers.by_codeword(code)
+        known, back = {}, np.argsort(order)
+    names = [config.view for config in code.places]
+    trainers.views.learn(names, [FULL, *trainers.fold_numbers], trainers.resources.n_threads)
+    signs, blocks, parts, places = code.signs, [], [], []
     with progress.step(title, len(signs)) as step:
-        for fits in _batches(trainer, code, folds[order]):
-            is_support = fits.duals > 0
-            counts += is_support.sum(axis=0)
-            for duals in fits.duals:  # One by one, as the size of a batch follows the threads.
-                alphas += duals
-            column_weights.append(np.einsum("cm,m->c", is_support, data.weights))
-            for known, new in zip(models, fits.models, strict=True):
-                known += new
-            converged &= fits.converged
-            step.advance(len(fits.signs))
-    support = None
+        for config, own in code.places.items():
+            models = []
+            for piece in filter(len, np.split(own, np.searchsorted(own, cuts))):
+                if (key := (config, signs[piece].tobytes())) not in known:
+                    known[key] = _train_part(trainers, given, signs[piece], config, True, step)
+                parts.append(known[key])
+                places.append(piece)
+                models += known[key].models
+            blocks.append(_block(trainers, config, models, own))
+    supports = [part.support for part in parts if part.support is not None]
+    support = Support.joined(supports, np.concatenate(places)) if supports else None
+    if support is not None and back is not None:
+        support = support.of_rows(back)
+    held_out = _held_out(given, parts, places)
+    if _has_own_margins(trainers):
+        held_out = replace(held_out, own=_own_margins(given, code, blocks, parts, places))
+    return TrainedCode(tuple(blocks), held_out, support, all(part.converged for part in parts))
+
+
+def held_out_margins(trainers: Trainers, signs: Array, config: ColumnConfig) -> HeldOut:
+    """Only the folds' part of `train_code`, for columns of one config."""
+    part = _train_part(trainers, trainers, signs, config, False, progress.Listener())
+    return _held_out(trainers, [part], [np.arange(len(signs))])
+
+
+def _train_part(
+    trainers: Trainers, given: Trainers, signs: Array, config: ColumnConfig, with_full: bool,
+    step: progress.Listener,
+) -> TrainedPart:  # fmt: skip
+    """`given` has the rows in the caller's order, which a subclass code's trainers have not."""
+    rows = np.flatnonzero(given.folds >= 0)
+    part = TrainedPart(np.empty((len(signs), len(rows)), np.float32))
+
+    def score(fold: int, models: list[Any], trainer: Trainer) -> None:
+        # A row is scored by its fold's fit in every column, also those that ignore its class.
+        # With the full fit there, a learned decoder could read the class from which fit answered.
+        block = Block(trainers.views.get(config.view, fold), trainer.bank(models), rows[:0], None)
+        is_out = given.folds[rows] == fold
+        part.margins[:, is_out] = block.margins(given.data.X[rows[is_out]])
+        if _has_own_margins(trainers):
+            part.fold_blocks[fold] = block
+
+    if config.view == STANDARD:  # Its folds start from the full fit, on one Gram matrix.
+        trainer = trainers.of(config)
+        full, *by_fold = _fit_columns(trainer, signs, trainers.folds, part, step)
+        folds, n_threads = trainers.fold_numbers, trainers.resources.n_threads
+        list(thread_map(lambda fold: score(fold, by_fold[fold], trainer), folds, n_threads))
+        part.models = full
+        return part
+    for fold in trainers.fold_numbers:
+        batches = trainers.of(config, fold).train_all(signs, scored=False)
+        models = [model for fits in batches for model in fits.models[0]]
+        score(fold, models, trainers.of(config, fold))
+    if with_full:
+        (part.models,) = _fit_columns(trainers.of(config), signs, None, part, step)
+    return part
+
+
+def _fit_columns(
+    trainer: Trainer, signs: Array, folds: Array | None, part: TrainedPart, step: progress.Listener
+) -> list[list[Any]]:
+    """Each fit's models. Memory does not grow with rows × columns: batches are summed up."""
+    weights, column_weights = trainer.data.weights, []
+    counts, alphas = np.zeros((2, len(weights)))
+    models: list[list[Any]] = [[] for _ in range(1 if folds is None else folds.max() + 2)]
+    for fits in trainer.train_all(signs, folds, scored=False):
+        is_support = fits.duals > 0
+        counts += is_support.sum(axis=0)
+        for duals in fits.duals:  # One by one, as the size of a batch follows the threads.
+            alphas += duals
+        column_weights.append(np.einsum("cm,m->c", is_support, weights))
+        for known, new in zip(models, fits.models, strict=True):
+            known += new
+        part.converged &= fits.converged
+        step.advance(len(fits.signs))
     if trainer.support is not None:
-        caps, column_caps = trainer.C * data.weights, trainer.C * np.concatenate(column_weights)
-        support = Support(
-            trainer.support, trainer.kappa, caps[back], counts[back], alphas[back], column_caps
-        )
-
-    def bank(fold: int) -> Bank:
-        joined: Any = trainer.bank(models[fold + 1])
-        return (
-            joined
-            if code.gamma_factors is None
-            else replace(joined, gamma_factors=code.gamma_factors)
-        )
-
-    held_out = _held_out(bank, designer.data, folds, signs, trainer)
-    return TrainedCode(bank(-1), held_out, support, converged)
+        caps, column_caps = trainer.C * weights, trainer.C * np.concatenate(column_weights)
+        part.support = Support(trainer.support, trainer.kappa, caps, counts, alphas, column_caps)
+    return models
 
 
-def _held_out(
-    bank: Callable[[int], Bank], data: TrainingSet, folds: Array, signs: Array, trainer: Trainer
-) -> HeldOut:
-    """A row is scored by its fold's fit in every column, also those that ignore its class.
+def _block(trainers: Trainers, config: ColumnConfig, models: list[Any], places: Array) -> Block:
+    learner = trainers.spec.name if SPECS.get(trainers.spec.name) is trainers.spec else None
+    bank = trainers.of(config).bank(models)
+    return Block(trainers.views.get(config.view, FULL), bank, places, learner)
 
-    With the full fit there, a learned decoder could read the class from which fit had answered.
-    """
-    rows = np.flatnonzero(folds >= 0)
-    margins = np.empty((len(signs), len(rows)), np.float32)
 
-    def score(fold: int) -> None:
-        is_out = folds[rows] == fold
-        margins[:, is_out] = bank(fold).margins(data.X[rows[is_out]])
+def _held_out(trainers: Trainers, parts: list[TrainedPart], places: list[Array]) -> HeldOut:
+    data, rows, margins = trainers.data, trainers.folds >= 0, parts[0].margins
+    if len(parts) > 1:
+        margins = np.vstack([part.margins for part in parts])[np.argsort(np.concatenate(places))]
+    return HeldOut(margins, data.codewords[rows], data.weights[rows], trainers.folds[rows])
 
-    def margins_of_fit(fold: int) -> Array:
-        return bank(fold).margins(data.X[rows]).astype(np.float32)
+
+def _has_own_margins(trainers: Trainers) -> bool:
+    """With more features than rows any column overfits, and its folds' weights are large."""
+    return trainers.spec.trusts_own_margins and len(trainers.data) >= trainers.data.X.shape[1]
+
+
+def _own_margins(
+    trainers: Trainers, code: CodingMatrix, blocks: list[Block], parts: list[TrainedPart],
+    places: list[Array],
+) -> OwnMargins:  # fmt: skip
+    data, rows = trainers.data, np.flatnonzero(trainers.folds >= 0)
+    by_fold = {FULL: blocks} | {
+        fold: [replace(p.fold_blocks[fold], places=at) for p, at in zip(parts, places, strict=True)]
+        for fold in trainers.fold_numbers
+    }
+
+    def of_fit(fold: int) -> Array:
+        return margins_of(by_fold[fold], data.X[rows]).astype(np.float32)
 
     def all_rows() -> Iterator[Chunk]:
-        whole = bank(-1)
         for start in range(0, len(data), _CHUNK_ROWS):
-            part = slice(start, start + _CHUNK_ROWS)
-            yield whole.margins(data.X[part]), data.codewords[part], data.weights[part]
+            chunk = slice(start, start + _CHUNK_ROWS)
+            yield margins_of(blocks, data.X[chunk]), data.codewords[chunk], data.weights[chunk]
 
-    list(thread_map(score, np.unique(folds[rows]).tolist(), trainer.resources.n_threads))
-    held_out = HeldOut(margins, data.codewords[rows], data.weights[rows], folds[rows])
-    # With more features than rows any column overfits, and its folds' weights are large to keep.
-    if not isinstance(trainer, LinearTrainer) or len(data) < data.X.shape[1]:
-        return held_out
-    smaller_sides = np.minimum(trainer.count_rows(signs > 0), trainer.count_rows(signs < 0))
-    side = max(len(data) / data.n_codewords, float(np.median(smaller_sides)))
-    overfits = side < _ROWS_FOR_EACH_WEIGHT * data.X.shape[1]
-    return replace(held_out, margins_of_fit=margins_of_fit, overfits=overfits, all_rows=all_rows)
+    side = _typical_side(data, code)
+    return OwnMargins(of_fit, side < _ROWS_FOR_EACH_WEIGHT * data.X.shape[1], all_rows)
 
 
-def _batches(trainer: Trainer, code: CodingMatrix, folds: Array) -> Iterator[Fits]:
-    if code.gamma_factors is None:
-        yield from trainer.train_all(code.signs, folds, scored=False)
-        return
-    if not isinstance(trainer, KernelTrainer) or trainer.settings.kernel.name != "rbf":
-        raise InputError("This code has a γ for each column, so it needs an RBF KernelSVM.")
-    for factor in np.unique(code.gamma_factors):
-        own = trainer if factor == 1 else trainer.narrowed(float(factor))
-        yield from own.train_all(code.signs[code.gamma_factors == factor], folds, scored=False)
+def _typical_side(data: TrainingSet, code: CodingMatrix) -> float:
+    """The rows on the smaller side of a column."""
+    classes = code.row_classes
+    sizes = (np.bincount(data.codewords, minlength=data.n_codewords) / np.bincount(classes))[
+        classes
+    ]
+    smaller = np.minimum(sizes @ (code.entries > 0), sizes @ (code.entries < 0))
+    return max(len(data) / len(classes), float(np.median(smaller)))

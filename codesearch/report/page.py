@@ -14,12 +14,13 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from codesearch.model.classifier import ECOCClassifier
-from codesearch.report import pictures, words
+from codesearch.model.model import Model
+from codesearch.report import pictures, sentences, words
 from codesearch.storage.atomic import atomic_write
 
 _WIDTH = 5.4  # inches: text stays readable when a phone shrinks the picture
 _MOST_COLUMNS = 400  # More would be thinner than a pixel.
+_MOST_FEATURES = 20
 _ROW = 0.125  # inches for a class, when there are many
 
 
@@ -31,7 +32,7 @@ class Picture:
     is_wide: bool
 
 
-def write_report(path: Path, record: words.Record, model: ECOCClassifier) -> None:
+def write_report(path: Path, record: words.Record, model: Model) -> None:
     """The page of one run."""
     settings = record["settings"]
     write_page(
@@ -40,6 +41,7 @@ def write_report(path: Path, record: words.Record, model: ECOCClassifier) -> Non
         title=Path(settings["data"] or settings["example"]).name,
         record=record,
         words=words,
+        sentences=sentences,
         most_columns=_MOST_COLUMNS,
         pictures=_pictures(record, model),
     )
@@ -59,15 +61,19 @@ def _templates() -> jinja2.Environment:
     return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
 
 
-def _pictures(record: words.Record, model: ECOCClassifier) -> dict[str, Picture]:
+def _pictures(record: words.Record, model: Model) -> dict[str, Picture]:
     names, lines, metric = record["classes"], record["comparison"], record["metric"]
 
     def side(count: int) -> float:
         return 0.22 * count if count <= 30 else _ROW * min(count, pictures.MOST_NAMES)
 
-    entries = model.code_matrix_[:, :_MOST_COLUMNS]
-    matrix = partial(pictures.plot_matrix, entries, model.row_classes_.tolist())
-    drawn = {"matrix": _picture(matrix, 1.1 + side(len(model.code_matrix_)))}
+    entries, views = model.code.entries[:, :_MOST_COLUMNS], model.column_views[:_MOST_COLUMNS]
+    matrix = partial(pictures.plot_matrix, entries, model.row_labels.tolist(), views=views)
+    drawn = {"matrix": _picture(matrix, 1.1 + side(len(entries)) + 0.22 * len(set(views)))}
+    if shares := (record["importances"] or [])[:_MOST_FEATURES]:
+        features, values = zip(*shares, strict=True)
+        bars = partial(pictures.plot_importances, values, features)
+        drawn["importances"] = _picture(bars, 0.7 + 0.22 * len(shares))
     if record["history"]:
         drawn["history"] = _picture(partial(pictures.plot_history, record["history"]), 2.4)
     if lines and lines[0]["check_score"] is not None:

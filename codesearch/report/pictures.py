@@ -9,6 +9,7 @@ from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
+from codesearch.core.names import STANDARD, VIEWS
 from codesearch.report.terminal import printable
 from codesearch.report.words import CODE_NAMES
 
@@ -19,8 +20,14 @@ _LONGEST_NAME = 24
 MOST_NAMES = 250  # Past this, only every n-th class is named.
 
 
-def plot_matrix(matrix: Any, classes: Sequence[Any] | None = None, ax: Axes | None = None) -> Axes:
-    """A coding matrix as a heat map, with a class's name beside each codeword."""
+def plot_matrix(
+    matrix: Any, classes: Sequence[Any] | None = None, ax: Axes | None = None, *,
+    views: Sequence[str] | None = None,
+) -> Axes:  # fmt: skip
+    """A coding matrix as a heat map, with a class's name beside each codeword.
+
+    `views`, such as a classifier's `column_views_`, are marked below their columns.
+    """
     ax, matrix = _axis(ax), np.asarray(matrix)
     extent = (0.5, matrix.shape[1] + 0.5, len(matrix) - 0.5, -0.5)
     colours = ListedColormap([ORANGE, "#f4f4f4", BLUE])
@@ -28,6 +35,8 @@ def plot_matrix(matrix: Any, classes: Sequence[Any] | None = None, ax: Axes | No
         matrix, cmap=colours, vmin=-1, vmax=1, aspect="auto", interpolation="none", extent=extent
     )
     _name_ticks(ax.yaxis, range(1, len(matrix) + 1) if classes is None else classes)
+    if views is not None and set(views) != {STANDARD}:
+        _mark_views(ax, views, len(matrix))
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     ax.set_xlabel("column")
     keys = [
@@ -120,6 +129,16 @@ def plot_columns(values: Any, label: str, ax: Axes | None = None) -> Axes:
     return _open_frame(ax)
 
 
+def plot_importances(shares: Any, features: Sequence[Any], ax: Axes | None = None) -> Axes:
+    """One bar for each feature, the most important first, from `feature_importances_`."""
+    ax, order = _axis(ax), np.argsort(np.negative(shares), kind="stable")
+    ax.barh(range(len(order)), np.asarray(shares)[order], color=BLUE)
+    _name_ticks(ax.yaxis, [features[place] for place in order])
+    ax.set(ylim=(len(order) - 0.5, -0.5), xlabel="share of the margins' squared gradients")
+    ax.xaxis.set_major_formatter(_percent)
+    return _open_frame(ax)
+
+
 def plot_front(front: Lines, ax: Axes | None = None, metric: str = "error") -> Axes:
     """The check figure against the cost, from `ECOCSearch.front_`, numbered as for `--pick`."""
     ax = _axis(ax)
@@ -158,6 +177,17 @@ def _axis(ax: Axes | None) -> Axes:
     from matplotlib import pyplot
 
     return pyplot.gca()
+
+
+def _mark_views(ax: Axes, views: Sequence[str], n_codewords: int) -> None:
+    """One more row for each view, under a gap."""
+    names, height = [name for name in VIEWS if name in views], max(1.0, n_codewords / 30)
+    places = [n_codewords - 0.5 + (0.9 + row) * height for row in range(len(names))]
+    for name, place in zip(names, places, strict=True):
+        spans = [(at + 0.5, 1) for at, view in enumerate(views) if view == name]
+        ax.broken_barh(spans, (place - 0.4 * height, 0.8 * height), color="#4a4f57", linewidth=0)
+    ax.set_yticks(places, [f"{name} view" for name in names], minor=True, style="italic", size=9)
+    ax.set_ylim(places[-1] + 0.6 * height, -0.5)
 
 
 def _name(name: Any) -> str:

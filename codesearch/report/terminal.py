@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from codesearch.report import words
+from codesearch.core.names import STANDARD
+from codesearch.report import sentences, words
 
 _WIDTH = 96
 
@@ -33,24 +34,30 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def summary(record: words.Record) -> str:
     """The answer, the comparison and any front."""
-    parts = [_wrapped(" ".join(words.answer(record)))]
+    parts = [_wrapped(" ".join(sentences.answer(record)))]
+    parts += [_wrapped(f"Warning: {text}") for text in sentences.warnings(record)]
     if record["comparison"]:
         parts.append(table(*words.comparison_table(record)))
         parts.append("\n".join(map(_wrapped, words.footnotes(record))))
     if record["front"]:
         parts.append("The front. Give a number as --pick to predict or evaluate.")
         parts.append(table(*words.comparison_table(record, "front")))
-    return "\n\n".join([*parts, _wrapped(words.method(record))])
+    return "\n\n".join([*parts, *map(_wrapped, sentences.method(record))])
 
 
-def matrix_text(entries: Sequence[Sequence[int]], names: Sequence[object]) -> str:
-    """One line for each codeword, with +, - and . for its entries."""
-    labels = [printable(str(name)) for name in names]
-    width = max(map(cell_len, labels))
-    return "\n".join(
-        f"{label}{' ' * (width - cell_len(label))}  {''.join('.+-'[entry] for entry in row)}"
-        for label, row in zip(labels, entries, strict=True)
-    )
+def matrix_text(
+    entries: Sequence[Sequence[int]], names: Sequence[object], views: Sequence[str] = ()
+) -> str:
+    """One line for each codeword, with +, - and . for its entries, and one for the views."""
+    lines = [
+        (printable(str(name)), "".join(".+-"[entry] for entry in row))
+        for name, row in zip(names, entries, strict=True)
+    ]
+    if set(views) - {STANDARD}:
+        marks = "".join(words.VIEW_MARKS[view] for view in views)
+        lines.append(("(view)", f"{marks}  {words.view_legend(views)}"))
+    width = max(cell_len(label) for label, _ in lines)
+    return "\n".join(f"{label}{' ' * (width - cell_len(label))}  {row}" for label, row in lines)
 
 
 def _wrapped(text: str) -> str:

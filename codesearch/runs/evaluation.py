@@ -8,65 +8,64 @@ import numpy as np
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.core.threads import thread_count
 from codesearch.data.readers import read_labelled
-from codesearch.decoders.decoder import choice_losses
-from codesearch.model.classifier import ECOCClassifier
-from codesearch.runs.inputs import read_options
+from codesearch.model.model import Model
 from codesearch.runs.options import ReadFlags
 from codesearch.scoring.metrics import Metric, confusion_matrix
 from codesearch.storage.documents import file_checksum
-from codesearch.storage.run_folder import load_picked, read_record
+from codesearch.storage.model_file import read_model
+from codesearch.storage.run_folder import picked_folder, read_record
 
 _Z = 1.96
 
 
 def evaluate_file(
-    folder: str, pick: int | None, path: str, flags: ReadFlags, n_jobs: int
+    folder: str, pick: str | None, path: str, flags: ReadFlags, n_jobs: int
 ) -> dict[str, Any]:
     """A saved model's figures on a file. It says so if that is the run's own training file."""
-    model = load_picked(folder, pick).set_params(n_jobs=n_jobs)
-    options = read_options(flags)
-    data = read_labelled(path, options, model._preprocessor, model.classes_, model._layout)
+    model, _ = read_model(picked_folder(folder, pick))
+    data = read_labelled(path, flags.read_options(), model.preprocessor, model.labels, model.layout)
     for note in data.notes:
         progress.say(note)
-    with suppress(InputError):  # A folder that `save` wrote has no record.
+    with suppress(InputError, KeyError):  # A folder that `save` wrote has no record.
         record = read_record(folder)
         has_test_pair = record["test"] and not record["settings"]["test"]
         if record["identity"]["data"] == "sha256:" + file_checksum(path) and not has_test_pair:
             progress.say("Warning: the model was trained on this file, so this is no test error.")
     with progress.step("Predicting"):
-        return evaluate(model, data.X, data.y) | {"classes": model.classes_}
+        return evaluate(model, data.X, data.y, thread_count(n_jobs)) | {"classes": model.labels}
 
 
-def evaluate(model: ECOCClassifier, X: Any, y: Array) -> dict[str, Any]:
+def evaluate(model: Model, X: Any, y: Array, n_threads: int = 1) -> dict[str, Any]:
     """A label that the model does not know counts as an error, under one more class."""
-    n_classes, decoder = len(model.classes_), model._decoder
-    places = {label: place for place, label in enumerate(model.classes_.tolist())}
+    n_classes, decoding = len(model.labels), model.decoding
+    places = {label: place for place, label in enumerate(model.labels.tolist())}
     classes = np.array([places.get(label, n_classes) for label in y.tolist()])
-    answers, chances = np.empty(len(y), np.intp), np.zeros(len(y))
+    predicted, likelihoods = np.empty(len(y), np.intp), np.zeros(len(y))
     size = max(1, 2**22 // n_classes)
     for start in range(0, len(y), size):
         rows = slice(start, start + size)
-        losses = model.class_losses(X.iloc[rows] if hasattr(X, "iloc") else X[rows]).T
-        answers[rows] = np.argmin(choice_losses(decoder, losses, model._costs), axis=0)
-        shares = np.pad(decoder.probabilities(losses), ((0, 1), (0, 0)))
-        chances[rows] = shares[classes[rows], np.arange(losses.shape[1])]
-    confusion = confusion_matrix(classes, answers, np.ones(len(y)), n_classes + 1)
-    error = float(np.mean(answers != classes))
+        losses = model.losses(X.iloc[rows] if hasattr(X, "iloc") else X[rows], n_threads).T
+        predicted[rows] = decoding.predicted(losses)
+        shares = np.pad(decoding.probabilities(losses), ((0, 1), (0, 0)))
+        likelihoods[rows] = shares[classes[rows], np.arange(losses.shape[1])]
+    confusion = confusion_matrix(classes, predicted, np.ones(len(y)), n_classes + 1)
+    error = float(np.mean(predicted != classes))
     figures = {
         "error": error,
         "error_interval": error_interval(error, len(y)),
         "balanced_error": Metric("balanced").of_confusion(confusion),
         "macro_f1": 1 - Metric("f1").of_confusion(confusion),
-        "log_loss": float(-np.log(np.maximum(chances, 1e-15)).mean()),
+        "log_loss": float(-np.log(np.maximum(likelihoods, 1e-15)).mean()),
         "n_samples": len(y),
         "n_unknown_labels": int(np.count_nonzero(classes == n_classes)),
-        "n_columns": model.code_matrix_.shape[1],
-        "cost": round(model.cost_),
+        "n_columns": model.code.n_columns,
+        "cost": round(model.cost),
         "confusion": cells_of(confusion[:n_classes, :n_classes]),
     }
-    if model._costs is not None and confusion[:n_classes].any():
-        figures["mean_cost"] = Metric(costs=model._costs).of_confusion(confusion[:-1, :-1])
+    if decoding.costs is not None and confusion[:n_classes].any():
+        figures["mean_cost"] = Metric(costs=decoding.costs).of_confusion(confusion[:-1, :-1])
     return figures
 
 

@@ -1,6 +1,6 @@
-"""Turns flags into the data and the estimator that they describe."""
+"""Turns flags into the data and the settings that they describe."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,10 @@ from codesearch.core.arrays import Array
 from codesearch.core.checks import suggestion
 from codesearch.core.errors import InputError
 from codesearch.core.names import OBJECTIVES
+from codesearch.core.seeds import seed_of
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.readers import (
     Dataset,
-    ReadOptions,
     example_dataset,
     read_dataset,
     read_labelled,
@@ -24,15 +24,15 @@ from codesearch.data.readers import (
 from codesearch.model.classifier import ECOCClassifier
 from codesearch.model.designs import DESIGNS
 from codesearch.runs.options import ReadFlags, RunOptions, flag_of
-from codesearch.selection.estimator import ECOCSearch
+from codesearch.selection.settings import Settings
 from codesearch.storage.matrix_file import read_costs, read_matrix
 from codesearch.storage.model_file import MATRIX
 from codesearch.storage.objective_file import load_objective
 
-
-def read_options(flags: ReadFlags) -> ReadOptions:
-    """The readers' form of these flags."""
-    return ReadOptions(**{option.name: getattr(flags, option.name) for option in fields(ReadFlags)})
+_SAME_NAME = (
+    "learner", "views", "max_columns", "max_cost", "C", "gamma", "metric", "method", "pareto",
+    "subclasses", "memory",
+)  # fmt: skip
 
 
 def training_data(
@@ -45,11 +45,11 @@ def training_data(
         data = (
             example_dataset(example or "")
             if path is None
-            else read_dataset(path, read_options(flags))
+            else read_dataset(path, flags.read_options())
         )
         if test is not None:
             layout = Preprocessor(scale=False).fit(data.X)
-            options = replace(read_options(flags), labels=None, groups=None)
+            options = replace(flags.read_options(), labels=None, groups=None, row_weights=None)
             rows = read_labelled(test, options, layout, np.unique(data.y), data.layout)
             layout.transform(rows.X)  # A fault in it must show now, not after the search.
             data = replace(data, test=rows, notes=data.notes + rows.notes)
@@ -84,22 +84,12 @@ def given_classifier(learner: Any, flags: dict[str, Any]) -> ECOCClassifier:
     )  # fmt: skip
 
 
-def plain_search(options: RunOptions) -> ECOCSearch:
-    """The estimator, without the settings that come from files or depend on the labels."""
-    same = (
-        "learner",
-        "max_columns",
-        "max_cost",
-        "C",
-        "gamma",
-        "metric",
-        "method",
-        "pareto",
-        "subclasses",
-        "memory",
-    )
-    search = ECOCSearch(
-        **{name: getattr(options, name) for name in same},
+def plain_settings(options: RunOptions) -> Settings:
+    """The settings, without those that come from files or depend on the labels."""
+    if options.class_weight not in (None, "balanced"):
+        named_numbers("class_weight", options.class_weight or "")
+    return Settings(
+        **{name: getattr(options, name) for name in _SAME_NAME},
         n_columns=options.columns,
         objective=options.objective if options.objective in OBJECTIVES else _stand_in,
         weights=named_numbers("weights", options.weights) if options.weights else None,
@@ -107,28 +97,24 @@ def plain_search(options: RunOptions) -> ECOCSearch:
         max_evaluations=options.evaluations,
         max_time=options.time,
         n_jobs=options.jobs,
-        random_state=options.seed,
+        random_state=seed_of(options.seed),
     )
-    search._settings()
-    if options.class_weight not in (None, "balanced"):
-        named_numbers("class_weight", options.class_weight or "")
-    return search
 
 
-def search_for(options: RunOptions, labels: Array) -> ECOCSearch:
-    """The estimator that the flags describe."""
-    search = plain_search(options)
+def settings_for(options: RunOptions, labels: Array) -> Settings:
+    """The settings that the flags describe."""
+    read: dict[str, Any] = {}
     if options.objective not in OBJECTIVES:
-        search.objective = load_objective(options.objective)
+        read["objective"] = load_objective(options.objective)
     if options.costs is not None:
         table, rows, columns = read_costs(options.costs)
         names = rows or columns
-        search.costs = table if names is None else pd.DataFrame(table, names, columns or names)
+        read["costs"] = table if names is None else pd.DataFrame(table, names, columns or names)
     if options.start_from is not None:
-        search.start_from = matrix_input(options.start_from)
+        read["start_from"] = matrix_input(options.start_from)
     if options.class_weight is not None:
-        search.class_weight = _class_weight(options.class_weight, labels)
-    return search
+        read["class_weight"] = _class_weight(options.class_weight, labels)
+    return replace(plain_settings(options), **read)
 
 
 def named_numbers(option: str, text: str) -> dict[str, float]:

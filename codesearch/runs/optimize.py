@@ -1,27 +1,30 @@
 """One run into one folder: check, search with checkpoints, save, report."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.core.limits import DEFAULT_MEMORY
-from codesearch.core.memory import memory_bytes
-from codesearch.learners.registry import trainer_for
+from codesearch.data.checks import overlap_warning
+from codesearch.data.readers import Dataset
+from codesearch.learners.registry import TrainerMaker, trainer_for
 from codesearch.model.samples import encode_labels
-from codesearch.runs.inputs import plain_search, search_for, training_data
+from codesearch.runs import identity
+from codesearch.runs.inputs import plain_settings, settings_for, training_data
 from codesearch.runs.options import RunOptions
 from codesearch.runs.record import record_of
-from codesearch.selection.searching import TrainerMaker
+from codesearch.selection.job import plan_job
+from codesearch.selection.pipeline import run_pipeline
+from codesearch.selection.result import SearchResult
 from codesearch.storage import run_folder
 from codesearch.storage.checkpoint import Checkpoint
-from codesearch.storage.documents import file_checksum, plain
-from codesearch.storage.model_file import MATRIX, load
-
-# A resumed run may change these. The budget may only grow, which the checkpoint sees to.
-_FREE_TO_CHANGE = ("evaluations", "time", "jobs", "test")
+from codesearch.storage.classifier_file import save
+from codesearch.storage.matrix_file import write_matrix
+from codesearch.storage.model_file import MODEL, remove_model
 
 
 @dataclass(frozen=True)
@@ -38,82 +41,73 @@ def optimize(
     located: Mapping[str, str] | None = None, new_trainer: TrainerMaker = trainer_for,
 ) -> Outcome:  # fmt: skip
     """`located` gives the real path of a file option, where it is not the one to record."""
+    if folder is not None and resume and identity.has_first_defaults(options, folder):
+        options = identity.with_first_defaults(options)
     paths: dict[str, Any] = dict(located or {})
     local = replace(options, **paths)
-    plain_search(local)
+    plain_settings(local)
     if folder is not None and not force:
         run_folder.refuse_to_replace(folder, resume)
-    if folder is not None and resume and (finished := finished_record(folder, local)):
+    if folder is not None and resume and (finished := identity.finished_record(folder, local)):
         return Outcome(folder, finished)
     data = training_data(local.data, local.example, local, local.test)
-    search = search_for(local, encode_labels(data.y, len(data.y))[0])
-    identity = _identity(local)
-    if options.memory is None and identity["memory"] < DEFAULT_MEMORY:
+    settings, known_by = (
+        settings_for(local, encode_labels(data.y, len(data.y))[0]),
+        identity.identity_of(local),
+    )
+    if options.memory is None and known_by["memory"] < DEFAULT_MEMORY:
         progress.say(
-            f"This machine has little memory, so --memory is {identity['memory'] >> 20}MB."
+            f"This machine has little memory, so --memory is {known_by['memory'] >> 20}MB."
         )
-    run = search._prepared(data.X, data.y, data.groups)
-    # The run has its own copy of the training rows, and these may be most of the memory.
+    job = plan_job(settings, data.X, data.y, data.groups, data.weights, data.rows)
+    if data.test is not None and (overlap := overlap_warning(data.X, data.test.X)):
+        job.remarks.warn(overlap)
+    # The job has its own copy of the training rows, and these may be most of the memory.
     data = replace(data, X=None, y=data.y[:0].copy())
     folder = folder or run_folder.fresh_folder()
     with run_folder.locked(folder):
         if not force:
             run_folder.refuse_to_replace(folder, resume)
-        checkpoint = Checkpoint(folder, identity)
+        checkpoint = Checkpoint(folder, known_by)
         if resume:
             checkpoint.resume(options.evaluations)
         checkpoint.write()  # A folder that cannot be written must show before the search.
         try:
-            result = run.result(checkpoint, new_trainer)
+            result = run_pipeline(replace(job, journal=checkpoint, new_trainer=new_trainer))
         except (InputError, KeyboardInterrupt):
             checkpoint.discard_if_empty()
             raise
-        if resume and result.failure is not None and (earlier := _last_finished(folder)):
+        if resume and result.failure is not None and (earlier := identity.finished_record(folder)):
             progress.say("The folder keeps its finished model, and --resume can go on from here.")
             return Outcome(folder, earlier, result.failure)
         with progress.step("Saving"):
-            # Imported late, so that matplotlib adds nothing to the training's peak memory.
-            from codesearch.report.page import write_report
-
-            front = [rated.model for rated in result.front]
-            for model in (result.model, *front):
-                model._layout = data.layout
-            record = record_of(options, identity | _budget(local), data, result)
-            write_report(folder / run_folder.REPORT, record, result.model)
-            run_folder.write_run(folder, result.model, front, record)
+            record = record_of(options, known_by | identity.budget_of(local), data, result)
+            record["test_overlaps"] = data.test is not None and bool(overlap)
+            _write_run(folder, result, data, record)
     return Outcome(folder, record, result.failure)
 
 
-def finished_record(folder: Path, options: RunOptions) -> dict[str, Any] | None:
-    """The folder's record, if it is of this very run and that ran to its end."""
-    record = _last_finished(folder)
-    return (
-        record if record and record["identity"] == _identity(options) | _budget(options) else None
-    )
+def _write_run(folder: Path, result: SearchResult, data: Dataset, record: dict[str, Any]) -> None:
+    # Imported late, so that matplotlib adds nothing to the training's peak memory.
+    from codesearch.report.page import write_report
 
-
-def _last_finished(folder: Path) -> dict[str, Any] | None:
-    try:
-        record = run_folder.read_record(folder)
-        load(folder)
-    except InputError:
-        return None
-    return record if record["status"] == "finished" else None
-
-
-def _identity(options: RunOptions) -> dict[str, Any]:
-    """The settings that decide the result, with files known by their contents."""
-    identity = asdict(options) | {"memory": memory_bytes(options.memory)}
-    for name, path in options.files().items():
-        if name not in _FREE_TO_CHANGE:
-            identity[name] = _contents(path)
-    return plain({name: value for name, value in identity.items() if name not in _FREE_TO_CHANGE})
-
-
-def _budget(options: RunOptions) -> dict[str, Any]:
-    test = options.test and _contents(options.test)
-    return {"evaluations": options.evaluations, "time": options.time, "test": test}
-
-
-def _contents(path: str) -> str:
-    return "sha256:" + file_checksum(Path(path) / MATRIX if Path(path).is_dir() else path)
+    choice, front = result.choice, folder / run_folder.FRONT
+    write_report(folder / run_folder.REPORT, record, choice.classifier.model_)
+    places = {front / str(number): one.classifier for number, one in enumerate(choice.front, 1)}
+    if choice.searched not in (None, choice.classifier):
+        places[folder / run_folder.SEARCHED] = choice.searched
+    for place, classifier in (places | {folder: choice.classifier}).items():
+        classifier.model_ = replace(classifier.model_, layout=data.layout)
+        save(classifier, place, overwrite=True)
+    searched = folder / run_folder.SEARCHED_MATRIX
+    if choice.searched is None:
+        searched.unlink(missing_ok=True)
+    else:
+        write_matrix(searched, choice.searched.code_matrix_, choice.searched.row_classes_)
+    run_folder.write_record(folder, record)
+    numbered = [path for path in front.glob(f"*/{MODEL}") if path.parent.name.isdigit()]
+    for stale in [*numbered, *folder.glob(f"{run_folder.SEARCHED}/{MODEL}")]:
+        if stale.parent not in places:
+            remove_model(stale.parent)
+    with suppress(OSError):
+        front.rmdir()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from codesearch.core.names import LEARNERS, METHODS, METRICS, OBJECTIVES
+from codesearch.core.names import LEARNERS, METHODS, METRICS, OBJECTIVES, VIEWS
 
 
 def _flag(kind: Any, metavar: str | None, text: str, default: Any = None) -> Any:
@@ -19,6 +19,7 @@ class ReadFlags:
     features: str | None = _flag(str, "NAME", "The feature array of an NPZ or MAT file.")
     labels: str | None = _flag(str, "FILE", "A separate file of labels.")
     groups: str | None = _flag(str, "NAME", "A column or array whose rows are never split.")
+    row_weights: str | None = _flag(str, "NAME", "A column or array of weights for the rows.")
     drop: tuple[str, ...] = _flag(tuple, "NAME", "Columns to leave out.", ())
     keep: tuple[str, ...] = _flag(tuple, "NAME", "Columns to use though they look like IDs.", ())
     text: tuple[str, ...] = _flag(tuple, "NAME", "Columns to read as categories.", ())
@@ -26,6 +27,12 @@ class ReadFlags:
     header: str | None = _flag(("yes", "no"), None, "Whether the first row holds names.")
     decimal: str | None = _flag((".", ","), None, "The decimal mark.")
     encoding: str | None = _flag(str, "NAME", "The text encoding, such as cp1251.")
+
+    def read_options(self) -> Any:
+        """The readers' form of these flags."""
+        from codesearch.data.readers import ReadOptions
+
+        return ReadOptions(**{one.name: getattr(self, one.name) for one in fields(ReadFlags)})
 
 
 @dataclass(frozen=True)
@@ -35,12 +42,21 @@ class SearchFlags:
     data: str | None = _flag(str, "FILE", "Labelled rows to train on.")
     example: str | None = _flag(("digits", "iris", "wine"), None, "Use built-in data instead.")
     test: str | None = _flag(str, "FILE", "Labelled rows that are used only to report an error.")
-    learner: str = _flag((*LEARNERS, "auto"), None, "What trains each column.", "rbf")
+    learner: str | None = _flag(
+        (*LEARNERS, "auto"), None, "What trains each column.  [default: kernel]"
+    )
+    views: str | None = _flag(
+        str, "LIST", f"auto, none, or some of {','.join(VIEWS)}.  [default: by the learner]"
+    )
     columns: int | None = _flag(int, "N", "The exact length of the code.")
     max_columns: int | None = _flag(int, "N", "A hard limit on the length.")
-    max_cost: float | None = _flag(float, "N", "A hard limit on multiply-adds per prediction.")
+    max_cost: float | None = _flag(
+        float, "N", "A limit on multiply-adds per prediction; for hmlsvm, on their mean."
+    )
     C: float | None = _flag(float, "X", "The SVM's C.  [default: by cross-validation]")
-    gamma: float | None = _flag(float, "X", "The kernel's gamma.  [default: by cross-validation]")
+    gamma: float | None = _flag(
+        float, "X", "The standard view's gamma.  [default: by cross-validation]"
+    )
     no_scale: bool = _flag(bool, None, "Do not standardise the features.", False)
     objective: str = _flag(
         str, "NAME|FILE", f"{', '.join(OBJECTIVES)}, or a .py file.", "stability"

@@ -2,69 +2,103 @@
 
 import platform
 import shlex
+from collections import Counter
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 from codesearch import __version__
 from codesearch.data.readers import Dataset
+from codesearch.learners.registry import SPECS
+from codesearch.model.model import Model
 from codesearch.runs.evaluation import cells_of, evaluate
 from codesearch.runs.options import RunOptions
-from codesearch.selection.result import Rated, SearchResult
+from codesearch.selection.result import Choice, Rated, SearchResult
 from codesearch.storage.documents import plain
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "deap", "networkx", "joblib")
+_MOST_IMPORTANCES = 100
 
 
 def record_of(
     options: RunOptions, identity: dict[str, Any], data: Dataset, result: SearchResult
 ) -> dict[str, Any]:
     """Test rows are first looked at here, after every choice is made."""
-    model, support = result.model, result.model._support
-    test = data.test and evaluate(model, data.test.X, data.test.y)
+    choice, model = result.choice, result.choice.classifier.model_
+    test, support = data.test and evaluate(model, data.test.X, data.test.y), model.support
 
     def line(rated: Rated) -> dict[str, Any]:
         if data.test is None:
             return rated.figures
-        own = test if rated.model is model else evaluate(rated.model, data.test.X, data.test.y)
+        other = rated.classifier.model_
+        own = test if other is model else evaluate(other, data.test.X, data.test.y)
         return rated.figures | {"test_error": own and own["error"]}
 
-    tuned = model.estimator.get_params()
-    confusion = result.check_confusion
+    tuned, checked = _tuned(choice), dict(vars(choice.validation)) if choice.validation else {}
+    main, confusion = next(iter(tuned.values())), checked.pop("confusion", None)
+    n_learners = len({line.figures["learner"] for line in choice.comparison})
+    learner = options.learner or ("auto" if n_learners > 1 else choice.learner)
     return plain(
         {
             "status": "finished" if result.failure is None else result.stopped,
-            "code": result.code,
-            "learner": result.learner,
-            "decoder": model.decoder,
-            "n_columns": model.code_matrix_.shape[1],
-            "cost": round(model.cost_),
-            "C": None if result.learner == "hmlsvm" else tuned["C"],
-            "gamma": tuned.get("gamma"),
+            "code": choice.code,
+            "learner": choice.learner,
+            "decoder": model.decoding.decoder.name,
+            "n_columns": model.code.n_columns,
+            "cost": round(model.cost),
+            "peak_cost": round(result.peak_cost),
+            "C": main.get("C"),
+            "gamma": main.get("gamma"),
+            "tuned": tuned,
             "metric": result.metric,
             "test_error": test and test["error"],
             "stopped": result.stopped,
             "seed": options.seed,
             "command": shlex.join(["codesearch", "optimize", *options.arguments()]),
-            "settings": asdict(options),
+            "settings": asdict(options) | {"learner": learner},
             "identity": identity,
             "versions": _versions(),
-            "classes": [str(label) for label in model.classes_.tolist()],
-            "n_features": model.n_features_in_,
+            "classes": [str(label) for label in model.labels.tolist()],
+            "n_features": model.preprocessor.n_features_in,
             "rows": result.rows,
             "work": result.work,
             "notes": data.notes + result.notes,
-            "comparison": [line(rated) for rated in result.comparison],
-            "front": [line(rated) for rated in result.front],
+            "warnings": result.warnings,
+            "objective": result.objective,
+            "comparison": [line(rated) for rated in choice.comparison],
+            "front": [line(rated) for rated in choice.front],
             "test": test,
             "check_confusion": None if confusion is None else cells_of(confusion),
-            "column_errors": result.column_errors,
+            "column_errors": checked.pop("column_errors", None),
+            "validation": checked or None,
+            "column_views": model.column_views,
+            "importances": _importances(model),
             "delta_kind": support and support.kind,
             "delta_shares": support and support.column_caps / (support.column_caps.sum() or 1),
             "history": result.history,
         }
     )
+
+
+def _tuned(choice: Choice) -> dict[str, dict[str, Any]]:
+    """The tuned settings of each view in the model, the one with the most columns first."""
+    model, own = choice.classifier.model_, choice.classifier.estimator.get_params()
+    configs = {config.view: dict(config.settings) for config in model.code.places}
+    return {
+        view: {name: (own | configs[view])[name] for name in SPECS[choice.learner].grid}
+        for view, _ in Counter(model.column_views).most_common()
+    }
+
+
+def _importances(model: Model) -> list[tuple[str, float]] | None:
+    if (shares := model.importances) is None:
+        return None
+    top = np.argsort(-shares, kind="stable")[:_MOST_IMPORTANCES].tolist()
+    names = model.preprocessor.feature_names
+    return [(names[at] if names else f"feature {at + 1}", shares[at]) for at in top]
 
 
 @cache

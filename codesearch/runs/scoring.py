@@ -1,45 +1,66 @@
 """Every term of one given matrix on one data set."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.distances import min_distance
+from codesearch.codes.matrix import CodingMatrix, user_matrix
 from codesearch.core.errors import InputError
 from codesearch.data.readers import Dataset
-from codesearch.learners.hmlsvm import HMLSVM
-from codesearch.learners.svm import KernelSVM, LinearSVM
+from codesearch.learners.registry import SPECS, WITH_GIVEN_GAMMA
 from codesearch.model.classifier import ECOCClassifier
 from codesearch.model.stability import stability
 from codesearch.runs.evaluation import evaluate
+from codesearch.runs.inputs import given_classifier
+from codesearch.storage.classifier_file import load
+from codesearch.storage.model_file import MODEL
 
 _SUSPECTS = 10
 
 
-def untuned_learner(name: str, C: float | None, gamma: float | None, has_bias: bool) -> Any:
-    """A learner at its defaults, but for the settings given."""
-    learners: dict[str, Any] = {
-        "rbf": KernelSVM(),
-        "poly": KernelSVM(kernel="poly", coef0=1.0),
-        "linear": LinearSVM(),
-        "hmlsvm": HMLSVM(n_trees=1),
-    }
-    given = {"C": C, "gamma": gamma, "fit_intercept": None if has_bias else False}
+def classifier_to_score(flags: dict[str, Any], labels: Any) -> ECOCClassifier:
+    """With a run as the matrix, its settings are the defaults; otherwise the learner's."""
+    given = {"C": flags["C"], "gamma": flags["gamma"]}
+    given |= {"fit_intercept": False if flags["no_intercept"] else None}
     given = {key: value for key, value in given.items() if value is not None}
-    for key in given.keys() - learners[name].get_params().keys():
+    classifier = given_classifier(SPECS[flags["learner"] or WITH_GIVEN_GAMMA].estimator(), flags)
+    if (Path(flags["matrix"]) / MODEL).is_file() and flags["learner"] is None:
+        run = load(flags["matrix"])
+        same = {name: getattr(run, name) for name in ("decoder", "loss", "class_weight")}
+        classifier.set_params(**same, scale=run.scale and classifier.scale)
+        classifier.estimator = run.estimator or classifier.estimator
+        code = run.model_.code
+        if code.centres is None:
+            entries = user_matrix(classifier.code, labels).entries
+            configs = [_with_settings(config, given) for config in code.column_configs]
+            code = CodingMatrix.of(entries).configured(configs)
+        classifier.code = code
+    for key in given.keys() - classifier.estimator.get_params().keys():
         flag = "--no-intercept" if key == "fit_intercept" else f"--{key}"
-        raise InputError(f"{flag} does not apply to the learner {name}. Omit it.")
-    return learners[name].set_params(**given)
+        raise InputError(
+            f"{flag} does not apply to {type(classifier.estimator).__name__}. Omit it."
+        )
+    classifier.estimator.set_params(**given)
+    return classifier.set_params(decoder=flags["decoder"] or classifier.decoder)
 
 
-def all_terms(model: ECOCClassifier, data: Dataset, retrain: bool) -> dict[str, Any]:
-    """Fit the model on all rows, and measure it. Suspect rows count from 1."""
-    model.fit(data.X, data.y, groups=data.groups)
-    measured, code = stability(model, data.X, data.y, retrain=retrain), model._decoder.code
+def all_terms(classifier: ECOCClassifier, data: Dataset, retrain: bool) -> dict[str, Any]:
+    """Fit the classifier on all rows, and measure it. Suspect rows count from 1."""
+    model = classifier.fit(data.X, data.y, data.weights, data.groups).model_
+    measured, code = stability(classifier, data.X, data.y, retrain=retrain), model.code
+    rows = np.arange(len(data.y)) + 1 if data.rows is None else data.rows
     terms = {
+        "learner": " ".join(repr(classifier.estimator).split()),
+        "views": list(dict.fromkeys(model.column_views)),
+        "decoder": classifier.decoder,
+        "scaled": classifier.scale,
         "n_samples": len(data.y),
-        "n_classes": len(model.classes_),
-        "n_columns": code.entries.shape[1],
+        "n_classes": len(model.labels),
+        "n_columns": code.n_columns,
         "training_error": measured.training_error,
         "min_distance": int(min_distance(code.entries, code.row_classes)),
         "min_distance_half": min_distance(code.entries, code.row_classes, zeros_count_half=True),
@@ -49,11 +70,16 @@ def all_terms(model: ECOCClassifier, data: Dataset, retrain: bool) -> dict[str, 
         "delta_kind": measured.kind,
         "mean_row_bound": float(measured.row_bounds.mean()),
         "generalization_bound": measured.bound,
-        "n_support_vectors": model._support and np.count_nonzero(model._support.row_counts),
-        "cost": round(model.cost_),
-        "suspect_rows": (measured.suspects[:_SUSPECTS] + 1).tolist(),
+        "n_support_vectors": model.support and np.count_nonzero(model.support.row_counts),
+        "cost": round(model.cost),
+        "suspect_rows": rows[measured.suspects[:_SUSPECTS]].tolist(),
         "column_shares": measured.column_shares,
     }
     if data.test is not None:
         terms["test_error"] = evaluate(model, data.test.X, data.test.y)["error"]
     return terms
+
+
+def _with_settings(config: ColumnConfig, given: dict[str, Any]) -> ColumnConfig:
+    settings = tuple((dict(config.settings) | given).items())
+    return replace(config, settings=settings) if config.learner else config

@@ -1,38 +1,14 @@
-"""A matrix with its trained columns. Every term is computed when it is first read."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+"""A scored matrix, as objectives see it. Every term is computed when it is first read."""
 
 import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.decoders.decoder import by_class
-from codesearch.scoring import table_loops
-from codesearch.scoring.cache import ColumnCache, Key, Outputs, TrainedColumn, signs_of
-from codesearch.scoring.metrics import Metric
+from codesearch.model.trainers import FULL
+from codesearch.scoring.cache import FullFit
+from codesearch.scoring.column import signs_of
 from codesearch.scoring.predictions import Predictions
-
-
-@dataclass
-class Problem:
-    """What all candidates of one search share."""
-
-    cache: ColumnCache
-    labels: Array
-    row_classes: Array
-    metric: Metric = field(default_factory=Metric)
-
-    def __post_init__(self) -> None:
-        data = self.cache.trainer.data
-        self.classes = self.row_classes[data.codewords]
-        self.starts = np.searchsorted(self.classes, np.arange(len(self.labels) + 1))
-        self.shares = data.weights / data.weights.sum()
-
-    def candidate(self, keys: Sequence[Key]) -> "Candidate":
-        """A candidate scored from nothing."""
-        return Candidate(self, keys)
+from codesearch.scoring.scored import ScoredMatrix
 
 
 class Candidate:
@@ -42,39 +18,18 @@ class Candidate:
     are those of `training`; `holdout` has the same ones on out-of-fold margins.
     """
 
-    def __init__(
-        self, problem: Problem, keys: Sequence[Key], base: "Candidate | None" = None
-    ) -> None:
-        self._problem, self._keys, self._base = problem, keys, base
-        self._key_set = frozenset(keys)
-        if base is None:
-            n = len(problem.row_classes)
-            added, removed = problem.cache.get(keys), []
-            opposed, used, n_support = np.zeros((n, n), "i4"), np.zeros(n, "i4"), 0
-        else:
-            added = problem.cache.get(sorted(self._key_set - base._key_set))
-            removed = [base._columns[key] for key in base._key_set - self._key_set]
-            opposed, used, n_support = base._opposed, base._used, base._n_support
-        for column in added:
-            n_support += column.n_support
-        for column in removed:
-            n_support -= column.n_support
-        self._n_support: int = n_support
-        self._changed: list[TrainedColumn] = added + removed
-        self._n_added = len(added)
-        self._changed_signs = signs_of([column.key for column in self._changed])
-        self._opposed: Array
-        self._used: Array
-        self._opposed, self._used, self._min_distance = table_loops.changed_pairs(
-            opposed, used, self._changed_signs, self._n_added, problem.row_classes
-        )
-        self._tables: dict[bool, Array] = {}
-        self._leads: dict[bool, tuple[Array, Array, Array]] = {}
+    def __init__(self, scored: ScoredMatrix) -> None:
+        self._scored, self._problem, self._cache = scored, scored.problem, scored.problem.cache
 
     @property
     def matrix(self) -> Array:
         """Codewords × columns, with entries −1, 0 and +1."""
-        return signs_of(self._keys).T
+        return signs_of(self._scored.columns).T
+
+    @property
+    def views(self) -> list[str]:
+        """The name of each column's view."""
+        return [self._cache.configs[column.config].view for column in self._scored.columns]
 
     @property
     def classes(self) -> Array:
@@ -89,22 +44,22 @@ class Candidate:
     @property
     def n_columns(self) -> int:
         """The length of the code."""
-        return len(self._keys)
+        return len(self._scored.columns)
 
     @property
     def min_distance(self) -> int:
-        """The fewest opposed entries between two classes."""
-        return self._min_distance
+        """The fewest opposed entries between two classes. The same signs count once."""
+        return self._scored.min_distance
 
     @property
     def training(self) -> Predictions:
         """The predictions of columns that were trained on these rows."""
-        return Predictions(self, is_holdout=False)
+        return Predictions(self._scored, is_holdout=False)
 
     @property
     def holdout(self) -> Predictions:
         """Out-of-fold predictions. Reading them costs each column one more fit for each fold."""
-        return Predictions(self, is_holdout=True)
+        return Predictions(self._scored, is_holdout=True)
 
     @property
     def training_error(self) -> float:
@@ -127,97 +82,75 @@ class Candidate:
         return self.training.confusion
 
     @property
+    def column_errors(self) -> Array:
+        """Each column's training error, on the rows of its own classes."""
+        return self.training.column_errors
+
+    @property
+    def duals(self) -> Array:
+        """The dual variables α, as samples × columns. HMLSVM's stand-ins are 0 or 1."""
+        duals = np.zeros((self.n_columns, len(self._cache.data)), np.float32)
+        for own, fit in zip(duals, self._supported(), strict=True):
+            own[np.unpackbits(fit.support, count=len(own)).view(bool)] = fit.duals
+        return duals.T
+
+    @property
+    def column_deltas(self) -> Array:
+        """Each column's part of δ."""
+        caps, columns = [fit.caps for fit in self._supported()], self._scored.columns
+        kappas = {config: self._cache.trainer(config).kappa for config in self._configs}
+        return 2 * np.multiply(caps, [kappas[c.config] for c in columns]) / len(self._cache.data)
+
+    @property
     def delta(self) -> float:
-        """δ = (2κC/m) Σᵢ Σₛ θ(αᵢˢ)."""
-        trainer = self._problem.cache.trainer
-        weight = sum(column.support_weight for column in self._supported())
-        return 2 * trainer.kappa * trainer.C * weight / len(trainer.data)
+        """δ = (2κC/m) Σᵢ Σₛ θ(αᵢˢ), with each view's own κ and C."""
+        return float(self.column_deltas.sum())
 
     @property
     def delta_normalized(self) -> float:
         """The mean over columns of the fraction of rows that are support vectors."""
         self._check_support()
-        return self._n_support / (self.n_columns * len(self._problem.classes))
+        return self._scored.n_support(False) / (self.n_columns * len(self._cache.data))
 
     @property
     def n_support_vectors(self) -> int:
         """The rows that are a support vector of any column."""
-        union = np.bitwise_or.reduce([column.support for column in self._supported()])
-        return int(np.bitwise_count(union).sum())
+        return _n_rows_in(self._supported())
 
     @property
     def cost(self) -> float:
         """Multiply-adds for one prediction."""
-        cost = sum(column.cost for column in self._columns.values()) + self._decoder_cost()
+        fits, columns, cache = self._full_fits(), self._scored.columns, self._cache
+        cost = sum(fit.cost for fit in fits) + self._scored.decoder_cost
         if np.isnan(cost):
             raise InputError(
                 "This learner's prediction cost is unknown. Limit the number of columns instead."
             )
-        vector_cost = self._problem.cache.trainer.vector_cost
-        return cost + (vector_cost and vector_cost * self.n_support_vectors)
+        for config in self._configs:
+            cost += cache.trainers.views.get(cache.configs[config].view, FULL).cost
+            if vector_cost := cache.trainer(config).vector_cost:
+                own = [fit for fit, c in zip(fits, columns, strict=True) if c.config == config]
+                cost += vector_cost * _n_rows_in(own)
+        return cost
 
-    def _decoder_cost(self) -> float:
-        return float(self._used.sum())
+    @property
+    def _configs(self) -> list[int]:
+        return sorted({column.config for column in self._scored.columns})
 
-    def _class_losses(self, is_holdout: bool) -> Array:
-        units = table_loops.LOSS_UNIT * np.maximum(self._used, 1, dtype=np.float32)
-        losses = self._table(is_holdout) / units[:, None]
-        return by_class(losses, self._problem.row_classes)
+    def _full_fits(self) -> list[FullFit]:
+        return self._cache.full_fits(list(self._scored.trained.values()))
 
-    @cached_property
-    def _columns(self) -> dict[Key, TrainedColumn]:
-        known = {column.key: column for column in self._changed}
-        known |= {} if self._base is None else self._base._columns
-        return {key: known[key] for key in self._keys}
-
-    def _supported(self) -> list[TrainedColumn]:
+    def _supported(self) -> list[FullFit]:
         self._check_support()
-        return list(self._columns.values())
+        return self._full_fits()
 
     def _check_support(self) -> None:
-        if self._problem.cache.trainer.support is None:
+        if not self._cache.trainers.spec.has_support:
             raise InputError(
                 "This learner has no support vectors, so it has no δ. Leave δ out of the "
                 "objective, or use candidate.holdout."
             )
 
-    def _varied(self, keys: Sequence[Key]) -> "Candidate":
-        """Another matrix, scored by its difference from this one."""
-        if len(keys) == len(self._keys) and self._key_set.issuperset(keys):
-            return self
-        if self._base is not None:  # A chain of bases would keep every earlier table alive.
-            for is_holdout in self._base._tables:
-                self._table(is_holdout)
-            self._changed, self._base = list(self._columns.values()), None
-            self._changed_signs, self._n_added = signs_of(self._keys), self.n_columns
-        return Candidate(self._problem, keys, self)
 
-    def _outputs(self, columns: list[TrainedColumn], is_holdout: bool) -> list[Outputs]:
-        if is_holdout:
-            return self._problem.cache.holdout(columns)
-        return [column.training for column in columns]
-
-    def _difference(self, is_holdout: bool) -> tuple[Array, Array, Array, int]:
-        shape = (len(self._used), len(self._problem.classes))
-        table = self._base._table(is_holdout) if self._base else np.zeros(shape, np.int32)
-        losses = np.array([outputs.losses for outputs in self._outputs(self._changed, is_holdout)])
-        return table, losses, self._changed_signs, self._n_added
-
-    def _table(self, is_holdout: bool) -> Array:
-        if is_holdout not in self._tables:
-            self._tables[is_holdout] = table_loops.changed_table(*self._difference(is_holdout))
-        return self._tables[is_holdout]
-
-    def _standing(self, is_holdout: bool) -> tuple[Array, Array, Array]:
-        """Each row's lead over its nearest rival, that rival's class, and its soft error."""
-        if is_holdout not in self._leads:
-            problem, used = self._problem, self._used
-            leads, rivals = table_loops.nearest_rivals(
-                *self._difference(is_holdout), used, problem.row_classes, problem.starts
-            )
-            codewords = problem.cache.trainer.data.codewords
-            doubts = table_loops.soft_errors(
-                leads, rivals, codewords, self._opposed, used, problem.row_classes
-            )
-            self._leads[is_holdout] = leads, rivals, doubts
-        return self._leads[is_holdout]
+def _n_rows_in(fits: list[FullFit]) -> int:
+    return int(np.bitwise_count(np.bitwise_or.reduce([fit.support for fit in fits])).sum())

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from codesearch.core.arrays import Array
 
@@ -35,18 +36,46 @@ class Metric:
             return 1.0
         return float(np.median(self.costs[self.costs > 0]))
 
+    def among(self, classes: Array) -> "Metric":
+        """The same for these classes alone, unless no mistake among them costs anything."""
+        costs = None if self.costs is None else self.costs[np.ix_(classes, classes)]
+        return Metric(self.name, costs if costs is not None and costs.any() else None)
+
+    def stakes(self, classes: Array, weights: Array) -> Array | float:
+        """What a typical mistake on each of these rows adds."""
+        stakes: Array | float = 1.0
+        if self.costs is not None and self.name in ("error", "balanced"):
+            stakes = (self.costs.sum(axis=1) / (len(self.costs) - 1))[classes]
+        if self.name == "balanced":
+            totals = np.bincount(classes, weights)
+            stakes = stakes * totals.sum() / np.count_nonzero(totals) / totals[classes]
+        return stakes
+
     def of_confusion(self, confusion: Array) -> float:
         """The metric of true classes × answers. Not for the log loss."""
         return float((self._cell_losses(confusion) * confusion).sum() / confusion.sum())
 
-    def row_losses(self, classes: Array, answers: Array, chances: Array, weights: Array) -> Array:
+    def of_best_constant(self, totals: Array) -> float:
+        """The metric of always giving one answer, from the weight of each class."""
+        shares = totals / totals.sum()
+        if self.name == "log-loss":
+            return float(-shares @ np.log(np.maximum(shares, 1e-300)))
+        confusion = np.zeros((len(shares), len(shares)))
+        confusion[
+            :, np.argmax(shares) if self.costs is None else np.argmin(shares @ self.costs)
+        ] = shares
+        return self.of_confusion(confusion)
+
+    def row_losses(
+        self, classes: Array, answers: Array, probabilities: Array, weights: Array
+    ) -> Array:
         """One loss for each row, whose weighted mean is the metric and whose spread is its error.
 
-        `chances` is classes × samples.
+        `probabilities` is classes × samples.
         """
         if self.name == "log-loss":
-            return -np.log(np.maximum(chances[classes, np.arange(len(classes))], 1e-15))
-        confusion = confusion_matrix(classes, answers, weights, len(chances))
+            return -np.log(np.maximum(probabilities[classes, np.arange(len(classes))], 1e-15))
+        confusion = confusion_matrix(classes, answers, weights, len(probabilities))
         return self._cell_losses(confusion)[classes, answers]
 
     def _cell_losses(self, confusion: Array) -> Array:
@@ -71,8 +100,23 @@ def confusion_matrix(classes: Array, answers: Array, weights: Array, n_classes: 
     return cells.reshape(n_classes, n_classes)
 
 
-def mean_and_error(values: Array, weights: Array) -> tuple[float, float]:
-    """A weighted mean and its standard error."""
+def column_errors(wanted: Array, margins: Array) -> Array:
+    """From two arrays of columns × samples: each column's share of wrong signs."""
+    return (wanted * margins < 0).sum(axis=1) / np.maximum(np.count_nonzero(wanted, axis=1), 1)
+
+
+def mean_and_error(
+    values: Array, weights: Array, groups: Array | None = None
+) -> tuple[float, float]:
+    """A weighted mean and its standard error, in which a group counts as one observation."""
     shares = weights / weights.sum()
     mean = float(shares @ values)
-    return mean, float(np.sqrt(shares**2 @ (values - mean) ** 2))
+    deviations = shares * (values - mean)
+    if groups is None:
+        return mean, float(np.sqrt(deviations @ deviations))
+    groups = np.unique(groups, return_inverse=True)[1]
+    # The mean leans towards a large group and hides its deviation. The jackknife undoes that.
+    deviations = np.bincount(groups, deviations) / np.maximum(1 - np.bincount(groups, shares), 1e-9)
+    error = np.sqrt(deviations @ deviations * (1 - 1 / len(deviations)))
+    # Student's factor, so that two standard errors cover as much with few groups as with many.
+    return mean, float(error * stdtrit(max(1, len(deviations) - 1), ndtr(2)) / 2)

@@ -1,9 +1,10 @@
-"""Objectives: weighted sums of terms, the built-in ones, and the guard round a user's own."""
+"""The terms that objectives are built from, and the guard round a user's own."""
 
 import inspect
 import math
+import operator
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -11,20 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
-from codesearch.core.names import OBJECTIVES
 from codesearch.core.stopping import OutOfTime
 from codesearch.scoring.candidate import Candidate
 
 Objective = Callable[[Candidate], Any]
 
-DEFAULT_WEIGHTS = {"error": 1.0, "distance": 0.01, "delta": 0.01}
 _NUMBERS = (float, Real, np.bool_)
 
 
 class Term:
-    """A function of a candidate that can be added, subtracted and multiplied by a number."""
+    """A function of a candidate that takes all ordinary arithmetic, with numbers or other terms."""
 
     def __init__(self, function: Objective) -> None:
         self._parts = [(1.0, function)]
@@ -36,11 +34,13 @@ class Term:
         return total
 
     def __add__(self, other: Objective | float) -> "Term":
-        total = Term(other if callable(other) else lambda _: other)
+        total = _term(other)
         total._parts = self._parts + total._parts
         return total
 
-    def __mul__(self, factor: float) -> "Term":
+    def __mul__(self, factor: Objective | float) -> "Term":
+        if callable(factor):
+            return _Operation.of(operator.mul, self, factor)
         scaled = Term(self)
         scaled._parts = [(factor * weight, function) for weight, function in self._parts]
         return scaled
@@ -48,11 +48,53 @@ class Term:
     def __neg__(self) -> "Term":
         return self * -1
 
+    def __pos__(self) -> "Term":
+        return self
+
+    def __abs__(self) -> "Term":
+        return _Operation.of(abs, self)
+
     def __sub__(self, other: Objective | float) -> "Term":
         return -(-self + other)
 
+    def __rsub__(self, other: Objective | float) -> "Term":
+        return -self + other
+
+    def __truediv__(self, other: Objective | float) -> "Term":
+        return _Operation.of(operator.truediv, self, other)
+
+    def __rtruediv__(self, other: Objective | float) -> "Term":
+        return _Operation.of(operator.truediv, other, self)
+
+    def __pow__(self, other: Objective | float) -> "Term":
+        return _Operation.of(operator.pow, self, other)
+
+    def __rpow__(self, other: Objective | float) -> "Term":
+        return _Operation.of(operator.pow, other, self)
+
     __radd__ = __add__
     __rmul__ = __mul__
+
+
+@dataclass(frozen=True)
+class _Operation:
+    function: Callable[..., float]
+    operands: tuple[Term, ...]
+
+    @classmethod
+    def of(cls, function: Callable[..., float], *operands: Objective | float) -> Term:
+        return Term(cls(function, tuple(map(_term, operands))))
+
+    def __call__(self, candidate: Candidate) -> float:
+        return self.function(*(operand(candidate) for operand in self.operands))
+
+
+def _term(value: Objective | float) -> Term:
+    return Term(value if callable(value) else partial(_constant, value))
+
+
+def _constant(value: float, candidate: Candidate) -> float:
+    return value
 
 
 def _closeness(candidate: Candidate) -> float:
@@ -60,39 +102,6 @@ def _closeness(candidate: Candidate) -> float:
 
 
 closeness = Term(_closeness)
-
-
-def built_in(name: str, weights: Mapping[str, float] | None, has_delta: bool) -> Term:
-    """error + distance + δ, each from 0 to 1 and weighted. The names differ in their error."""
-    check_choice("objective", name, OBJECTIVES)
-    for term, weight in (weights or {}).items():
-        check_choice("A weight's name", term, DEFAULT_WEIGHTS)
-        if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
-            raise InputError(f"The weight of {term} is {weight!r}. Use a number, 0 or more.")
-    chosen = DEFAULT_WEIGHTS | dict(weights or {})
-    return (
-        chosen["error"] * Term(partial(_error, name))
-        + chosen["distance"] * closeness
-        + chosen["delta"] * has_delta * Term(_delta)
-    )
-
-
-def _delta(candidate: Candidate) -> float:
-    return candidate.delta_normalized
-
-
-def _error(objective: str, candidate: Candidate) -> float:
-    problem, is_literal = candidate._problem, objective == "literal"
-    metric, rows = (
-        problem.metric,
-        candidate.holdout if objective == "holdout" else candidate.training,
-    )
-    if metric.is_plain_error:
-        return rows.error if is_literal else rows.smoothed_error
-    if metric.name == "log-loss":
-        return float(problem.shares @ -np.log(np.maximum(1 - rows._doubts, 1e-7)))
-    value = metric.of_confusion(rows.confusion if is_literal else rows.smoothed_confusion)
-    return value / metric.scale
 
 
 class ObjectiveError(InputError):
@@ -141,6 +150,8 @@ def _place(objective: Any, error: Exception | None = None) -> str:
 def _sources(objective: Any) -> dict[str, int]:
     if isinstance(objective, Term):
         return {f: n for _, part in objective._parts for f, n in _sources(part).items()}
+    if isinstance(objective, _Operation):
+        return {f: n for part in objective.operands for f, n in _sources(part).items()}
     function = objective.func if isinstance(objective, partial) else objective
     code = getattr(
         function if inspect.isroutine(function) else type(function).__call__, "__code__", None

@@ -13,6 +13,7 @@ LOSS_UNIT = 512  # A loss is stored as a whole number of 1/512ths.
 # A row's soft error falls from ½ to about 0.15 as its lead, for each column that opposes it to
 # its rival, grows to this. In a column's margin that is about 0.2.
 _SMOOTHING = 2.0
+_N_SCALES, _FIRST_SCALE = 6, 0.25  # Each is twice the last, in units of 1 / the mean lead's size.
 
 
 @borrowing
@@ -71,15 +72,38 @@ def soft_errors(
 
     The rivals turn from codewords into classes.
     """
-    doubts = np.empty(len(leads), np.float32)
+    errors = np.empty(len(leads), np.float32)
     for i in range(len(leads)):
         own, rival = np.uint32(codewords[i]), np.uint32(rivals[i])
         unit = np.float32(used[own] + used[rival]) / np.float32(max(opposed[own, rival], 1))
-        doubts[i], rivals[i] = leads[i] * unit, row_classes[rival]
+        errors[i], rivals[i] = leads[i] * unit, row_classes[rival]
     for i in range(len(leads)):
-        x = doubts[i] * np.float32(0.5 / _SMOOTHING)
-        doubts[i] = np.float32(0.5) - np.float32(0.5) * x / np.sqrt(np.float32(1) + x * x)
-    return doubts
+        x = errors[i] * np.float32(0.5 / _SMOOTHING)
+        errors[i] = np.float32(0.5) - np.float32(0.5) * x / np.sqrt(np.float32(1) + x * x)
+    return errors
+
+
+@compiled
+def best_brier(leads: Array, shares: Array) -> tuple[float, float]:
+    """The lowest mean of sigmoid(−scale × lead)², and its scale, by a parabola through a grid."""
+    size = 1e-30
+    for i in range(len(leads)):
+        size += shares[i] * abs(leads[i])
+    scores, best = np.zeros(_N_SCALES), 0
+    for step in range(_N_SCALES):
+        scale, total = np.float32(_FIRST_SCALE * 2.0**step / size), 0.0
+        for i in range(len(leads)):
+            x = leads[i] * scale
+            miss = np.float32(0.5) - np.float32(0.5) * x / np.sqrt(np.float32(1) + x * x)
+            total += shares[i] * (miss * miss)
+        scores[step] = total
+        best = step if total < scores[best] else best
+    shift, score = 0.0, scores[best]
+    if 0 < best < _N_SCALES - 1:
+        slope = (scores[best + 1] - scores[best - 1]) / 2
+        shift = -slope / (scores[best + 1] + scores[best - 1] - 2 * score)
+        score += slope * shift / 2
+    return max(score, 0.0), _FIRST_SCALE * 2.0 ** (best + shift) / size
 
 
 @compiled

@@ -1,1 +1,1 @@
-"""Moves, the local and genetic searches, the final choice and ECOCSearch."""
+"""The optimiser: it proposes matrices and keeps the best, and knows nothing of validation."""

@@ -1,81 +1,134 @@
-"""Proposals of new columns for a matrix. Each is a small function of a random generator."""
+"""Moves propose new columns for a matrix. Each is a small function of a random generator."""
 
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from codesearch.codes.geometry import leaning_column
 from codesearch.codes.matrix import oriented
 from codesearch.core.arrays import Array
-from codesearch.scoring.cache import Key, TrainedColumn, signs_of
+from codesearch.core.errors import InputError
 from codesearch.scoring.candidate import Candidate
+from codesearch.scoring.column import Column, signs_of
+from codesearch.scoring.scored import ScoredMatrix
 
-_FLIP, _OPPOSE, _FOLLOW, _PAIR = range(4)
-_CHANCES = (0.2, 0.2, 0.3, 0.3)
+_TRIES = 4  # for each column that is wanted
 
 
-@dataclass(frozen=True)
-class Proposal:
+@dataclass
+class Site:
+    """Where a move works: one column of the matrix, and two classes that the matrix confuses."""
+
+    signs: Array  # a copy of the column
+    view: str  # the new column's, which a move may set to another of `views`
+    first: int
+    second: int
+    margins: Array  # the column's, on the search's rows
+    codewords: Array  # of those rows
+    distances: Array  # between the classes
+    views: tuple[str, ...]
+    candidate: Candidate
+    replaces: bool = True  # whether the new column is also tried in the old one's place
+
+
+Move = Callable[[Site, np.random.Generator], Any]  # It returns the new column's signs.
+
+
+class Proposal(NamedTuple):
     """A new column, and the one that it was made from, if any."""
 
-    key: Key
-    parent: Key | None
+    column: Column
+    parent: Column | None
 
 
 def propose(
-    candidate: Candidate, distances: Array, count: int, known: dict[Key, None],
-    rng: np.random.Generator,
+    scored: ScoredMatrix, moves: Sequence[tuple[Move, float]], distances: Array, count: int,
+    known: Container[Column], rng: np.random.Generator,
 ) -> list[Proposal]:  # fmt: skip
     """Up to `count` columns that are not known yet, many aimed at the rows now in doubt."""
-    problem, columns = candidate._problem, list(candidate._columns.values())
-    codewords = problem.cache.trainer.data.codewords
-    _, rivals, doubts = candidate._standing(is_holdout=False)
-    odds = problem.shares * doubts + 1e-12
-    proposals: dict[Key, Proposal] = {}
-    rows = rng.choice(len(odds), 4 * count, p=odds / odds.sum())
-    for row, kind in zip(rows, rng.choice(4, len(rows), p=_CHANCES), strict=True):
-        first = int(codewords[row])
+    problem, candidate = scored.problem, Candidate(scored)
+    codewords, views = problem.cache.data.codewords, tuple(c.view for c in problem.cache.configs)
+    _, rivals, soft_errors = scored.standing(problem.is_out_of_fold)
+    outputs, odds = scored.outputs(problem.is_out_of_fold), problem.shares * soft_errors + 1e-12
+    rows = rng.choice(len(odds), _TRIES * count, p=odds / odds.sum())
+    weights = np.array([weight for _, weight in moves])
+    proposals: dict[Column, Proposal] = {}
+    for row, kind in zip(
+        rows, rng.choice(len(moves), len(rows), p=weights / weights.sum()), strict=True
+    ):
         second = int(rng.choice(np.flatnonzero(problem.row_classes == rivals[row])))
-        parent = columns[rng.integers(len(columns))]
-        signs = signs_of([parent.key])[0]
-        if kind == _FLIP:
-            flip_entry(signs, rng)
-        elif kind == _OPPOSE:
-            oppose(signs, first, second, rng)
-        elif kind == _FOLLOW:
-            follow_margins(signs, parent, codewords, rng)
-        else:
-            signs = pair_with_neighbours(distances, first, second, rng)
-        if signs.max() > 0 > signs.min() and (key := bytes(oriented(signs))) not in known:
-            proposals[key] = Proposal(key, None if kind == _PAIR else parent.key)
+        parent = scored.columns[place := int(rng.integers(len(outputs)))]
+        site = Site(
+            signs_of([parent])[0], views[parent.config], int(codewords[row]), second,
+            outputs[place].margins, codewords, distances, views, candidate,
+        )  # fmt: skip
+        signs = _checked(moves[kind][0](site, rng), site)
+        if signs.max() > 0 > signs.min():
+            column = Column(bytes(oriented(signs)), views.index(site.view))
+            if column not in known:
+                proposals[column] = Proposal(column, parent if site.replaces else None)
             if len(proposals) == count:
                 break
     return list(proposals.values())
 
 
-def flip_entry(signs: Array, rng: np.random.Generator) -> None:
+def flip_entry(site: Site, rng: np.random.Generator) -> Array:
     """Give one entry one of its two other values."""
-    row = rng.integers(len(signs))
-    signs[row] = (signs[row] + 1 + rng.integers(1, 3)) % 3 - 1
+    row = rng.integers(len(site.signs))
+    site.signs[row] = (site.signs[row] + 1 + rng.integers(1, 3)) % 3 - 1
+    return site.signs
 
 
-def oppose(signs: Array, first: int, second: int, rng: np.random.Generator) -> None:
-    """Make the column oppose two classes or, if it does already, ignore the first."""
+def oppose(site: Site, rng: np.random.Generator) -> Array:
+    """Make the column oppose the two classes or, if it does already, ignore the first."""
+    signs, first, second = site.signs, site.first, site.second
     if signs[first] * signs[second] < 0:
         signs[first] = 0
-        return
-    signs[first] = signs[first] or -signs[second] or rng.choice((-1, 1))
-    signs[second] = -signs[first]
+    else:
+        signs[first] = signs[first] or -signs[second] or rng.choice((-1, 1))
+        signs[second] = -signs[first]
+    return signs
 
 
-def follow_margins(
-    signs: Array, column: TrainedColumn, codewords: Array, rng: np.random.Generator
-) -> None:
+def follow_margins(site: Site, rng: np.random.Generator) -> Array:
     """Give some classes the side that their rows fall on, or a zero where they straddle."""
-    sizes = np.maximum(np.bincount(codewords, minlength=len(signs)), 1)
-    lean = np.bincount(codewords, np.sign(column.training.margins), len(signs)) / sizes
+    n = len(site.signs)
+    sizes = np.maximum(np.bincount(site.codewords, minlength=n), 1)
+    lean = np.bincount(site.codewords, np.sign(site.margins), n) / sizes
     wanted = np.sign(lean) * (np.abs(lean) >= rng.uniform(0.6, 1))
-    np.copyto(signs, wanted.astype(np.int8), where=rng.random(len(signs)) < rng.uniform(0.2, 1.2))
+    return np.where(rng.random(n) < rng.uniform(0.2, 1.2), wanted, site.signs)
+
+
+def new_pair(site: Site, rng: np.random.Generator) -> Array:
+    """Invent a column for the two classes."""
+    site.replaces = False
+    return pair_with_neighbours(site.distances, site.first, site.second, rng)
+
+
+def change_view(site: Site, rng: np.random.Generator) -> Array:
+    """Keep the signs, and see the features in another way."""
+    others = [view for view in site.views if view != site.view] or site.views
+    site.view = others[rng.integers(len(others))]
+    return site.signs
+
+
+MOVES: dict[str, tuple[Move, float]] = {
+    "flip": (flip_entry, 0.2),
+    "oppose": (oppose, 0.2),
+    "follow": (follow_margins, 0.3),
+    "pair": (new_pair, 0.3),
+    "view": (change_view, 0.25),
+}
+_OWN_WEIGHT = 0.25
+
+
+def weighted_moves(moves: Sequence[str | Move] | None, n_views: int) -> list[tuple[Move, float]]:
+    """From names and a user's own functions. None is every built-in move that applies."""
+    if moves is None:
+        moves = [name for name in MOVES if name != "view" or n_views > 1]
+    return [MOVES[move] if isinstance(move, str) else (move, _OWN_WEIGHT) for move in moves]
 
 
 def pair_with_neighbours(
@@ -87,3 +140,14 @@ def pair_with_neighbours(
     signs[nearest[int(2 * (len(signs) / 1.5) ** rng.random()) :]] = 0
     signs[first], signs[second] = 1, -1
     return signs
+
+
+def _checked(result: Any, site: Site) -> Array:
+    signs = np.asarray(result)
+    if signs.shape != site.signs.shape or not set(signs.tolist()) <= {-1, 0, 1}:
+        raise InputError(
+            f"A move returned {result!r}. It must return {len(site.signs)} entries of -1, 0 or 1."
+        )
+    if site.view not in site.views:
+        raise InputError(f"A move chose the view {site.view!r}. This search has {site.views}.")
+    return signs.astype(np.int8)

@@ -1,6 +1,7 @@
 """The matrices that a search starts from: the designs, fitted to the allowed length."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from codesearch.codes.matrix import ternary_columns, usable_columns
 from codesearch.codes.repair import repaired
 from codesearch.core.arrays import Array
 from codesearch.model.designs import Designer
-from codesearch.search.arena import Limits
+from codesearch.scoring.column import Columns, columns_of
 from codesearch.search.moves import pair_with_neighbours
+from codesearch.search.params import Limits
 
 _CLOSE_PAIRS = 4  # for each class
 
@@ -51,6 +53,17 @@ def starting_matrices(
     for name, length in natural_lengths.items():
         if length <= longest:
             yield fitted(design(name))
+
+
+def starting_blocks(blocks: Sequence[Array], n_views: int) -> Iterator[Columns]:
+    """Each classical block in each view, and their unions. The views come best first."""
+    if len(blocks) > 1:
+        blocks = [*blocks, np.hstack(blocks)]
+    for entries in blocks:
+        by_view = [columns_of(usable_columns(entries.T), view) for view in range(n_views)]
+        yield from by_view
+        for count in range(2, n_views + 1):
+            yield tuple(chain(*by_view[:count]))
 
 
 def lengthened(entries: Array, length: int, distances: Array, seed: int) -> Array:

@@ -2,43 +2,25 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from deap import base
 
-from codesearch.scoring.cache import Key
-
-
-@cache
-def _fitness_class(n_values: int) -> type:
-    # DEAP's `creator` would make a global class instead.
-    return type("Fitness", (base.Fitness,), {"weights": (-1.0,) * n_values})
-
-
-class Individual:
-    """A scored matrix. `values` are how far it is over the cost limit, then the objectives."""
-
-    def __init__(self, keys: tuple[Key, ...], values: tuple[float, ...]) -> None:
-        self.keys, self.values = keys, values
-        self.fitness = _fitness_class(len(values))(values)
-
-    def improves_on(self, other: "Individual") -> bool:
-        """Closer to the cost limit or, if level on that, no worse in anything."""
-        if self.values[0] != other.values[0]:
-            return self.values[0] < other.values[0]
-        return bool(self.fitness.dominates(other.fitness))
+from codesearch.scoring.column import Column, Columns
+from codesearch.search.population import Individual
 
 
 @lru_cache(maxsize=2**14)
-def _column_mark(key: Key) -> int:
-    return int.from_bytes(hashlib.blake2b(key, digest_size=8).digest())
+def _column_mark(column: Column) -> int:
+    return int.from_bytes(
+        hashlib.blake2b(column.signs + bytes(column.config), digest_size=8).digest()
+    )
 
 
-def matrix_mark(keys: tuple[Key, ...]) -> int:
+def matrix_mark(columns: Columns) -> int:
     """A 64-bit fingerprint that ignores the order of the columns."""
-    return sum(map(_column_mark, keys)) % 2**64
+    return sum(map(_column_mark, columns)) % 2**64
 
 
 @dataclass
@@ -47,7 +29,7 @@ class SearchState:
 
     rng: np.random.Generator
     population: list[Individual] = field(default_factory=list)
-    pool: dict[Key, None] = field(default_factory=dict)  # a set that keeps its order
+    pool: dict[Column, None] = field(default_factory=dict)  # a set that keeps its order
     seen: set[int] = field(default_factory=set)
     history: list[dict[str, Any]] = field(default_factory=list)
 
@@ -68,10 +50,10 @@ class SearchState:
         return {
             "rng": self.rng.bit_generator.state,
             "population": [
-                [[key.hex() for key in one.keys], [value.hex() for value in one.values]]
+                [list(map(_text, one.columns)), [v.hex() for v in (one.violation, *one.objectives)]]
                 for one in self.population
             ],
-            "pool": [key.hex() for key in self.pool],
+            "pool": list(map(_text, self.pool)),
             "seen": list(self.seen),
             "history": self.history,
         }
@@ -82,8 +64,21 @@ class SearchState:
         rng = np.random.default_rng(0)
         rng.bit_generator.state = stored["rng"]
         population = [
-            Individual(tuple(map(bytes.fromhex, keys)), tuple(map(float.fromhex, values)))
-            for keys, values in stored["population"]
+            Individual(
+                tuple(map(_column, texts)),
+                float.fromhex(violation),
+                tuple(map(float.fromhex, rest)),
+            )
+            for texts, (violation, *rest) in stored["population"]
         ]
-        pool = dict.fromkeys(map(bytes.fromhex, stored["pool"]))
+        pool = dict.fromkeys(map(_column, stored["pool"]))
         return cls(rng, population, pool, set(stored["seen"]), list(stored["history"]))
+
+
+def _text(column: Column) -> str:
+    return column.signs.hex() + (f":{column.config}" if column.config else "")
+
+
+def _column(text: str) -> Column:
+    signs, _, config = text.partition(":")
+    return Column(bytes.fromhex(signs), int(config or 0))

@@ -3,21 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
 
-from codesearch.core.arrays import Array
+from codesearch import old_pickles
 from codesearch.core.seeds import seed_of
 from codesearch.data.weights import ClassWeight
-from codesearch.learners.registry import is_native
-from codesearch.model.samples import prepare_samples
+from codesearch.learners.registry import SPECS
+from codesearch.model.predictor import Predictor
 from codesearch.search.loop import Callback
-from codesearch.selection.pipeline import Run
+from codesearch.selection.job import plan_job
+from codesearch.selection.pipeline import run_pipeline
 from codesearch.selection.settings import Settings
 
 
-class ECOCSearch(ClassifierMixin, BaseEstimator):
+class ECOCSearch(Predictor):
     """Searches for a coding matrix, compares it with the classical ones, and fits the winner.
 
     After Ctrl-C, or an error in the objective, `fit` sets the attributes from the best matrix
@@ -25,14 +24,18 @@ class ECOCSearch(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    learner : str or classifier, default="rbf"
-        "rbf", "linear", "poly", "hmlsvm", "auto" (linear, HMLSVM and RBF compete), or any
-        scikit-learn classifier, which is used as it is.
+    learner : str, classifier or None, default=None
+        "kernel", "rbf", "linear", "poly", "hmlsvm", "auto" (linear, HMLSVM and kernel compete),
+        or any scikit-learn classifier, which is used as it is. None is "kernel"; but "rbf" with
+        a given `gamma`, "auto" under a cost limit, and "linear" on data too large for kernels.
+    views : str, sequence of str or None, default=None
+        "auto", "none", or some of "standard", "weighted", "whitened" and "ranked". None is
+        "auto" for the kernel and HMLSVM learners, unless `gamma` or `scale=False` is given.
     n_columns : int or None, default=None
         The exact length of the code. None searches the length too.
     max_columns : int or None, default=None
     max_cost : float or None, default=None
-        A hard limit on the multiply-adds of one prediction.
+        A limit on the multiply-adds of one prediction: on their mean over rows for HMLSVM.
     objective : str, callable or tuple of callables, default="stability"
         "stability", "holdout", "literal", or a function from a `Candidate` to a number, lower
         being better. A tuple asks for a front. Your own objective, or "literal", has the last
@@ -45,10 +48,18 @@ class ECOCSearch(ClassifierMixin, BaseEstimator):
         `costs[true, answer]`. It steers the search, the final choice and each prediction.
     class_weight : dict, "balanced" or None, default=None
     C, gamma : float or None, default=None
-        None chooses by cross-validation. γ applies to the scaled features.
+        None chooses by cross-validation. γ applies to the scaled features of the standard view.
     scale : bool, default=True
         Standardise the features, as part of the model.
-    method : {"hybrid", "local", "genetic", "random"}, default="hybrid"
+    code : str, array, DataFrame or None, default=None
+        A design's name or a matrix, to tune and fit in place of a search.
+    decoder, loss : str or None, default=None
+        As in `ECOCClassifier`, for the search and every rival. None lets decoders compete.
+    method : {"hybrid", "local", "genetic", "random"} or callable, default="hybrid"
+    moves : sequence of str or callable, or None, default=None
+        Of "flip", "oppose", "follow", "pair" and "view". None is all of them.
+    population, patience : int or None, default=None
+        The matrices that survive a generation, and the generations without gain that end a search.
     max_evaluations : int or None, default=None
         Distinct matrices to score. None stops when the gains do, or at a budget set by the data.
     max_time : float or None, default=None
@@ -80,13 +91,14 @@ class ECOCSearch(ClassifierMixin, BaseEstimator):
         The winner and its rivals, scored on rows that the search did not see.
     front_ : list of dict
         The same figures for each point of a front, with its "estimator".
-    classes_, n_features_in_, feature_names_in_
+    classes_, n_features_in_, feature_names_in_, feature_importances_
     """
 
     def __init__(
         self,
-        learner: Any = "rbf",
+        learner: Any = None,
         *,
+        views: str | Sequence[str] | None = None,
         n_columns: int | None = None,
         max_columns: int | None = None,
         max_cost: float | None = None,
@@ -98,7 +110,13 @@ class ECOCSearch(ClassifierMixin, BaseEstimator):
         C: float | None = None,
         gamma: float | None = None,
         scale: bool = True,
-        method: str = "hybrid",
+        code: Any = None,
+        decoder: Any = None,
+        loss: Any = None,
+        method: Any = "hybrid",
+        moves: Sequence[Any] | None = None,
+        population: int | None = None,
+        patience: int | None = None,
         max_evaluations: int | None = None,
         max_time: float | None = None,
         pareto: bool = False,
@@ -110,6 +128,7 @@ class ECOCSearch(ClassifierMixin, BaseEstimator):
         random_state: Any = 0,
     ) -> None:
         self.learner = learner
+        self.views = views
         self.n_columns = n_columns
         self.max_columns = max_columns
         self.max_cost = max_cost
@@ -121,7 +140,13 @@ class ECOCSearch(ClassifierMixin, BaseEstimator):
         self.C = C
         self.gamma = gamma
         self.scale = scale
+        self.code = code
+        self.decoder = decoder
+        self.loss = loss
         self.method = method
+        self.moves = moves
+        self.population = population
+        self.patience = patience
         self.max_evaluations = max_evaluations
         self.max_time = max_time
         self.pareto = pareto
@@ -132,59 +157,32 @@ class ECOCSearch(ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Search on X and y. Rows of one of the `groups` stay on one side of every split."""
-        result = self._prepared(X, y, groups).result()
-        self.best_estimator_, self.best_matrix_ = result.model, result.model.code_matrix_
-        self.best_code_, self.searched_matrix_ = result.code, result.searched_matrix
-        self.history_ = result.history
-        self.comparison_ = [rated.figures for rated in result.comparison]
-        self.front_ = [rated.figures | {"estimator": rated.model} for rated in result.front]
-        self.classes_, self.n_features_in_ = result.model.classes_, result.model.n_features_in_
-        self.__dict__.pop("feature_names_in_", None)
-        if hasattr(result.model, "feature_names_in_"):
-            self.feature_names_in_ = result.model.feature_names_in_
+    def fit(self, X: Any, y: Any, groups: Any = None, *, sample_weight: Any = None) -> Self:
+        """Search on X and y. Rows of one of the `groups` stay on one side of every split.
+
+        A whole-number `sample_weight` acts as so many copies of its row.
+        """
+        given = self.get_params(deep=False) | {"random_state": seed_of(self.random_state)}
+        result = run_pipeline(plan_job(Settings(**given), X, y, groups, sample_weight))
+        choice = result.choice
+        self.best_estimator_, self.model_ = choice.classifier, choice.classifier.model_
+        self.best_matrix_, self.best_code_ = choice.classifier.code_matrix_, choice.code
+        self.searched_matrix_, self.history_ = result.searched_matrix, result.history
+        self.comparison_ = [rated.figures for rated in choice.comparison]
+        self.front_ = [rated.figures | {"estimator": rated.classifier} for rated in choice.front]
         if result.failure is not None:
             raise result.failure
         return self
 
-    def predict(self, X: Any) -> Array:
-        """The winner's label for each row."""
-        return self._winner(X).predict(X)
-
-    def predict_proba(self, X: Any) -> Array:
-        """The winner's probability of each class."""
-        return self._winner(X).predict_proba(X)
-
-    def decision_function(self, X: Any) -> Array:
-        """The winner's score for each class."""
-        return self._winner(X).decision_function(X)
-
-    def _settings(self) -> Settings:
-        given = self.get_params(deep=False) | {"random_state": seed_of(self.random_state)}
-        if self.metric == "balanced" and self.class_weight is None:
-            given["class_weight"] = "balanced"
-        return Settings(**given)
-
-    def _prepared(self, X: Any, y: Any, groups: Any = None) -> Run:
-        """Check everything that can be checked before the work starts."""
-        settings = self._settings()
-        samples = prepare_samples(
-            X, y, scale=self.scale, class_weight=settings.class_weight, groups=groups,
-            merge=isinstance(self.learner, str) or is_native(self.learner),
-        )  # fmt: skip
-        return Run(samples, settings)
-
-    def _winner(self, X: Any) -> Any:
-        check_is_fitted(self, "best_estimator_")
-        self.best_estimator_._checked(X, type(self).__name__)
-        return self.best_estimator_
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
-        if isinstance(self.learner, str):
-            tags.input_tags.sparse = self.learner != "hmlsvm"
+        if isinstance(self.learner, str | None):
+            spec = SPECS.get(self.learner or "")
+            tags.input_tags.sparse = spec is None or spec.takes_sparse
         elif hasattr(self.learner, "__sklearn_tags__"):
             tags.input_tags.sparse = get_tags(self.learner).input_tags.sparse
         return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(old_pickles.search_state(state, ECOCSearch().get_params()))

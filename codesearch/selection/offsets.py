@@ -5,71 +5,84 @@ So the objective also sets an offset for each class, on the search's rows and ou
 """
 
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
-from codesearch.scoring.cache import keys_of
-from codesearch.scoring.candidate import Candidate, Problem
-from codesearch.scoring.objectives import Guarded
-from codesearch.selection.finalists import Finalist
-from codesearch.selection.validation import scored_trial
+from codesearch.scoring.candidate import Candidate
+from codesearch.scoring.scored import ScoredMatrix, Standing, leads_of, squashed
+from codesearch.search.population import has_front
+from codesearch.search.search import Search
+from codesearch.selection.cross_validation import CrossValidation
+from codesearch.selection.job import Job
+from codesearch.selection.searching import Found
+from codesearch.selection.validation import Finalist
 
 _STEPS = (1.0, 1.0, 1.0, 0.5, 0.5, 0.25)  # of log-odds, one for each pass over the classes
 _MOST_TRIES = 2000
 _NOTABLE_GAIN = 0.002
 
 
-class _Decoded(Candidate):
-    """A candidate whose answers come from given class losses, measured in log-odds."""
+def decided(job: Job, found: Found, finalists: list[Finalist]) -> list[Finalist]:
+    """The finalists, once a user's own objective has had its say on this search's."""
+    if found.judge is None:
+        return finalists
+    own = [one for one in finalists if one.entry.terms and one.entry.learner is found.learner]
+    others = [one for one in finalists if one not in own]
+    (search, rows), is_held_out = found.judge, job.rows.is_held_out
+    if has_front(search.population) or not is_held_out.any():
+        # A front's terms hold for the decoder that they were scored with, which comes first.
+        return list({id(one.entry): one for one in reversed(own)}.values())[::-1] + others
+    places = np.where(is_held_out, np.cumsum(is_held_out) - 1, -1)[rows]
+    return [_with_offsets(one, search, places) for one in own] + others
 
-    def __init__(self, plain: Candidate, losses: Array, extra_cost: float) -> None:
-        self.__dict__.update(plain.__dict__)
-        self._losses, self._extra_cost, self._leads = losses, extra_cost, {}
-        self.was_asked = False
 
-    def _decoder_cost(self) -> float:
-        return super()._decoder_cost() + self._extra_cost
+class _Decoded(ScoredMatrix):
+    """A matrix whose predictions come from given class losses, measured in log-odds."""
 
-    def _class_losses(self, is_holdout: bool) -> Array:
+    def __init__(self, plain: ScoredMatrix, losses: Array, decoder_cost: float) -> None:
+        vars(self).update(vars(plain))
+        self._losses, self._decoder_cost, self.was_asked = losses, decoder_cost, False
+
+    @property
+    def decoder_cost(self) -> float:
+        return self._decoder_cost
+
+    def class_losses(self, is_holdout: bool) -> Array:
         self.was_asked = True
         return self._losses
 
-    def _standing(self, is_holdout: bool) -> tuple[Array, Array, Array]:
-        own = (self._problem.classes, np.arange(len(self._problem.classes)))
-        others = self._class_losses(is_holdout).copy()
-        others[own] = np.inf
-        leads = others.min(axis=0) - self._losses[own]
-        return leads, others.argmin(axis=0), 0.5 - 0.5 * leads / np.sqrt(1 + leads**2)
+    def standing(self, is_holdout: bool) -> Standing:
+        leads, rivals = leads_of(self.class_losses(is_holdout), self.problem.classes)
+        return Standing(leads, rivals, squashed(leads))
 
 
-def decided(finalist: Finalist, problem: Problem, objective: Guarded, places: Array) -> Finalist:
-    """The finalist with the objective's offsets, and its value as the entry's terms.
+def _with_offsets(finalist: Finalist, search: Search, places: Array) -> Finalist:
+    """`places` gives each of the search's rows among the held-out ones, or −1."""
+    result, decoder = finalist.result, finalist.decoder
+    plain = search.problem.scored(search.population[0].columns)
+    losses = result.decoding.inverse_temperature * result.class_losses[:, places]
+    losses[:, places < 0] = 0  # A class's only row has no held-out prediction: call it a tie.
 
-    `places` gives each of the search's rows among the held-out ones, or −1.
-    """
-    decoder, rows = finalist.trial.decoder, finalist.trained.held_out
-    plain = problem.candidate(keys_of(finalist.entry.code.signs))
-    losses = decoder.sharpness * finalist.trial.class_losses[:, places]
-    losses[:, places < 0] = 0  # A class's only row has no held-out answer: call it a tie.
-    extra_cost = decoder.cost - int(np.count_nonzero(decoder.code.entries))
-
-    def trial(offsets: Array) -> _Decoded:
+    def value_of(offsets: Array) -> tuple[float, bool]:
         stopping.check()
-        return _Decoded(plain, losses - offsets[:, None], extra_cost)
+        decoded = _Decoded(plain, losses - offsets[:, None], decoder.cost)
+        return search.objective(Candidate(decoded))[0], decoded.was_asked
 
     offsets = np.zeros(len(losses))
-    best = objective(first := trial(offsets))[0]
+    best, reads_predictions = value_of(offsets)
     moves = [(c, sign * step) for step in _STEPS for c in range(len(losses)) for sign in (1, -1)]
-    for c, change in moves[: _MOST_TRIES * first.was_asked]:
+    for c, change in moves[: _MOST_TRIES * reads_predictions]:
         moved = offsets + change * (np.arange(len(losses)) == c)
-        if (value := objective(trial(moved))[0]) < best - _NOTABLE_GAIN * abs(best):
+        if (value := value_of(moved)[0]) < best - _NOTABLE_GAIN * abs(best):
             offsets, best = moved, value
     code = replace(finalist.entry.code, class_offsets=offsets if offsets.any() else None)
-    class_losses = finalist.trial.class_losses - offsets[:, None] / decoder.sharpness
+    decoding = replace(result.decoding, decoder=replace(cast(Any, decoder), code=code))
+    shifted, rows = decoding.shifted(result.class_losses), finalist.trained.held_out
     return replace(
         finalist,
         entry=replace(finalist.entry, code=code, terms=(best,)),
-        trial=scored_trial(replace(decoder, code=code), class_losses, rows, problem.metric),
+        result=CrossValidation.of(decoding, shifted, rows, search.problem.metric),
     )

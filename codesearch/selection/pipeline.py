@@ -1,213 +1,113 @@
-"""A whole run: each learner's search, the comparison, and the final model."""
+"""A whole run, step by step. The command line and `ECOCSearch.fit` both call `run_pipeline`."""
 
-import math
 import time
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import chain
 
-import numpy as np
-
 from codesearch.core import progress
-from codesearch.core.errors import InputError
-from codesearch.core.stopping import OutOfTime, until
+from codesearch.core.stopping import until
 from codesearch.core.threads import serial_blas
-from codesearch.decoders.costs import cost_table
-from codesearch.learners.registry import trainer_for
 from codesearch.learners.trainer import warn_unconverged
-from codesearch.model.classifier import ECOCClassifier
-from codesearch.model.samples import Samples
-from codesearch.scoring.metrics import Metric, confusion_matrix
 from codesearch.scoring.objectives import ObjectiveError
-from codesearch.selection import ranking as choice
-from codesearch.selection.finalists import (
-    Entry,
-    Finalist,
-    classical_entries,
-    finalists_of,
-    with_learned_decoders,
-)
-from codesearch.selection.result import Rated, SearchResult
-from codesearch.selection.searching import Job, Journal, Stage, TrainerMaker
-from codesearch.selection.settings import Settings
-from codesearch.selection.splits import plan_limits, plan_rows
+from codesearch.selection.baselines import baselines, given_entry
+from codesearch.selection.entry import Entry
+from codesearch.selection.final import chosen, unchecked
+from codesearch.selection.job import Job
+from codesearch.selection.learners import Learner
+from codesearch.selection.offsets import decided
+from codesearch.selection.ranking import ranked
+from codesearch.selection.result import Choice, SearchResult
+from codesearch.selection.searching import Found, searched
+from codesearch.selection.tuning import tuned_settings
+from codesearch.selection.validation import validated
 
-_SEARCH_SHARE = 0.65  # of the time limit; the comparison gets the rest
+_SEARCH_SHARE = 0.65  # of the time limit; validation gets the rest
+_TUNING_SHARE = 0.35  # of one learner's time
+_PEAK_COST_ROWS = 20_000
 
 
-class Run:
-    """Ctrl-C or a failing objective ends it early, with the best matrix so far as the model."""
+def run_pipeline(job: Job) -> SearchResult:
+    """Tune and search each learner, validate its codes beside the classical ones, choose, fit.
 
-    def __init__(self, samples: Samples, settings: Settings) -> None:
-        self._samples, self._settings, self._started = samples, settings, time.monotonic()
-        self._learners = settings.learners(samples.preprocessor.is_sparse)
-        if not settings.subclasses:
-            plan_limits(settings, len(samples.labels), 1, 1)
-        rows = plan_rows(samples, settings, self._learners)
-        metric = Metric(settings.metric, cost_table(settings.costs, samples.labels))
-        self._job = Job(settings, samples.labels, len(samples.data), rows, metric)
-        self._is_sampled = len(rows.sample) < len(samples.data)
-        self._stages: list[Stage] = []
-        self._notes: list[str] = []
-        self._fitted: dict[Finalist, ECOCClassifier] = {}
-        self._converged = True
-
-    def result(
-        self, journal: Journal | None = None, new_trainer: TrainerMaker = trainer_for
-    ) -> SearchResult:
-        """Do the run. `new_trainer` may train the columns elsewhere."""
-        self._job = replace(self._job, journal=journal or Journal(), new_trainer=new_trainer)
-        with serial_blas():
-            return self._result_or_best_so_far()
-
-    def _result_or_best_so_far(self) -> SearchResult:
-        if self._is_sampled:
-            self._note(
-                f"The search and the comparison use a stratified sample of "
-                f"{len(self._job.rows.sample):,} rows. The final model is trained on all."
-            )
+    Ctrl-C or a failing objective ends it early, with the best matrix so far as the model.
+    """
+    searches: list[Found] = []
+    with serial_blas():
         try:
-            self._search()
-            result = self._chosen(self._compare())
+            for number, learner in enumerate(job.learners, 1):
+                deadline = job.deadline(_SEARCH_SHARE * number / len(job.learners))
+                searches.append(found := _tuned_and_searched(job, learner, deadline))
+                if found.failure is not None:
+                    raise found.failure
+            with until(job.deadline(1)):
+                finalists = validated(job, ((one.learner, _contest(job, one)) for one in searches))
+            for found in searches:
+                finalists = decided(job, found, finalists)
+            choice = chosen(job, finalists, ranked(job, finalists))
+            choice = choice or unchecked(job, [found.entries[0] for found in searches])
+            return _result(job, searches, choice)
         except (KeyboardInterrupt, ObjectiveError) as failure:
-            scored = [stage for stage in self._stages if stage.state.population]
-            if not scored:
+            if not (best := [found.entries[0] for found in searches if found.history]):
                 raise
             progress.say("Stopping. Training the best matrix so far; Ctrl-C again skips that.")
-            stopped = (
-                "interrupted" if isinstance(failure, KeyboardInterrupt) else "objective failed"
-            )
-            result = replace(self._unchecked(scored), stopped=stopped, failure=failure)
-        if not self._converged:
-            warn_unconverged()
-        result.work["seconds"] = time.monotonic() - self._started
-        return result
+            return _result(job, searches, unchecked(job, best), failure)
 
-    def _search(self) -> None:
-        share = _SEARCH_SHARE * (self._settings.max_time or math.inf) / len(self._learners)
-        for number, learner in enumerate(self._learners, 1):
-            self._stages.append(stage := Stage(self._job, learner))
-            stage.search(self._started + number * share)
-            if not stage.has_delta:
-                self._note(f"δ is left out: {learner.name} has no support vectors.")
 
-    def _compare(self) -> list[Finalist]:
-        job, settings = self._job, self._settings
-        finalists: list[Finalist] = []
-        try:
-            with until(self._started + (settings.max_time or math.inf)):
-                for stage in self._stages:
-                    designer = job.designer(stage.learner, job.rows.sample)
-                    classical = classical_entries(stage.learner, designer, settings, self._note)
-                    for entry in chain(stage.entries(), stage.refined, classical):
-                        finalists += finalists_of(entry, designer, job.rows, job.metric)
-                n_threads = settings.resources().n_threads
-                finalists.extend(with_learned_decoders(list(finalists), job.metric, n_threads))
-        except OutOfTime:
-            self._note("The time ran out before every code and decoder was compared.")
-        for stage in self._stages:
-            finalists = stage.decided(finalists)
-        return finalists
+def _tuned_and_searched(job: Job, learner: Learner, deadline: float) -> Found:
+    """Both go on from the journal's last point."""
+    started, (tuned, state) = time.monotonic(), job.journal.recall(learner.name)
+    if tuned is None:
+        with until(started + _TUNING_SHARE * (deadline - started)):
+            tuned = tuned_settings(job, learner)
+        job.journal.keep(learner.name, tuned, None)
+    learner, tuning_seconds = learner.with_settings(tuned), time.monotonic() - started
+    if job.settings.code is not None:
+        found = Found(learner, [given_entry(job, learner)])
+    else:
+        found = searched(job, learner, tuned, state, deadline)
+    found.work = {"evaluations": 0, "tuning_seconds": tuning_seconds} | found.work
+    return found
 
-    def _chosen(self, finalists: list[Finalist]) -> SearchResult:
-        settings = self._settings
-        order = choice.ranked(finalists, settings)
-        while order and not self._is_affordable(self._final_model(order[0])):
-            order.pop(0)
-        if not order:
-            return self._unchecked(self._stages)
-        winner = order[0]
-        result = self._result(self._final_model(winner), winner.entry)
 
-        def rated(one: Finalist, model: ECOCClassifier) -> Rated:
-            figures = choice.table_row(one, winner, settings)
-            return Rated(model, figures | {"cost": figures["cost"] and round(model.cost_)})
+def _contest(job: Job, found: Found) -> Iterator[Entry]:
+    is_alone = job.settings.code is not None
+    return chain(
+        found.entries, () if is_alone else baselines(job, found.learner, found.best_configs)
+    )
 
-        result.comparison = [
-            rated(one, result.model if one is winner else self._sample_model(one))
-            for one in choice.one_for_each_code(finalists, order)
-        ]
-        if any(len(one.entry.terms or ()) > 1 for one in order):
-            front = [rated(one, self._final_model(one)) for one in choice.front_of(order, settings)]
-            result.front = [point for point in front if self._is_affordable(point.model)]
-        rows, is_check = winner.trained.held_out, winner.is_check
-        classes, counts = rows.classes[is_check], np.ones(is_check.sum())
-        result.check_confusion = confusion_matrix(
-            classes, winner.trial.answers[is_check], counts, len(self._samples.labels)
-        )
-        if winner.entry.code.centres is None:
-            wanted = winner.entry.code.signs[:, classes]
-            wrong = (wanted * rows.margins[:, is_check] < 0).sum(axis=1)
-            result.column_errors = wrong / np.maximum(np.count_nonzero(wanted, axis=1), 1)
-        return result
 
-    def _unchecked(self, stages: list[Stage]) -> SearchResult:
-        """The best searched code with the default decoder, without any comparison."""
-        entry = min(
-            (stage.entries()[0] for stage in stages), key=lambda one: one.terms or (math.inf,)
-        )
-        model = self._classifier(entry, "loss-weighted", "squareplus")
-        self._converged &= model._fit_samples(self._samples)
-        if not self._is_affordable(model):
-            raise InputError(
-                f"No model was found within {self._settings.max_cost:,.0f} multiply-adds; the "
-                f"search's best needs {model.cost_:,.0f}. Raise the cost limit, or use the linear "
-                "or hmlsvm learner."
-            )
-        return self._result(model, entry)
-
-    def _result(self, model: ECOCClassifier, entry: Entry) -> SearchResult:
-        job, work = self._job, Counter[str]()
-        for stage in self._stages:
-            work.update(stage.work)
-        stage = next(one for one in self._stages if one.learner.name == entry.learner.name)
-        history = [
-            {"learner": one.learner.name, **line}
-            for one in self._stages
-            for line in one.state.history
-        ]
-        rows = {
-            "given": len(self._samples.distinct.position),
-            "distinct": job.n_samples,
-            "sample": len(job.rows.sample),
-            "search": len(job.rows.searched),
-            "check": int((job.rows.is_check & (job.rows.folds >= 0)).sum()),
-        }
-        return SearchResult(
-            model, entry.name, entry.learner.name, stage.entries()[0].code.entries, stage.stopped,
-            history, dict(work), rows, job.metric.title, self._notes,
-        )  # fmt: skip
-
-    def _final_model(self, finalist: Finalist) -> ECOCClassifier:
-        if finalist not in self._fitted:
-            model = self._fitted[finalist] = self._sample_model(finalist)
-            converged = finalist.trained.converged
-            self._converged &= model._fit_samples(self._samples) if self._is_sampled else converged
-        return self._fitted[finalist]
-
-    def _sample_model(self, finalist: Finalist) -> ECOCClassifier:
-        samples, decoder, trained = self._samples, finalist.trial.decoder, finalist.trained
-        model = self._classifier(finalist.entry, decoder.name, decoder.loss)
-        support = None if self._is_sampled else trained.support
-        model._assemble(
-            samples.labels, samples.preprocessor, trained.bank, decoder, self._job.metric.costs,
-            support and support.for_given_rows(samples.distinct),
-        )  # fmt: skip
-        return model
-
-    def _classifier(self, entry: Entry, decoder: str, loss: str) -> ECOCClassifier:
-        settings, code = self._settings, entry.code
-        return ECOCClassifier(
-            entry.learner.estimator, code.as_parameter,
-            decoder=decoder, loss=loss, scale=settings.scale, class_weight=settings.class_weight,
-            costs=self._job.metric.costs, memory=settings.memory, n_jobs=settings.n_jobs,
-            random_state=settings.random_state,
-        )  # fmt: skip
-
-    def _is_affordable(self, model: ECOCClassifier) -> bool:
-        return not model.cost_ > (self._settings.max_cost or math.inf)
-
-    def _note(self, message: str) -> None:
-        if message not in self._notes:
-            self._notes.append(message)
-            progress.say(message)
+def _result(
+    job: Job, searches: list[Found], choice: Choice, failure: BaseException | None = None
+) -> SearchResult:
+    if not choice.converged:
+        warn_unconverged()
+    found, data = (
+        next(one for one in searches if one.learner.name == choice.learner),
+        job.samples.data,
+    )
+    work = Counter[str]()
+    for one in searches:
+        work.update(one.work)
+    rows = {
+        "given": len(job.samples.distinct.position),
+        "distinct": len(data),
+        "sample": len(job.rows.sample),
+        "search": len(job.rows.searched),
+        "check": choice.validation.n_rows if choice.validation else 0,
+    }
+    stopped = "interrupted" if isinstance(failure, KeyboardInterrupt) else "objective failed"
+    return SearchResult(
+        choice,
+        found.entries[0].code.entries,
+        found.stopped if failure is None else stopped,
+        found.objective,
+        [{"learner": one.learner.name, **line} for one in searches for line in one.history],
+        {**work, "seconds": time.monotonic() - job.started},
+        rows,
+        job.metric.title,
+        choice.classifier.model_.peak_cost(data.X[:: -(-len(data) // _PEAK_COST_ROWS)]),
+        job.remarks.notes,
+        job.remarks.warnings,
+        failure,
+    )

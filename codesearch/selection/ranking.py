@@ -1,108 +1,104 @@
-"""The final choice among the finalists, and the table and front that show it."""
+"""The order of the finalists, and how much choosing among them flatters the winner."""
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
-from codesearch.scoring.metrics import mean_and_error
-from codesearch.selection.finalists import Finalist
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.search.population import no_worse
+from codesearch.selection.job import Job
 from codesearch.selection.settings import Settings
+from codesearch.selection.validation import Finalist
 
-_CAUTION = 2.0  # standard errors
 _THRIFT = 0.015  # A model that costs twice as much must score 1% better.
+_RESAMPLES = 200
 
 
 def fits_limits(finalist: Finalist, settings: Settings) -> bool:
     """Whether the user may be given this one."""
+    n_columns = finalist.entry.code.n_columns
     return (
-        finalist.n_columns == (settings.n_columns or finalist.n_columns)
-        and finalist.n_columns <= (settings.max_columns or finalist.n_columns)
+        n_columns == (settings.n_columns or n_columns)
+        and n_columns <= (settings.max_columns or n_columns)
         and not (settings.max_cost and finalist.cost > settings.max_cost)
     )
 
 
-def ranked(finalists: list[Finalist], settings: Settings) -> list[Finalist]:
+def ranked(job: Job, finalists: list[Finalist]) -> list[Finalist]:
     """Those that fit the limits, the winner first.
 
-    The classical codes are ranked among themselves on all rows, since nothing was optimised for
-    them. Their best then meets the searched codes on the check rows. Where one code is known to
-    be the best bet, the others must beat it clearly: among many near equals, the lowest score
-    mostly marks the luckiest.
+    Those that no row has shaped are ranked among themselves on all rows. Their best then meets
+    the others on the validation rows.
     """
+    settings = job.settings
     allowed = [one for one in finalists if fits_limits(one, settings)]
-    searched = _by_score([one for one in allowed if one.entry.terms is not None], True)
-    if settings.objective_decides:
+    if settings.objective_decides and settings.code is None:
+        searched = by_score(one for one in allowed if one.entry.is_searched)
         return sorted(searched, key=lambda one: one.entry.terms or ())
-    favourite = next((one for one in allowed if one.is_favourite), None)
-    if favourite is not None and settings.learner == "rbf":
-        return sorted(allowed, key=lambda one: _cautious_lag(one, favourite))
-    classical = _by_score([one for one in allowed if one.entry.terms is None], False)
-    if classical and searched and _score(searched[0], True) < _score(classical[0], True):
-        return searched + classical
-    return classical + searched
+    if not job.rows.can_choose:
+        return sorted(allowed, key=lambda one: (-one.entry.caution, bool(one.decoder.state())))
+    unshaped = sorted(
+        (one for one in allowed if one.is_unseen.all()), key=lambda one: _score(one, one.is_unseen)
+    )
+    shaped = by_score(one for one in allowed if one not in unshaped)
+    return by_score(unshaped[:1] + shaped) + unshaped[1:]
 
 
-def one_for_each_code(finalists: list[Finalist], order: list[Finalist]) -> list[Finalist]:
-    """Each code with its best decoder, the winner first. Of a front, only the best is kept."""
-    best: dict[tuple[str, str], Finalist] = {}
-    for one in order + _by_score(finalists, True):
-        best.setdefault((one.entry.name, one.entry.learner.name), one)
-    winner, *others = best.values()
-    return [winner, *sorted(others, key=lambda one: check_figure(one)[0] or 0)]
+def by_score(finalists: Iterable[Finalist]) -> list[Finalist]:
+    """In the order of their scores on the validation rows."""
+    return sorted(finalists, key=lambda one: _score(one, one.is_validation))
+
+
+def optimism(job: Job, order: list[Finalist]) -> float:
+    """What the winner's figure gains from its being the best of several on those very rows.
+
+    The choice is made again on resamples of the rows, and judged on the rows that each leaves
+    out (bootstrap bias correction; Tsamardinos, Greasidou and Borboudakis, 2018).
+    """
+    rows, groups = order[0].is_validation, job.rows.groups
+    if job.settings.objective_decides or not job.rows.can_choose or rows.sum() < 2:
+        return 0.0
+    weights = order[0].trained.held_out.weights[rows]
+    units = np.arange(len(weights))
+    if groups is not None:
+        units = np.unique(groups[job.rows.is_held_out][rows], return_inverse=True)[1]
+
+    def totals(values: Iterable[Array]) -> Array:
+        return np.array([np.bincount(units, weights * own[rows]) for own in values])
+
+    scores = totals(one.result.selection_losses * _price(one) for one in order)
+    losses, sizes = totals(one.result.losses for one in order), np.bincount(units, weights)
+    rng, lost, seen = np.random.default_rng([job.settings.random_state, 7]), 0.0, 0.0
+    for _ in range(_RESAMPLES):
+        counts = np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
+        lost += (losses[np.argmin(scores @ counts)] - losses[0]) @ (counts == 0)
+        seen += sizes @ (counts == 0)
+    return max(0.0, lost / seen)
 
 
 def front_of(order: list[Finalist], settings: Settings) -> list[Finalist]:
-    """Those that no other beats in every term. Built-in terms are the check figure and cost."""
+    """Those that no other beats in every term. Built-in terms are the cost and the metric."""
     if settings.objective_decides:
         best = list({id(one.entry): one for one in reversed(order)}.values())
         points = [one.entry.terms or () for one in best]
     else:
-        best, points = order, [(one.cost, check_figure(one)[0] or 0.0) for one in order]
+        best, points = order, [(one.cost, _metric(one)) for one in order]
     kept: list[int] = []
     for place in sorted(range(len(best)), key=points.__getitem__):
-        if not any(_no_worse(points[other], points[place]) for other in kept):
+        if not any(no_worse(points[other], points[place]) for other in kept):
             kept.append(place)
     return [best[place] for place in kept]
 
 
-def check_figure(one: Finalist, minus: Finalist | None = None) -> tuple[float | None, float | None]:
-    """The metric on the check rows, or its paired difference from another's, and its error."""
-    if not one.is_check.any():
-        return None, None
-    losses = one.trial.losses if minus is None else one.trial.losses - minus.trial.losses
-    return mean_and_error(losses[one.is_check], one.trained.held_out.weights[one.is_check])
+def _metric(one: Finalist) -> float:
+    weights = one.trained.held_out.weights * one.is_validation
+    return round(float(weights @ one.result.losses / (weights.sum() or 1.0)), 12)
 
 
-def table_row(one: Finalist, winner: Finalist, settings: Settings) -> dict[str, Any]:
-    """One line of the comparison."""
-    (score, error), (behind, behind_error) = check_figure(one), check_figure(one, winner)
-    return one.description() | {
-        "chosen": one is winner,
-        "fits_limits": fits_limits(one, settings),
-        "check_score": score,
-        "check_score_se": error,
-        "difference": behind,
-        "difference_se": behind_error,
-        "terms": None if one.entry.terms is None else list(one.entry.terms),
-    }
+def _price(one: Finalist) -> float:
+    return (one.entry.code.n_columns if math.isnan(one.cost) else one.cost) ** _THRIFT
 
 
-def _cautious_lag(one: Finalist, favourite: Finalist) -> tuple[float, bool]:
-    weights = one.trained.held_out.weights * (one.is_check | (one.entry.terms is None))
-    if not weights.any():
-        return 0.0, one is not favourite
-    lag, error = mean_and_error(one.trial.steady_losses - favourite.trial.steady_losses, weights)
-    return lag + _CAUTION * error, one is not favourite
-
-
-def _score(one: Finalist, check_rows_only: bool) -> float:
-    size = one.n_columns if math.isnan(one.cost) else one.cost
-    return one.steady_score(check_rows_only) * size**_THRIFT
-
-
-def _by_score(finalists: Iterable[Finalist], check_rows_only: bool) -> list[Finalist]:
-    return sorted(finalists, key=lambda one: (_score(one, check_rows_only), one.n_columns))
-
-
-def _no_worse(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
-    return all(a <= b for a, b in zip(first, second, strict=True))
+def _score(one: Finalist, rows: Array) -> tuple[float, int]:
+    return one.selection_loss(rows) * _price(one), one.entry.code.n_columns

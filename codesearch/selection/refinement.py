@@ -6,16 +6,22 @@ each round adds the columns that would most reduce that decoder's loss, as boost
 the weakest, and keeps the change if the loss really fell.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 from codesearch.codes.repair import repaired
 from codesearch.core import progress, stopping
 from codesearch.core.arrays import Array
-from codesearch.decoders.decoder import hinges
-from codesearch.decoders.learned import ridge_logits
-from codesearch.scoring.cache import Key, signs_of
-from codesearch.scoring.candidate import Problem
+from codesearch.core.stopping import OutOfTime
+from codesearch.decoders.fitted import hinges
+from codesearch.decoders.regression import ridge_logits
+from codesearch.model.designs import Designer
+from codesearch.scoring.column import Column, Columns, columns_of, signs_of
+from codesearch.scoring.scored import Problem
 from codesearch.search.moves import propose
+from codesearch.search.search import Search
+from codesearch.search.starts import lengthened
 
 _ROUNDS = 48
 _NEW_COLUMNS = 16  # in a round
@@ -25,24 +31,32 @@ _LARGEST_HINGE = 20.0
 _MOST_WORK = 2e7  # rows × columns × classes
 
 
-def can_boost(problem: Problem, length: int) -> bool:
-    """Whether the decoder is small enough to refit in every round."""
-    return len(problem.classes) * length * len(problem.labels) <= _MOST_WORK
+def refined(search: Search, designer: Designer) -> Columns | None:
+    """None if the decoder is too large to refit in every round, or the time runs out."""
+    problem, limits, distances = search.problem, search.limits, search.distances
+    if len(problem.classes) * limits.max_columns * len(problem.labels) > _MOST_WORK:
+        return None
+    with suppress(OutOfTime):
+        starts = [search.population[0].columns]
+        if len(distances) - 1 <= limits.max_columns:  # The tree often suits this decoder best.
+            tree = designer.design("decoc").entries
+            length = max(limits.min_columns, tree.shape[1])
+            starts.append(columns_of(lengthened(tree, length, distances, designer.seed).T))
+        return _boosted(search, starts, np.random.default_rng([designer.seed, 5]))
+    return None
 
 
-def boosted_matrix(
-    problem: Problem, starts: list[tuple[Key, ...]], pool: list[Key], length: int, distances: Array,
-    rng: np.random.Generator,
-) -> Array:  # fmt: skip
-    """A valid matrix of up to `length` columns, from the best start, the pool and new columns."""
+def _boosted(search: Search, starts: list[Columns], rng: np.random.Generator) -> Columns:
+    """A valid matrix, from the best start, the pool and new columns."""
+    problem, length = search.problem, search.limits.max_columns
     classes, weights = problem.classes, problem.shares * len(problem.shares)
     logits = np.zeros((len(problem.labels), len(classes)), np.float32)
 
-    def refit(keys: list[Key]) -> tuple[Array, float]:
-        return ridge_logits(_features(problem, keys), logits, classes, weights, _STRENGTH)
+    def refit(columns: list[Column]) -> tuple[Array, float]:
+        return ridge_logits(_features(problem, columns), logits, classes, weights, _STRENGTH)
 
-    trial = best = min(map(list, starts), key=lambda keys: refit(keys)[1])
-    shortlist = [*pool, *(key for start in starts for key in start)]
+    trial = best = min(map(list, starts), key=lambda columns: refit(columns)[1])
+    shortlist = [*search.state.pool, *(one for start in starts for one in start)]
     known, best_loss = dict.fromkeys(shortlist), np.inf
     with progress.step("Refining for the learned decoder", _ROUNDS) as step:
         for _ in range(_ROUNDS):
@@ -50,24 +64,28 @@ def boosted_matrix(
             fit, loss = refit(trial)
             if loss < best_loss:
                 best, best_loss, logits = trial, loss, fit
-            new = propose(problem.candidate(best), distances, _NEW_COLUMNS, known, rng)
-            known.update(dict.fromkeys(proposal.key for proposal in new))
-            offered = dict.fromkeys([*shortlist, *(proposal.key for proposal in new)])
-            keys = best + [key for key in offered if key not in best and key not in trial]
-            local = _Quadratic(_features(problem, keys), len(best), logits, classes, weights)
+            scored = problem.scored(best)
+            new = propose(scored, search.moves, search.distances, _NEW_COLUMNS, known, rng)
+            known.update(dict.fromkeys(proposal.column for proposal in new))
+            offered = dict.fromkeys([*shortlist, *(proposal.column for proposal in new)])
+            columns = best + [one for one in offered if one not in best and one not in trial]
+            local = _Quadratic(_features(problem, columns), len(best), logits, classes, weights)
             ranking = np.argsort(-local.gains(), kind="stable")[:_SHORTLIST]
-            shortlist = [keys[place] for place in ranking]
-            count = min(-(-length // 24) + (length - len(best)) // 4, len(keys) - len(best))
+            shortlist = [columns[place] for place in ranking]
+            count = min(-(-length // 24) + (length - len(best)) // 4, len(columns) - len(best))
             if count == 0:
                 break
             local.exchange(count, length)
-            trial = [keys[place] for place in local.chosen]
+            trial = [columns[place] for place in local.chosen]
             step.advance(1)
-    return repaired(signs_of(best).T, len(best), rng)
+    if problem.scored(best).min_distance > 0:
+        return tuple(best)
+    return columns_of(repaired(signs_of(best).T, len(best), rng).T)
 
 
-def _features(problem: Problem, keys: list[Key]) -> Array:
-    margins = np.array([column.training.margins for column in problem.cache.get(keys)])
+def _features(problem: Problem, columns: list[Column]) -> Array:
+    outputs = problem.cache.outputs(problem.cache.get(columns), is_holdout=False)
+    margins = np.array([one.margins for one in outputs])
     return np.minimum(hinges(margins), _LARGEST_HINGE)
 
 
@@ -80,16 +98,16 @@ class _Quadratic:
     def __init__(
         self, features: Array, n_chosen: int, logits: Array, classes: Array, weights: Array
     ) -> None:
-        chances = np.exp(np.maximum(logits - logits.max(axis=0), -30))
-        chances /= chances.sum(axis=0)
-        curvature = (weights * (1.01 - (chances**2).sum(axis=0)) / 2).astype(np.float32)
-        chances[classes, np.arange(len(classes))] -= 1
+        probabilities = np.exp(np.maximum(logits - logits.max(axis=0), -30))
+        probabilities /= probabilities.sum(axis=0)
+        curvature = (weights * (1.01 - (probabilities**2).sum(axis=0)) / 2).astype(np.float32)
+        probabilities[classes, np.arange(len(classes))] -= 1
         roots, self._n = np.sqrt(curvature), len(features) // 2
         features -= (features @ curvature / curvature.sum())[:, None]
         features *= roots
         self._features, self.chosen = features, list(range(n_chosen))
         self._ridge = _STRENGTH * max(1, len(logits) / 4)  # The classes share the curvature.
-        self._slopes = features @ (-chances * (weights / roots).astype(np.float32)).T
+        self._slopes = features @ (-probabilities * (weights / roots).astype(np.float32)).T
         self._targets = self._slopes + features @ (logits * roots).T
         self._norms = np.einsum("ij,ij->i", features, features) + self._ridge
         self._products = features[self._own()] @ features.T

@@ -7,32 +7,59 @@ from codesearch.core.arrays import Array
 from codesearch.model.classifier import ECOCClassifier
 
 
-@dataclass
+@dataclass(frozen=True)
 class Rated:
-    """A fitted model with its line of figures."""
+    """A fitted classifier with its line of figures."""
 
-    model: ECOCClassifier
+    classifier: ECOCClassifier
     figures: dict[str, Any]
 
 
-@dataclass
-class SearchResult:
-    """After an interruption there is a model and a history, but no comparison."""
+@dataclass(frozen=True)
+class Validation:
+    """How the winner did on the validation rows."""
 
-    model: ECOCClassifier
+    n_rows: int
+    n_groups: int | None
+    can_choose: bool  # False with too few groups, where the safe code is kept
+    optimism: float  # what the figures were raised by, for the choice among them
+    is_weighted: bool
+    plain_error: float
+    baseline: float  # the metric of always giving one answer
+    never_predicted: list[Any]
+    confusion: Array
+    column_errors: Array | None  # on the rows that each column uses
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The winner. After an interruption there is a model, but no comparison."""
+
+    classifier: ECOCClassifier
     code: str  # "searched", or the name of the classical design that won
     learner: str
+    converged: bool
+    comparison: list[Rated] = field(default_factory=list)
+    front: list[Rated] = field(default_factory=list)
+    searched: ECOCClassifier | None = None  # whether or not it won
+    validation: Validation | None = None
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """The choice, and how the run came to it."""
+
+    choice: Choice
     searched_matrix: Array
     # Why the search ended: "converged", "evaluations", "exhausted", "time", "callback",
-    # "interrupted" or "objective failed".
+    # "skipped", "interrupted" or "objective failed".
     stopped: str
+    objective: dict[str, Any] | None
     history: list[dict[str, Any]]
     work: dict[str, float]
     rows: dict[str, int]
     metric: str
+    peak_cost: float
     notes: list[str]
-    comparison: list[Rated] = field(default_factory=list)
-    front: list[Rated] = field(default_factory=list)
-    check_confusion: Array | None = None
-    column_errors: Array | None = None  # out of fold, on the check rows that each column uses
+    warnings: list[str]
     failure: BaseException | None = None

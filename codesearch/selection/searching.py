@@ -1,220 +1,257 @@
-"""One learner's part of a run: tune it, search for its code, and name its finalists."""
+"""Sets up one learner's search, runs it, and names the codes that it sends to validation."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from deap import tools
-from sklearn.base import clone
 
-from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.matrix import CodingMatrix, ternary_columns
 from codesearch.codes.random_codes import sparse_random
 from codesearch.codes.transfer import transferred
 from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
 from codesearch.core.stopping import OutOfTime, until
-from codesearch.data.folds import assign_folds
-from codesearch.learners.registry import trainer_for
-from codesearch.learners.trainer import Resources, Trainer, TrainingSet
+from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
+from codesearch.decoders.registry import decoder_for
 from codesearch.model.designs import Designer
-from codesearch.scoring.cache import ColumnCache, keys_of, signs_of
-from codesearch.scoring.candidate import Problem
-from codesearch.scoring.metrics import Metric
-from codesearch.scoring.objectives import Guarded, built_in
-from codesearch.search.arena import Arena
-from codesearch.search.loop import Loop
-from codesearch.search.starts import lengthened, starting_matrices
+from codesearch.scoring.built_in import built_in
+from codesearch.scoring.cache import ColumnCache
+from codesearch.scoring.candidate import Candidate
+from codesearch.scoring.column import Columns, columns_of
+from codesearch.scoring.objectives import Guarded, ObjectiveError
+from codesearch.scoring.scored import Problem
+from codesearch.search.loop import run_generations
+from codesearch.search.methods import METHODS
+from codesearch.search.moves import weighted_moves
+from codesearch.search.params import SearchParams
+from codesearch.search.population import first_front, has_front
+from codesearch.search.search import Search
+from codesearch.search.starts import starting_blocks, starting_matrices
 from codesearch.search.state import SearchState
-from codesearch.selection.finalists import Entry, Finalist
-from codesearch.selection.offsets import decided
-from codesearch.selection.refinement import boosted_matrix, can_boost
-from codesearch.selection.settings import Learner, Settings
-from codesearch.selection.splits import Rows, plan_limits
-from codesearch.selection.tuning import tuned_settings
+from codesearch.selection.entry import Entry
+from codesearch.selection.job import Job
+from codesearch.selection.learners import Learner, Tuned
+from codesearch.selection.limits import search_limits, usual_length
+from codesearch.selection.refinement import refined
 
 _FRONT_SIZE = 8
-_TUNING_SHARE = 0.35  # of a stage's time
-
-TrainerMaker = Callable[[Any, TrainingSet, Resources, int], Trainer]
-
-
-class Journal:
-    """Where a run keeps what a resume needs. This one keeps nothing."""
-
-    def recall(self, learner: str) -> tuple[dict[str, float] | None, SearchState | None]:
-        """A learner's tuned settings and search state, as far as they were kept."""
-        return None, None
-
-    def keep(self, learner: str, tuned: dict[str, float], state: SearchState | None) -> None:
-        """Note a point to resume from. The state will change after this call."""
-
-    def flush(self, best: CodingMatrix, labels: Array) -> None:
-        """A search has ended, perhaps early: store the last point, and the best code so far."""
+_LONGEST_BLOCK = 500  # columns; a longer design is a rival only
+_VIEWS_PARAMS = SearchParams(patience=4, notable_gain=0.01, pool=2500)
 
 
-@dataclass(frozen=True)
-class Job:
-    """What every stage of one run shares."""
+@dataclass
+class Found:
+    """What one learner's search leaves. `failure` is what ended it early."""
 
-    settings: Settings
-    labels: Array
-    n_samples: int
-    rows: Rows
-    metric: Metric
-    journal: Journal = field(default_factory=Journal)
-    new_trainer: TrainerMaker = trainer_for
+    learner: Learner
+    entries: list[Entry] = field(default_factory=list)  # the best first
+    stopped: str = "skipped"
+    history: list[dict[str, Any]] = field(default_factory=list)
+    work: dict[str, float] = field(default_factory=dict)
+    objective: dict[str, Any] | None = None  # its formula, and the best matrix's terms
+    best_configs: dict[str, int] = field(default_factory=dict)  # of the classical blocks
+    judge: tuple[Search, Array] | None = None  # for a user's objective, with its sample rows
+    failure: BaseException | None = None
 
-    def designer(self, learner: Learner, data: TrainingSet, screening: bool = False) -> Designer:
-        """Designs and trains this learner's columns on these rows."""
-        resources, seed = self.settings.resources(screening), self.settings.random_state
-        return Designer(
-            data, lambda rows: self.new_trainer(learner.estimator, rows, resources, seed), seed
+
+def searched(
+    job: Job, learner: Learner, tuned: Tuned, state: SearchState | None, deadline: float
+) -> Found:
+    """Search from the state, or from the start. Ctrl-C leaves the best so far."""
+    settings, started = job.settings, time.monotonic()
+    state = state or SearchState(np.random.default_rng([settings.random_state, 3]))
+    search, designer, rows = set_up_search(job, learner, state)
+    found = Found(learner, stopped="interrupted", history=state.history)
+    extra, searched_at = [], None
+    method = METHODS[settings.method] if isinstance(settings.method, str) else settings.method
+    try:
+        with until(deadline):
+            found.stopped = run_generations(
+                search, _starts(job, learner, search, designer), method,
+                is_patient=settings.max_evaluations is not None and settings.patience is None,
+                callbacks=settings.callbacks, keep=partial(job.journal.keep, learner.name, tuned),
+            )  # fmt: skip
+            searched_at = time.monotonic()
+            if state.population:
+                extra = _conclude(job, found, search, designer, rows)
+    except (KeyboardInterrupt, ObjectiveError) as failure:
+        found.failure = failure
+    found.entries = _entries(job, learner, search) + extra
+    found.work = {
+        "evaluations": state.evaluations,
+        "columns_trained": search.problem.cache.n_trained,
+        "search_seconds": (searched_at or time.monotonic()) - started,
+    }
+    if state.population:
+        job.journal.flush(found.entries[0].code, job.samples.labels)
+    return found
+
+
+def set_up_search(job: Job, learner: Learner, state: SearchState) -> tuple[Search, Designer, Array]:
+    """The search, its designer, and the place of each of its rows in the sample."""
+    settings, rows = job.settings, job.rows.searched
+    trainers, labels = job.search_trainers(learner, screening=True), job.samples.labels
+    shape = CodingMatrix.of(np.empty((len(labels), 0), np.int8))
+    if settings.subclasses:
+        shape = trainers.designer(learner.configs[0]).design("subclass")
+        trainers, order = trainers.by_codeword(shape)
+        rows = rows[order]
+    is_out_of_fold = (
+        learner.has_views and bool(trainers.fold_numbers) and not settings.objective_decides
+    )
+    # An objective that reads training margins would take whichever view overfits the most.
+    configs = (
+        learner.configs if is_out_of_fold or settings.views is not None else learner.configs[:1]
+    )
+    trainers.views.learn(
+        [c.view for c in configs],
+        trainers.fold_numbers * is_out_of_fold,
+        trainers.resources.n_threads,
+    )
+    cache = ColumnCache(trainers, configs, starts_with_holdout=is_out_of_fold)
+    problem = Problem(cache, labels, shape, job.metric, is_out_of_fold, _search_decoder(job, shape))
+    designer, data = trainers.designer(configs[0]), trainers.data
+    room = (
+        len(configs) * sum(b.shape[1] for b in _blocks(learner, designer).values()) * is_out_of_fold
+    )
+    cost_share = math.pow(min(1, len(data) / len(job.samples.data)), learner.spec.cost_growth)
+    limits = search_limits(settings, data.n_codewords, len(data), cost_share, room)
+    given: dict[str, Any] = {name: getattr(settings, name) for name in ("population", "patience")}
+    params = replace(
+        _VIEWS_PARAMS if is_out_of_fold else SearchParams(), **{k: v for k, v in given.items() if v}
+    )
+    search = Search(
+        problem, _objective(job, learner, is_out_of_fold), limits, state,
+        designer.geometry.distances, weighted_moves(settings.moves, len(configs)), params,
+    )  # fmt: skip
+    return search, designer, rows
+
+
+def _search_decoder(job: Job, shape: CodingMatrix) -> Any:
+    """A decoder that learns is too dear for every matrix, so the plain one stands in."""
+    decoder, loss = job.settings.decoder or PLAIN_DECODER, job.settings.loss or PLAIN_LOSS
+    if decoder_for(
+        replace(shape, entries=np.ones((len(shape.entries), 1))), decoder, loss
+    ).training_rows():
+        decoder = PLAIN_DECODER
+    is_plain = (decoder, loss) == (PLAIN_DECODER, PLAIN_LOSS)
+    return None if is_plain else partial(decoder_for, decoder=decoder, loss=loss)
+
+
+def _objective(job: Job, learner: Learner, is_out_of_fold: bool) -> Guarded:
+    settings, objective = job.settings, job.settings.objective
+    if isinstance(objective, str):
+        if not learner.spec.has_support:
+            job.remarks.note(f"δ is left out: {learner.name} has no support vectors.")
+        objective = built_in(objective, settings.weights, learner.spec.has_support, is_out_of_fold)
+    parts = objective if isinstance(objective, tuple) else (objective,)
+    return Guarded((*parts, lambda candidate: candidate.cost) if settings.pareto else parts)
+
+
+def _blocks(learner: Learner, designer: Designer) -> dict[str, Array]:
+    n_classes = designer.data.n_codewords
+    lengths = {"ova": n_classes, "ovo": math.comb(n_classes, 2)}
+    names = [name for name in learner.spec.blocks if lengths.get(name, 0) <= _LONGEST_BLOCK]
+    return {name: designer.design(name).entries for name in names if learner.has_views}
+
+
+def _starts(job: Job, learner: Learner, search: Search, designer: Designer) -> Iterator[Columns]:
+    settings, problem, limits = job.settings, search.problem, search.limits
+    n_classes, given = len(search.distances), None
+    if settings.start_from is not None:
+        given = transferred(
+            settings.start_from, problem.labels, problem.row_classes, search.distances
         )
+    longest = min(limits.max_columns, ternary_columns(n_classes))
+    if problem.is_out_of_fold and not (settings.n_columns or settings.max_columns):
+        longest = usual_length(n_classes) if given is None else longest
+    designs = starting_matrices(designer, replace(limits, max_columns=longest), given, search.rng)
+    usual = (columns_of(entries.T) for entries in designs)
+    if not problem.is_out_of_fold:
+        yield from usual
+        return
+    blocks = list(_blocks(learner, designer).values())
+    yield from [next(usual)] if given is not None else []
+    starts = starting_blocks(blocks, len(problem.cache.configs))
+    is_limited = settings.n_columns or settings.max_columns or settings.max_cost or settings.pareto
+    yield from chain(starts, usual if is_limited or not blocks else ())
 
 
-class Stage:
-    """After `search` has returned or raised, `entries` gives the best found."""
+def _entries(job: Job, learner: Learner, search: Search) -> list[Entry]:
+    """The best matrix, or points spread along the front; a random one if none was scored."""
+    problem, chosen = search.problem, search.population[:1]
+    if not chosen:
+        n_codewords, rng = len(search.distances), np.random.default_rng(0)
+        entries = sparse_random(
+            n_codewords, search_limits(job.settings, n_codewords).max_columns, rng
+        )
+        return [Entry("sparse", learner, problem.code_of(columns_of(entries.T)), ())]
+    if has_front(search.population):
+        front = first_front(search.population)
+        places = np.unique(np.linspace(0, len(front) - 1, _FRONT_SIZE).round().astype(int))
+        chosen = [front[place] for place in places]
+    return [
+        Entry("searched", learner, problem.code_of(one.columns), one.objectives) for one in chosen
+    ]
 
-    def __init__(self, job: Job, learner: Learner) -> None:
-        self._job, self.learner = job, learner
-        self.state = SearchState(np.random.default_rng([job.settings.random_state, 3]))
-        self.stopped, self.has_delta = "interrupted", True
-        self.refined: list[Entry] = []
-        self.work: dict[str, float] = {}
-        self._judge: tuple[Problem, Array] | None = None
-        self._shape = CodingMatrix.of(np.empty((len(job.labels), 0), np.int8))
 
-    def search(self, deadline: float, refine: bool = True) -> None:
-        """Tune, then search, going on from the journal's last point."""
-        job, started, name = self._job, time.monotonic(), self.learner.name
-        settings = job.settings
-        tuned, state = job.journal.recall(name)
-        if tuned is None:
-            resources = replace(settings.resources(), screening=True)
-            with until(started + _TUNING_SHARE * (deadline - started)):
-                tuned = tuned_settings(
-                    self.learner, job.rows.sample, job.rows.folds, resources, settings.random_state
-                )
-            job.journal.keep(name, tuned, None)
-        self.state = state or self.state
-        self.learner = Learner(name, clone(self.learner.estimator).set_params(**tuned))
-        designer, arena = self._set_up()
-        given = None
-        if settings.start_from is not None:
-            row_classes, distances = self._shape.row_classes, designer.geometry.distances
-            given = transferred(settings.start_from, job.labels, row_classes, distances)
-        starts = starting_matrices(designer, arena.limits, given, self.state.rng)
-        loop = Loop(
-            settings.method, designer.geometry.distances, settings.max_evaluations is not None,
-            settings.callbacks, lambda state: job.journal.keep(name, tuned, state),
-        )  # fmt: skip
-        searching, searched = time.monotonic(), None
-        try:
-            with until(deadline):
-                self.stopped = loop.run(arena, starts)
-                searched = time.monotonic()
-                if refine:
-                    self._boost(arena, designer)
-        finally:
-            self.work = {
-                "evaluations": self.state.evaluations,
-                "columns_trained": arena.problem.cache.n_trained,
-                "tuning_seconds": searching - started,
-                "search_seconds": (searched or time.monotonic()) - searching,
-            }
-            if self.state.population:
-                job.journal.flush(self.entries()[0].code, job.labels)
-
-    def entries(self) -> list[Entry]:
-        """The best matrix, or points spread along the front; a random one if none was scored."""
-        population = self.state.population
-        if not population:
-            n_codewords, rng = len(self._shape.row_classes), np.random.default_rng(0)
-            length = plan_limits(self._job.settings, n_codewords, 1, 1).max_columns
-            code = replace(self._shape, entries=sparse_random(n_codewords, length, rng))
-            return [Entry("sparse", self.learner, code, ())]
-        chosen = population[:1]
-        if len(population[0].values) > 2:
-            front = tools.sortNondominated(population, len(population), first_front_only=True)[0]
-            front.sort(key=lambda one: one.values)
-            places = np.unique(np.linspace(0, len(front) - 1, _FRONT_SIZE).round().astype(int))
-            chosen = [front[place] for place in places]
-        return [
-            Entry(
-                "searched",
-                self.learner,
-                replace(self._shape, entries=signs_of(one.keys).T),
-                one.values[1:],
-            )
-            for one in chosen
-        ]
-
-    def decided(self, finalists: list[Finalist]) -> list[Finalist]:
-        """The finalists, once a user's own objective has had its say on this stage's."""
-        if self._judge is None or not self.state.population:
-            return finalists
-        own = [one for one in finalists if one.entry.terms and one.entry.learner is self.learner]
-        others = [one for one in finalists if one not in own]
-        (problem, rows), is_held_out = self._judge, self._job.rows.folds >= 0
-        if len(self.state.population[0].values) > 2 or not is_held_out.any():
-            # A front's terms hold for the decoder that they were scored with.
-            return [one for one in own if one.trial.decoder.weights is None] + others
-        places = np.where(is_held_out, np.cumsum(is_held_out) - 1, -1)[rows]
-        return [decided(one, problem, self._objective(), places) for one in own] + others
-
-    def _boost(self, arena: Arena, designer: Designer) -> None:
-        """Only linear columns: the training margins of others are too good to learn from."""
-        settings, length = self._job.settings, arena.limits.max_columns
-        is_wanted = self.learner.is_linear and not settings.objective_decides
-        if not (is_wanted and self.state.population and can_boost(arena.problem, length)):
-            return
-        best, rng = self.state.population[0], np.random.default_rng([settings.random_state, 5])
+def _conclude(
+    job: Job, found: Found, search: Search, designer: Designer, rows: Array
+) -> list[Entry]:
+    """Take from the search what later steps need, so that its caches can go. Gives more entries."""
+    settings, learner, problem, best = (
+        job.settings,
+        found.learner,
+        search.problem,
+        search.population[0],
+    )
+    if all(math.inf in one.objectives[:1] for one in search.population):
+        raise InputError(
+            f"The objective was infinite for all {search.state.evaluations:,} matrices, so none is "
+            "best. Let it return a finite number that falls as a matrix nears what you want."
+        )
+    with until(math.inf):
+        found.objective = _terms(search, Candidate(problem.scored(best.columns)), learner)
+    if not isinstance(settings.objective, str):
+        found.judge = search, rows
+    if problem.is_out_of_fold and len(problem.cache.configs) > 1 and not settings.subclasses:
         with suppress(OutOfTime):
-            pool, starts = list(self.state.pool), [best.keys]
-            distances = designer.geometry.distances
-            if len(distances) - 1 <= length:  # The tree often suits the learned decoder best.
-                tree, shortest = designer.design("decoc").entries, arena.limits.min_columns
-                tree = lengthened(tree, max(shortest, tree.shape[1]), distances, designer.seed)
-                starts.append(keys_of(tree.T))
-            entries = boosted_matrix(arena.problem, starts, pool, length, distances, rng)
-            self.refined = [
-                Entry("refined", self.learner, replace(self._shape, entries=entries), ())
-            ]
+            found.best_configs = _best_configs(problem, _blocks(learner, designer))
+    is_refined = learner.spec.trusts_own_margins and settings.decoder in (None, "learned")
+    if is_refined and not settings.objective_decides and (columns := refined(search, designer)):
+        return [Entry("refined", learner, problem.code_of(columns), ())]
+    return []
 
-    def _set_up(self) -> tuple[Designer, Arena]:
-        job, settings, rows = self._job, self._job.settings, self._job.rows
-        designer = job.designer(self.learner, rows.sample.subset(rows.searched), screening=True)
-        groups = None if rows.groups is None else rows.groups[rows.searched]
-        order: Array | slice = slice(None)
-        if settings.subclasses:
-            self._shape = designer.design("subclass")
-            trainer, order = designer.trainer_of(self._shape)
-            designer = job.designer(self.learner, trainer.data, screening=True)
-            groups = None if groups is None else groups[order]
-        trainer, data = designer.trainer, designer.data
-        trainer.prepare()
-        self.has_delta = trainer.support is not None
-        if groups is not None and len(np.unique(groups)) < 2:
-            groups = None
-        rng = np.random.default_rng([settings.random_state, 4])
-        cache = ColumnCache(
-            trainer, assign_folds(data.codewords, 3, rng, groups), trainer.resources.memory
-        )
-        problem = Problem(cache, job.labels, self._shape.row_classes, job.metric)
-        if not isinstance(settings.objective, str):
-            self._judge = problem, rows.searched[order]
-        # Support vectors and trees grow with the rows, though more slowly than they do.
-        cost_share = 1.0 if self.learner.is_linear else math.pow(len(data) / job.n_samples, 0.9)
-        limits = plan_limits(settings, data.n_codewords, len(data), cost_share)
-        return designer, Arena(problem, self._objective(), limits, self.state)
 
-    def _objective(self) -> Guarded:
-        settings = self._job.settings
-        objective = settings.objective
-        if isinstance(objective, str):
-            objective = built_in(objective, settings.weights, self.has_delta)
-        parts = objective if isinstance(objective, tuple) else (objective,)
-        return Guarded((*parts, lambda candidate: candidate.cost) if settings.pareto else parts)
+def _terms(search: Search, best: Candidate, learner: Learner) -> dict[str, Any]:
+    has_delta = learner.spec.has_support
+    return {
+        "formula": getattr(search.objective.objectives[0], "formula", None),
+        "values": search.population[0].objectives,
+        "n_columns": best.n_columns,
+        "training_error": best.training_error,
+        "smoothed_error": best.smoothed_error,
+        "brier_score": best.holdout.brier_score if search.problem.is_out_of_fold else None,
+        "min_distance": best.min_distance,
+        "min_distance_normalized": best.min_distance / best.n_columns,
+        "delta": best.delta if has_delta else None,
+        "delta_normalized": best.delta_normalized if has_delta else None,
+    }
+
+
+def _best_configs(problem: Problem, blocks: dict[str, Array]) -> dict[str, int]:
+    if {"ovo", "ova"} <= blocks.keys():
+        blocks = blocks | {"ovo+ova": np.hstack([blocks["ovo"], blocks["ova"]])}
+
+    def loss(entries: Array, config: int) -> float:
+        columns = tuple(dict.fromkeys(columns_of(entries.T, config)))
+        return Candidate(problem.scored(columns)).holdout.brier_score
+
+    configs = range(len(problem.cache.configs))
+    return {name: min(configs, key=partial(loss, entries)) for name, entries in blocks.items()}

@@ -1,90 +1,79 @@
-"""The settings of one search, checked before any work starts."""
+"""The settings of one run, checked before any work starts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from codesearch.core.checks import check_choice, check_count, check_positive
 from codesearch.core.errors import InputError
 from codesearch.core.memory import memory_bytes
-from codesearch.core.names import LEARNERS, METHODS, METRICS
+from codesearch.core.names import METRICS, STANDARD, VIEWS
 from codesearch.core.threads import thread_count
 from codesearch.data.weights import ClassWeight
-from codesearch.learners.hmlsvm import HMLSVM
-from codesearch.learners.svm import KernelSVM, LinearSVM
+from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
+from codesearch.decoders.registry import check_decoder
+from codesearch.learners.registry import SPECS
 from codesearch.learners.trainer import Resources
-from codesearch.scoring.objectives import built_in
+from codesearch.scoring.built_in import built_in
 from codesearch.search.loop import Callback
-
-_ESTIMATORS = {
-    "rbf": KernelSVM(),
-    "linear": LinearSVM(center=True, tol=0.1),
-    "poly": KernelSVM(kernel="poly", coef0=1.0),
-    "hmlsvm": HMLSVM(n_trees=1),
-}
-_AUTO = ("linear", "hmlsvm", "rbf")
-
-
-@dataclass(frozen=True)
-class Learner:
-    """A column learner, with the names of the settings that are left to tune."""
-
-    name: str
-    estimator: Any
-    to_tune: tuple[str, ...] = ()
-
-    @property
-    def is_linear(self) -> bool:
-        """Whether the columns are our linear SVMs."""
-        return isinstance(self.estimator, LinearSVM)
+from codesearch.search.methods import METHODS
+from codesearch.search.moves import MOVES
 
 
 @dataclass(frozen=True)
 class Settings:
     """The parameters of `ECOCSearch`, which documents them."""
 
-    learner: Any
-    n_columns: int | None
-    max_columns: int | None
-    max_cost: float | None
-    objective: Any
-    weights: Mapping[str, float] | None
-    metric: str
-    costs: Any
-    class_weight: ClassWeight
-    C: float | None
-    gamma: float | None
-    scale: bool
-    method: str
-    max_evaluations: int | None
-    max_time: float | None
-    pareto: bool
-    subclasses: bool
-    start_from: Any
-    callbacks: Sequence[Callback]
-    memory: int | str | None
-    n_jobs: int | None
-    random_state: int
+    learner: Any = None
+    views: str | Sequence[str] | None = None
+    n_columns: int | None = None
+    max_columns: int | None = None
+    max_cost: float | None = None
+    objective: Any = "stability"
+    weights: Mapping[str, float] | None = None
+    metric: str = "error"
+    costs: Any = None
+    class_weight: ClassWeight = None
+    C: float | None = None
+    gamma: float | None = None
+    scale: bool = True
+    code: Any = None
+    decoder: Any = None
+    loss: Any = None
+    method: Any = "hybrid"
+    moves: Sequence[Any] | None = None
+    population: int | None = None
+    patience: int | None = None
+    max_evaluations: int | None = None
+    max_time: float | None = None
+    pareto: bool = False
+    subclasses: bool = False
+    start_from: Any = None
+    callbacks: Sequence[Callback] = ()
+    memory: int | str | None = None
+    n_jobs: int | None = None
+    random_state: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("n_columns", "max_columns", "max_evaluations"):
+        for name in ("n_columns", "max_columns", "max_evaluations", "population", "patience"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
         for name in ("max_cost", "C", "gamma", "max_time"):
             if getattr(self, name) is not None:
                 check_positive(name, getattr(self, name))
         check_choice("metric", self.metric, METRICS)
-        check_choice("method", self.method, METHODS)
+        check_decoder(self.decoder or PLAIN_DECODER, self.loss or PLAIN_LOSS)
         if self.n_columns and self.max_columns and self.n_columns > self.max_columns:
             raise InputError(
                 f"{self.n_columns} columns are asked for, and at most {self.max_columns} are "
                 "allowed. Give one of the two limits."
             )
+        self._check_search()
         self._check_objective()
         self._check_learner()
+        self.named_views()
         self.resources()
 
     @property
@@ -92,23 +81,36 @@ class Settings:
         """Whether the objective has the last word, so that the comparison only informs."""
         return not isinstance(self.objective, str) or self.objective == "literal"
 
+    @property
+    def class_weights(self) -> ClassWeight:
+        """Those given, or those that the metric implies."""
+        return self.class_weight or ("balanced" if self.metric == "balanced" else None)
+
     def resources(self, screening: bool = False) -> Resources:
         """What a trainer may use. A search leaves half the memory to its cache of columns."""
         memory = memory_bytes(self.memory)
         return Resources(thread_count(self.n_jobs), memory // 2 if screening else memory, screening)
 
-    def learners(self, is_sparse: bool = False) -> list[Learner]:
-        """The learners that compete."""
-        if not isinstance(self.learner, str):
-            return [Learner(type(self.learner).__name__, self.learner)]
-        names = _AUTO if self.learner == "auto" else (self.learner,)
-        return [self._named(n) for n in names if not (is_sparse and n == "hmlsvm" != self.learner)]
+    def named_views(self) -> tuple[str, ...] | None:
+        """The views that the user asked for; None leaves them to the learner."""
+        if self.views is None:
+            return None
+        names = self.views.split(",") if isinstance(self.views, str) else list(self.views)
+        names = [str(name).strip() for name in names]
+        if names in (["auto"], ["none"], []):
+            return VIEWS if names == ["auto"] else (STANDARD,)
+        for name in names:
+            check_choice("A view", name, [*VIEWS, *["auto", "none"] * (len(names) == 1)])
+        return tuple(name for name in VIEWS if name in names)
 
-    def _named(self, name: str) -> Learner:
-        wanted = {"linear": ("C",), "hmlsvm": ()}.get(name, ("C", "gamma"))
-        given = {key: getattr(self, key) for key in wanted if getattr(self, key) is not None}
-        estimator = clone(_ESTIMATORS[name]).set_params(**given)
-        return Learner(name, estimator, tuple(key for key in wanted if key not in given))
+    def _check_search(self) -> None:
+        if not callable(self.method):
+            check_choice("method", self.method, METHODS)
+        if self.moves is not None and (isinstance(self.moves, str) or not self.moves):
+            raise InputError(f"moves is {self.moves!r}. Give a list of names and functions.")
+        for move in self.moves or ():
+            if not callable(move):
+                check_choice("A move", move, MOVES)
 
     def _check_objective(self) -> None:
         if isinstance(self.objective, str):
@@ -124,15 +126,17 @@ class Settings:
             raise InputError("Weights belong to the built-in objectives. Put them in your own.")
 
     def _check_learner(self) -> None:
+        if self.learner is None or self.learner == "auto":
+            return
         if isinstance(self.learner, str):
-            check_choice("learner", self.learner, [*LEARNERS, "auto"])
-            unused = {"linear": ["gamma"], "hmlsvm": ["C", "gamma"]}.get(self.learner, [])
+            check_choice("learner", self.learner, [*SPECS, "auto"])
+            tuned = SPECS[self.learner].grid
         elif not hasattr(self.learner, "__sklearn_tags__") or isinstance(self.learner, type):
             raise InputError(f"The learner is {self.learner!r}. Give a name or a classifier.")
         elif get_tags(self.learner).input_tags.pairwise:
             raise InputError("The search needs features, not a precomputed kernel. Pass them.")
         else:
-            unused = ["C", "gamma"]
-        for name in unused:
-            if getattr(self, name) is not None:
+            tuned = {}
+        for name in ("C", "gamma"):
+            if getattr(self, name) is not None and name not in tuned:
                 raise InputError(f"{name} does not apply to the learner {self.learner!r}. Omit it.")

@@ -1,135 +1,203 @@
-"""Chooses C and γ by cross-validation: a coarse grid on a few rows, then a climb on all."""
+"""Chooses each view's settings by cross-validation: a coarse grid on few rows, then a climb."""
 
 import itertools
 import math
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
-from codesearch.codes.classical import one_vs_all, one_vs_one
 from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.named import FIXED_LENGTH
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.stopping import OutOfTime
 from codesearch.core.threads import thread_map
-from codesearch.data.folds import stratified_sample
-from codesearch.decoders.decoder import Decoder
-from codesearch.learners.kernel.kernels import scale_gamma
-from codesearch.learners.registry import trainer_for
-from codesearch.learners.trainer import Resources, TrainingSet
-from codesearch.model.designs import Designer
-from codesearch.model.training import train_code
+from codesearch.data.folds import first_folds, stratified_sample
+from codesearch.decoders.fixed import FixedDecoder
+from codesearch.learners.registry import configured
+from codesearch.learners.spec import Axis
+from codesearch.learners.trainer import TrainingSet
+from codesearch.model.trainers import Trainers
+from codesearch.model.training import held_out_margins
 from codesearch.scoring.metrics import Metric
-from codesearch.selection.settings import Learner
-from codesearch.selection.splits import MOST_PAIRS
-from codesearch.selection.validation import try_decoder
+from codesearch.selection.cross_validation import cross_validated
+from codesearch.selection.job import Job
+from codesearch.selection.learners import Learner, Tuned
+from codesearch.selection.limits import MOST_PAIRS
 
 _COARSE_ROWS = 1500
 _COARSE_MEMORY = 2**26  # bytes that one point of the coarse grid may take
+_HELD_OUT_ROWS = 800  # With views, no more folds are trained than hold out so many.
 _MOST_CLASSES = 40
 _MOST_WEIGHTS = 3e6  # pairs of classes × features
 _NOTABLE_GAIN = 0.002
-# A linear fit's time grows with C, so each step above C = 1 must earn this share of the score.
-_LINEAR_C_PRICE = 0.06
+# A view goes when its loss is so many times the best view's: after the grid, and after the climb.
+_HOPELESS = (2.0, 1.5)
+_SLACK_ROWS = 3  # added to both losses, since a few rows are luck
 
-# A point (c, g) means C = 10^(c/2) and γ = 2^g × the usual γ. Each axis has its coarse grid, with
-# the fallback first, and its bounds.
-Point = tuple[int, int]
-_AXES = {
-    "rbf": (((2, 0, 4), -3, 7), ((0, -2, 2, -4, 4), -9, 7)),
-    "poly": (((0, 2, -2), -6, 6), ((0, -2, -4, 2), -9, 3)),
-    "linear": (((0, -2, 2, -4), -7, 2), ((0,), 0, 0)),
-}
-_MOVES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1))
+Point = tuple[int, ...]  # a step on each axis
 
 
-def tuned_settings(
-    learner: Learner, data: TrainingSet, folds: Array, resources: Resources, seed: int
-) -> dict[str, float]:
-    """Values for the settings that are left to tune; the best so far if the time runs out."""
-    if not learner.to_tune:
-        return {}
-    usual_gamma = scale_gamma(data.X, data.weights) if "gamma" in learner.to_tune else 1.0
-    axes = [
-        axis if name in learner.to_tune else ((0,), 0, 0)
-        for name, axis in zip(("C", "gamma"), _AXES[learner.name], strict=True)
-    ]
+def tuned_settings(job: Job, learner: Learner) -> Tuned:
+    """The settings of each view worth keeping; the best so far if the time runs out."""
+    grids = [_Grid(learner, view) for view in learner.views]
+    if len(grids) == 1 and not grids[0].axes:
+        return {grids[0].view: {}}
+    rng = np.random.default_rng([job.settings.random_state, 2])
+    whole = _Test.of(job, learner, rng)
+    coarse, fine = whole.sampled(_COARSE_ROWS, rng), whole.sampled(learner.spec.tuning_rows, rng)
+    title = "Choosing " + " and ".join(["views"] * (len(grids) > 1) + list(grids[0].axes))
+    with suppress(OutOfTime), progress.step(title) as step:
+        coarse.learn_views(learner.views)
+        for grid in grids:
+            grid.find_usual(whole)
+        if coarse.trainers.fold_numbers:
+            _try_coarse_points(grids, coarse, step)
+            grids = _hopeful(grids, coarse, _HOPELESS[0])
+            for grid in grids:
+                grid.climb(
+                    fine, is_new_test=len(fine.trainers.data) > len(coarse.trainers.data), step=step
+                )
+            grids = _hopeful(grids, fine, _HOPELESS[1])
+    # Out of time, a view whose scale is not even known cannot be used.
+    known = [grid for grid in grids if grid.usual is not None]
+    for grid in grids[:1] * (not known):
+        grid.find_usual(whole, in_view=False)
+    return {grid.view: grid.values(grid.best) for grid in known or grids[:1]}
 
-    def values(point: Point) -> dict[str, float]:
-        both = {"C": 10 ** (point[0] / 2), "gamma": usual_gamma * 2.0 ** point[1]}
-        return {name: float(f"{both[name]:.3g}") for name in learner.to_tune}
 
-    rng = np.random.default_rng([seed, 2])
-    # With hundreds of classes one-vs-one is out of reach, and a linear C that suits it can be far
-    # too small for one-vs-all.
-    has_many = learner.name == "linear" and math.comb(data.n_codewords, 2) > MOST_PAIRS
-    data, folds = _some_classes(data, folds, rng)
-    codes = [make(data.n_codewords) for make in (one_vs_one, one_vs_all)[: 1 + has_many]]
-    few = stratified_sample(data.codewords, _COARSE_ROWS, rng)
-    grid: list[Point] = list(itertools.product(axes[0][0], axes[1][0]))
-    best = grid[0]
-    if (folds[few] < 0).all():
-        return values(best)
+@dataclass(frozen=True)
+class _Test:
+    """Rows with folds, on which a config's loss is measured."""
 
-    def measured(point: Point, data: TrainingSet, folds: Array, resources: Resources) -> float:
-        estimator = clone(learner.estimator).set_params(**values(point))
-        loss = sum(_cross_validated(estimator, code, data, folds, resources) for code in codes)
-        return loss * (1 + _LINEAR_C_PRICE * max(point[0], 0) * (learner.name == "linear"))
+    trainers: Trainers
+    codes: list[CodingMatrix]
+    metric: Metric
+    is_thrifty: bool
 
-    with suppress(OutOfTime), progress.step("Choosing " + " and ".join(learner.to_tune)) as step:
-        known: dict[Point, float] = {}
+    @classmethod
+    def of(cls, job: Job, learner: Learner, rng: np.random.Generator) -> "_Test":
+        trainers, metric = job.sample_trainers(learner), job.metric
+        trainers.resources = replace(trainers.resources, screening=True)
+        data, designs = trainers.data, [learner.spec.tuning_design]
+        # With hundreds of classes one-vs-one is out of reach, and a C that suits it can be far
+        # too small for one-vs-all.
+        designs += ["ova"] * (math.comb(data.n_codewords, 2) > MOST_PAIRS and designs != ["ova"])
+        most = int(np.clip((2 * _MOST_WEIGHTS / data.X.shape[1]) ** 0.5, 3, _MOST_CLASSES))
+        if data.n_codewords > most:  # A few dozen classes tell enough.
+            kept = np.sort(rng.choice(data.n_codewords, most, replace=False))
+            rows = np.flatnonzero(np.isin(data.codewords, kept))
+            classes = np.searchsorted(kept, data.codewords[rows])
+            data = TrainingSet(data.X[rows], classes, data.weights[rows], most)
+            trainers, metric = (
+                replace(trainers, data=data, folds=trainers.folds[rows]),
+                metric.among(kept),
+            )
+        codes = [CodingMatrix.of(FIXED_LENGTH[name](data.n_codewords)) for name in designs]
+        return cls(trainers, codes, metric, learner.has_views and job.rows.groups is None)
+
+    def sampled(self, size: int, rng: np.random.Generator) -> "_Test":
+        rows = stratified_sample(self.trainers.data.codewords, size, rng)
+        data, folds = self.trainers.data.subset(rows), self.trainers.folds[rows]
+        folds = first_folds(folds, _HELD_OUT_ROWS) if self.is_thrifty else folds
+        return replace(self, trainers=replace(self.trainers, data=data, folds=folds))
+
+    def learn_views(self, names: tuple[str, ...]) -> None:
+        trainers = self.trainers
+        trainers.views.learn(names, trainers.fold_numbers, trainers.resources.n_threads)
+
+    def loss(self, config: Any, n_threads: int | None = None) -> float:
+        resources = self.trainers.resources
+        trainers = replace(
+            self.trainers, resources=replace(resources, n_threads=n_threads or resources.n_threads)
+        )
+        total = 0.0
+        for code in self.codes:
+            rows = held_out_margins(trainers, code.signs, config)
+            result = cross_validated(FixedDecoder(code), rows, self.metric)
+            total += float(np.average(result.selection_losses, weights=rows.weights))
+        return total
+
+
+@dataclass
+class _Grid:
+    """The points of one view, and the best so far."""
+
+    learner: Learner
+    view: str
+    usual: dict[str, float] | None = None
+    scores: dict[Point, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.axes: dict[str, Axis] = {
+            name: self.learner.spec.grid[name] for name in self.learner.to_tune(self.view)
+        }
+        self.coarse: list[Point] = list(itertools.product(*(a.coarse for a in self.axes.values())))
+        self.best = self.coarse[0]
+
+    def find_usual(self, test: _Test, in_view: bool = True) -> None:
+        trainers, learner, data = test.trainers, self.learner, test.trainers.views.data
+        if in_view:
+            view = trainers.views.get(self.view, (trainers.fold_numbers or [-1])[0])
+            data = replace(data, X=view(data.X))
+        estimator = configured(learner.estimator, learner.config(self.view, {}), data)
+        self.usual = {name: learner.spec.usual(name, estimator, data) for name in self.axes}
+
+    def values(self, point: Point) -> dict[str, float]:
+        usual, steps = self.usual or {}, zip(self.axes.items(), point, strict=True)
+        return {name: float(f"{usual[name] * axis.base**step:.3g}") for (name, axis), step in steps}
+
+    def measured(self, point: Point, test: _Test, n_threads: int | None = None) -> float:
+        price = sum(
+            axis.price * max(step, 0) for axis, step in zip(self.axes.values(), point, strict=True)
+        )
+        return (1 + price) * test.loss(
+            self.learner.config(self.view, self.values(point)), n_threads
+        )
+
+    def climb(self, test: _Test, is_new_test: bool, step: progress.Listener) -> None:
+        """Step along each axis and across pairs of them, for as long as that gains."""
+        if is_new_test:
+            self.scores = {}
 
         def score(point: Point) -> float:
-            if point not in known:
-                known[point] = measured(point, data, folds, resources)
+            if point not in self.scores:
+                self.scores[point] = self.measured(point, test)
                 step.advance(1)
-            return known[point]
+            return self.scores[point]
 
-        # These fits are too small to share out, so each thread takes whole points.
-        alone = replace(resources, n_threads=1)
-        coarse = partial(measured, data=data.subset(few), folds=folds[few], resources=alone)
-        n_threads = min(resources.n_threads, max(1, resources.memory // _COARSE_MEMORY))
-        for point, loss in zip(grid, thread_map(coarse, grid, n_threads), strict=True):
-            known[point] = loss
-            best = min(best, point, key=score)
-            step.advance(1)
-        if len(few) < len(data):
-            known.clear()
+        units = list(np.eye(len(self.axes), dtype=int))
+        units += [first - second for first, second in itertools.combinations(units, 2)]
         previous = None
-        while previous != best:
-            previous = best
-            for move in _MOVES:
-                point = (best[0] + move[0], best[1] + move[1])
+        score(self.best)
+        while previous != self.best:
+            previous = self.best
+            for move in (sign * unit for unit in units for sign in (1, -1)):
+                point = tuple((move + self.best).tolist())
                 is_inside = all(
-                    low <= p <= high for p, (_, low, high) in zip(point, axes, strict=True)
+                    a.low <= p <= a.high for a, p in zip(self.axes.values(), point, strict=True)
                 )
-                if is_inside and score(point) < (1 - _NOTABLE_GAIN) * score(best):
-                    best = point
-    return values(best)
+                if is_inside and score(point) < (1 - _NOTABLE_GAIN) * score(self.best):
+                    self.best = point
 
 
-def _cross_validated(
-    estimator: Any, entries: Array, data: TrainingSet, folds: Array, resources: Resources
-) -> float:
-    code = CodingMatrix.of(entries)
-    designer = Designer(data, lambda rows: trainer_for(estimator, rows, resources, 0), 0)
-    held_out = train_code(designer, code, folds).held_out
-    trial = try_decoder(Decoder(code, "loss-weighted", "squareplus"), held_out, Metric())
-    return float(np.average(trial.steady_losses, weights=held_out.weights))
+def _try_coarse_points(grids: list[_Grid], test: _Test, step: progress.Listener) -> None:
+    """These fits are too small to share out, so each thread takes whole points."""
+    tasks, resources = [(grid, p) for grid in grids for p in grid.coarse], test.trainers.resources
+    n_threads = min(resources.n_threads, max(1, resources.memory // _COARSE_MEMORY))
+    losses = thread_map(lambda task: task[0].measured(task[1], test, 1), tasks, n_threads)
+    for (grid, point), loss in zip(tasks, losses, strict=True):
+        grid.scores[point] = loss
+        grid.best = min(grid.best, point, key=grid.scores.__getitem__)
+        step.advance(1)
 
 
-def _some_classes(
-    data: TrainingSet, folds: Array, rng: np.random.Generator
-) -> tuple[TrainingSet, Array]:
-    """One-vs-one grows with the square of the classes, and a few dozen tell enough."""
-    most = int(np.clip((2 * _MOST_WEIGHTS / data.X.shape[1]) ** 0.5, 3, _MOST_CLASSES))
-    if data.n_codewords <= most:
-        return data, folds
-    kept = np.sort(rng.choice(data.n_codewords, most, replace=False))
-    rows = np.flatnonzero(np.isin(data.codewords, kept))
-    classes = np.searchsorted(kept, data.codewords[rows])
-    return TrainingSet(data.X[rows], classes, data.weights[rows], most), folds[rows]
+def _hopeful(grids: list[_Grid], test: _Test, ratio: float) -> list[_Grid]:
+    """The views that are not far behind, the best first."""
+    slack = _SLACK_ROWS * test.metric.scale / np.count_nonzero(test.trainers.folds >= 0)
+    losses: Array = np.array([grid.scores[grid.best] for grid in grids]) + slack
+    return [
+        grids[at] for at in np.argsort(losses, kind="stable") if losses[at] <= ratio * losses.min()
+    ]

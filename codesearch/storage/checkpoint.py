@@ -8,13 +8,15 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.search.state import SearchState
-from codesearch.selection.searching import Journal
+from codesearch.selection.job import Journal
+from codesearch.selection.learners import Tuned
 from codesearch.storage.documents import checksum, read_document, write_document
 from codesearch.storage.matrix_file import write_matrix
+from codesearch.storage.migrations import checkpoint_from_version_1
 from codesearch.storage.model_file import MATRIX, MODEL
+from codesearch.storage.run_folder import CHECKPOINT
 
-CHECKPOINT = "checkpoint.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SECONDS_BETWEEN = 2.0
 _REMEDY = "Start the run again with --force."
 
@@ -24,20 +26,18 @@ class Checkpoint(Journal):
 
     def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
         self._folder, self._identity = folder, identity
-        self._stages: dict[str, tuple[dict[str, float], SearchState | None]] = {}
+        self._stages: dict[str, tuple[Tuned, SearchState | None]] = {}
         self._written = 0.0
 
     def resume(self, max_evaluations: int | None) -> None:
         """Take up the folder's checkpoint, if it has one."""
-        path = self._folder / CHECKPOINT
-        if not path.exists():
+        if (stored := read_checkpoint(self._folder)) is None:
             return
-        stored = read_document(path, "checkpoint", FORMAT_VERSION, _REMEDY)
-        if stored.pop("sha256", None) != checksum(stored):
-            raise InputError(f"{path} is damaged. {_REMEDY}")
-        if not self._has_results(stored["stages"]) and stored["identity"] != self._identity:
+        # A setting that did not exist then had its default, which for every one is None.
+        then = dict.fromkeys(self._identity) | stored["identity"]
+        if not self._has_results(stored["stages"]) and then != self._identity:
             return  # Nothing is lost by starting afresh, and the change may be the fix of a fault.
-        check_same_run(self._folder, stored["identity"], self._identity)
+        check_same_run(self._folder, then, self._identity)
         for learner, (tuned, state) in stored["stages"].items():
             self._stages[learner] = tuned, state and SearchState.from_json(state)
             if state and max_evaluations is not None and len(state["seen"]) > max_evaluations:
@@ -46,11 +46,11 @@ class Checkpoint(Journal):
                     f"than --evaluations {max_evaluations}. A resumed budget can only grow."
                 )
 
-    def recall(self, learner: str) -> tuple[dict[str, float] | None, SearchState | None]:
+    def recall(self, learner: str) -> tuple[Tuned | None, SearchState | None]:
         tuned, state = self._stages.get(learner, (None, None))
         return tuned, state and state.copy()
 
-    def keep(self, learner: str, tuned: dict[str, float], state: SearchState | None) -> None:
+    def keep(self, learner: str, tuned: Tuned, state: SearchState | None) -> None:
         self._stages[learner] = tuned, state and state.copy()
         if state is None or time.monotonic() - self._written > _SECONDS_BETWEEN:
             self.write()
@@ -78,6 +78,16 @@ class Checkpoint(Journal):
 
     def _has_results(self, stages: dict[str, Any]) -> bool:
         return any(state for _, state in stages.values()) or (self._folder / MODEL).exists()
+
+
+def read_checkpoint(folder: Path) -> dict[str, Any] | None:
+    """The identity and the stages of the folder's checkpoint, if it has one."""
+    if not (path := folder / CHECKPOINT).exists():
+        return None
+    stored, version = read_document(path, "checkpoint", FORMAT_VERSION, _REMEDY)
+    if stored.pop("sha256", None) != checksum(stored):
+        raise InputError(f"{path} is damaged. {_REMEDY}")
+    return checkpoint_from_version_1(stored) if version == 1 else stored
 
 
 def check_same_run(folder: Path, then: dict[str, Any], now: dict[str, Any]) -> None:

@@ -42,8 +42,8 @@ def write_document(path: Path, kind: str, version: int, content: dict[str, Any])
         stream.write(json.dumps(document, indent=1) + "\n")
 
 
-def read_document(path: Path, kind: str, newest: int, remedy: str) -> dict[str, Any]:
-    """The content of a document that this release understands."""
+def read_document(path: Path, kind: str, newest: int, remedy: str) -> tuple[dict[str, Any], int]:
+    """The content of a document that this release understands, and its format version."""
     try:
         document = json.loads(path.read_bytes())
         name, version = document.pop("format"), int(document.pop("format_version"))
@@ -62,4 +62,4 @@ def read_document(path: Path, kind: str, newest: int, remedy: str) -> dict[str, 
             f"{path} has format version {version}, and this codesearch reads up to {newest}. "
             "Upgrade codesearch."
         )
-    return document
+    return document, version

@@ -2,23 +2,24 @@
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from codesearch.core.errors import InputError
-from codesearch.model.classifier import ECOCClassifier
 from codesearch.storage.atomic import make_folder, write_error
-from codesearch.storage.checkpoint import CHECKPOINT
 from codesearch.storage.documents import read_document, write_document
-from codesearch.storage.model_file import MATRIX, MODEL, load, remove_model, save
+from codesearch.storage.migrations import record_from_version_1
+from codesearch.storage.model_file import MATRIX, MODEL
 
-FORMAT_VERSION = 1
-RESULT, REPORT, FRONT = "result.json", "report.html", "front"
+FORMAT_VERSION = 2
+RESULT, REPORT, CHECKPOINT = "result.json", "report.html", "checkpoint.json"
+FRONT, SEARCHED, SEARCHED_MATRIX = "front", "searched", "searched.csv"
 LOCK = ".lock"
+_REMEDY = "Run the search again with --force."
 
 
 def fresh_folder() -> Path:
@@ -59,9 +60,8 @@ def refuse_to_replace(folder: Path, resume: bool) -> None:
     """Nothing that a run would write may be there, unless it is the run being resumed."""
     if resume and (folder / CHECKPOINT).exists():
         return
-    found = [
-        name for name in (RESULT, MODEL, MATRIX, REPORT, CHECKPOINT) if (folder / name).exists()
-    ]
+    names = RESULT, MODEL, MATRIX, REPORT, CHECKPOINT, SEARCHED_MATRIX, f"{SEARCHED}/{MODEL}"
+    found = [name for name in names if (folder / name).exists()]
     if found:
         resumable = "--resume to go on with it, " if CHECKPOINT in found else ""
         raise InputError(
@@ -70,33 +70,45 @@ def refuse_to_replace(folder: Path, resume: bool) -> None:
         )
 
 
-def write_run(
-    folder: Path, model: ECOCClassifier, front: Sequence[ECOCClassifier], record: dict[str, Any]
-) -> None:
-    """The record goes last: where it stands, the rest is complete."""
-    for number, point in enumerate(front, 1):
-        save(point, folder / FRONT / str(number), overwrite=True)
-    save(model, folder, overwrite=True)
+def write_record(folder: Path, record: dict[str, Any]) -> None:
+    """Write it last: where it stands, the rest is complete."""
     write_document(folder / RESULT, "run", FORMAT_VERSION, record)
-    for stale in (folder / FRONT).glob(f"*/{MODEL}"):
-        if stale.parent.name.isdigit() and int(stale.parent.name) > len(front):
-            remove_model(stale.parent)
-    with suppress(OSError):
-        (folder / FRONT).rmdir()
 
 
 def read_record(folder: str | Path) -> dict[str, Any]:
     """The content of a run's result.json."""
-    remedy = "Run the search again with --force."
-    return read_document(Path(folder) / RESULT, "run", FORMAT_VERSION, remedy)
+    path = Path(folder) / RESULT
+    record, version = read_document(path, "run", FORMAT_VERSION, _REMEDY)
+    with reporting_gaps(folder):
+        return record_from_version_1(record) if version == 1 else record
 
 
-def load_picked(folder: str | Path, pick: int | None) -> ECOCClassifier:
-    """A run's model, or one from its front, counting from 1."""
+@contextmanager
+def reporting_gaps(folder: str | Path) -> Iterator[None]:
+    """Turn the lack of a key in a record into a message."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError) as error:
+        fault = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{Path(folder) / RESULT} is damaged: {fault}. {_REMEDY}") from error
+
+
+def picked_folder(folder: str | Path, pick: str | None) -> Path:
+    """Where a run keeps its model, its searched code's, or one of its front, counting from 1."""
     if pick is None:
-        return load(folder)
-    size = len(read_record(folder)["front"])
-    if not 1 <= pick <= size:
-        remedy = f"Use --pick 1 to {size}." if size else "Run optimize with --pareto to get one."
-        raise InputError(f"The front in {folder} has {size} models, so no number {pick}. {remedy}")
-    return load(Path(folder) / FRONT / str(pick))
+        return Path(folder)
+    record = read_record(folder)
+    if pick == SEARCHED:
+        if (Path(folder) / SEARCHED / MODEL).exists():
+            return Path(folder) / SEARCHED
+        if record.get("code") == SEARCHED:
+            return Path(folder)
+        raise InputError(f"The run in {folder} kept no searched code. Leave out --pick.")
+    size = len(record.get("front") or ())
+    if not pick.isdecimal() or not 1 <= int(pick) <= size:
+        remedy = f"Use --pick 1 to {size}" if size else "Run optimize with --pareto to get one"
+        raise InputError(
+            f"The front in {folder} has {size} models, so no number {pick}. {remedy}, or give "
+            "--pick searched."
+        )
+    return Path(folder) / FRONT / str(int(pick))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from codesearch.decoders.learned import ridge_logits
 from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
@@ -9,7 +10,6 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.names import DECODERS
 from codesearch.decoders.decoder import Decoder
 from codesearch.decoders.lda import _Gaussians
-from codesearch.decoders.learned import ridge_logits
 from codesearch.decoders.losses import LOSSES
 from codesearch.decoders.temperature import best_sharpness
 

@@ -1,6 +1,6 @@
 """Prediction for kernel columns: each support vector is stored and evaluated once."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -28,16 +28,12 @@ _MARGIN_TOLERANCE = 2e-3
 
 @dataclass
 class KernelBank:
-    """margins = coefficients @ K(vectors, X) + biases.
-
-    An RBF column may have its own multiple of γ. Its kernel values are then a power of K's.
-    """
+    """margins = coefficients @ K(vectors, X) + biases."""
 
     kernel: Kernel
     vectors: Rows
     coefficients: Any  # CSR, columns × vectors
     biases: Array
-    gamma_factors: Array | None = None
 
     def __post_init__(self) -> None:
         self._origin = self.kernel.origin(self.vectors) if self.vectors.shape[0] else None
@@ -57,10 +53,7 @@ class KernelBank:
         size = max(1, _EXACT_BLOCK // max(1, len(self._points)))
         for start in range(0, len(points), size):
             values = self.kernel.matrix(self._points, points[start : start + size])
-            for factor, part in self._by_factor.items():
-                margins[:, start : start + size] += part @ (
-                    values if factor == 1 else values**factor
-                )
+            margins[:, start : start + size] += self.coefficients @ values
         return margins
 
     @property
@@ -68,39 +61,27 @@ class KernelBank:
         return self.kernel.name == "laplacian"
 
     @cached_property
-    def _by_factor(self) -> dict[float, Any]:
-        """The coefficients of the columns that share each factor, with the others empty."""
-        if self.gamma_factors is None:
-            return {1.0: self.coefficients}
-        return {
-            float(factor): sparse.diags_array(1.0 * (self.gamma_factors == factor), format="csr")
-            @ self.coefficients
-            for factor in np.unique(self.gamma_factors)
-        }
-
-    @cached_property
-    def _single(self) -> tuple[Array, list[tuple[Any, ...]]] | None:
+    def _single(self) -> tuple[Array, tuple[Array, Array, Array]] | None:
         """The model in single precision, or None where that would cost accuracy."""
         if self._origin is None:
             return None
         gamma, points = self.kernel.gamma, self._points
-        spread = replace(self.kernel, gamma=gamma * max(self._by_factor)).rounding_spread(points)
+        spread = self.kernel.rounding_spread(points)
         if (
             SINGLE_EPSILON**2 * (self.coefficients.power(2) @ spread**2).max()
             > _MARGIN_TOLERANCE**2
         ):
             return None
-        terms = []
-        for factor, part in self._by_factor.items():
-            rows = sparse.csr_array(part.T, dtype=np.float32)
-            indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
-            terms.append((np.float32(factor), *indices, rows.data))
+        rows = sparse.csr_array(self.coefficients.T, dtype=np.float32)
+        terms = rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
         if self._is_laplacian:
             return stretched(points, gamma), terms
         return swapped_extras(exponent_factors(points, gamma)), terms
 
-    def _fast_margins(self, points: Points, vectors: Array, terms: list[tuple[Any, ...]]) -> Array:
-        is_l1 = self._is_laplacian
+    def _fast_margins(
+        self, points: Points, vectors: Array, terms: tuple[Array, Array, Array]
+    ) -> Array:
+        is_l1, (pointers, columns, values) = self._is_laplacian, terms
         samples = (stretched if is_l1 else exponent_factors)(points, self.kernel.gamma)
         margins = np.empty((len(self.biases), len(points)), np.float32)
         for start in range(0, len(points), _TILE_SAMPLES):
@@ -111,8 +92,7 @@ class KernelBank:
             for first in range(0, len(vectors), _TILE_VECTORS):
                 some = vectors[first : first + _TILE_VECTORS]
                 exponents = negated_distances(some, tile) if is_l1 else some @ tile
-                for factor, pointers, columns, values in terms:
-                    add_radial_terms(exponents, factor, pointers[first:], columns, values, sums)
+                add_radial_terms(exponents, pointers[first:], columns, values, sums)
             margins[:, start : start + _TILE_SAMPLES] = sums[:, : len(rows)]
         return margins
 

@@ -45,19 +45,19 @@ def rbf_from_dots(
 
 @compiled
 def add_radial_terms(
-    exponents: Array, factor: np.float32, pointers: Array, columns: Array, coefficients: Array,
+    exponents: Array, pointers: Array, columns: Array, coefficients: Array,
     margins: Array,
 ) -> None:  # fmt: skip
     """Add each support vector's kernel values to the margins of the columns that use it.
 
-    The values are exp(factor × exponents), support vectors × samples. The coefficients are CSR.
+    The values are exp(exponents), support vectors × samples. The coefficients are CSR.
     """
     values = np.empty(exponents.shape[1], np.float32)
     for s in range(exponents.shape[0]):
         if pointers[s] == pointers[s + 1]:
             continue
         for i in range(len(values)):
-            values[i] = _exp(factor * exponents[s, i])
+            values[i] = _exp(exponents[s, i])
         for p in range(pointers[s], pointers[s + 1]):
             column, coefficient = columns[p], coefficients[p]
             for i in range(len(values)):

@@ -74,11 +74,10 @@ class KernelTrainer(Trainer):
     def kappa(self) -> float:
         return self._kappa
 
-    def narrowed(self, factor: float) -> "KernelTrainer":
-        """A trainer for a multiple of γ. This one gives up its Gram matrix, to make room."""
-        self._shared = None
-        kernel = replace(self.settings.kernel, gamma=self.settings.kernel.gamma * factor)
-        return KernelTrainer(self.data, self.resources, replace(self.settings, kernel=kernel))
+    @property
+    def gram(self) -> Array | None:
+        """The shared kernel matrix, once `prepare` has computed it."""
+        return None if self._shared is None else self._shared.rows
 
     def prepare(self, signs: Array | None = None) -> None:
         """Compute the Gram matrix, unless it does not fit or these columns would use little."""

@@ -80,27 +80,31 @@ class LinearTrainer(Trainer):
         labels = fits.signs[column][self.data.codewords]
         members = np.flatnonzero(labels)
         y, cap = labels[members], self.C * self.data.weights[members]
-        centre = np.zeros(n_features)
-        norms = dcd.describe(rows, members, cap, self.settings.centred and unit > 0, centre)
         tol, max_steps = self.settings.tol, self._max_steps(len(members))
+        is_centred = self.settings.centred and unit > 0
 
-        def finish(cap: Array, alpha: Array, w: Array) -> None:
-            progress = np.zeros(1, np.int64)
+        def finish(cap: Array, alpha: Array, w: Array, old_centre: Array) -> Array:
+            # Each fit has its own centre: one that took in held-out rows would give them away.
+            centre, progress = np.zeros(n_features), np.zeros(1, np.int64)
+            norms = dcd.describe(rows, members, cap, is_centred, centre)
+            w[:-1] += w[-1] * (old_centre - centre)
             problem = (rows, members, y, cap, norms, centre, unit, tol, max_steps)
             while (status := dcd.solve(*problem, alpha, w, progress)) == dcd.PAUSED:
                 stopping.check()
             fits.converged &= status == dcd.SOLVED
+            return centre
 
         alpha, w = np.zeros(len(members)), np.zeros(n_features + 1)
-        finish(cap, alpha, w)
+        centre = finish(cap, alpha, w, np.zeros(n_features))
         fits.duals[column, members] = alpha
         fits.costs.append(n_features)
         for fit, models in enumerate(fits.models):
-            own = w.copy()
+            own, own_centre = w.copy(), centre
             if folds is not None and fit > 0:
-                finish(np.where(folds[members] == fit - 1, 0.0, cap), alpha.copy(), own)
-            models.append((own[:-1], unit * own[-1] - own[:-1] @ centre))
-            dcd.write_margins(rows, centre, unit, own, fits.outputs[fit, column])
+                kept = np.where(folds[members] == fit - 1, 0.0, cap)
+                own_centre = finish(kept, alpha.copy(), own, centre)
+            models.append((own[:-1], unit * own[-1] - own[:-1] @ own_centre))
+            dcd.write_margins(rows, own_centre, unit, own, fits.outputs[fit, column])
 
     def _max_steps(self, n_rows: int) -> int:
         if self.settings.max_steps is not None:

@@ -1,4 +1,4 @@
-"""The learned decoder: multinomial logistic regression that corrects a fixed decoder.
+"""The learned decoder's fit: multinomial logistic regression that corrects a fixed decoder.
 
     logits = t × prior + W × features + b,    with a penalty of ½λ‖W‖².
 
@@ -10,11 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
-from codesearch.decoders.temperature import best_sharpness
+from codesearch.decoders.temperature import best_inverse_temperature
 
 _STRENGTHS = (200.0, 30.0, 5.0, 0.8, 0.1)
 _SCOUT_ROWS = 2000  # λ is chosen on as many folds as it takes to hold out this many rows.
@@ -70,7 +69,7 @@ def learn_correction(
         for fold, (fit, rotated, prior) in parts.items():
             t, W = fit.solution if strength == np.inf else fit.fit(strength)
             logits[:, folds == fold] = t * prior + W @ rotated
-        return sharpened_log_loss(logits[:, rows], classes[rows], weights[rows])
+        return calibrated_log_loss(logits[:, rows], classes[rows], weights[rows])
 
     best, best_loss, previous = None, held_out_loss(np.inf, scouts), np.inf
     for strength in _STRENGTHS:
@@ -93,9 +92,11 @@ def learn_correction(
     return Correction(t, *axes.unrotated(W), logits.astype(np.float64))
 
 
-def sharpened_log_loss(logits: Array, classes: Array, weights: Array) -> float:
-    """The loss at the best sharpness. Overconfidence is no fault, as that is fitted afterwards."""
-    return _log_loss(best_sharpness(-logits, classes, weights) * logits, classes, weights)[0]
+def calibrated_log_loss(logits: Array, classes: Array, weights: Array) -> float:
+    """The loss at the best temperature. Overconfidence is no fault: that is fitted afterwards."""
+    return _log_loss(
+        best_inverse_temperature(-logits, classes, weights) * logits, classes, weights
+    )[0]
 
 
 def ridge_logits(
@@ -165,6 +166,8 @@ class _Regression:
         self.solution = 1.0, np.zeros((len(prior), len(features)), np.float32)
 
     def fit(self, strength: float) -> tuple[float, Array]:
+        from scipy.optimize import minimize  # Slow to import, and predicting needs none of it.
+
         features, prior = self._features, self._prior
         t, W = self.solution
         _, slopes = _log_loss(t * prior + W @ features, self._classes, self._weights)

@@ -1,0 +1,108 @@
+"""The decoders that learn nothing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.core.arrays import Array
+from codesearch.decoders.decoder import Decoder, HeldOut
+from codesearch.decoders.losses import LOSSES, summed_squareplus
+
+PLAIN_DECODER, PLAIN_LOSS = "loss-weighted", "squareplus"
+
+# From a codeword's summed loss, its non-zero entries and the code's length. Each rule names its
+# loss, or takes the user's.
+_Rule = tuple[str | None, Callable[[Array, Array, int], Array]]
+RULES: dict[str, _Rule] = {
+    "loss-weighted": (None, lambda summed, used, length: summed / used),
+    "loss-based": (None, lambda summed, used, length: (summed + (length - used) / 2) / length),
+    "voting": ("hamming", lambda summed, used, length: summed - used),
+    "hamming": ("hamming", lambda summed, used, length: summed + (length - used) / 2),
+    "laplacian": ("hamming", lambda summed, used, length: (summed + 1) / (used + 2)),
+    "attenuated-euclidean": ("quadratic", lambda summed, used, length: 2 * summed),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class FixedDecoder:
+    """A class's loss is that of its best codeword."""
+
+    code: CodingMatrix
+    name: str = PLAIN_DECODER
+    loss: str = PLAIN_LOSS
+
+    @property
+    def cost(self) -> float:
+        return float(np.count_nonzero(self.code.entries))
+
+    def losses(self, margins: Array) -> Array:
+        return by_class(self._codeword_losses(margins), self.code.row_classes)
+
+    def fit(self, rows: HeldOut) -> tuple[Decoder, Array]:
+        return self, self.losses(rows.margins)
+
+    def stacks(self, rows: HeldOut) -> bool:
+        return False
+
+    def training_rows(self) -> int | None:
+        return None
+
+    def state(self) -> dict[str, Any]:
+        return {}
+
+    def _codeword_losses(self, margins: Array) -> Array:
+        own_loss, rule = RULES[self.name]
+        loss, n_columns = own_loss or self.loss, len(margins)
+        losses = rule(self._summed(loss, margins), self._used, n_columns)
+        if loss in ("hamming", "hinge"):
+            # These tie. The nudge is smaller than any difference that counting can make.
+            soft = self._summed("squareplus", margins) / self._used
+            losses += soft / (1 + soft) * min(1e-6, 0.1 / (n_columns + 2) ** 2)
+        return losses
+
+    def _summed(self, loss: str, margins: Array) -> Array:
+        """Each codeword's loss, summed over its non-zero entries."""
+        if loss == "squareplus":
+            rows, n_codewords = np.ascontiguousarray(margins), len(self.code.entries)
+            return summed_squareplus(rows, *self._by_column, n_codewords).astype(np.float64)
+        positive, negative = self._sides
+        sums = positive @ LOSSES[loss](margins) + negative @ LOSSES[loss](-margins)
+        return sums.astype(np.float64, copy=False)
+
+    @cached_property
+    def _by_column(self) -> tuple[Array, Array, Array]:
+        signs = sparse.csr_array(self.code.signs)
+        return signs.indptr.astype(np.int64), signs.indices.astype(np.int64), signs.data
+
+    @cached_property
+    def _used(self) -> Array:
+        return np.count_nonzero(self.code.entries, axis=1)[:, None].astype(np.float64)
+
+    @cached_property
+    def _sides(self) -> tuple[Any, Any]:
+        entries = self.code.entries
+        is_sparse = entries.size > 20_000 and self._used.sum() < 0.1 * entries.size
+        form = sparse.csr_array if is_sparse else np.ascontiguousarray
+        return form(entries > 0, dtype=np.float32), form(entries < 0, dtype=np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class EuclideanDecoder(FixedDecoder):
+    """The squared distance between the margins and the codeword."""
+
+    def _codeword_losses(self, margins: Array) -> Array:
+        positive, negative = self._sides
+        products = (positive @ margins - negative @ margins).astype(np.float64)
+        return (margins.astype(np.float64) ** 2).sum(axis=0) - 2 * products + self._used
+
+
+def by_class(losses: Array, row_classes: Array) -> Array:
+    """From codewords × samples to classes × samples. Codewords are sorted by class."""
+    if row_classes[-1] + 1 == len(row_classes):
+        return losses
+    return np.minimum.reduceat(losses, np.flatnonzero(np.diff(row_classes, prepend=-1)), axis=0)

@@ -1,0 +1,77 @@
+"""Fits a model with a given code: the columns on all rows, and the decoder on held-out ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from codesearch.codes.configs import PLAIN
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.core.arrays import Array
+from codesearch.data.folds import assign_folds, stratified_sample
+from codesearch.decoders.decoding import calibrated
+from codesearch.decoders.registry import decoder_for
+from codesearch.learners.registry import TrainerMaker, trainer_for
+from codesearch.learners.trainer import Resources
+from codesearch.model.model import Model
+from codesearch.model.samples import Samples
+from codesearch.model.trainers import Trainers
+from codesearch.model.training import train_code
+
+_LEARNING_FOLDS, _TEMPERATURE_FOLDS = 5, 4
+_TEMPERATURE_ROWS = 1000  # One number needs no more.
+_ONE_FOLD_FROM = 400  # rows
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a fit, but the rows."""
+
+    estimator: Any
+    code: CodingMatrix | str  # a matrix, or a design's name
+    decoder: Any
+    loss: Any
+    costs: Array | None
+    resources: Resources
+    seed: int
+
+
+def fit_model(
+    samples: Samples, recipe: Recipe, new_trainer: TrainerMaker = trainer_for
+) -> tuple[Model, bool]:
+    """The model, and whether every column converged."""
+    rest = recipe.estimator, recipe.resources, recipe.seed, new_trainer
+    code = recipe.code
+    if isinstance(code, str):
+        code = Trainers.on(samples.data, None, *rest).designer(PLAIN).design(code)
+    decoder = decoder_for(code, recipe.decoder, recipe.loss)
+    rows, _ = samples.observations()
+    folds = decoder_folds(rows.codewords, decoder.training_rows(), samples.groups, recipe.seed)
+    trained = train_code(Trainers.on(rows, folds, *rest), code, "Training the model")
+    decoding, _ = calibrated(decoder, trained.held_out, recipe.costs)
+    if rows is not samples.data:  # Merged rows give the same machine, with fewer vectors.
+        trained = train_code(Trainers.on(samples.data, None, *rest), code)
+    support = trained.support and trained.support.for_given_rows(samples.distinct)
+    model = Model(samples.labels, samples.preprocessor, trained.blocks, decoding, support)
+    return model, trained.converged
+
+
+def decoder_folds(classes: Array, most_rows: int | None, groups: Array | None, seed: int) -> Array:
+    """The folds whose margins a decoder is fitted on; −1 marks the rows that it does not need.
+
+    `most_rows` is None for a decoder that has only its temperature to learn.
+    """
+    rng, wanted = np.random.default_rng(seed), most_rows or _TEMPERATURE_ROWS
+    n_folds = _TEMPERATURE_FOLDS
+    if most_rows:  # Every fold costs a fit, and two leave out little where the rows are plenty.
+        n_folds = 2 if len(classes) > 2 * wanted and groups is None else _LEARNING_FOLDS
+    folds = assign_folds(classes, n_folds, rng, groups)
+    if not most_rows and len(classes) >= _ONE_FOLD_FROM:
+        folds[folds > 0] = -1
+    chosen = np.flatnonzero(folds >= 0)
+    if len(chosen) > wanted and groups is None:
+        if most_rows:  # It could never name a class that it had not seen.
+            folds[np.delete(chosen, stratified_sample(classes[chosen], wanted, rng))] = -1
+        else:
+            folds[rng.permutation(chosen)[wanted:]] = -1
+    return folds

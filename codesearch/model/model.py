@@ -1,0 +1,108 @@
+"""A fitted model, as one value. It needs no scikit-learn."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.core.arrays import Array, Rows
+from codesearch.core.errors import InputError
+from codesearch.core.threads import serial_blas, thread_map
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.inputs import is_frame
+from codesearch.decoders.decoding import Decoding
+from codesearch.model.blocks import Block, margins_of
+from codesearch.model.support import Support
+
+_CHUNK_ENTRIES = 2**20  # samples × columns in one chunk of a prediction
+_FEW_ROWS = 64  # Limiting BLAS would take longer than predicting them.
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Rows pass the preprocessor, each block's view and columns, and the decoding."""
+
+    labels: Array
+    preprocessor: Preprocessor
+    blocks: tuple[Block, ...]
+    decoding: Decoding
+    support: Support | None = None
+    layout: dict[str, Any] | None = None  # of the file that it was trained from
+    kernel_columns: Array | None = None  # which values of a precomputed kernel it needs
+
+    @property
+    def code(self) -> CodingMatrix:
+        """The coding matrix, with each column's config."""
+        return self.decoding.decoder.code
+
+    @property
+    def row_labels(self) -> Array:
+        """The label of each codeword."""
+        return self.labels[self.code.row_classes]
+
+    @property
+    def column_views(self) -> list[str]:
+        """The name of each column's view."""
+        return [config.view for config in self.code.column_configs]
+
+    @property
+    def cost(self) -> float:
+        """Multiply-adds for one prediction; NaN if unknown."""
+        return sum(block.cost for block in self.blocks) + self.decoding.decoder.cost
+
+    def peak_cost(self, rows: Rows) -> float:
+        """A bound on the cost of the dearest of these preprocessed rows."""
+        peaks = (b.view.cost + b.spec.peak_cost(b.bank, b.view(rows)) for b in self.blocks)
+        return sum(peaks) + self.decoding.decoder.cost
+
+    @cached_property
+    def importances(self) -> Array | None:
+        """Each input feature's share of the margins' squared gradients; None if unknown."""
+        preprocessor = self.preprocessor
+        total = np.zeros(preprocessor.n_features_out)
+        for block in self.blocks:
+            if (gradients := block.spec.gradients(block.bank)) is None:
+                return None
+            slopes = np.square(block.view.pulled_back(gradients)).sum(axis=0)
+            total += slopes * len(block.places) / (slopes.sum() or 1.0)
+        shares = np.bincount(preprocessor.feature_of_output, total, preprocessor.n_features_in)
+        return shares / (shares.sum() or 1.0)
+
+    def predict(self, X: Any, n_threads: int = 1) -> Array:
+        """The label of each row."""
+        return self.labels[self.from_losses(X, self.decoding.predicted, n_threads)]
+
+    def losses(self, X: Any, n_threads: int = 1) -> Array:
+        """The decoder's loss, as samples × classes."""
+        return self.from_margins(X, self.decoding.losses, n_threads)
+
+    def from_losses(self, X: Any, result: Callable[[Array], Array], n_threads: int = 1) -> Array:
+        """`result` of the classes × samples losses, with the samples first."""
+        return self.from_margins(X, lambda f: result(self.decoding.losses(f)), n_threads)
+
+    def from_margins(self, X: Any, result: Callable[[Array], Array], n_threads: int = 1) -> Array:
+        """`result` of the columns × samples margins, a bounded number of rows at a time."""
+        X = self.matched(X)
+        size = int(np.clip(_CHUNK_ENTRIES // max(self.code.entries.shape), 256, 4096))
+
+        def chunk(start: int) -> Array:
+            rows = X.iloc[start : start + size] if is_frame(X) else X[start : start + size]
+            rows = self.preprocessor.transform(rows)
+            if self.kernel_columns is not None:
+                rows = rows[:, self.kernel_columns]
+            return result(margins_of(self.blocks, rows)).T
+
+        if X.shape[0] < _FEW_ROWS:
+            return chunk(0)
+        with serial_blas():
+            return np.concatenate(list(thread_map(chunk, range(0, X.shape[0], size), n_threads)))
+
+    def matched(self, X: Any, asker: str = "the model") -> Any:
+        """X with the training data's features in their order, or an error that names the asker."""
+        X = self.preprocessor.matched(X, asker)
+        if X.shape[0] == 0:
+            raise InputError("X has 0 samples. Give at least one row to predict.")
+        return X

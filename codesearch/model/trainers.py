@@ -1,0 +1,122 @@
+"""One trainer for each config and fold of a training set, within one memory budget."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from codesearch.codes.configs import ColumnConfig
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.core.arrays import Array
+from codesearch.core.names import STANDARD
+from codesearch.core.threads import thread_map
+from codesearch.learners.registry import TrainerMaker, configured, spec_of, trainer_for
+from codesearch.learners.spec import LearnerSpec
+from codesearch.learners.trainer import Resources, Trainer, TrainingSet
+from codesearch.model.designs import Designer, by_codeword
+from codesearch.views.fitting import fit_view
+from codesearch.views.view import View
+
+FULL = -1  # stands for the fit on all rows, beside the numbers of the folds
+
+
+@dataclass
+class FoldViews:
+    """A learned view has seen labels, so each fold has its own, learned without its rows."""
+
+    data: TrainingSet
+    folds: Array
+    seed: int
+    _known: dict[tuple[str, int], View] = field(default_factory=dict)
+
+    def get(self, name: str, fold: int) -> View:
+        """The view that the fit without this fold uses."""
+        if (name, fold) not in self._known:
+            rows = self.data if fold == FULL else self.data.without(self.folds == fold)
+            self._known[name, fold] = fit_view(name, rows, self.seed)
+        return self._known[name, fold]
+
+    def learn(self, names: Iterable[str], folds: Iterable[int], n_threads: int) -> None:
+        """Learn several at once, on the threads."""
+        wanted = [key for key in product(set(names) - {STANDARD}, folds) if key not in self._known]
+        list(thread_map(lambda key: self.get(*key), wanted, n_threads))
+
+
+@dataclass
+class Trainers:
+    """The least recently used trainer gives up its Gram matrix when the memory is full."""
+
+    data: TrainingSet
+    folds: Array  # −1 for a row that is never held out
+    views: FoldViews
+    estimator: Any
+    resources: Resources
+    seed: int
+    new_trainer: TrainerMaker = trainer_for
+    for_many_columns: bool = False  # Then whatever columns could share is computed at once.
+
+    def __post_init__(self) -> None:
+        self._kept: OrderedDict[tuple[ColumnConfig, int], Trainer] = OrderedDict()
+
+    @classmethod
+    def on(
+        cls, data: TrainingSet, folds: Array | None, estimator: Any, resources: Resources,
+        seed: int, new_trainer: TrainerMaker = trainer_for,
+    ) -> "Trainers":  # fmt: skip
+        """With views of their own."""
+        folds = np.full(len(data), -1) if folds is None else folds
+        views = FoldViews(data, folds, seed)
+        return cls(data, folds, views, estimator, resources, seed, new_trainer)
+
+    @cached_property
+    def spec(self) -> LearnerSpec:
+        """What is known of the learner."""
+        return spec_of(self.estimator)
+
+    @cached_property
+    def fold_numbers(self) -> list[int]:
+        """The folds that have rows."""
+        return np.unique(self.folds[self.folds >= 0]).tolist()
+
+    def of(self, config: ColumnConfig, fold: int = FULL) -> Trainer:
+        """The trainer whose view and rows leave out this fold. It still scores every row."""
+        key = config, fold
+        if key not in self._kept:
+            n_rows, n_features = self.data.X.shape
+            size = 4 * n_rows * (n_rows * self.spec.has_gram + min(n_features, n_rows))
+            while self._kept and (len(self._kept) + 1) * size > self.resources.memory:
+                self._kept.popitem(last=False)
+            self._kept[key] = self._made(config, fold)
+        self._kept.move_to_end(key)
+        return self._kept[key]
+
+    def designer(self, config: ColumnConfig) -> Designer:
+        """Makes designs from these rows, with this config's learner in the standard view."""
+        estimator = configured(self.estimator, config, self.data)
+        estimator = estimator if config.view == STANDARD else self.estimator
+
+        def new_trainer(rows: TrainingSet) -> Trainer:
+            if rows is self.data and config.view == STANDARD:
+                return self.of(config)
+            return self.new_trainer(estimator, rows, self.resources, self.seed)
+
+        return Designer(self.data, new_trainer, self.seed)
+
+    def by_codeword(self, code: CodingMatrix) -> tuple["Trainers", Array]:
+        """For a subclass code: trainers on the rows sorted by codeword, and their old places."""
+        data, order = by_codeword(self.data, code)
+        return replace(self, data=data, folds=self.folds[order]), order
+
+    def _made(self, config: ColumnConfig, fold: int) -> Trainer:
+        data = replace(self.data, X=self.views.get(config.view, fold)(self.data.X))
+        if fold != FULL:
+            data = data.without(self.folds == fold)
+        estimator = configured(self.estimator, config, data)
+        trainer = self.new_trainer(estimator, data, self.resources, self.seed)
+        if self.for_many_columns:
+            trainer.prepare()
+        return trainer

@@ -1,0 +1,161 @@
+"""What a run found, in sentences, for the terminal and the page alike."""
+
+from collections import Counter
+
+from codesearch.core.names import STANDARD
+from codesearch.report.words import Record, code_name, figure, is_share, metric_name
+
+_STOPS = {
+    "converged": "it stopped gaining",
+    "evaluations": "its budget was spent",
+    "exhausted": "no new matrix was left",
+    "time": "its time was up",
+    "callback": "a callback stopped it",
+    "interrupted": "it was interrupted",
+    "objective failed": "the objective failed",
+}
+_MOST_NAMED = 10
+
+
+def answer(record: Record) -> list[str]:
+    """How good the model is, against what, and on which rows."""
+    return [*_on_test_rows(record), *_on_check_rows(record), _code(record), *_against(record)]
+
+
+def warnings(record: Record) -> list[str]:
+    """What the run warned of, and the classes that the model neglects."""
+    found, unseen = list(record["warnings"]), (record["validation"] or {}).get("never_predicted")
+    if unseen:
+        names = ", ".join(map(repr, unseen[:_MOST_NAMED])) + ", ..." * (len(unseen) > _MOST_NAMED)
+        found.append(
+            f"In cross-validation, these classes were never predicted: {names}. If they matter, "
+            "use --metric balanced or --costs, or get more rows of them."
+        )
+    return found
+
+
+def method(record: Record) -> list[str]:
+    """What was done, and what the search minimised."""
+    work, rows = record["work"], record["rows"]
+    tuned = record["tuned"] or {STANDARD: {name: record[name] for name in ("C", "gamma")}}
+    settings = "; ".join(
+        f"{view} view " * (list(tuned) != [STANDARD]) + text
+        for view, own in tuned.items()
+        if (text := ", ".join(f"{name} = {value:g}" for name, value in own.items() if value))
+    )
+    search = (
+        "The code was given, so nothing was searched."
+        if record["stopped"] == "skipped"
+        else f"The search scored {work.get('evaluations', 0):,} matrices on {rows['search']:,} of "
+        f"the {rows['given']:,} rows, until {_STOPS[record['stopped']]}."
+    )
+    cost = ""
+    if (record["peak_cost"] or 0) > record["cost"]:
+        cost = (
+            f" A prediction takes {record['cost']:,} multiply-adds on average, and "
+            f"{record['peak_cost']:,} for the dearest training row."
+        )
+    return [
+        f"Learner: {record['learner']}{', ' * bool(settings)}{settings}. Decoder: "
+        f"{record['decoder']}.{cost} {search} The run took {work['seconds']:.0f} s.",
+        *([_objective(record["objective"])] if record["objective"] else []),
+    ]
+
+
+def _objective(terms: Record) -> str:
+    values = ", ".join("inf" if value is None else f"{value:.4g}" for value in terms["values"])
+    parts = [
+        f"training error {terms['training_error']:.2%} (smoothed {terms['smoothed_error']:.2%})"
+    ]
+    if terms["brier_score"] is not None:
+        parts.append(f"out-of-fold Brier score {terms['brier_score']:.4g}")
+    parts.append(
+        f"distance {terms['min_distance']} (normalised {terms['min_distance_normalized']:.3g})"
+    )
+    if terms["delta"] is not None:
+        parts.append(f"δ {terms['delta']:.4g} (normalised {terms['delta_normalized']:.3g})")
+    return (
+        f"Objective: {terms['formula'] or 'your own'} = {values}. On the search's rows, the "
+        f"searched code has {', '.join(parts)}."
+    )
+
+
+def _on_test_rows(record: Record) -> list[str]:
+    if not (test := record["test"]):
+        return []
+    low, high = test["error_interval"]
+    standing = "No choice was made on those rows."
+    if record.get("test_overlaps"):
+        standing = "Many of them are training rows too, so that figure is too low."
+    return [
+        f"The model gets {test['error']:.2%} of the {test['n_samples']:,} test rows wrong "
+        f"(95% interval {low:.2%} to {high:.2%}). {standing}"
+    ]
+
+
+def _on_check_rows(record: Record) -> list[str]:
+    lines, rows, facts = record["comparison"], record["rows"], record["validation"] or {}
+    if not lines or lines[0]["check_score"] is None:
+        unchecked = "The model was not checked on unseen rows: use `codesearch evaluate`."
+        return [] if record["test"] else [unchecked]
+    score, n_groups = lines[0]["check_score"], facts.get("n_groups")
+    groups, unit = (f" in {n_groups:,} groups", "its group") if n_groups else ("", "it")
+    unseen = "that the search never saw" if facts.get("can_choose", True) else "of yours"
+    sentences = [
+        f"The model's {metric_name(record)} is {figure(score, record)} ± "
+        f"{figure(lines[0]['check_score_se'], record)} on {rows['check']:,} check rows{groups}: "
+        f"training rows {unseen}, each predicted by columns trained without {unit}."
+    ]
+    if facts.get("is_weighted"):
+        sentences.append(f"With every row counted alike, the error is {facts['plain_error']:.2%}.")
+    if facts:
+        guess = "the commonest class" if record["metric"] == "error" else "alike"
+        sentences.append(f"Always guessing {guess} would give {figure(facts['baseline'], record)}.")
+    if rows["sample"] < rows["distinct"]:
+        sentences.append(
+            f"The figure holds for a sample of {rows['sample']:,} rows; the saved model learned "
+            "from all, and may do much better."
+        )
+    if score == 0 and is_share(record):
+        most = 1 - 0.05 ** (1 / (n_groups or rows["check"]))
+        sentences.append(f"With no mistake seen, the true error may still be {most:.1%}.")
+    return sentences
+
+
+def _code(record: Record) -> str:
+    lines, views = record["comparison"], Counter(record["column_views"] or [STANDARD])
+    length = f"{record['n_columns']:,} column{'s' * (record['n_columns'] != 1)}"
+    if len(views) > 1:
+        length += " in several views: " + ", ".join(f"{n:,} {v}" for v, n in views.most_common())
+    elif STANDARD not in views:
+        length += f" in the {next(iter(views))} view"
+    if record["code"] in ("searched", "refined"):
+        return f"It uses a searched code of {length}."
+    if record["stopped"] == "skipped":
+        return f"It uses the given code, of {length}."
+    if not lines:
+        return f"No matrix was scored in time, so it uses a random code of {length}."
+    reason = "No searched code proved better than a classical one, so it uses"
+    if not _can_choose(record):
+        reason = "There are too few groups to choose between codes, so it keeps the safe choice,"
+    return f"{reason} {code_name(lines[0], record)}, of {length}."
+
+
+def _can_choose(record: Record) -> bool:
+    if record["validation"] is None:
+        return record["comparison"][0]["check_score"] is not None
+    return bool(record["validation"]["can_choose"])
+
+
+def _against(record: Record) -> list[str]:
+    rivals = [line for line in record["comparison"][1:] if line["difference"] is not None]
+    if not rivals or not _can_choose(record):
+        return []
+    best = min(rivals, key=lambda line: line["difference"])
+    verdict = "clearly worse" if best["difference"] > 0 else "clearly better"
+    if abs(best["difference"]) <= 2 * best["difference_se"]:
+        verdict = "a difference within chance"
+    return [
+        f"On the same rows, the best rival, {code_name(best, record)}, has "
+        f"{figure(best['check_score'], record)}: {verdict}."
+    ]

@@ -1,0 +1,45 @@
+"""A column as the search knows it: its signs and its config."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codesearch.codes.configs import ColumnConfig
+from codesearch.codes.matrix import oriented
+from codesearch.core.arrays import Array
+from codesearch.core.checks import check_choice
+from codesearch.core.errors import InputError
+
+
+class Column(NamedTuple):
+    """The cache's key. The config is a place among the cache's, since that hashes quickly."""
+
+    signs: bytes  # oriented, so that a column and its negation are one
+    config: int = 0
+
+
+Columns = tuple[Column, ...]
+
+
+def columns_of(signs: Array, config: int = 0) -> Columns:
+    """From columns × codewords."""
+    return tuple(Column(bytes(own), config) for own in oriented(signs))
+
+
+def columns_in_views(signs: Array, views: Any, configs: Sequence[ColumnConfig]) -> Columns:
+    """From columns × codewords, with a view's name for each or for all. None is the first."""
+    known = [config.view for config in configs]
+    names = [views or known[0]] * len(signs) if isinstance(views, str | None) else list(views)
+    if len(names) != len(signs):
+        raise InputError(f"There are {len(names)} views for {len(signs)} columns. Give one each.")
+    for name in set(names):
+        check_choice("A column's view", name, known)
+    pairs = zip(oriented(signs), names, strict=True)
+    return tuple(Column(bytes(own), known.index(name)) for own, name in pairs)
+
+
+def signs_of(columns: Sequence[Column]) -> Array:
+    """Columns × codewords."""
+    joined = bytearray().join([column.signs for column in columns])
+    return np.frombuffer(joined, np.int8).reshape(len(columns), -1)

@@ -1,0 +1,139 @@
+"""Fits the winner on all rows, and checks that it is the model that was validated."""
+
+import math
+from dataclasses import dataclass, field
+
+from codesearch.core.errors import InputError
+from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
+from codesearch.model.blocks import margins_of
+from codesearch.model.classifier import ECOCClassifier, classifier_of
+from codesearch.model.fitting import Recipe, fit_model
+from codesearch.model.model import Model
+from codesearch.scoring.metrics import mean_and_error
+from codesearch.selection import ranking
+from codesearch.selection.comparison import Comparison
+from codesearch.selection.entry import Entry
+from codesearch.selection.job import Job
+from codesearch.selection.result import Choice, Rated
+from codesearch.selection.validation import Finalist
+
+_GUARD_ROWS = 2000
+# A model is broken if its own training rows go wrong so much more often than held-out ones did.
+_GUARD_ERRORS, _GUARD_MARGIN = 3.0, 0.03  # standard errors, and a share of the rows on top
+
+
+def chosen(job: Job, finalists: list[Finalist], order: list[Finalist]) -> Choice | None:
+    """The first in the order that holds up on all rows, beside its rivals; None if none does."""
+    models = _FinalModels(job)
+    start = next((place for place, one in enumerate(order) if models.holds_up(one)), None)
+    if start is None:
+        return None
+    order, winner = order[start:], order[start]
+    comparison = Comparison(job, winner, ranking.optimism(job, order))
+
+    def rated(one: Finalist, model: Model) -> Rated:
+        figures = comparison.line(one)
+        cost = figures["cost"] and round(model.cost)
+        return Rated(_classifier(job, one.entry, model), figures | {"cost": cost})
+
+    lines = [
+        rated(one, models.final(one) if one is winner else models.validated(one))
+        for one in comparison.one_for_each_code(finalists, order)
+    ]
+    front = []
+    if any(len(one.entry.terms or ()) > 1 for one in order):
+        points = filter(models.holds_up, ranking.front_of(order, job.settings))
+        front = [rated(one, models.final(one)) for one in points]
+    wanted = "searched", winner.entry.learner.name
+    searched = [r.classifier for r in lines if (r.figures["code"], r.figures["learner"]) == wanted]
+    return Choice(
+        lines[0].classifier, winner.entry.name, winner.entry.learner.name, models.converged,
+        lines, front, next(iter(searched), None), comparison.validation(),
+    )  # fmt: skip
+
+
+def unchecked(job: Job, entries: list[Entry]) -> Choice:
+    """The best of these codes by its objective, without any comparison."""
+    settings, entry = job.settings, min(entries, key=lambda one: one.terms or (math.inf,))
+    decoder, loss = settings.decoder or PLAIN_DECODER, settings.loss or PLAIN_LOSS
+    model, converged = _fitted(job, entry, decoder, loss)
+    if not _is_affordable(job, model):
+        raise InputError(
+            f"No model was found within {settings.max_cost:,.0f} multiply-adds; the search's best "
+            f"needs {model.cost:,.0f}. Raise the cost limit, or use the linear or hmlsvm learner."
+        )
+    if model.code.n_columns > min(settings.n_columns or math.inf, settings.max_columns or math.inf):
+        raise InputError(f"The code has {model.code.n_columns} columns. Raise the limit on them.")
+    classifier = _classifier(job, entry, model)
+    searched = classifier if entry.is_searched else None
+    return Choice(classifier, entry.name, entry.learner.name, converged, searched=searched)
+
+
+@dataclass
+class _FinalModels:
+    job: Job
+    converged: bool = True
+    _known: dict[Finalist, Model] = field(default_factory=dict)
+
+    def validated(self, one: Finalist) -> Model:
+        """The model as it was trained on the sample."""
+        samples, support = self.job.samples, None if self.job.is_sampled else one.trained.support
+        support = support and support.for_given_rows(samples.distinct)
+        return Model(
+            samples.labels, samples.preprocessor, one.trained.blocks, one.result.decoding, support
+        )
+
+    def final(self, one: Finalist) -> Model:
+        """The model of all rows."""
+        if one not in self._known:
+            model, converged = self.validated(one), one.trained.converged
+            if self.job.is_sampled:
+                given = (
+                    self.job.settings.decoder or one.decoder.name,
+                    self.job.settings.loss or one.decoder.loss,
+                )
+                model, converged = _fitted(self.job, one.entry, *given)
+            self._known[one], self.converged = model, self.converged and converged
+        return self._known[one]
+
+    def holds_up(self, one: Finalist) -> bool:
+        """Whether the final model is within the limits, and does about as well as estimated."""
+        model, data, rows = self.final(one), self.job.samples.data, one.is_unseen
+        if not _is_affordable(self.job, model) or not rows.any():
+            return _is_affordable(self.job, model)
+        held_out, own = one.trained.held_out, slice(None, None, -(-len(data) // _GUARD_ROWS))
+        is_wrong = one.result.predicted[rows] != held_out.classes[rows]
+        estimate, spread = mean_and_error(is_wrong, held_out.weights[rows])
+        predicted = model.decoding.predicted(
+            model.decoding.losses(margins_of(model.blocks, data.X[own]))
+        )
+        error, own_spread = mean_and_error(predicted != data.codewords[own], data.weights[own])
+        if error <= estimate + _GUARD_ERRORS * math.hypot(spread, own_spread) + _GUARD_MARGIN:
+            return True
+        self.job.remarks.warn(
+            f"The {one.entry.name} code with the {one.decoder.name} decoder was passed over for "
+            f"the next best: its final model gets {error:.1%} of its own training rows wrong, "
+            f"though cross-validation gave {estimate:.1%}."
+        )
+        return False
+
+
+def _fitted(job: Job, entry: Entry, decoder: str, loss: str) -> tuple[Model, bool]:
+    settings = job.settings
+    recipe = Recipe(
+        entry.learner.estimator, entry.code, decoder, loss, job.metric.costs, settings.resources(),
+        settings.random_state,
+    )  # fmt: skip
+    return fit_model(job.samples, recipe)
+
+
+def _classifier(job: Job, entry: Entry, model: Model) -> ECOCClassifier:
+    settings = job.settings
+    same = {name: getattr(settings, name) for name in ("scale", "memory", "n_jobs", "random_state")}
+    return classifier_of(
+        model, entry.learner.estimator, class_weight=settings.class_weights, **same
+    )
+
+
+def _is_affordable(job: Job, model: Model) -> bool:
+    return not model.cost > (job.settings.max_cost or math.inf)

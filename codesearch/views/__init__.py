@@ -1,0 +1,1 @@
+"""Fitted maps of the features. Each column sees the rows through one."""
