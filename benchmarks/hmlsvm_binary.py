@@ -23,10 +23,12 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
+from codesearch import HMLSVM
 from codesearch.core.arrays import Array
-from codesearch.learners.hmlsvm import HMLSVM, Forest, TreeSettings
+from codesearch.learners.hmlsvm.forest import Forest
 from codesearch.learners.hmlsvm.refined import soft_tree
 from codesearch.learners.hmlsvm.sample import Sample
+from codesearch.learners.hmlsvm.settings import TreeSettings
 
 TUNED = Path(__file__).parent / "peers" / "hmlsvm_binary.json"
 MULTICLASS = ("vowel", "segment", "pendigits", "optdigits", "satimage", "letter")

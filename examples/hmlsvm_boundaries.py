@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
+from codesearch import HMLSVM
 from codesearch.core.arrays import Array
-from codesearch.learners.hmlsvm import HMLSVM
 
 POINT_COLOURS = ListedColormap(["#1f5fa8", "#c8551b"])
 AREA_COLOURS = ListedColormap(["#cfe0f3", "#fadfcb"])

@@ -16,7 +16,7 @@ from codesearch.scoring.scored import squashed
 from codesearch.scoring.table_loops import best_brier
 
 SUM_WEIGHTS = {"error": 1.0, "distance": 0.01, "delta": 0.01}
-PRODUCT_WEIGHTS = {"error": 1.0, "distance": 0.01, "delta": 0.1}
+PRODUCT_WEIGHTS = {"error": 1.0, "distance": 0.05, "delta": 0.05}
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class WeightedProduct:
         # Half a row keeps a gain on the last few errors from outweighing any price.
         return (
             (self.error(candidate) + 0.5 / n_rows) ** weights["error"]
-            * (1 + closeness(candidate)) ** weights["distance"]
+            * (candidate.n_columns / candidate.min_distance) ** weights["distance"]
             * delta ** weights["delta"]
         )
 
@@ -79,7 +79,7 @@ class WeightedProduct:
         """In words and numbers."""
         return (
             f"(out-of-fold Brier score + 0.5 / rows)^{self.weights['error']:g} × "
-            f"(2 − distance / columns)^{self.weights['distance']:g} × "
+            f"(columns / distance)^{self.weights['distance']:g} × "
             f"(support vectors for each row)^{self.weights['delta']:g}"
         )
 

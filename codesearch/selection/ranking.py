@@ -28,8 +28,8 @@ def fits_limits(finalist: Finalist, settings: Settings) -> bool:
 def ranked(job: Job, finalists: list[Finalist]) -> list[Finalist]:
     """Those that fit the limits, the winner first.
 
-    Those that no row has shaped are ranked among themselves on all rows. Their best then meets
-    the others on the validation rows.
+    The classical codes are ranked among themselves on all rows, since next to nothing was
+    fitted for them. Their best then meets the searched codes on the validation rows.
     """
     settings = job.settings
     allowed = [one for one in finalists if fits_limits(one, settings)]
@@ -38,11 +38,9 @@ def ranked(job: Job, finalists: list[Finalist]) -> list[Finalist]:
         return sorted(searched, key=lambda one: one.entry.terms or ())
     if not job.rows.can_choose:
         return sorted(allowed, key=lambda one: (-one.entry.caution, bool(one.decoder.state())))
-    unshaped = sorted(
-        (one for one in allowed if one.is_unseen.all()), key=lambda one: _score(one, one.is_unseen)
-    )
-    shaped = by_score(one for one in allowed if one not in unshaped)
-    return by_score(unshaped[:1] + shaped) + unshaped[1:]
+    rivals = [one for one in allowed if not one.entry.is_searched]
+    rivals.sort(key=lambda one: _score(one, np.ones_like(one.is_validation)))
+    return by_score(rivals[:1] + [one for one in allowed if one.entry.is_searched]) + rivals[1:]
 
 
 def by_score(finalists: Iterable[Finalist]) -> list[Finalist]:

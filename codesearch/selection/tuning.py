@@ -4,10 +4,10 @@ import itertools
 import math
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
+from codesearch.codes.configs import PLAIN, ColumnConfig
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.codes.named import FIXED_LENGTH
 from codesearch.core import progress
@@ -34,7 +34,7 @@ _MOST_CLASSES = 40
 _MOST_WEIGHTS = 3e6  # pairs of classes × features
 _NOTABLE_GAIN = 0.002
 # A view goes when its loss is so many times the best view's: after the grid, and after the climb.
-_HOPELESS = (2.0, 1.5)
+_HOPELESS = (1.8, 1.3)
 _SLACK_ROWS = 3  # added to both losses, since a few rows are luck
 
 Point = tuple[int, ...]  # a step on each axis
@@ -80,6 +80,9 @@ class _Test:
     @classmethod
     def of(cls, job: Job, learner: Learner, rng: np.random.Generator) -> "_Test":
         trainers, metric = job.sample_trainers(learner), job.metric
+        if job.settings.subclasses:  # Whole classes that need cutting score alike at any setting.
+            parts = job.search_trainers(learner, screening=True).designer(PLAIN).design("subclass")
+            trainers, metric = trainers.by_codeword(parts)[0], metric.among(parts.row_classes)
         trainers.resources = replace(trainers.resources, screening=True)
         data, designs = trainers.data, [learner.spec.tuning_design]
         # With hundreds of classes one-vs-one is out of reach, and a C that suits it can be far
@@ -108,7 +111,7 @@ class _Test:
         trainers = self.trainers
         trainers.views.learn(names, trainers.fold_numbers, trainers.resources.n_threads)
 
-    def loss(self, config: Any, n_threads: int | None = None) -> float:
+    def loss(self, config: ColumnConfig, n_threads: int | None = None) -> float:
         resources = self.trainers.resources
         trainers = replace(
             self.trainers, resources=replace(resources, n_threads=n_threads or resources.n_threads)

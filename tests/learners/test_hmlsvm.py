@@ -10,9 +10,10 @@ from sklearn.datasets import make_moons
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from codesearch import HMLSVM
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.learners.hmlsvm import HMLSVM, TreeSettings
+from codesearch.learners.hmlsvm.settings import TreeSettings
 
 ALGORITHMS = ["refined", "paper"]
 

@@ -20,6 +20,7 @@ from codesearch import (
     OutputCodeClassifier,
     design,
 )
+from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.names import DECODERS
 from codesearch.data.folds import assign_folds, stratified_sample
@@ -31,14 +32,15 @@ def test_one_vs_one_has_the_margins_and_support_vectors_of_svc(rows, blobs):
     model = ECOCClassifier(KernelSVM(5, gamma=0.2), "ovo").fit(X, y)
     libsvm = SVC(C=5, gamma=0.2, decision_function_shape="ovo").fit(X, y)
     np.testing.assert_allclose(model.column_margins(X), libsvm.decision_function(X), atol=0.01)
-    assert len(model._bank.vectors) == pytest.approx(len(libsvm.support_), rel=0.02)
+    assert len(model.model_.blocks[0].bank.vectors) == pytest.approx(len(libsvm.support_), rel=0.02)
 
 
 def test_columns_with_their_own_gamma_match_svc(blobs):
     X, y = blobs(3, 60)
-    code = CodingMatrix(design("ova", 3), np.arange(3), gamma_factors=np.array([1.0, 1, 4]))
+    configs = [ColumnConfig(gamma_factor=factor) for factor in (4, 1, 2)]
+    code = CodingMatrix.of(design("ova", 3)).configured(configs)
     model = ECOCClassifier(KernelSVM(5, gamma=0.1), code).fit(X, y)
-    svcs = [SVC(C=5, gamma=gamma).fit(X, y == c) for c, gamma in enumerate([0.1, 0.1, 0.4])]
+    svcs = [SVC(C=5, gamma=gamma).fit(X, y == c) for c, gamma in enumerate([0.4, 0.1, 0.2])]
     for rows in (X, X[:2]):
         expected = np.transpose([svc.decision_function(rows) for svc in svcs])
         np.testing.assert_allclose(model.column_margins(rows), expected, atol=0.01)

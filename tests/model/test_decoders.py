@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from codesearch.decoders.learned import ridge_logits
 from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
@@ -8,10 +7,11 @@ from sklearn.linear_model import LogisticRegression
 from codesearch import design
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.names import DECODERS
-from codesearch.decoders.decoder import Decoder
 from codesearch.decoders.lda import _Gaussians
 from codesearch.decoders.losses import LOSSES
-from codesearch.decoders.temperature import best_sharpness
+from codesearch.decoders.registry import decoder_for
+from codesearch.decoders.regression import ridge_logits
+from codesearch.decoders.temperature import best_inverse_temperature
 
 # With these margins, u is (2, −0.5, ·), (−2, ·, 1) and (·, 0.5, −1) for the three codewords.
 OVO, MARGINS = CodingMatrix.of(design("ovo", 3)), np.array([[2.0], [-0.5], [1.0]])
@@ -36,7 +36,9 @@ OVO, MARGINS = CodingMatrix.of(design("ovo", 3)), np.array([[2.0], [-0.5], [1.0]
     ],
 )
 def test_each_decoder_by_hand(name, loss, expected):
-    np.testing.assert_allclose(Decoder(OVO, name, loss).losses(MARGINS)[:, 0], expected, atol=2e-5)
+    np.testing.assert_allclose(
+        decoder_for(OVO, name, loss).losses(MARGINS)[:, 0], expected, atol=2e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -46,14 +48,14 @@ def test_each_decoder_by_hand(name, loss, expected):
 def test_the_counting_decoders_differ_where_codewords_have_different_zeros(name, expected):
     code = CodingMatrix.of(np.array([[1, 1, -1], [0, 0, 1], [-1, 0, 1]]))
     np.testing.assert_allclose(
-        Decoder(code, name, "hinge").losses(np.ones((3, 1)))[:, 0], expected, atol=2e-6
+        decoder_for(code, name, "hinge").losses(np.ones((3, 1)))[:, 0], expected, atol=2e-6
     )
 
 
 @pytest.mark.parametrize("name", ["voting", "hamming", "laplacian"])
 def test_ties_break_by_margin_whatever_the_class_order(name):
     for order in ([0, 1, 2], [2, 0, 1], [1, 2, 0]):
-        decoder = Decoder(CodingMatrix.of(OVO.entries[order]), name, "hinge")
+        decoder = decoder_for(CodingMatrix.of(OVO.entries[order]), name, "hinge")
         assert order[np.argmin(decoder.losses(MARGINS))] == 0
 
 
@@ -62,7 +64,7 @@ def test_ties_break_by_margin_whatever_the_class_order(name):
 def test_each_codeword_decodes_to_its_own_class(name, loss):
     for code in ("ovo", "ova", "dense", "sparse", "ordinal"):
         entries = design(code, 6)
-        losses = Decoder(CodingMatrix.of(entries), name, loss).losses(entries.T * 1.0)
+        losses = decoder_for(CodingMatrix.of(entries), name, loss).losses(entries.T * 1.0)
         assert np.argmin(losses, axis=0).tolist() == list(range(6))
 
 
@@ -70,7 +72,9 @@ def test_sharpness_recovers_the_one_that_made_the_labels():
     rng = np.random.default_rng(0)
     losses = rng.normal(size=(4, 20_000))
     classes = np.argmax(-2.5 * losses + rng.gumbel(size=losses.shape), axis=0)
-    assert best_sharpness(losses, classes, np.ones(20_000)) == pytest.approx(2.5, rel=0.03)
+    assert best_inverse_temperature(losses, classes, np.ones(20_000)) == pytest.approx(
+        2.5, rel=0.03
+    )
 
 
 def test_the_regression_matches_scikit_learn(blobs):

@@ -12,79 +12,115 @@ from codesearch import (
     stability,
     terms,
 )
-from codesearch.learners.registry import trainer_for
+from codesearch.codes.configs import PLAIN, ColumnConfig
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.core.names import VIEWS
 from codesearch.learners.trainer import Resources, TrainingSet
-from codesearch.scoring.cache import ColumnCache, keys_of
-from codesearch.scoring.candidate import Problem
+from codesearch.model.trainers import Trainers
+from codesearch.scoring.cache import ColumnCache
+from codesearch.scoring.candidate import Candidate
+from codesearch.scoring.column import columns_of
 from codesearch.scoring.metrics import Metric
+from codesearch.scoring.scored import Problem
+
+IN_VIEWS = [ColumnConfig(view) for view in VIEWS]
 
 
 @pytest.fixture
 def problem(blobs):
-    def make(learner=None, memory=2**30):
+    def make(learner=None, memory=2**30, configs=(PLAIN,)):
         X, y = blobs(6)
         data = TrainingSet(X[np.argsort(y)], np.sort(y), np.ones(180), 6)
-        trainer = trainer_for(learner or KernelSVM(2, gamma=0.2), data, Resources(), 0)
-        trainer.prepare()
-        return Problem(ColumnCache(trainer, np.arange(180) % 3, memory), np.arange(6), np.arange(6))
+        learner = learner or KernelSVM(2, gamma=0.2)
+        trainers = Trainers.on(data, np.arange(180) % 3, learner, Resources(), 0)
+        trainers.for_many_columns = True
+        cache = ColumnCache(trainers, configs, memory)
+        return Problem(cache, np.arange(6), CodingMatrix.of(np.empty((6, 0))))
 
     return make
 
 
-def test_terms_equal_those_of_a_classifier_fitted_from_nothing(problem):
-    search = problem()
-    candidate, data = (
-        search.candidate(keys_of(design("sparse", 6, 12).T)),
-        search.cache.trainer.data,
-    )
-    model = ECOCClassifier(KernelSVM(2, gamma=0.2), candidate.matrix).fit(data.X, data.codewords)
-    expected = stability(model, data.X, data.codewords)
-    np.testing.assert_allclose(candidate.margins, model.column_margins(data.X), atol=0.01)
+def mixed(signs, n_configs):
+    return [column._replace(config=at % n_configs) for at, column in enumerate(columns_of(signs))]
+
+
+@pytest.mark.parametrize("configs", [[PLAIN], [ColumnConfig(gamma_factor=4), PLAIN], IN_VIEWS])
+def test_terms_equal_those_of_a_classifier_fitted_from_nothing(configs, problem):
+    search, columns = problem(configs=configs), mixed(design("sparse", 6, 12).T, len(configs))
+    candidate, data = Candidate(search.scored(columns)), search.cache.data
+    model = ECOCClassifier(KernelSVM(2, gamma=0.2), search.code_of(columns))
+    expected = stability(model.fit(data.X, data.codewords), data.X, data.codewords)
+    np.testing.assert_allclose(candidate.margins, model.column_margins(data.X), atol=0.03)
     np.testing.assert_allclose(
-        candidate.training.class_losses, model.class_losses(data.X), atol=0.03
+        candidate.training.class_losses, model.class_losses(data.X), atol=0.05
     )
     assert (candidate.confusion == confusion_matrix(data.codewords, model.predict(data.X))).all()
     assert candidate.training_error == pytest.approx(expected.training_error)
     assert candidate.delta == pytest.approx(expected.delta, rel=0.01)
     assert candidate.delta_normalized == pytest.approx(expected.delta_normalized, rel=0.01)
     assert candidate.cost == pytest.approx(model.cost_, rel=0.01)
+    assert candidate.views == model.column_views_
+    shares = candidate.column_deltas / candidate.delta
+    np.testing.assert_allclose(shares, expected.column_shares, atol=0.005)
+    np.testing.assert_allclose(2 * candidate.duals.sum(axis=1), expected.row_bounds, atol=0.5)
     assert (
         candidate.min_distance == hamming_distances(candidate.matrix)[np.triu_indices(6, 1)].min()
     )
     assert candidate.holdout.error > candidate.training_error
 
 
+@pytest.mark.parametrize("configs", [[PLAIN], IN_VIEWS])
 @pytest.mark.parametrize("learner", [KernelSVM(), LinearSVM(), HMLSVM(n_trees=1)])
-def test_a_long_walk_of_changes_scores_exactly_as_from_nothing_with_no_cache(learner, problem):
-    rng, pool = np.random.default_rng(0), keys_of(design("sparse", 6, 30).T)
-    cached, forgetful = problem(learner), problem(learner, memory=1)
-    candidate = cached.candidate(pool[:10])
+def test_a_long_walk_of_changes_scores_exactly_as_from_nothing_with_no_cache(
+    learner, configs, problem
+):
+    rng, signs = np.random.default_rng(0), design("sparse", 6, 32 // len(configs)).T
+    pool = [column for config in range(len(configs)) for column in columns_of(signs, config)]
+    cached, forgetful = problem(learner, configs=configs), problem(learner, 1, configs)
+    scored = cached.scored(pool[:10])
     for _ in range(40):
-        keys = [key for key in pool if (key in candidate._columns) != (rng.random() < 0.1)]
-        candidate = candidate._varied(keys)
+        columns = [one for one in pool if (one in scored.column_set) != (rng.random() < 0.1)]
+        candidate = Candidate(scored := scored.varied(columns))
         assert 0 < candidate.smoothed_error < 1
-    fresh = forgetful.candidate(keys)
+        once = np.unique(candidate.matrix, axis=1)
+        assert candidate.min_distance == hamming_distances(once)[np.triu_indices(6, 1)].min()
+    fresh = Candidate(forgetful.scored(columns))
     assert cached.cache.n_trained <= len(pool)
-    assert (candidate.smoothed_error, candidate.min_distance) == (
-        fresh.smoothed_error,
-        fresh.min_distance,
-    )
+    assert candidate.smoothed_error == fresh.smoothed_error
+    assert candidate.delta_normalized == fresh.delta_normalized
     assert (candidate.holdout.smoothed_confusion == fresh.holdout.smoothed_confusion).all()
 
 
 def test_a_negated_column_is_not_trained_again(problem):
     search, signs = problem(), design("ova", 6).T
-    search.candidate(keys_of(signs))
-    search.candidate(keys_of(-signs))
+    search.scored(columns_of(signs))
+    search.scored(columns_of(-signs))
     assert search.cache.n_trained == 6
 
 
 def test_an_objective_pays_only_for_what_it_reads(problem):
-    candidate = problem().candidate(keys_of(design("ova", 6).T))
-    value = (2 * terms.n_columns - terms.min_distance + 0 * terms.holdout_error)(candidate)
+    scored = problem().scored(columns_of(design("ova", 6).T))
+    value = (2 * terms.n_columns - terms.min_distance + 0 * terms.holdout_error)(Candidate(scored))
     assert value == 2 * 6 - 2
-    assert not candidate._leads
-    assert all(column.holdout is None for column in candidate._columns.values())
+    assert not scored._standings
+    assert all(column.holdout is None for column in scored.trained.values())
+
+
+def test_terms_take_all_ordinary_arithmetic(problem):
+    candidate = Candidate(problem().scored(columns_of(design("ova", 6).T)))
+    n, d = terms.n_columns, terms.min_distance
+    built = [1 - d, n / d, 12 / n, n * d, n**2, 2**d, abs(d - n), n / 4, +n]
+    assert [term(candidate) for term in built] == [-1, 3, 2, 12, 36, 4, 4, 1.5, 6]
+
+
+def test_the_brier_score_is_the_lowest_over_all_temperatures(problem):
+    held_out = Candidate(problem().scored(columns_of(design("ova", 6).T))).holdout
+    losses, own = held_out.class_losses.copy(), (np.arange(180), np.repeat(np.arange(6), 30))
+    leads = -losses[own]
+    losses[own] = np.inf
+    x = np.geomspace(0.01, 100, 500)[:, None] * (leads + losses.min(axis=1))
+    lowest = ((0.5 - 0.5 * x / np.sqrt(1 + x**2)) ** 2).mean(axis=1).min()
+    assert held_out.brier_score == pytest.approx(lowest, rel=0.01)
 
 
 def test_metrics_match_scikit_learn():

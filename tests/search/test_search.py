@@ -12,7 +12,10 @@ from sklearn.neighbors import NearestCentroid
 
 from codesearch import DataWarning, ECOCSearch, InputError, design, hamming_distances, terms
 from codesearch.core.names import METHODS, METRICS
-from codesearch.scoring.cache import keys_of
+from codesearch.scoring.column import columns_of
+from codesearch.selection.job import plan_job
+from codesearch.selection.pipeline import run_pipeline
+from codesearch.selection.settings import Settings
 
 
 def quick(learner="linear", **settings):
@@ -34,7 +37,7 @@ def test_every_method_scores_only_valid_distinct_matrices_and_improves(method, b
         assert_valid(matrix)
     assert {matrix.shape for matrix in [*seen, search.best_matrix_]} == {(8, 9)}
     assert search.history_[-1]["evaluations"] == 700
-    assert len({frozenset(keys_of(matrix.T)) for matrix in seen}) == 700
+    assert len({frozenset(columns_of(matrix.T)) for matrix in seen}) == 700
     scores = [line["best_score"] for line in search.history_]
     assert scores == sorted(scores, reverse=True)
     assert scores[-1] < scores[0] or method == "random"
@@ -53,7 +56,7 @@ def test_the_search_finds_the_optimum_that_brute_force_does(blobs):
     assert gap(search.fit(*blobs(4)).best_matrix_) == best
 
 
-@pytest.mark.parametrize("learner", ["rbf", "linear", "poly", "hmlsvm"])
+@pytest.mark.parametrize("learner", ["kernel", "rbf", "linear", "poly", "hmlsvm"])
 def test_one_seed_gives_one_result_and_global_generators_are_untouched(learner, blobs):
     X, y = blobs(6, 60)
     one = quick(learner).fit(X, y)
@@ -155,9 +158,9 @@ def test_a_time_limit_ends_an_endless_budget_with_a_working_model(seconds, blobs
 
 
 def test_a_learner_without_support_vectors_has_no_delta(blobs):
-    result = quick(GaussianNB(), max_evaluations=40)._prepared(*blobs()).result()
+    result = run_pipeline(plan_job(Settings(GaussianNB(), max_evaluations=40), *blobs()))
     assert "δ is left out" in result.notes[0]
-    assert result.comparison[0].figures["delta"] is None
+    assert result.choice.comparison[0].figures["delta"] is None
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -218,10 +221,10 @@ def test_groups_never_straddle_a_split():
 
 def test_too_little_memory_samples_the_rows_but_trains_on_all(blobs):
     X, y = blobs(4, 400, spread=3)
-    result = quick("rbf", memory="1MB")._prepared(X, y).result()
+    result = run_pipeline(plan_job(Settings("rbf", memory="1MB", max_evaluations=300), X, y))
     assert result.rows["sample"] ** 2 * 4 <= 2**20
     assert "stratified sample" in result.notes[0]
-    assert len(result.model._support.row_counts) == 1600
+    assert len(result.choice.classifier.model_.support.row_counts) == 1600
 
 
 def test_sparse_rows_and_subclasses(blobs):
@@ -237,7 +240,7 @@ def test_an_earlier_matrix_is_scored_first_even_with_other_classes(blobs, assert
     X, y = blobs(6)
     earlier = design("sparse", 6, 11, random_state=5)
     search = quick(start_from=earlier, max_evaluations=1, objective="literal").fit(X, y)
-    assert keys_of(search.best_matrix_.T) == keys_of(earlier.T)
+    assert columns_of(search.best_matrix_.T) == columns_of(earlier.T)
     search.set_params(start_from=pd.DataFrame(earlier, index=list("123459")))
     assert_valid(search.fit(X, y).best_matrix_)
 

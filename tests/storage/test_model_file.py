@@ -20,12 +20,18 @@ from codesearch import (
     save,
     stability,
 )
+from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.matrix import CodingMatrix
+from codesearch.core.names import VIEWS
 from codesearch.storage.documents import checksum
 
 EXTRAS = CodingMatrix(
-    design("ova", 4), np.arange(4), None, np.array([1.0, 1, 4, 4]), np.arange(4.0)
+    design("ova", 4),
+    np.arange(4),
+    configs=tuple(ColumnConfig(gamma_factor=factor) for factor in (4.0, 1.0, 4.0, 1.0)),
+    class_offsets=np.arange(4.0),
 )
+IN_VIEWS = CodingMatrix.of(design("ova", 4)).configured([ColumnConfig(view) for view in VIEWS])
 MODELS = {
     "rbf": ECOCClassifier(scale=True, class_weight="balanced"),
     "poly": ECOCClassifier(KernelSVM(kernel="poly", degree=2), "ova", costs=1 - np.eye(4)),
@@ -34,6 +40,7 @@ MODELS = {
     "trees": ECOCClassifier(HMLSVM(), "sparse", decoder="voting"),
     "subclass": ECOCClassifier(LinearSVM(), "subclass"),
     "extras": ECOCClassifier(code=EXTRAS),
+    "views": ECOCClassifier(code=IN_VIEWS, scale=True),
 }
 
 
@@ -109,7 +116,7 @@ def test_damage_is_noticed(saved, pattern, damage):
 
 def test_parts_that_do_not_fit_are_noticed_despite_a_right_checksum(saved):
     document = json.loads((saved / "model.json").read_text())
-    document["columns"][0]["learner"]["name"] = "os.system"
+    document["columns"][0]["learner"] = "os.system"
     content = {k: v for k, v in document.items() if k not in ("format", "format_version", "sha256")}
     (saved / "model.json").write_text(json.dumps(document | {"sha256": checksum(content)}))
     with pytest.raises(InputError, match=r"damaged.*os\.system"):
