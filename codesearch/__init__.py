@@ -12,8 +12,8 @@ __version__ = "0.1.0"
 
 __all__ = [
     "HMLSVM", "Candidate", "DataWarning", "ECOCClassifier", "ECOCSearch", "InputError",
-    "KernelSVM", "LinearSVM", "OutputCodeClassifier", "design", "hamming_distances", "load",
-    "run_batch", "save", "stability",
+    "KernelSVM", "LinearSVM", "OutputCodeClassifier", "design", "export", "hamming_distances",
+    "load", "run_batch", "save", "stability",
 ]  # fmt: skip
 
 # Each name is imported when first used, so that `codesearch --help` loads no NumPy.
@@ -28,6 +28,7 @@ _HOMES = {
     "LinearSVM": "learners.svm",
     "OutputCodeClassifier": "model.output_code",
     "design": "codes.named",
+    "export": "storage.export_file",
     "hamming_distances": "codes.distances",
     "load": "storage.classifier_file",
     "run_batch": "batch.runner",
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from codesearch.scoring.candidate import Candidate
     from codesearch.selection.estimator import ECOCSearch
     from codesearch.storage.classifier_file import load, save
+    from codesearch.storage.export_file import export
 
 
 old_pickles.install()

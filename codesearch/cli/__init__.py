@@ -3,7 +3,7 @@
 import click
 
 from codesearch import __version__
-from codesearch.cli import batch, design, evaluate, optimize, predict, score, show, tune
+from codesearch.cli import batch, design, evaluate, export, optimize, predict, score, show, tune
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -15,5 +15,5 @@ def main() -> None:
     """
 
 
-for _module in (optimize, predict, evaluate, show, score, tune, design, batch):
+for _module in (optimize, predict, evaluate, export, show, score, tune, design, batch):
     main.add_command(_module.command)

@@ -58,13 +58,15 @@ class LearnedDecoder(_Fitted):
 
     @property
     def cost(self) -> float:
-        return self.prior.cost + (0 if self.weights is None else self.weights.size)
+        if self.weights is None:
+            return self.prior.cost
+        return self.prior.cost * bool(self.blend) + self.weights.size
 
     def losses(self, margins: Array) -> Array:
-        plain = self.prior.losses(margins)
         if self.weights is None or self.biases is None:
-            return plain
-        return self.blend * plain - self.weights @ hinges(margins) - self.biases[:, None]
+            return self.prior.losses(margins)
+        plain = self.blend * self.prior.losses(margins) if self.blend else np.zeros(1)
+        return plain - self.weights @ hinges(margins) - self.biases[:, None]
 
     def fit(self, rows: HeldOut) -> tuple[Decoder, Array]:
         held_out = self.prior.losses(rows.margins)

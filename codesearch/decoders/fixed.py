@@ -59,10 +59,9 @@ class FixedDecoder:
         own_loss, rule = RULES[self.name]
         loss, n_columns = own_loss or self.loss, len(margins)
         losses = rule(self._summed(loss, margins), self._used, n_columns)
-        if loss in ("hamming", "hinge"):
-            # These tie. The nudge is smaller than any difference that counting can make.
+        if nudge := nudge_size(loss, n_columns):
             soft = self._summed("squareplus", margins) / self._used
-            losses += soft / (1 + soft) * min(1e-6, 0.1 / (n_columns + 2) ** 2)
+            losses += soft / (1 + soft) * nudge
         return losses
 
     def _summed(self, loss: str, margins: Array) -> Array:
@@ -99,6 +98,11 @@ class EuclideanDecoder(FixedDecoder):
         positive, negative = self._sides
         products = (positive @ margins - negative @ margins).astype(np.float64)
         return (margins.astype(np.float64) ** 2).sum(axis=0) - 2 * products + self._used
+
+
+def nudge_size(loss: str, n_columns: int) -> float:
+    """For the losses that tie. It is smaller than any difference that counting can make."""
+    return min(1e-6, 0.1 / (n_columns + 2) ** 2) if loss in ("hamming", "hinge") else 0.0
 
 
 def by_class(losses: Array, row_classes: Array) -> Array:

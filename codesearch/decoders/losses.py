@@ -8,10 +8,10 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.core.compiled import compiled
 
-_BEND = 0.1  # Squareplus is nearly 0 above this margin, and nearly linear below minus it.
+BEND = 0.1  # Squareplus is nearly 0 above this margin, and nearly linear below minus it.
 
 LOSSES: dict[str, Callable[[Array], Array]] = {
-    "squareplus": lambda u: (np.sqrt(u * u + _BEND**2) - u) / (2 * _BEND),
+    "squareplus": lambda u: (np.sqrt(u * u + BEND**2) - u) / (2 * BEND),
     "hinge": lambda u: np.maximum(1 - u, 0) / 2,
     "linear": lambda u: (1 - u) / 2,
     "exponential": lambda u: np.exp(np.minimum(-u, 60)) / 2,
@@ -28,7 +28,7 @@ def summed_squareplus(
     """Each codeword's loss, in one pass over the margins. The code is given column by column."""
     sums = np.zeros((n_codewords, margins.shape[1]), margins.dtype)
     losses = np.empty((2, margins.shape[1]), margins.dtype)
-    floor, slope = np.float32(_BEND**2), np.float32(1 / (2 * _BEND))
+    floor, slope = np.float32(BEND**2), np.float32(1 / (2 * BEND))
     for column in range(len(margins)):
         for i in range(margins.shape[1]):
             f = margins[column, i]

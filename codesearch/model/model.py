@@ -32,6 +32,7 @@ class Model:
     support: Support | None = None
     layout: dict[str, Any] | None = None  # of the file that it was trained from
     kernel_columns: Array | None = None  # which values of a precomputed kernel it needs
+    is_int8: bool = False  # whether its weights are rounded, so that bytes hold them
 
     @property
     def code(self) -> CodingMatrix:

@@ -45,6 +45,7 @@ def model_to_state(model: Model) -> State:
     content = {
         "object_labels": labels.dtype == object,
         "layout": model.layout,
+        "int8": model.is_int8,
         "preprocessor": preprocessing,
         "columns": blocks,
         "decoder": {"decoder": decoder.name, "loss": decoder.loss}
@@ -89,6 +90,7 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> Model:
         Decoding(decoder, beta, costs),
         content["support"] and Support(**content["support"], **part("support")),
         content["layout"],
+        is_int8=bool(content.get("int8")),
     )
     # Shapes that disagree must fail now, not in the middle of a user's predictions.
     probe = margins_of(blocks, np.zeros((1, n_features)))

@@ -1,0 +1,75 @@
+"""`codesearch export`."""
+
+from contextlib import nullcontext
+from typing import Any
+
+import click
+
+from codesearch.cli import flags
+from codesearch.cli.guard import emit, guarded
+from codesearch.runs.options import ReadFlags
+
+
+@click.command("export")
+@flags.model
+@click.option("--out", required=True, metavar="FILE", help="Such as model.h or model.onnx.")
+@click.option("--format", type=click.Choice(["c", "onnx"]), help="[default: by the suffix]")
+@click.option("--name", default="model", show_default=True, help="The prefix of the C names.")
+@click.option("--int8", is_flag=True, help="Store the weights as bytes.")
+@click.option("--check", metavar="FILE", help="Run the export on these rows, against Python.")
+@flags.pick
+@flags.force
+@flags.run_flags("target", "features", "sheet", "header", "decimal", "encoding")
+@flags.as_json
+def command(
+    model: str, out: str, format: str | None, name: str, int8: bool, check: str | None,
+    pick: str | None, force: bool, as_json: bool, **reading: Any,
+) -> None:  # fmt: skip
+    """Write a model as a C header or an ONNX file."""
+    with guarded():
+        flags.check_new(out, force)
+        from codesearch.data.readers import read_chunks
+        from codesearch.exporting.program import Program
+        from codesearch.exporting.running import c_runner, onnx_runner
+        from codesearch.model.rounding import rounded
+        from codesearch.runs.export_check import agreement
+        from codesearch.storage.export_file import exported, format_of, write_export
+        from codesearch.storage.model_file import read_model
+        from codesearch.storage.run_folder import picked_folder
+
+        format, (saved, _) = format_of(out, format), read_model(picked_folder(model, pick))
+        program = Program.of(rounded(saved) if int8 else saved)
+        content, checked = exported(program, format, name), None
+        if check is not None:  # First, so that a fault in its file leaves nothing to overwrite.
+            options = ReadFlags(**reading).read_options()
+            chunks = read_chunks(check, options, saved.preprocessor, saved.layout)
+            is_c = format == "c"
+            runner = c_runner(content, name) if is_c else nullcontext(onnx_runner(content, program))
+            with runner as run:
+                checked = agreement(run, program.model, saved, chunks)
+        write_export(content, out)
+        figures = {
+            "out": out, "format": format, "size": program.size, "cost": round(saved.cost),
+            "int8": program.model.is_int8, "check": checked,
+        }  # fmt: skip
+        emit(figures, _summary(figures), as_json)
+
+
+def _summary(figures: dict[str, Any]) -> str:
+    lines = [
+        f"Wrote {figures['out']}: {figures['size']:,} bytes of data"
+        f"{' with int8 weights' * figures['int8']}, and {figures['cost']:,} multiply-adds for one "
+        "prediction."
+    ]
+    if check := figures["check"]:
+        same, n_rows = check["same_labels"], check["n_rows"]
+        lines.append(
+            f"It gives Python's label for {same:,} of {n_rows:,} rows ({same / n_rows:.2%}). "
+            f"Probabilities differ by at most {check['largest_probability_difference']:.2g}."
+        )
+        if check["changed_by_int8"] is not None:
+            lines.append(
+                "That is against Python with the same int8 weights. Labels that differ from the "
+                f"saved model's: {check['changed_by_int8']:,}."
+            )
+    return "\n".join(lines)

@@ -1,0 +1,89 @@
+"""A program as one C99 header."""
+
+import re
+import textwrap
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from codesearch import __version__
+from codesearch.core.arrays import Rows
+from codesearch.core.errors import InputError
+from codesearch.exporting.program import Program, check_size, encoded
+from codesearch.exporting.steps import LARGEST, MARGINS, Step
+from codesearch.learners.kernel.kernels import dense
+
+_SCALARS = 96  # bytes of stack for saved registers and loop variables
+_PLAIN_BYTES = frozenset(range(32, 127)) - set(b'"\\?')  # Two question marks start a trigraph.
+
+
+def c_header(program: Program, name: str) -> str:
+    """Every identifier that it defines starts with the name."""
+    check_size(program.size)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("codesearch.exporting"), undefined=jinja2.StrictUndefined,
+        trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True,
+    )  # fmt: skip
+    environment.filters |= {
+        "number": _number, "values": _values, "c_type": _c_type, "string": _string,
+        "remark": _remark, "scratch": _scratch,
+    }  # fmt: skip
+    buffers: dict[str, int] = {}
+    for step in program.steps:
+        buffers[step.target] = max(buffers.get(step.target, 1), step.offset + step.width)
+    scratch = sum(sum(_scratch(step).values()) for step in program.steps)
+    return environment.get_template("header.h.jinja").render(
+        name=name, program=program, preprocessor=program.model.preprocessor, buffers=buffers,
+        stack=4 * (sum(buffers.values()) + scratch) + _SCALARS, version=__version__,
+        largest=LARGEST, margins=MARGINS,
+    )  # fmt: skip
+
+
+def check_name(name: str) -> None:
+    """Refuse a prefix that is no C identifier."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        raise InputError(
+            f"The name is {name!r}. Give ASCII letters, digits and underscores, a letter first."
+        )
+
+
+def _scratch(step: Step) -> dict[str, int]:
+    """The lengths of a step's own arrays."""
+    if step.kind == "trees":
+        names = ["waiting", "shares", *["inherited"] * ("is_min_max" in step.tables)]
+        return dict.fromkeys(names, step.settings["depth"] + 1)
+    if step.kind == "codewords":
+        each = {"side": 2 * step.settings["n_columns"], "word": len(step.tables["divisors"])}
+        return each | {
+            f"soft_{name}": size for name, size in each.items() if step.settings["nudge"]
+        }
+    return {}
+
+
+def _number(value: Any) -> str:
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    if not np.isfinite(single):
+        raise InputError("A number of the model is beyond single precision. Scale the features.")
+    return f"{single!s}f"
+
+
+def _values(table: Rows) -> str:
+    spell = _number if table.dtype.kind == "f" else str
+    text = ", ".join(map(spell, dense(table).ravel()))
+    return textwrap.indent("\n".join(re.findall(r"\S.{0,92}(?:,|$)", text)), "    ")
+
+
+def _c_type(table: Rows) -> str:
+    return "float" if table.dtype.kind == "f" else f"{table.dtype.name}_t"
+
+
+def _string(text: str) -> str:
+    spelled = (chr(byte) if byte in _PLAIN_BYTES else f"\\{byte:03o}" for byte in encoded(text))
+    return f'"{"".join(spelled)}"'
+
+
+def _remark(text: str) -> str:
+    """Quoted text that can neither end a comment nor join two lines."""
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", r"\\", repr(text))

@@ -1,0 +1,147 @@
+"""The steps from raw features to margins.
+
+Single precision cannot hold a small difference between large numbers. So the exported rows are
+Python's rows less an `origin`, which is folded into the tables in double precision.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.core.arrays import Array
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.exporting.steps import (
+    FEATURES,
+    LARGEST,
+    MARGINS,
+    ROWS,
+    NotExportable,
+    Step,
+    affine,
+    floats,
+    indices,
+    plane_tables,
+)
+from codesearch.learners.hmlsvm.forest import LEAF, MIN_SHARE, Forest
+from codesearch.learners.hmlsvm.trainer import ForestBank
+from codesearch.learners.kernel.bank import KernelBank
+from codesearch.learners.kernel.kernels import dense
+from codesearch.learners.linear.trainer import LinearBank
+from codesearch.model.blocks import Block
+from codesearch.model.rounding import LEVELS, feature_bytes
+from codesearch.views.view import View
+
+_VIEWED = "viewed"
+_NEGLIGIBLE = 1e-6  # of a feature's spread
+
+
+def input_step(preprocessor: Preprocessor) -> tuple[Step, Array]:
+    """Centring, scaling, filling, clipping and one-hot encoding; and the origin."""
+    means, is_sparse = preprocessor.means, preprocessor.is_sparse
+    spreads = preprocessor.spreads if preprocessor.scale else np.ones_like(means)
+    centres = np.zeros_like(means) if is_sparse else means.astype(np.float32).astype(np.float64)
+    origin = np.zeros(preprocessor.n_features_out)
+    origin[: len(means)] = (centres - means * (preprocessor.scale and not is_sparse)) / spreads
+
+    def moved(values: Array | None) -> Array | None:
+        return None if values is None else np.clip((values - centres) / spreads, -LARGEST, LARGEST)
+
+    has_fills = (np.abs(means - centres) > _NEGLIGIBLE * preprocessor.spreads).any()
+    tables = floats(
+        centres=centres if centres.any() else None,
+        spreads=spreads if (spreads != 1).any() else None,
+        fills=moved(means) if has_fills else None,
+        lows=moved(preprocessor.lows),
+        highs=moved(preprocessor.highs),
+    )
+    positions = preprocessor.feature_of_output[: len(means)]
+    if (positions != np.arange(len(means))).any():
+        tables |= indices(positions=positions)
+    settings = {"n_numbers": len(means), "categories": preprocessor.categories, "sparse": is_sparse}
+    return Step("inputs", FEATURES, ROWS, len(origin), tables, settings), origin
+
+
+def block_steps(block: Block, origin: Array, offset: int, is_int8: bool) -> Iterator[Step]:
+    """Its view, then its columns, whose margins start at `offset`."""
+    views, origin = _view_steps(block.view, origin)
+    yield from views
+    bank, source = block.bank, _VIEWED if views else ROWS
+    if isinstance(bank, LinearBank):
+        step = affine(source, MARGINS, bank.weights, bank.biases + bank.weights @ origin, is_int8)
+    elif isinstance(bank, KernelBank):
+        step = _kernel_step(bank, source, origin, is_int8)
+    elif isinstance(bank, ForestBank):
+        step = _tree_step(bank.forest, source, origin, is_int8)
+    else:
+        raise NotExportable(
+            "Only columns of KernelSVM, LinearSVM or HMLSVM, trained on features, can be exported. "
+            "These need another library's code, or a precomputed kernel. Train with one of those."
+        )
+    yield replace(step, offset=offset)
+
+
+def _view_steps(view: View, origin: Array) -> tuple[list[Step], Array]:
+    width = len(origin)
+    if view.knots is not None:
+        tables = floats(knots=view.knots - origin[:, None], levels=view.levels)
+        return [Step("ranks", ROWS, _VIEWED, width, tables)], np.zeros(width)
+    if view.scales is not None:
+        return [
+            Step("scale", ROWS, _VIEWED, width, floats(scales=view.scales))
+        ], origin * view.scales
+    if view.axes is None:
+        return [], origin
+    if view.back is None:
+        return [affine(ROWS, _VIEWED, view.axes.T)], origin @ view.axes
+    back = replace(affine("along", _VIEWED, view.back.T), settings={"plus": ROWS})
+    return [affine(ROWS, "along", view.axes.T), back], origin + origin @ view.axes @ view.back
+
+
+def _kernel_step(bank: KernelBank, source: str, origin: Array, is_int8: bool) -> Step:
+    kernel, vectors = bank.kernel, bank.vectors
+    if kernel.name == "linear" or not bank.coefficients.nnz:  # Each column is one hyperplane.
+        weights = dense(bank.coefficients @ vectors.astype(np.float64))
+        return affine(source, MARGINS, weights, bank.biases + weights @ origin)
+    terms = sparse.csr_array(bank.coefficients.T)
+    tables = floats(coefficients=terms.data, biases=bank.biases)
+    tables |= indices(starts=terms.indptr, columns=terms.indices)
+    shift = origin * kernel.is_radial
+    if not kernel.is_radial and origin.any():
+        tables |= floats(constants=kernel.coef0 + kernel.gamma * (vectors @ origin))
+    if is_int8:
+        steps, scales, middles = feature_bytes(vectors)
+        tables |= {"vectors": steps} | floats(scales=scales, middles=middles - shift)
+    else:
+        tables |= floats(vectors=vectors - shift if shift.any() else vectors)
+    return Step("kernel", source, MARGINS, len(bank.biases), tables, vars(kernel))
+
+
+def _tree_step(forest: Forest, source: str, origin: Array, is_int8: bool) -> Step:
+    weights, roots = forest.planes[:, :-1], np.cumsum(forest.tree_sizes) - forest.tree_sizes
+    tables = plane_tables(weights, forest.planes[:, -1] + weights @ origin, is_int8)
+    values = np.rint(forest.values * LEVELS).astype(np.int8) if is_int8 else forest.values
+    # No node has its tree's root as a child, so 0 can mark a leaf.
+    tables |= {"values": values} | indices(
+        children=np.where(forest.children == LEAF, 0, forest.children),
+        roots=roots,
+        starts=np.r_[0, np.cumsum(forest.column_sizes)],
+    )
+    if forest.is_min_max.any():
+        tables["is_min_max"] = forest.is_min_max.astype(np.uint8)
+    settings = {"min_share": MIN_SHARE, "unit": 1 / LEVELS if is_int8 else 1.0}
+    settings["depth"] = len(list(tree_levels(tables["children"], roots)))
+    return Step("trees", source, MARGINS, forest.n_columns, tables, settings)
+
+
+def tree_levels(children: Array, roots: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """Each depth's nodes, with each one's tree, and its branch: side × parents + its parent."""
+    roots = roots.astype(np.int64)
+    nodes, trees, branches = roots, np.arange(len(roots)), roots[:0]
+    while len(nodes):
+        yield nodes, trees, branches
+        links = children[nodes].T.ravel()
+        branches = np.flatnonzero(links)
+        trees = np.tile(trees, 2)[branches]
+        nodes = roots[trees] + links[branches]

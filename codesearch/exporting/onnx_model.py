@@ -1,0 +1,174 @@
+"""A program as an ONNX model of standard operators: its inputs, its decoder and its outputs."""
+
+import json
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from codesearch import __version__
+from codesearch.core.arrays import Array
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.exporting import onnx_columns
+from codesearch.exporting.onnx_graph import OWN, Graph
+from codesearch.exporting.program import Program, check_size, encoded
+from codesearch.exporting.steps import LARGEST, LOSSES, MARGINS, ROWS, Step
+
+_OPSET, _IR_VERSION = 19, 9  # the first that compares strings
+_OUTPUTS = ("label", "probabilities")
+
+
+def onnx_bytes(program: Program, name: str) -> bytes:
+    """The content of the file."""
+    check_size(program.size)
+    graph, preprocessor = Graph(), program.model.preprocessor
+    first, *steps, last = program.steps
+    inputs, rows = _inputs(graph, first, preprocessor)
+    buffers, blocks = {ROWS: rows}, list[str]()
+    for step in steps:
+        if step.source == MARGINS and MARGINS not in buffers:
+            buffers[MARGINS] = graph.Clip(graph.Concat(*blocks, axis=1), -LARGEST, LARGEST)
+        value = _OPERATORS[step.kind](graph, step, buffers[step.source])
+        if step.settings.get("plus"):
+            value = graph.Add(buffers[step.settings["plus"]], value)
+        if step.settings.get("blend"):
+            value = graph.Add(buffers[LOSSES], graph.Mul(value, float(step.settings["blend"])))
+        if step.target == MARGINS:
+            blocks.append(value)
+        else:
+            buffers[step.target] = value
+    outputs = _answer(graph, last, buffers[LOSSES], label_table(program))
+    helper = graph.onnx.helper
+    model = helper.make_model(
+        graph.finished(name, inputs, outputs), opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION, producer_name="codesearch", producer_version=__version__,
+    )  # fmt: skip
+    names = {"features": preprocessor.input_names, "classes": program.labels}
+    helper.set_model_props(model, {key: json.dumps(own) for key, own in names.items()})
+    return model.SerializeToString()
+
+
+def label_table(program: Program) -> Array:
+    """Numbers and truth values keep their kind; any other label is a string."""
+    labels = np.array(program.model.labels.tolist())
+    kind = {"b": np.bool_, "i": np.int64, "f": np.float64}.get(labels.dtype.kind)
+    return _strings(program.labels) if kind is None else labels.astype(kind)
+
+
+def _strings(names: list[str]) -> Array:
+    return np.array([encoded(name) for name in names], object)
+
+
+def _inputs(graph: Graph, step: Step, preprocessor: Preprocessor) -> tuple[list[Any], str]:
+    tables, categories, n_numbers = step.tables, preprocessor.categories, step.settings["n_numbers"]
+    positions, parts = tables.get("positions", np.arange(n_numbers)), []
+    if categories:
+        names = _input_names(preprocessor.input_names)
+        inputs = [
+            graph.declared(name, object if at in categories else np.float32, ["N", 1])
+            for at, name in enumerate(names)
+        ]
+        parts = [
+            graph.cast(graph.Equal(names[at], _strings(own))) for at, own in categories.items()
+        ]
+        if not n_numbers:
+            return inputs, graph.Concat(*parts, axis=1)
+        x = graph.Concat(*(names[at] for at in positions), axis=1)
+    else:
+        inputs = [graph.declared("X", np.float32, ["N", preprocessor.n_features_in])]
+        x = "X" if n_numbers == preprocessor.n_features_in else graph.columns("X", positions)
+    x = graph.Sub(x, tables["centres"]) if "centres" in tables else x
+    x = graph.Div(x, tables["spreads"]) if "spreads" in tables else x
+    x = graph.Where(graph.IsNaN(x), tables.get("fills", 0.0), x)
+    if "lows" in tables:
+        fenced = graph.Min(graph.Max(x, tables["lows"]), tables["highs"])
+        x = graph.Where(graph.Equal(x, 0.0), x, fenced) if step.settings["sparse"] else fenced
+    return inputs, graph.Concat(graph.Clip(x, -LARGEST, LARGEST), *parts, axis=1)
+
+
+def _input_names(features: list[str]) -> list[str]:
+    """A name that the graph needs for itself gets underscores in front."""
+    names: dict[str, None] = {}
+    for feature in features:
+        name = encoded(feature).decode()
+        while name in ("", *_OUTPUTS) or name.startswith(OWN) or name in names:
+            name = f"_{name}"
+        names[name] = None
+    return list(names)
+
+
+def _hinges(graph: Graph, step: Step, f: str) -> str:
+    return graph.Relu(graph.Concat(graph.Sub(1.0, f), graph.Add(1.0, f), axis=1))
+
+
+def _loss(graph: Graph, name: str, u: str, bend: float) -> str:
+    g = graph
+    doubled: dict[str, Callable[[], str]] = {
+        "squareplus": lambda: g.Mul(g.Sub(g.Sqrt(g.Add(g.Mul(u, u), bend**2)), u), 1 / bend),
+        "hinge": lambda: g.Relu(g.Sub(1.0, u)),
+        "linear": lambda: g.Sub(1.0, u),
+        "exponential": lambda: g.Exp(g.Min(g.Neg(u), 60.0)),
+        "logistic": lambda: g.Div(g.Softplus(g.Neg(u)), math.log(2)),
+        "quadratic": lambda: g.Pow(g.Sub(1.0, u), 2.0),
+        "hamming": lambda: g.Sub(1.0, g.Sign(u)),
+    }
+    return g.Mul(doubled[name](), 0.5)
+
+
+def _summed(graph: Graph, step: Step, losses: str) -> str:
+    """Over each codeword's entries. A product adds in any order, and a running sum in theirs."""
+    entries, starts = step.tables["entries"], step.tables["starts"].astype(np.int64)
+    if not step.settings["exact"]:
+        shape = len(starts) - 1, 2 * step.settings["n_columns"]
+        marks = sparse.csr_array((np.ones(len(entries), np.int8), entries, starts), shape=shape)
+        return graph.MatMul(losses, graph.cast(marks.T))
+    places = starts[:-1, None] + np.arange(np.diff(starts).max())
+    terms = graph.columns(losses, entries[places % len(entries)])
+    return graph.Gather(
+        graph.CumSum(graph.Where(places < starts[1:, None], terms, 0.0), 2), -1, axis=2
+    )
+
+
+def _codewords(graph: Graph, step: Step, f: str) -> str:
+    tables, settings, u = step.tables, step.settings, graph.Concat(f, graph.Neg(f), axis=1)
+    words = _summed(graph, step, _loss(graph, settings["loss"], u, settings["bend"]))
+    words = graph.Add(words, tables["addends"]) if "addends" in tables else words
+    # Only near zero are the small differences that break ties not rounded away.
+    words = graph.Div(graph.cast(words, np.float64), tables["divisors"].astype(np.float64))
+    words = graph.cast(graph.Sub(words, graph.ReduceMin(words, [1])))
+    if settings["nudge"]:
+        soft = _summed(graph, step, _loss(graph, "squareplus", u, settings["bend"]))
+        soft = graph.Div(soft, graph.Add(soft, np.diff(tables["starts"]).astype(np.float32)))
+        words = graph.Add(words, graph.Mul(soft, settings["nudge"]))
+    if "classes" not in tables:
+        return words
+    counts = np.bincount(tables["classes"])
+    places = (np.cumsum(counts) - counts)[:, None] + np.arange(counts.max()) % counts[:, None]
+    return graph.ReduceMin(graph.columns(words, places), [2], keepdims=0)
+
+
+def _answer(graph: Graph, step: Step, losses: str, labels: Array) -> list[Any]:
+    tables, (label, probabilities) = step.tables, _OUTPUTS
+    losses = graph.Sub(losses, tables["offsets"]) if "offsets" in tables else losses
+    leads = graph.Sub(graph.ReduceMin(losses, [1]), losses)
+    beta = float(step.settings["inverse_temperature"])
+    graph.Softmax(graph.Mul(leads, beta), axis=1, named=probabilities)
+    risks = graph.MatMul(probabilities, tables["costs"]) if "costs" in tables else losses
+    graph.Gather(labels, graph.ArgMin(risks, axis=1, keepdims=0), named=label)
+    return [
+        graph.declared(label, labels.dtype, ["N"]),
+        graph.declared(probabilities, np.float32, ["N", step.width]),
+    ]
+
+
+_OPERATORS: dict[str, Callable[[Graph, Step, str], str]] = {
+    "scale": onnx_columns.scale,
+    "ranks": onnx_columns.ranks,
+    "affine": onnx_columns.affine,
+    "kernel": onnx_columns.kernel,
+    "trees": onnx_columns.trees,
+    "hinges": _hinges,
+    "codewords": _codewords,
+}

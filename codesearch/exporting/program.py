@@ -1,0 +1,73 @@
+"""A whole model as steps, and the bytes that their tables take on a device."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from codesearch.core.errors import InputError
+from codesearch.core.limits import MAX_EXPORTED_BYTES
+from codesearch.exporting.columns import block_steps, input_step
+from codesearch.exporting.decoding import decoding_steps
+from codesearch.exporting.steps import NotExportable, Step
+from codesearch.model.model import Model
+
+_POINTER = 4  # bytes, on a 32-bit processor
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """The steps run in order."""
+
+    model: Model
+    steps: list[Step]
+
+    @classmethod
+    def of(cls, model: Model) -> "Program":
+        """Raises NotExportable, with the reason."""
+        (first, origin), blocks, offset = input_step(model.preprocessor), model.blocks, 0
+        steps = [first]
+        for block in blocks:
+            steps += block_steps(block, origin, offset, model.is_int8)
+            offset += len(block.places)
+        order = np.concatenate([block.places for block in blocks])
+        # Margins of exactly ±1 give sums that differ by their rounding alone. To get Python's
+        # answer there, they are added in Python's order, and divided without a further rounding.
+        is_exact = {"exact": any("is_min_max" in step.tables for step in steps)}
+        for step in decoding_steps(model.decoding, order, model.is_int8):
+            steps.append(replace(step, settings=step.settings | is_exact))
+        return cls(model, steps)
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes' names."""
+        return [str(label) for label in self.model.labels.tolist()]
+
+    @property
+    def size(self) -> int:
+        """The bytes of all tables, with the names of the classes and categories."""
+        categories = self.model.preprocessor.categories.values()
+        names = self.labels + [name for own in categories for name in own]
+        text = sum(len(encoded(name)) + 1 for name in set(names)) + _POINTER * len(names)
+        return text + sum(step.size for step in self.steps)
+
+
+def size_of(model: Model) -> int | None:
+    """The bytes of the exported model's data; None if it cannot be exported."""
+    try:
+        return Program.of(model).size
+    except NotExportable:
+        return None
+
+
+def check_size(n_bytes: int) -> None:
+    """Refuse tables that no compiler or runtime would take, before they are spelled out."""
+    if n_bytes > MAX_EXPORTED_BYTES:
+        raise InputError(
+            f"The exported tables would take more than {MAX_EXPORTED_BYTES >> 20} MB. "
+            "Search for a smaller model with --max-size."
+        )
+
+
+def encoded(name: str) -> bytes:
+    """A user's name as UTF-8."""
+    return name.encode(errors="replace")

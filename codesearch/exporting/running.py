@@ -1,0 +1,116 @@
+"""Runs an exported file on rows, with the system's C compiler or with ONNX Runtime."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.data.preprocessing import Preprocessor, frames
+from codesearch.data.preprocessing.inputs import is_frame
+from codesearch.exporting.onnx_graph import onnx_module
+from codesearch.exporting.onnx_model import label_table
+from codesearch.exporting.program import Program
+from codesearch.learners.kernel.kernels import dense
+
+Runner = Callable[[Array], tuple[Array, Array]]  # from raw features to classes and probabilities
+
+_MAIN = """#include <stdio.h>
+#include "exported.h"
+int main(int argc, char **argv) {{
+    static float row[{upper}_N_FEATURES], answer[1 + {upper}_N_CLASSES];
+    FILE *in = argc == 3 ? fopen(argv[1], "rb") : 0, *out = in ? fopen(argv[2], "wb") : 0;
+    if (!out) return 1;
+    while (fread(row, sizeof row, 1, in)) {{
+        answer[0] = (float){name}_predict(row, answer + 1);
+        if (!fwrite(answer, sizeof answer, 1, out)) return 1;
+    }}
+    return fclose(in) | fclose(out);
+}}
+"""
+
+
+def raw_features(preprocessor: Preprocessor, X: Any) -> Array:
+    """The rows as the C function takes them."""
+    X = preprocessor.matched(X)
+    if not is_frame(X):
+        return dense(X).astype(np.float32)
+    raw = np.empty(X.shape, np.float32)
+    for position, (_, column) in enumerate(X.items()):
+        if position in preprocessor.categories:
+            marks = frames.one_hot(column, preprocessor.categories[position])
+            raw[:, position] = marks @ np.arange(1, marks.shape[1] + 1) - 1
+        else:
+            raw[:, position] = frames.column_numbers(column)
+    return raw
+
+
+def c_compiler() -> list[str]:
+    """The command in $CC, or the first usual one that is installed."""
+    commands = [shlex.split(os.environ["CC"])] if os.environ.get("CC", "").strip() else []
+    for command in commands or [["cc"], ["gcc"], ["clang"]]:
+        if shutil.which(command[0]):
+            return command
+    raise InputError("The check needs a C compiler. Install gcc or clang, or name one in $CC.")
+
+
+@contextmanager
+def c_runner(header: bytes, name: str, flags: Sequence[str] = ("-O2",)) -> Iterator[Runner]:
+    """Compiles the header into a program, in a folder that is removed afterwards."""
+    with tempfile.TemporaryDirectory() as place:
+        folder = Path(place)
+        (folder / "exported.h").write_bytes(header)
+        (folder / "main.c").write_text(_MAIN.format(name=name, upper=name.upper()), "ascii")
+        _call([*c_compiler(), "-std=c99", *flags, "main.c", "-o", "main.exe", "-lm"], folder)
+
+        def run(raw: Array) -> tuple[Array, Array]:
+            raw.tofile(folder / "rows")
+            _call([str(folder / "main.exe"), "rows", "answers"], folder)
+            answers = np.fromfile(folder / "answers", np.float32).reshape(len(raw), -1)
+            return answers[:, 0].astype(np.int64), answers[:, 1:]
+
+        yield run
+
+
+def onnx_runner(content: bytes, program: Program) -> Runner:
+    """Loads the model into ONNX Runtime."""
+    runtime = onnx_module("onnxruntime")
+    session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    categories, labels = program.model.preprocessor.categories, label_table(program).tolist()
+    places = {one.decode() if isinstance(one, bytes) else one: at for at, one in enumerate(labels)}
+
+    def column(raw: Array, position: int) -> Array:
+        if position not in categories:
+            return raw[:, [position]]
+        names = categories[position]
+        other = max(names, key=len, default="") + "?"
+        return np.array([*names, other], object)[raw[:, [position]].astype(np.int64)]
+
+    def run(raw: Array) -> tuple[Array, Array]:
+        inputs = enumerate(session.get_inputs())
+        feed = {one.name: column(raw, at) for at, one in inputs} if categories else {"X": raw}
+        answers, probabilities = session.run(None, feed)
+        return np.array([places[answer] for answer in answers.tolist()]), probabilities
+
+    return run
+
+
+def _call(command: list[str], folder: Path) -> None:
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, errors="replace")
+        fault = done.returncode and (done.stderr[-2000:] or f"exit status {done.returncode}")
+    except OSError as error:
+        fault = str(error)
+    if fault:
+        raise InputError(
+            f"The check could not run {Path(command[0]).name}: {fault.strip()}\n"
+            "Name a C99 compiler for this machine in $CC."
+        )

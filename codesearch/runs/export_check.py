@@ -1,0 +1,42 @@
+"""How an exported model agrees with Python, on the rows of a file."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from codesearch.core import progress
+from codesearch.core.errors import InputError
+from codesearch.data.preprocessing.inputs import is_frame
+from codesearch.exporting.running import Runner, raw_features
+from codesearch.model.model import Model
+
+_MOST_ROWS, _MOST_CELLS = 2000, 2**22  # at a time
+
+
+def agreement(run: Runner, model: Model, unrounded: Model, chunks: Iterable[Any]) -> dict[str, Any]:
+    """`unrounded` is the model before any rounding to int8."""
+    n_rows = n_same = n_changed = 0
+    largest, decoding = 0.0, model.decoding
+    size = int(np.clip(_MOST_CELLS // model.preprocessor.n_features_in, 1, _MOST_ROWS))
+    with progress.step("Checking") as step:
+        for X in chunks:
+            for start in range(0, X.shape[0], size):
+                rows = X.iloc[start : start + size] if is_frame(X) else X[start : start + size]
+                losses = model.losses(rows).T
+                classes, probabilities = run(raw_features(model.preprocessor, rows))
+                n_rows += len(classes)
+                n_same += int((classes == decoding.predicted(losses)).sum())
+                gaps = np.abs(probabilities.T - decoding.probabilities(losses))
+                largest = max(largest, float(np.nan_to_num(gaps, nan=1.0).max()))
+                if unrounded is not model:
+                    n_changed += int((model.labels[classes] != unrounded.predict(rows)).sum())
+                step.advance(len(classes))
+    if not n_rows:
+        raise InputError("The file to check on has no rows. Give at least one.")
+    return {
+        "n_rows": n_rows,
+        "same_labels": n_same,
+        "largest_probability_difference": largest,
+        "changed_by_int8": None if unrounded is model else n_changed,
+    }

@@ -1,0 +1,63 @@
+"""Writes a model as a C header or an ONNX file."""
+
+from pathlib import Path
+from typing import Any
+
+from codesearch.core.checks import check_choice
+from codesearch.core.errors import InputError
+from codesearch.exporting.c_header import c_header, check_name
+from codesearch.exporting.onnx_model import onnx_bytes
+from codesearch.exporting.program import Program
+from codesearch.model.model import Model
+from codesearch.model.rounding import rounded
+from codesearch.storage.atomic import atomic_write
+from codesearch.storage.model_file import read_model
+
+_FORMATS = {".h": "c", ".hpp": "c", ".onnx": "onnx"}
+
+
+def export(
+    model: Any, path: str | Path, *, format: str | None = None, name: str = "model",
+    int8: bool = False, overwrite: bool = False,
+) -> int:  # fmt: skip
+    """Write a fitted `ECOCClassifier`, the winner of an `ECOCSearch`, or a run folder's model.
+
+    `format` is "c" or "onnx"; None goes by the suffix. `name` is the prefix of the C identifiers.
+    `int8` stores the weights as bytes, as a model searched with `int8=True` always does.
+    Returns the bytes of the model's data, as `max_size` counts them.
+    """
+    format = format_of(path, format)
+    if not overwrite and Path(path).is_file():
+        raise InputError(f"{path} exists. Pass overwrite=True to replace it.")
+    fitted = (
+        read_model(model)[0] if isinstance(model, str | Path) else getattr(model, "model_", None)
+    )
+    if not isinstance(fitted, Model):
+        raise InputError(
+            f"Cannot export this {type(model).__name__}. Pass a fitted ECOCClassifier or "
+            "ECOCSearch, or a run folder."
+        )
+    program = Program.of(rounded(fitted) if int8 else fitted)
+    write_export(exported(program, format, name), path)
+    return program.size
+
+
+def format_of(path: str | Path, format: str | None) -> str:
+    """The format that was asked for, or else the suffix's."""
+    format = format or _FORMATS.get(Path(path).suffix.lower())
+    if format is None:
+        raise InputError(f"The format of {path} is unclear. End it in .h or .onnx, or name one.")
+    check_choice("format", format, ("c", "onnx"))
+    return format
+
+
+def exported(program: Program, format: str, name: str) -> bytes:
+    """The content of the file."""
+    check_name(name)
+    return c_header(program, name).encode() if format == "c" else onnx_bytes(program, name)
+
+
+def write_export(content: bytes, path: str | Path) -> None:
+    """All of it, or nothing."""
+    with atomic_write(path, "wb") as stream:
+        stream.write(content)

@@ -1,0 +1,49 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from codesearch.exporting.program import Program
+from codesearch.exporting.running import c_runner, onnx_runner, raw_features
+from codesearch.storage.export_file import exported
+
+STRICT = (
+    "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wconversion", "-Wshadow", "-Wdouble-promotion",
+    "-fsanitize=address,undefined", "-fno-sanitize-recover=all",
+)  # fmt: skip
+
+
+@pytest.fixture
+def gcc(monkeypatch):
+    """The flags of a strict build."""
+    if not (shutil.which("gcc") and shutil.which("g++")):
+        pytest.skip("gcc is not installed")
+    monkeypatch.setenv("CC", "gcc")
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # It needs ptrace, and nothing allocates.
+    return STRICT
+
+
+@pytest.fixture
+def assert_agrees(gcc):
+    """Runs a model as C under the sanitisers and in ONNX Runtime, against Python."""
+    onnx = pytest.importorskip("onnx")
+
+    def check(model, X):
+        program, raw, losses = (
+            Program.of(model),
+            raw_features(model.preprocessor, X),
+            model.losses(X),
+        )
+        content = exported(program, "onnx", "model")
+        onnx.checker.check_model(content, full_check=True)
+        assert {node.domain for node in onnx.load_from_string(content).graph.node} == {""}
+        in_onnx = onnx_runner(content, program)
+        with c_runner(exported(program, "c", "model"), "model", gcc) as in_c:
+            answers = [in_c(raw), in_onnx(raw)]
+        np.testing.assert_allclose(in_onnx(raw[:1])[1], answers[1][1][:1], atol=1e-4)
+        for classes, probabilities in answers:
+            np.testing.assert_array_equal(classes, model.decoding.predicted(losses.T))
+            expected = model.decoding.probabilities(losses.T).T
+            np.testing.assert_allclose(probabilities, expected, atol=1e-3, rtol=0)
+
+    return check

@@ -1,0 +1,140 @@
+"""Exported models answer as Python does."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from codesearch import HMLSVM, ECOCClassifier, KernelSVM, LinearSVM, design, load
+from codesearch.codes.configs import ColumnConfig
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.core.names import VIEWS
+from codesearch.decoders.losses import LOSSES
+from codesearch.decoders.registry import DECODERS
+from codesearch.model.rounding import rounded
+from codesearch.views import fitting
+
+STORED = Path(__file__).parents[1] / "storage/stored/1"
+LEARNERS = {
+    "linear": LinearSVM(),
+    "rbf": KernelSVM(C=10),
+    "laplacian": KernelSVM(kernel="laplacian"),
+    "poly": KernelSVM(kernel="poly", coef0=1.0),
+    "linear kernel": KernelSVM(kernel="linear"),
+    "trees": HMLSVM(n_trees=2),
+    "paper's trees": HMLSVM(algorithm="paper"),
+}
+
+
+@pytest.fixture(scope="module")
+def data(blobs):
+    X, y = blobs(rows=90)
+    return X[:200], y[:200], X[200:]
+
+
+def in_every_view(n_classes=5):
+    entries = design("dense", n_classes, 12)
+    return CodingMatrix.of(entries).configured([ColumnConfig(view) for view in VIEWS * 3])
+
+
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_every_learner_in_every_view(learner, int8, data, assert_agrees):
+    X, y, new = data
+    model = ECOCClassifier(LEARNERS[learner], in_every_view(), scale=True).fit(X, y).model_
+    assert len(model.blocks) == len(VIEWS)
+    assert_agrees(rounded(model) if int8 else model, new)
+
+
+@pytest.mark.parametrize(
+    ("decoder", "loss"),
+    [(name, "squareplus") for name in DECODERS] + [("loss-based", name) for name in LOSSES],
+)
+def test_every_decoder_and_loss(decoder, loss, data, assert_agrees):
+    X, y, new = data
+    code = in_every_view() if decoder in ("learned", "lda") else "sparse"
+    model = ECOCClassifier(LinearSVM(), code, decoder=decoder, loss=loss).fit(X, y).model_
+    if decoder in ("learned", "lda"):
+        shape = 5, 24 if decoder == "learned" else 12
+        weights = np.random.default_rng(0).normal(size=shape) / 5
+        fitted = replace(model.decoding.decoder, weights=weights, biases=weights[:, 0], blend=0.7)
+        model = replace(model, decoding=replace(model.decoding, decoder=fitted))
+        assert_agrees(rounded(model), new)
+    assert_agrees(model, new)
+
+
+def test_tied_votes_are_broken_as_in_python(blobs, assert_agrees):
+    X, y = blobs(n_classes=8, spread=0.3)
+    classifier = ECOCClassifier(LinearSVM(), "ovo", decoder="voting").fit(X, y)
+    losses = np.sort(classifier.class_losses(X), axis=1)
+    assert (losses[:, 1] - losses[:, 0] < 1e-5).sum() > 10
+    assert_agrees(classifier.model_, X)
+
+
+def test_subclasses_costs_and_offsets(blobs, assert_agrees):
+    X, y = blobs(n_classes=6, spread=3)
+    costs = np.random.default_rng(0).uniform(1, 9, (3, 3)) * (1 - np.eye(3))
+    model = ECOCClassifier(LinearSVM(), "subclass", costs=costs).fit(X, y % 3).model_
+    assert len(model.code.entries) > 3
+    code = replace(model.code, class_offsets=np.array([1.0, 0, -1]))
+    decoding = replace(model.decoding, decoder=replace(model.decoding.decoder, code=code))
+    assert_agrees(replace(model, decoding=decoding), X + 0.5)
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize(
+    "learner", [LinearSVM(center=True), KernelSVM(gamma=0.3), HMLSVM()], ids=str
+)
+def test_features_near_a_million(learner, scale, data, assert_agrees):
+    X, y, new = data
+    new = (new + 1e6).astype(np.float32).astype(np.float64)
+    new[::7, 1] = np.nan
+    model = ECOCClassifier(learner, "ova", scale=scale).fit(X + 1e6, y).model_
+    assert_agrees(model, new)
+    assert_agrees(rounded(model), new)
+    assert np.mean(rounded(model).predict(new) == model.predict(new)) > 0.95
+
+
+@pytest.mark.parametrize("numbers", [[], ["label", "b"]])
+def test_categories_missing_and_wild_values(numbers, blobs, assert_agrees):
+    X, y = blobs(rows=120)
+    X[3, 0], X[::9, 1] = 1e9, np.nan
+    table = pd.DataFrame({"kind": np.array(["é", "", 'a"b', None])[y % 4]})
+    table[numbers] = X[:, : len(numbers)]
+    table["side"] = np.where(X[:, 2] > 0, "left", "right")
+    model = ECOCClassifier(code="ova", scale=True).fit(table, np.array(list("vwxyz"))[y]).model_
+    assert (model.preprocessor.lows is not None) == bool(numbers)
+    table.loc[::5, "side"] = "unseen"
+    assert_agrees(model, table)
+
+
+@pytest.mark.parametrize("learner", ["linear", "rbf", "poly"])
+def test_sparse_rows_with_unused_features(learner, data, assert_agrees):
+    X, y, new = data
+    X, new = (sparse.csr_matrix(np.pad(a * (a > 0), ((0, 0), (1200, 1)))) for a in (X, new))
+    new.data[::11] = np.nan
+    model = ECOCClassifier(LEARNERS[learner], "ova", scale=True).fit(X, y).model_
+    assert model.preprocessor.n_features_out == 4
+    assert_agrees(rounded(model) if learner == "rbf" else model, new)
+
+
+def test_wide_whitening_and_two_classes(data, assert_agrees, monkeypatch):
+    X, y, new = data
+    monkeypatch.setattr(fitting, "_FULL_MATRIX_UP_TO", 2)
+    code = CodingMatrix.of(np.array([[1], [-1]])).configured(ColumnConfig("whitened"))
+    model = ECOCClassifier(KernelSVM(), code).fit(X + 5, y > 1).model_
+    assert model.blocks[0].view.back is not None
+    assert_agrees(model, new + 5)
+
+
+@pytest.mark.parametrize("folder", ["rbf", "trees", "lda", "learned", "run", "front/front/1"])
+def test_models_of_the_first_release(folder, assert_agrees):
+    model = load(STORED / folder).model_
+    preprocessor, rng = model.preprocessor, np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(200, preprocessor.n_features_in)))
+    for position, names in preprocessor.categories.items():
+        rows[position] = rng.choice(names, len(rows))
+    assert_agrees(model, rows)
