@@ -11,9 +11,9 @@ from codesearch import old_pickles
 __version__ = "0.1.0"
 
 __all__ = [
-    "HMLSVM", "Candidate", "DataWarning", "ECOCClassifier", "ECOCSearch", "InputError",
-    "KernelSVM", "LinearSVM", "OutputCodeClassifier", "design", "export", "hamming_distances",
-    "load", "run_batch", "save", "stability",
+    "HMLSVM", "Candidate", "DataWarning", "ECOCClassifier", "ECOCSearch", "Evaluator",
+    "InputError", "KernelSVM", "LinearSVM", "OutputCodeClassifier", "design", "export",
+    "hamming_distances", "load", "repair", "run_batch", "save", "save_matrix", "stability",
 ]  # fmt: skip
 
 # Each name is imported when first used, so that `codesearch --help` loads no NumPy.
@@ -23,6 +23,7 @@ _HOMES = {
     "DataWarning": "core.errors",
     "ECOCClassifier": "model.classifier",
     "ECOCSearch": "selection.estimator",
+    "Evaluator": "selection.evaluator",
     "InputError": "core.errors",
     "KernelSVM": "learners.svm",
     "LinearSVM": "learners.svm",
@@ -31,8 +32,10 @@ _HOMES = {
     "export": "storage.export_file",
     "hamming_distances": "codes.distances",
     "load": "storage.classifier_file",
+    "repair": "codes.repair",
     "run_batch": "batch.runner",
     "save": "storage.classifier_file",
+    "save_matrix": "storage.matrix_file",
     "stability": "model.stability",
 }
 
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
     from codesearch.batch.runner import run_batch
     from codesearch.codes.distances import hamming_distances
     from codesearch.codes.named import design
+    from codesearch.codes.repair import repair
     from codesearch.core.errors import DataWarning, InputError
     from codesearch.learners.hmlsvm.estimator import HMLSVM
     from codesearch.learners.svm import KernelSVM, LinearSVM
@@ -48,8 +52,10 @@ if TYPE_CHECKING:
     from codesearch.model.stability import stability
     from codesearch.scoring.candidate import Candidate
     from codesearch.selection.estimator import ECOCSearch
+    from codesearch.selection.evaluator import Evaluator
     from codesearch.storage.classifier_file import load, save
     from codesearch.storage.export_file import export
+    from codesearch.storage.matrix_file import save_matrix
 
 
 old_pickles.install()

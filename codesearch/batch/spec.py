@@ -14,10 +14,10 @@ from codesearch.core.checks import check_choice, check_positive, suggestion
 from codesearch.core.errors import InputError
 from codesearch.learners.registry import DEFAULT
 from codesearch.runs.identity import FIRST_DEFAULT_LEARNER, has_first_defaults, with_first_defaults
-from codesearch.runs.inputs import plain_settings
+from codesearch.runs.inputs import code_input, plain_settings
 from codesearch.runs.options import RunOptions
 from codesearch.storage.documents import checksum
-from codesearch.storage.objective_file import compile_objective
+from codesearch.storage.part_file import compile_part
 
 MAX_JOBS = 100_000
 _KINDS = {option.name: option.metadata["kind"] for option in fields(RunOptions)} | {
@@ -142,12 +142,11 @@ def _job(settings: dict[str, Any], base: Path) -> BatchJob:
     paths = {
         name: str((base / Path(p).expanduser()).resolve()) for name, p in options.files().items()
     }
-    if "objective" in paths:
-        compile_objective(
-            paths["objective"]
-            if options.objective.endswith(".py") or Path(paths["objective"]).exists()
-            else options.objective
-        )
+    for name, part in options.own_parts().items():
+        is_file = settings[name].endswith(".py") or Path(paths[name]).exists()
+        compile_part(paths[name] if is_file else settings[name], part)
+    if "code" in paths and not Path(paths["code"]).exists():
+        code_input(settings["code"])
     for name, path in paths.items():
         if not Path(path).exists():
             raise InputError(

@@ -108,7 +108,7 @@ def ranking_table(rows: list[Row]) -> tuple[list[str], list[list[str]]]:
 
 
 def _row(job: BatchJob, folder: Path, shown: list[str]) -> Row:
-    settings = {name: getattr(job.options, name) for name in shown}
+    settings = {"given_" * (name in _RESULTS) + name: getattr(job.options, name) for name in shown}
     settings = {k: ",".join(v) if isinstance(v, tuple) else v for k, v in settings.items()}
     settings["learner"] = job.options.learner or DEFAULT
     row = {

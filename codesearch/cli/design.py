@@ -9,7 +9,7 @@ from codesearch.cli.guard import emit, guarded
 @click.command("design")
 @click.option("--classes", required=True, type=int, metavar="K", help="The number of classes.")
 @click.option("--columns", type=int, metavar="L", help="The length.  [default: 10 log2 K]")
-@click.option("--out", metavar="FILE", help="Also write the matrix as CSV.")
+@click.option("--out", metavar="FILE", help="Also write the matrix as .csv, .npy or .mat.")
 @flags.run_flags("seed")
 @flags.force
 @flags.as_json
@@ -23,12 +23,12 @@ def command(
         from codesearch.codes.named import design
         from codesearch.codes.optimal import plotkin_bound
         from codesearch.report.terminal import matrix_text
-        from codesearch.storage.tables import write_csv
+        from codesearch.storage.matrix_file import save_matrix
 
         matrix = design("max-distance", classes, columns, random_state=seed)
         distance, bound = int(min_distance(matrix)), plotkin_bound(*matrix.shape)
         if out is not None:
-            write_csv(out, [f"column {n + 1}" for n in range(matrix.shape[1])], matrix.tolist())
+            save_matrix(matrix, out, overwrite=True)
         figures = {
             "n_classes": classes,
             "n_columns": matrix.shape[1],

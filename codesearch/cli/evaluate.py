@@ -8,21 +8,29 @@ from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
 from codesearch.runs.options import ReadFlags
 
+_BY_COSTS = {"mean_cost": "mean cost", "mae": "absolute error", "kappa": "quadratic kappa"}
+
 
 @click.command("evaluate")
 @flags.model
 @click.option("--data", required=True, metavar="FILE", help="Labelled rows.")
 @flags.pick
+@flags.own_parts
 @flags.run_flags("jobs", "target", "features", "labels", "sheet", "header", "decimal", "encoding")
 @flags.as_json
 def command(
-    model: str, data: str, pick: str | None, jobs: int, as_json: bool, **reading: Any
-) -> None:
+    model: str, data: str, pick: str | None, decoder: str | None, loss: str | None, jobs: int,
+    as_json: bool, **reading: Any,
+) -> None:  # fmt: skip
     """Measure a model's error on labelled rows."""
     with guarded():
+        from codesearch.report.terminal import table
+        from codesearch.report.words import class_table
         from codesearch.runs.evaluation import evaluate_file
+        from codesearch.runs.prediction import saved_model
 
-        figures = evaluate_file(model, pick, data, ReadFlags(**reading), jobs)
+        fitted = saved_model(model, pick, decoder, loss)
+        figures = evaluate_file(fitted, model, data, ReadFlags(**reading), jobs)
         low, high = figures["error_interval"]
         lines = [
             f"error           {figures['error']:.2%} of {figures['n_samples']:,} rows "
@@ -30,8 +38,14 @@ def command(
             f"balanced error  {figures['balanced_error']:.2%}",
             f"macro F1        {figures['macro_f1']:.4f}",
             f"log loss        {figures['log_loss']:.4f}",
-            *([f"mean cost       {figures['mean_cost']:.4g}"] if "mean_cost" in figures else []),
+            *(
+                f"{title:16}{figures[key]:.4g}"
+                for key, title in _BY_COSTS.items()
+                if key in figures
+            ),
             f"columns         {figures['n_columns']:,}",
             f"multiply-adds   {figures['cost']:,} for one prediction",
+            "",
+            table(*class_table(figures["by_class"])),
         ]
         emit(figures, "\n".join(lines), as_json)

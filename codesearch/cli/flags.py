@@ -23,6 +23,14 @@ pick = click.option(
 )
 
 
+def own_parts(command: Any) -> Any:
+    """The flags that give a saved model the user's functions back."""
+    for kind in ("loss", "decoder"):
+        text = f"The .py file of your own {kind}, if the model was trained with one."
+        command = click.option(f"--{kind}", metavar="FILE", help=text)(command)
+    return command
+
+
 def run_flags(*names: str) -> Decorator:
     """Add these fields of RunOptions as flags."""
     options = {option.name: option for option in fields(RunOptions)}

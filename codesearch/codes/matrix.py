@@ -82,11 +82,16 @@ def oriented(signs: Array) -> Array:
 
 def usable_columns(signs: Array) -> Array:
     """Of columns × codewords, those with both signs, each once and in order."""
-    signs = signs[(signs > 0).any(axis=1) & (signs < 0).any(axis=1)]
+    return signs[usable_places(signs)]
+
+
+def usable_places(signs: Array) -> list[int]:
+    """Where those columns stand."""
+    places = np.flatnonzero((signs > 0).any(axis=1) & (signs < 0).any(axis=1)).tolist()
     first: dict[bytes, int] = {}
-    for index, column in enumerate(oriented(signs) if len(signs) else ()):
-        first.setdefault(column.tobytes(), index)
-    return signs[list(first.values())]
+    for place, column in zip(places, oriented(signs[places]) if places else (), strict=True):
+        first.setdefault(column.tobytes(), place)
+    return list(first.values())
 
 
 def min_columns(n_classes: int) -> int:
@@ -177,7 +182,7 @@ def ternary_entries(code: Any) -> Array:
         raise InputError("The code must be a design's name or a matrix of -1, 0 and 1.") from None
     if values.ndim != 2 or values.size == 0:
         raise InputError(f"The matrix has shape {values.shape}. It must be classes × columns.")
-    for row, column in np.argwhere(~np.isin(values, (-1, 0, 1)))[:1]:
+    for row, column in np.argwhere(values != np.sign(values))[:1]:
         raise InputError(
             f"Row {row + 1}, column {column + 1} of the matrix holds {values[row, column]:g}. "
             "Entries must be -1, 0 or 1."

@@ -4,11 +4,21 @@ Valid means: both signs in every column, no column twice (negated or not), and e
 classes opposed in some column.
 """
 
+from typing import Any
+
 import numpy as np
 
 from codesearch.codes.distances import hamming_distances
-from codesearch.codes.matrix import binary_columns, min_columns, usable_columns
+from codesearch.codes.matrix import (
+    binary_columns,
+    check_length,
+    min_columns,
+    ternary_entries,
+    usable_columns,
+    usable_places,
+)
 from codesearch.core.arrays import Array
+from codesearch.core.seeds import seed_of
 
 _REPAIR_ROUNDS = 30
 
@@ -17,6 +27,23 @@ def random_signs(shape: tuple[int, ...], zeros: float, rng: np.random.Generator)
     """Entries that are 0 with chance `zeros`, and otherwise ±1 alike."""
     draws = rng.random(shape, dtype=np.float32)
     return ((draws >= zeros) * np.where(draws >= (1 + zeros) / 2, 1, -1)).astype(np.int8)
+
+
+def repair(matrix: Any, *, random_state: Any = 0) -> Array:
+    """A valid coding matrix of the same shape, which keeps what it can of this one.
+
+    Valid means: both signs in every column, no two columns equal or opposite, and every pair
+    of classes opposed in some column. A valid matrix comes back as it is.
+    """
+    entries = ternary_entries(matrix)
+    check_length(*entries.shape)
+    rng, zeros = np.random.default_rng(seed_of(random_state)), float(np.mean(entries == 0))
+    mended = repaired(entries, entries.shape[1], rng, min(zeros, 0.5))
+    if np.array_equal(mended, entries):
+        return entries
+    # A crossover goes by position, so new columns take the places of those that were dropped.
+    kept = usable_places(entries.T)
+    return mended[:, np.argsort([*kept, *np.setdiff1d(np.arange(entries.shape[1]), kept)])]
 
 
 def repaired(entries: Array, n_columns: int, rng: np.random.Generator, zeros: float = 0) -> Array:

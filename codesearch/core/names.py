@@ -4,8 +4,14 @@ STANDARD = "standard"
 VIEWS = (STANDARD, "weighted", "whitened", "ranked")
 LEARNERS = ("kernel", "rbf", "linear", "poly", "hmlsvm")
 OBJECTIVES = ("stability", "holdout", "literal")
-METRICS = ("error", "balanced", "f1", "log-loss")
+ORDERED_METRICS = ("mae", "kappa")
+METRICS = ("error", "balanced", "f1", "log-loss", *ORDERED_METRICS)
 METHODS = ("hybrid", "local", "genetic", "random")
+DESIGNS = (
+    "ova", "ovo", "exhaustive", "ternary-complete", "ordinal", "minimal", "hadamard", "dense",
+    "sparse", "max-distance", "decoc", "forest", "ecoc-one", "subclass",
+)  # fmt: skip
+BASELINES = ("svc", "boosting", "random-forest", "mlp")
 DECODERS = (
     "loss-weighted", "loss-based", "learned", "lda", "voting", "hamming", "euclidean",
     "attenuated-euclidean", "laplacian",

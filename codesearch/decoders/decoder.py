@@ -40,11 +40,11 @@ class Decoder(Protocol):
 
     @property
     def name(self) -> str:
-        """Its name in the registry, or a user's own."""
+        """Its name in the registry, or "own" for a user's function."""
 
     @property
-    def loss(self) -> str:
-        """The name of its loss."""
+    def loss(self) -> Any:
+        """The name of its loss, or a user's function."""
 
     @property
     def cost(self) -> float:

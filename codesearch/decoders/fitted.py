@@ -26,7 +26,7 @@ _LDA_ENTRIES = 20_000_000  # rows × the larger of columns and classes
 class _Fitted:
     code: CodingMatrix
     name: str
-    loss: str
+    loss: Any
     blend: float = 1.0
     weights: Array | None = None
     biases: Array | None = None

@@ -11,7 +11,7 @@ from scipy import sparse
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
 from codesearch.decoders.decoder import Decoder, HeldOut
-from codesearch.decoders.losses import LOSSES, summed_squareplus
+from codesearch.decoders.losses import loss_values, summed_squareplus
 
 PLAIN_DECODER, PLAIN_LOSS = "loss-weighted", "squareplus"
 
@@ -34,7 +34,7 @@ class FixedDecoder:
 
     code: CodingMatrix
     name: str = PLAIN_DECODER
-    loss: str = PLAIN_LOSS
+    loss: Any = PLAIN_LOSS
 
     @property
     def cost(self) -> float:
@@ -64,13 +64,13 @@ class FixedDecoder:
             losses += soft / (1 + soft) * nudge
         return losses
 
-    def _summed(self, loss: str, margins: Array) -> Array:
+    def _summed(self, loss: Any, margins: Array) -> Array:
         """Each codeword's loss, summed over its non-zero entries."""
         if loss == "squareplus":
             rows, n_codewords = np.ascontiguousarray(margins), len(self.code.entries)
             return summed_squareplus(rows, *self._by_column, n_codewords).astype(np.float64)
         positive, negative = self._sides
-        sums = positive @ LOSSES[loss](margins) + negative @ LOSSES[loss](-margins)
+        sums = positive @ loss_values(loss, margins) + negative @ loss_values(loss, -margins)
         return sums.astype(np.float64, copy=False)
 
     @cached_property

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.compiled import compiled
+from codesearch.core.own_parts import OwnPart
 
 BEND = 0.1  # Squareplus is nearly 0 above this margin, and nearly linear below minus it.
 
@@ -19,6 +21,25 @@ LOSSES: dict[str, Callable[[Array], Array]] = {
     "quadratic": lambda u: (1 - u) ** 2 / 2,
     "hamming": lambda u: (1 - np.sign(u)) / 2,
 }
+
+
+def loss_values(loss: Any, u: Array) -> Array:
+    """By a loss's name, or by a user's own function."""
+    if isinstance(loss, str):
+        return LOSSES[loss](u)
+    part = OwnPart("loss", loss)
+    return checked_losses(part, part(u.astype(np.float64)), u.shape)
+
+
+def checked_losses(part: OwnPart, result: Any, shape: tuple[int, ...]) -> Array:
+    """What a user's function returned, if it is finite numbers of this shape."""
+    losses = np.asarray(result)
+    if losses.shape != shape or losses.dtype.kind not in "biuf":
+        found = f"{losses.dtype} of shape {losses.shape}" if losses.ndim else repr(result)
+        raise part.fault(f"returned {found}. It must return numbers of shape {shape}.")
+    if not np.isfinite(losses).all():
+        raise part.fault("returned NaN or infinity. It must return finite numbers.")
+    return losses.astype(np.float64)
 
 
 @compiled

@@ -15,7 +15,7 @@ from codesearch.core.seeds import seed_of
 from codesearch.core.threads import serial_blas
 from codesearch.data.weights import ClassWeight
 from codesearch.decoders.costs import cost_table
-from codesearch.decoders.registry import check_decoder
+from codesearch.decoders.registry import check_decoder, check_loss_applies, parameters_of
 from codesearch.learners.registry import SPECS, spec_of, trainer_for
 from codesearch.learners.svm import KernelSVM
 from codesearch.learners.trainer import Resources, Trainer, TrainingSet, warn_unconverged
@@ -36,16 +36,18 @@ class ECOCClassifier(Predictor):
     ----------
     estimator : binary classifier or None, default=None
         `KernelSVM`, `LinearSVM`, `HMLSVM` or any scikit-learn classifier. None is `KernelSVM()`.
-    code : str, array or DataFrame, default="ovo"
+    code : str, array, DataFrame or callable, default="ovo"
         A design's name, or a matrix of −1, 0 and +1 with a row for each class in sorted order.
         The rows of a DataFrame are matched to the classes by its index. A search's
         `best_estimator_.code` also brings each column's view, and the settings tuned for it.
-    decoder : str, default="loss-weighted"
+        Your own `design(X, y, rng)` gets the prepared rows and class indices, and gives a matrix.
+    decoder : str or callable, default="loss-weighted"
         Also "loss-based", "learned", "lda", "voting", "hamming", "euclidean",
-        "attenuated-euclidean" or "laplacian".
-    loss : str, default="squareplus"
+        "attenuated-euclidean" or "laplacian". Your own `decoder(matrix, margins)` turns
+        samples × columns into a loss for each sample and codeword.
+    loss : str or callable, default="squareplus"
         For the first three decoders. Also "hinge", "linear", "exponential", "logistic",
-        "quadratic" or "hamming".
+        "quadratic" or "hamming", or a function of an array of entry × margin.
     scale : bool, default=False
         Standardise the features, as part of the model. `HMLSVM` always does.
     class_weight : dict, "balanced" or None, default=None
@@ -79,8 +81,8 @@ class ECOCClassifier(Predictor):
         estimator: Any = None,
         code: Any = "ovo",
         *,
-        decoder: str = "loss-weighted",
-        loss: str = "squareplus",
+        decoder: Any = "loss-weighted",
+        loss: Any = "squareplus",
         scale: bool = False,
         class_weight: ClassWeight = None,
         costs: Any = None,
@@ -102,6 +104,7 @@ class ECOCClassifier(Predictor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train the columns, then the decoder on held-out rows. `groups` are never split."""
         check_decoder(self.decoder, self.loss)
+        check_loss_applies(self.decoder, self.loss)
         spec, is_pairwise = spec_of(self._learner), self._is_pairwise
         samples = prepare_samples(
             X, y, scale=self.scale or spec.needs_scaling, class_weight=self.class_weight,
@@ -155,8 +158,8 @@ class ECOCClassifier(Predictor):
     ) -> Trainer:
         return trainer_for(estimator, data, resources, seed)
 
-    def _code_for(self, labels: Array) -> CodingMatrix | str:
-        if not isinstance(self.code, str):
+    def _code_for(self, labels: Array) -> Any:
+        if not (isinstance(self.code, str) or callable(self.code)):
             return user_matrix(self.code, labels)
         if self._is_pairwise and self.code in FROM_FEATURES:
             raise InputError(
@@ -189,12 +192,8 @@ class ECOCClassifier(Predictor):
 
 def classifier_of(model: Model, estimator: Any, **parameters: Any) -> ECOCClassifier:
     """A fitted classifier that holds the model. The parameters are those that a refit needs."""
-    decoder = model.decoding.decoder
-    known: dict[str, Any] = {
-        "code": model.code.as_parameter,
-        "decoder": decoder.name,
-        "loss": decoder.loss,
-    }
+    known: dict[str, Any] = {"code": model.code.as_parameter}
+    known |= parameters_of(model.decoding.decoder)
     classifier = ECOCClassifier(estimator, costs=model.decoding.costs, **known | parameters)
     classifier.model_ = model
     return classifier

@@ -3,23 +3,28 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from codesearch.codes import trees
 from codesearch.codes.ecoc_one import ecoc_one
 from codesearch.codes.geometry import ClassGeometry
-from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.matrix import CodingMatrix, user_matrix
 from codesearch.codes.named import ANY_LENGTH, FIXED_LENGTH
 from codesearch.codes.subclasses import codewords_of, subclass_code
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice
+from codesearch.core.errors import InputError
+from codesearch.core.names import DESIGNS
+from codesearch.core.own_parts import OwnPart
 from codesearch.data.folds import assign_folds
 from codesearch.decoders.fixed import FixedDecoder
 from codesearch.learners.trainer import Trainer, TrainingSet
 
 FROM_FEATURES = ("decoc", "forest", "ecoc-one", "subclass")
-DESIGNS = (*FIXED_LENGTH, *ANY_LENGTH, *FROM_FEATURES)
+
+Design = str | Callable[[Any, Array, np.random.Generator], Any]  # a name, or a user's own
 
 
 @dataclass
@@ -30,10 +35,16 @@ class Designer:
     new_trainer: Callable[[TrainingSet], Trainer]
     seed: int
 
-    def design(self, name: str, n_columns: int | None = None) -> CodingMatrix:
-        """Only the designs of any length follow `n_columns`."""
+    def design(
+        self, name: Design, n_columns: int | None = None, positions: Array | None = None
+    ) -> CodingMatrix:
+        """Only the designs of any length follow `n_columns`, and only "ordinal" the `positions`."""
+        if callable(name):
+            return self._own_design(OwnPart("design", name))
         check_choice("The design", name, DESIGNS)
         n_classes = self.data.n_codewords
+        if name == "ordinal" and positions is not None:
+            return CodingMatrix.of(FIXED_LENGTH[name](n_classes)[positions.argsort().argsort()])
         if name in FIXED_LENGTH:
             return CodingMatrix.of(FIXED_LENGTH[name](n_classes))
         if name in ANY_LENGTH:
@@ -57,6 +68,14 @@ class Designer:
     def trainer(self) -> Trainer:
         """The trainer of every code that has one codeword for each class."""
         return self.new_trainer(self.data)
+
+    def _own_design(self, part: OwnPart) -> CodingMatrix:
+        data = self.data
+        matrix = part(data.X.copy(), data.codewords.copy(), np.random.default_rng(self.seed))
+        try:
+            return user_matrix(matrix, np.arange(data.n_codewords))
+        except InputError as error:
+            raise part.fault(f"returned no usable matrix. {error}") from None
 
     def _confusion_counter(self) -> Callable[[Array], Array]:
         trainer, classes = self.trainer, self.data.codewords

@@ -13,6 +13,7 @@ from codesearch.decoders.decoding import calibrated
 from codesearch.decoders.registry import decoder_for
 from codesearch.learners.registry import TrainerMaker, trainer_for
 from codesearch.learners.trainer import Resources
+from codesearch.model.designs import Design
 from codesearch.model.model import Model
 from codesearch.model.samples import Samples
 from codesearch.model.trainers import Trainers
@@ -28,7 +29,7 @@ class Recipe:
     """All that decides a fit, but the rows."""
 
     estimator: Any
-    code: CodingMatrix | str  # a matrix, or a design's name
+    code: CodingMatrix | Design
     decoder: Any
     loss: Any
     costs: Array | None
@@ -42,8 +43,9 @@ def fit_model(
     """The model, and whether every column converged."""
     rest = recipe.estimator, recipe.resources, recipe.seed, new_trainer
     code = recipe.code
-    if isinstance(code, str):
-        code = Trainers.on(samples.data, None, *rest).designer(PLAIN).design(code)
+    if not isinstance(code, CodingMatrix):
+        designer = Trainers.on(samples.data, None, *rest).designer(PLAIN)
+        code = designer.design(code, positions=samples.positions)
     decoder = decoder_for(code, recipe.decoder, recipe.loss)
     rows, _ = samples.observations()
     folds = decoder_folds(rows.codewords, decoder.training_rows(), samples.groups, recipe.seed)

@@ -1,7 +1,7 @@
 """A fitted model, as one value. It needs no scikit-learn."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from codesearch.core.threads import serial_blas, thread_map
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.decoders.decoding import Decoding
+from codesearch.decoders.registry import with_own_parts
 from codesearch.model.blocks import Block, margins_of
 from codesearch.model.support import Support
 
@@ -71,6 +72,12 @@ class Model:
             total += slopes * len(block.places) / (slopes.sum() or 1.0)
         shares = np.bincount(preprocessor.feature_of_output, total, preprocessor.n_features_in)
         return shares / (shares.sum() or 1.0)
+
+    def with_own_parts(self, decoder: Any = None, loss: Any = None) -> "Model":
+        """A loaded model, with the user's functions that saving left out."""
+        given = {k: part for k, part in (("decoder", decoder), ("loss", loss)) if part is not None}
+        whole = with_own_parts(self.decoding.decoder, given)
+        return replace(self, decoding=replace(self.decoding, decoder=whole))
 
     def predict(self, X: Any, n_threads: int = 1) -> Array:
         """The label of each row."""

@@ -12,6 +12,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_CLASSES
 from codesearch.data.distinct import DistinctRows, distinct_rows
+from codesearch.data.order import class_positions, declared_positions
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import as_features, is_frame
 from codesearch.data.repeats import draws_of
@@ -31,6 +32,12 @@ class Samples:
     distinct: DistinctRows
     groups: Array | None
     draws: Array | None = None  # where rows repeat by chance, the observations in each
+    order: Array | None = None  # each class's place, if y declared one
+
+    @property
+    def positions(self) -> Array | None:
+        """Each class's place on a line, if the classes have an order."""
+        return class_positions(self.labels, self.order)
 
     def observations(self) -> tuple[TrainingSet, Array]:
         """The rows to deal into folds, and the distinct row of each."""
@@ -69,10 +76,11 @@ def prepare_samples(
         distinct = distinct_rows(rows, classes, weights, merge and not pairwise, groups)
         rows = select_rows(rows, distinct.rows, pairwise)
     data = TrainingSet(rows, classes[distinct.rows], distinct.weights, len(labels))
+    order = declared_positions(y, labels)
     if groups is not None:
-        return Samples(labels, preprocessor, data, distinct, groups[distinct.rows])
+        return Samples(labels, preprocessor, data, distinct, groups[distinct.rows], None, order)
     draws = draws_of(rows, _copies(distinct, sample_weight)) if merge and not pairwise else None
-    return Samples(labels, preprocessor, data, distinct, None, draws)
+    return Samples(labels, preprocessor, data, distinct, None, draws, order)
 
 
 def _group_numbers(groups: Any, n_samples: int) -> Array:

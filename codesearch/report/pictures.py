@@ -11,7 +11,7 @@ from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from codesearch.core.names import STANDARD, VIEWS
 from codesearch.report.terminal import printable
-from codesearch.report.words import CODE_NAMES
+from codesearch.report.words import CODE_NAMES, reads_as_share
 
 Lines = Sequence[Mapping[str, Any]]
 
@@ -214,7 +214,7 @@ def _percent(share: float, _place: float) -> str:
 
 def _metric_axis(axis: Any, metric: str) -> None:
     axis.set_label_text(f"{metric} on the check rows")
-    if "cost" not in metric and "log" not in metric:
+    if reads_as_share(metric):
         axis.set_major_formatter(_percent)
 
 

@@ -27,9 +27,14 @@ def code_name(line: Record, record: Record) -> str:
     return f"{name} ({line['learner']})" if record["settings"]["learner"] == "auto" else name
 
 
+def reads_as_share(metric: str) -> bool:
+    """Whether the metric of this title reads as a percentage."""
+    return not any(word in metric for word in ("cost", "log", "absolute", "kappa"))
+
+
 def is_share(record: Record) -> bool:
     """Whether the run's metric reads as a percentage."""
-    return "cost" not in record["metric"] and "log" not in record["metric"]
+    return reads_as_share(record["metric"])
 
 
 def figure(value: float | None, record: Record, sign: str = "") -> str:
@@ -114,6 +119,36 @@ def confusion_cells(record: Record) -> tuple[list[list[int]], str]:
     if record["test"]:
         return record["test"]["confusion"], "test rows"
     return record["check_confusion"] or [], "check rows"
+
+
+def class_figures(cells: list[list[int]], classes: list[Any]) -> list[Record]:
+    """Each class's rows, recall and precision; None where there is nothing to divide by."""
+    sizes, answers, hits = ([0] * len(classes) for _ in range(3))
+    for true, answer, rows in cells:
+        sizes[true] += rows
+        answers[answer] += rows
+        hits[true] += rows * (true == answer)
+    return [
+        {
+            "class": name,
+            "n_samples": size,
+            "recall": right / size if size else None,
+            "precision": right / given if given else None,
+        }
+        for name, size, given, right in zip(classes, sizes, answers, hits, strict=True)
+    ]
+
+
+def class_table(figures: list[Record]) -> Table:
+    """The same as text."""
+    return ["class", "rows", "recall", "precision"], [
+        [
+            str(line["class"]),
+            f"{line['n_samples']:,}",
+            *(_number(line[key], ".1%") for key in ("recall", "precision")),
+        ]
+        for line in figures
+    ]
 
 
 def confused_pairs(record: Record, count: int = 10) -> Table:

@@ -8,36 +8,42 @@ import numpy as np
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.core.names import ORDERED_METRICS
 from codesearch.core.threads import thread_count
 from codesearch.data.readers import read_labelled
 from codesearch.model.model import Model
+from codesearch.report.words import class_figures
 from codesearch.runs.options import ReadFlags
 from codesearch.scoring.metrics import Metric, confusion_matrix
-from codesearch.storage.documents import file_checksum
-from codesearch.storage.model_file import read_model
-from codesearch.storage.run_folder import picked_folder, read_record
+from codesearch.storage.documents import contents_of
+from codesearch.storage.run_folder import read_record
 
 _Z = 1.96
 
 
 def evaluate_file(
-    folder: str, pick: str | None, path: str, flags: ReadFlags, n_jobs: int
+    model: Model, folder: str, path: str, flags: ReadFlags, n_jobs: int
 ) -> dict[str, Any]:
     """A saved model's figures on a file. It says so if that is the run's own training file."""
-    model, _ = read_model(picked_folder(folder, pick))
     data = read_labelled(path, flags.read_options(), model.preprocessor, model.labels, model.layout)
     for note in data.notes:
         progress.say(note)
+    metric = None
     with suppress(InputError, KeyError):  # A folder that `save` wrote has no record.
         record = read_record(folder)
+        metric = record["settings"]["metric"]
         has_test_pair = record["test"] and not record["settings"]["test"]
-        if record["identity"]["data"] == "sha256:" + file_checksum(path) and not has_test_pair:
+        if record["identity"]["data"] == contents_of(path) and not has_test_pair:
             progress.say("Warning: the model was trained on this file, so this is no test error.")
     with progress.step("Predicting"):
-        return evaluate(model, data.X, data.y, thread_count(n_jobs)) | {"classes": model.labels}
+        figures = evaluate(model, data.X, data.y, thread_count(n_jobs), metric)
+    by_class = class_figures(figures["confusion"], model.labels.tolist())
+    return figures | {"classes": model.labels, "by_class": by_class}
 
 
-def evaluate(model: Model, X: Any, y: Array, n_threads: int = 1) -> dict[str, Any]:
+def evaluate(
+    model: Model, X: Any, y: Array, n_threads: int = 1, metric: str | None = None
+) -> dict[str, Any]:
     """A label that the model does not know counts as an error, under one more class."""
     n_classes, decoding = len(model.labels), model.decoding
     places = {label: place for place, label in enumerate(model.labels.tolist())}
@@ -65,7 +71,9 @@ def evaluate(model: Model, X: Any, y: Array, n_threads: int = 1) -> dict[str, An
         "confusion": cells_of(confusion[:n_classes, :n_classes]),
     }
     if decoding.costs is not None and confusion[:n_classes].any():
-        figures["mean_cost"] = Metric(costs=decoding.costs).of_confusion(confusion[:-1, :-1])
+        name = metric if metric in ORDERED_METRICS else "mean_cost"
+        value = Metric(name, decoding.costs).of_confusion(confusion[:-1, :-1])
+        figures[name] = 1 - value if name == "kappa" else value
     return figures
 
 

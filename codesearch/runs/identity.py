@@ -9,7 +9,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.memory import memory_bytes
 from codesearch.runs.options import RunOptions
 from codesearch.storage.checkpoint import read_checkpoint
-from codesearch.storage.documents import file_checksum, plain
+from codesearch.storage.documents import contents_of, plain
 from codesearch.storage.model_file import MATRIX, read_model
 from codesearch.storage.run_folder import read_record
 
@@ -63,4 +63,4 @@ def finished_record(folder: Path, options: RunOptions | None = None) -> dict[str
 
 
 def _contents(path: str) -> str:
-    return "sha256:" + file_checksum(Path(path) / MATRIX if Path(path).is_dir() else path)
+    return contents_of(Path(path) / MATRIX if (Path(path) / MATRIX).is_file() else path)

@@ -1,5 +1,6 @@
 """Turns flags into the data and the settings that they describe."""
 
+import csv
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from codesearch.codes.matrix import label_key
+from codesearch.codes.matrix import label_key, rows_by_name
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.checks import suggestion
 from codesearch.core.errors import InputError
-from codesearch.core.names import OBJECTIVES
+from codesearch.core.names import DESIGNS
 from codesearch.core.seeds import seed_of
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.readers import (
@@ -22,16 +23,15 @@ from codesearch.data.readers import (
     read_labelled,
 )
 from codesearch.model.classifier import ECOCClassifier
-from codesearch.model.designs import DESIGNS
 from codesearch.runs.options import ReadFlags, RunOptions, flag_of
 from codesearch.selection.settings import Settings
 from codesearch.storage.matrix_file import read_costs, read_matrix
 from codesearch.storage.model_file import MATRIX
-from codesearch.storage.objective_file import load_objective
+from codesearch.storage.part_file import load_part
 
 _SAME_NAME = (
     "learner", "views", "max_columns", "max_cost", "C", "gamma", "metric", "method", "pareto",
-    "subclasses", "memory",
+    "subclasses", "memory", "objective", "decoder", "loss", "population", "patience",
 )  # fmt: skip
 
 
@@ -88,10 +88,13 @@ def plain_settings(options: RunOptions) -> Settings:
     """The settings, without those that come from files or depend on the labels."""
     if options.class_weight not in (None, "balanced"):
         named_numbers("class_weight", options.class_weight or "")
+    same = {name: getattr(options, name) for name in _SAME_NAME}
+    same["moves"] = options.moves and [name.strip() for name in options.moves.split(",")]
+    for name in options.own_parts():
+        same[name] = [_stand_in] if name == "moves" else _stand_in
     return Settings(
-        **{name: getattr(options, name) for name in _SAME_NAME},
+        **same,
         n_columns=options.columns,
-        objective=options.objective if options.objective in OBJECTIVES else _stand_in,
         weights=named_numbers("weights", options.weights) if options.weights else None,
         scale=not options.no_scale,
         max_evaluations=options.evaluations,
@@ -103,9 +106,10 @@ def plain_settings(options: RunOptions) -> Settings:
 
 def settings_for(options: RunOptions, labels: Array) -> Settings:
     """The settings that the flags describe."""
-    read: dict[str, Any] = {}
-    if options.objective not in OBJECTIVES:
-        read["objective"] = load_objective(options.objective)
+    own = options.own_parts().items()
+    read = {name: load_part(getattr(options, name), part) for name, part in own}
+    if options.code is not None and "code" not in read:
+        read["code"] = code_input(options.code)
     if options.costs is not None:
         table, rows, columns = read_costs(options.costs)
         names = rows or columns
@@ -115,6 +119,16 @@ def settings_for(options: RunOptions, labels: Array) -> Settings:
     if options.class_weight is not None:
         read["class_weight"] = _class_weight(options.class_weight, labels)
     return replace(plain_settings(options), **read)
+
+
+def ordered_labels(y: Array, order: str | None) -> Any:
+    """The labels, as an ordered Categorical if --order was given."""
+    if order is None:
+        return y
+    labels = np.unique(y)
+    names = [name.strip() for name in next(csv.reader([order], skipinitialspace=True), [])]
+    places = rows_by_name(names, labels, "list in --order")
+    return pd.Categorical(y, labels[np.argsort(places)], ordered=True)
 
 
 def named_numbers(option: str, text: str) -> dict[str, float]:
@@ -128,8 +142,8 @@ def named_numbers(option: str, text: str) -> dict[str, float]:
     raise InputError(f"{flag_of(option)} is {text!r}. Write it as name=number,name=number.")
 
 
-def _stand_in(candidate: Any) -> float:
-    """Holds the place of an objective file while the other settings are checked."""
+def _stand_in(*arguments: Any) -> float:
+    """Holds the place of a Python file while the other settings are checked."""
     raise NotImplementedError
 
 

@@ -14,7 +14,7 @@ from codesearch.data.readers import Dataset
 from codesearch.learners.registry import TrainerMaker, trainer_for
 from codesearch.model.samples import encode_labels
 from codesearch.runs import identity
-from codesearch.runs.inputs import plain_settings, settings_for, training_data
+from codesearch.runs.inputs import ordered_labels, plain_settings, settings_for, training_data
 from codesearch.runs.options import RunOptions
 from codesearch.runs.record import record_of
 from codesearch.selection.job import plan_job
@@ -59,7 +59,8 @@ def optimize(
         progress.say(
             f"This machine has little memory, so --memory is {known_by['memory'] >> 20}MB."
         )
-    job = plan_job(settings, data.X, data.y, data.groups, data.weights, data.rows)
+    y = ordered_labels(data.y, options.order)
+    job = plan_job(settings, data.X, y, data.groups, data.weights, data.rows)
     if data.test is not None and (overlap := overlap_warning(data.X, data.test.X)):
         job.remarks.warn(overlap)
     # The job has its own copy of the training rows, and these may be most of the memory.

@@ -3,7 +3,16 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from codesearch.core.names import LEARNERS, METHODS, METRICS, OBJECTIVES, VIEWS
+from codesearch.core.names import (
+    DECODERS,
+    DESIGNS,
+    LEARNERS,
+    LOSS_NAMES,
+    METHODS,
+    METRICS,
+    OBJECTIVES,
+    VIEWS,
+)
 
 
 def _flag(kind: Any, metavar: str | None, text: str, default: Any = None) -> Any:
@@ -63,9 +72,22 @@ class SearchFlags:
     )
     weights: str | None = _flag(str, "LIST", "Term weights: error=1,distance=0.01,delta=0.01.")
     metric: str = _flag(METRICS, None, "What to make low.", "error")
+    order: str | None = _flag(str, "LIST", "The order of the classes: low,middle,high.")
     costs: str | None = _flag(str, "FILE", "What each confusion costs: true class by answer.")
     class_weight: str | None = _flag(str, "LIST", "'balanced', or weights: rare=5,common=1.")
-    method: str = _flag(METHODS, None, "How to search.", METHODS[0])
+    code: str | None = _flag(
+        str, "NAME|FILE", "Tune and fit this design, matrix or .py file, and search nothing."
+    )
+    decoder: str | None = _flag(
+        str, "NAME|FILE", f"{', '.join(DECODERS)}, or a .py file.  [default: they compete]"
+    )
+    loss: str | None = _flag(str, "NAME|FILE", f"{', '.join(LOSS_NAMES)}, or a .py file.")
+    method: str = _flag(str, "NAME|FILE", f"{', '.join(METHODS)}, or a .py file.", METHODS[0])
+    moves: str | None = _flag(
+        str, "LIST|FILE", "Some of flip,oppose,follow,pair,view, or a .py file.  [default: all]"
+    )
+    population: int | None = _flag(int, "N", "The matrices that survive a generation.")
+    patience: int | None = _flag(int, "N", "The generations without gain that end a search.")
     pareto: bool = _flag(bool, None, "Search and save the front of error and cost.", False)
     subclasses: bool = _flag(bool, None, "Let a class have several codewords.", False)
     start_from: str | None = _flag(str, "RUN|FILE", "Seed the search with an earlier matrix.")
@@ -95,8 +117,15 @@ class RunOptions(ReadFlags, SearchFlags):
     def files(self) -> dict[str, str]:
         """The options that name a file or a run, with its path."""
         names = ["data", "test", "labels", "costs", "start_from"]
-        names += ["objective"] * (self.objective not in OBJECTIVES)
+        names += ["code"] * (self.code not in DESIGNS) + list(self.own_parts())
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def own_parts(self) -> dict[str, str]:
+        """The options that name a Python file, with what the file must define."""
+        names = ("code", "decoder", "loss", "method", "moves")
+        own = [name for name in names if (getattr(self, name) or "").lower().endswith(".py")]
+        own += ["objective"] * (self.objective not in OBJECTIVES)
+        return {name: "design" if name == "code" else name for name in own}
 
 
 def flag_of(name: str) -> str:

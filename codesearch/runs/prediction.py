@@ -1,18 +1,50 @@
 """A model's answers for a file, as the rows of a table, a chunk at a time."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from codesearch.core import progress
 from codesearch.core.errors import InputError
+from codesearch.data.readers import Chunk
 from codesearch.model.model import Model
+from codesearch.storage.documents import contents_of
+from codesearch.storage.model_file import read_model
+from codesearch.storage.part_file import load_part
+from codesearch.storage.run_folder import picked_folder, read_record
 
 _CELLS = 2**19  # probabilities held at a time
 
 
-def prediction_header(model: Model, proba: bool, top: int) -> list[str]:
+def saved_model(folder: str, pick: str | None, decoder: str | None, loss: str | None) -> Model:
+    """A run's model, with the user's own functions from these files."""
+    model, _ = read_model(picked_folder(folder, pick))
+    files = {kind: path for kind, path in (("decoder", decoder), ("loss", loss)) if path}
+    model = model.with_own_parts(**{kind: load_part(path, kind) for kind, path in files.items()})
+    for kind, path in files.items():
+        with suppress(InputError, KeyError):  # A folder that `save` wrote has no record.
+            if read_record(folder)["identity"][kind] != contents_of(path):
+                progress.say(f"Warning: {path} is not the file that the model was trained with.")
+    return model
+
+
+def prediction_table(
+    model: Model, chunks: Iterator[Chunk], proba: bool, top: int, n_threads: int
+) -> tuple[list[str], Iterator[Iterable[Any]]]:
+    """The header, and one row for each input row, in order. Copied columns come first."""
+    header, first = _header(model, proba, top), next(chunks)
+    copied: list[str] = []
+    for name in first.cells:
+        while name in header or name in copied:
+            name = f"input_{name}"
+        copied.append(name)
+    return copied + header, _rows(model, chain([first], chunks), proba, top, n_threads)
+
+
+def _header(model: Model, proba: bool, top: int) -> list[str]:
     """The label, then the likeliest classes, then every class's probability."""
     if top > len(model.labels):
         raise InputError(f"--top {top} is more than the {len(model.labels)} classes. Lower it.")
@@ -20,13 +52,12 @@ def prediction_header(model: Model, proba: bool, top: int) -> list[str]:
     return ["label", *ranks, *(f"p({label})" for label in model.labels.tolist() if proba)]
 
 
-def prediction_rows(
-    model: Model, chunks: Iterable[Any], proba: bool, top: int, n_threads: int
+def _rows(
+    model: Model, chunks: Iterable[Chunk], proba: bool, top: int, n_threads: int
 ) -> Iterator[Iterable[Any]]:
-    """One row for each input row, in order."""
     labels, decoding, size = model.labels, model.decoding, _CELLS // len(model.labels)
     with progress.step("Predicting") as step:
-        for X in chunks:
+        for X, cells in chunks:
             for start in range(0, X.shape[0], size):
                 rows = slice(start, start + size)
                 losses = model.losses(X.iloc[rows] if hasattr(X, "iloc") else X[rows], n_threads).T
@@ -36,5 +67,6 @@ def prediction_rows(
                     for ranked in np.argsort(losses, axis=0, kind="stable")[:top]:
                         columns += [labels[ranked], probabilities[ranked, np.arange(len(ranked))]]
                     columns += list(probabilities) * proba
-                yield from zip(*(column.tolist() for column in columns), strict=True)
+                copied = [texts[rows] for texts in cells.values()]
+                yield from zip(*copied, *(column.tolist() for column in columns), strict=True)
                 step.advance(losses.shape[1])

@@ -28,7 +28,10 @@ def record_of(
 ) -> dict[str, Any]:
     """Test rows are first looked at here, after every choice is made."""
     choice, model = result.choice, result.choice.classifier.model_
-    test, support = data.test and evaluate(model, data.test.X, data.test.y), model.support
+    test, support = (
+        data.test and evaluate(model, data.test.X, data.test.y, 1, options.metric),
+        model.support,
+    )
 
     def line(rated: Rated) -> dict[str, Any]:
         if data.test is None:

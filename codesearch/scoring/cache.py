@@ -72,6 +72,9 @@ class ColumnCache:
         self._with_holdout, self._with_training = starts_with_holdout, not starts_with_holdout
         self.n_trained = 0
 
+    def __contains__(self, column: Column) -> bool:
+        return column in self._columns
+
     def trainer(self, config: int = 0) -> Trainer:
         """The one of this config that fits all rows."""
         return self.trainers.of(self.configs[config])

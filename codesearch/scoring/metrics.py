@@ -1,4 +1,4 @@
-"""What a user wants low: the error, its balanced form, 1 − F1, the log loss, or a cost."""
+"""What a user wants low: an error, 1 − F1, the log loss, a cost, or a gap between classes."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,16 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.core.names import ORDERED_METRICS
 
-_TITLES = {"balanced": "balanced error", "f1": "1 - macro F1", "log-loss": "log loss"}
+TITLES = {
+    "balanced": "balanced error",
+    "f1": "1 - macro F1",
+    "log-loss": "log loss",
+    "mae": "mean absolute error",
+    "kappa": "1 - quadratic kappa",
+}
 
 
 @dataclass(frozen=True)
@@ -17,12 +25,26 @@ class Metric:
     name: str = "error"
     costs: Array | None = None
 
+    @classmethod
+    def of(cls, name: str, costs: Array | None, positions: Array | None) -> "Metric":
+        """The costs of "mae" and "kappa" are the gaps between the classes, or their squares."""
+        if name not in ORDERED_METRICS:
+            return cls(name, costs)
+        if costs is not None:
+            raise InputError(f"The metric {name} sets its own costs. Leave the cost table out.")
+        if positions is None:
+            raise InputError(
+                f"The metric {name} needs the order of the classes, and the labels are not "
+                "numbers. Give --order low,middle,high, or y as an ordered Categorical."
+            )
+        return cls(name, np.abs(positions[:, None] - positions) ** (2 if name == "kappa" else 1))
+
     @property
     def title(self) -> str:
         """Its name in a table."""
         if self.costs is not None and self.name in ("error", "balanced"):
             return "mean cost" if self.name == "error" else "balanced cost"
-        return _TITLES.get(self.name, self.name)
+        return TITLES.get(self.name, self.name)
 
     @property
     def is_plain_error(self) -> bool:
@@ -32,7 +54,7 @@ class Metric:
     @property
     def scale(self) -> float:
         """What a typical mistake adds, so that other terms can keep their weights."""
-        if self.costs is None or self.name not in ("error", "balanced"):
+        if self.costs is None or self.name not in ("error", "balanced", "mae"):
             return 1.0
         return float(np.median(self.costs[self.costs > 0]))
 
@@ -44,7 +66,7 @@ class Metric:
     def stakes(self, classes: Array, weights: Array) -> Array | float:
         """What a typical mistake on each of these rows adds."""
         stakes: Array | float = 1.0
-        if self.costs is not None and self.name in ("error", "balanced"):
+        if self.costs is not None and self.name in ("error", "balanced", "mae"):
             stakes = (self.costs.sum(axis=1) / (len(self.costs) - 1))[classes]
         if self.name == "balanced":
             totals = np.bincount(classes, weights)
@@ -89,6 +111,11 @@ class Metric:
             slopes = (scores * share)[:, None] + scores * share - np.diag(2 * share)
             return 1 - scores[sizes > 0].mean() + slopes
         cells = 1 - np.eye(len(confusion)) if self.costs is None else self.costs
+        if self.name == "kappa":  # Observed over expected cost, linearised in the same way.
+            by_true, by_answer = cells @ confusion.sum(axis=0) / total, true @ cells / total
+            expected = max(true @ by_true / total, 1e-300)
+            ratio = (cells * confusion).sum() / total / expected
+            return (cells - ratio * (by_true[:, None] + by_answer)) / expected + 2 * ratio
         if self.name == "balanced":
             return cells * (total / np.count_nonzero(true) / np.maximum(true, 1e-12))[:, None]
         return cells

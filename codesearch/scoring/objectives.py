@@ -1,9 +1,7 @@
 """The terms that objectives are built from, and the guard round a user's own."""
 
-import inspect
 import math
 import operator
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from codesearch.core.errors import InputError
+from codesearch.core.own_parts import PartError, place_in, source_of
 from codesearch.core.stopping import OutOfTime
 from codesearch.scoring.candidate import Candidate
 
@@ -119,7 +118,7 @@ class Guarded:
         for objective in self.objectives:
             try:
                 result = objective(candidate)
-            except OutOfTime:
+            except (OutOfTime, PartError):
                 raise
             except Exception as error:
                 place = _place(objective, error)
@@ -138,13 +137,7 @@ class Guarded:
 
 
 def _place(objective: Any, error: Exception | None = None) -> str:
-    """The user's file and line: where the error arose, or else where the function starts."""
-    sources = _sources(objective)
-    frames = traceback.extract_tb(error.__traceback__) if error else []
-    for frame in reversed(frames):
-        if frame.filename in sources:
-            return f"{frame.filename}, line {frame.lineno}"
-    return " or ".join(f"{file}, line {line}" for file, line in sources.items()) or repr(objective)
+    return place_in(_sources(objective), error) or repr(objective)
 
 
 def _sources(objective: Any) -> dict[str, int]:
@@ -152,12 +145,4 @@ def _sources(objective: Any) -> dict[str, int]:
         return {f: n for _, part in objective._parts for f, n in _sources(part).items()}
     if isinstance(objective, _Operation):
         return {f: n for part in objective.operands for f, n in _sources(part).items()}
-    function = objective.func if isinstance(objective, partial) else objective
-    code = getattr(
-        function if inspect.isroutine(function) else type(function).__call__, "__code__", None
-    )
-    return (
-        {}
-        if code is None or code.co_filename == __file__
-        else {code.co_filename: code.co_firstlineno}
-    )
+    return {file: line for file, line in source_of(objective).items() if file != __file__}

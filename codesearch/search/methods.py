@@ -7,13 +7,15 @@ import numpy as np
 
 from codesearch.codes.matrix import usable_columns
 from codesearch.codes.repair import random_signs
+from codesearch.core.own_parts import OwnPart
 from codesearch.scoring.candidate import Candidate
 from codesearch.scoring.column import Column, Columns, columns_of
+from codesearch.scoring.objectives import ObjectiveError
 from codesearch.scoring.scored import ScoredMatrix
 from codesearch.search.crossover import breed, swapped
 from codesearch.search.moves import Proposal
 from codesearch.search.population import Individual
-from codesearch.search.search import Search
+from codesearch.search.search import BudgetSpent, Search
 
 Method = Callable[[Search], Any]
 
@@ -80,6 +82,13 @@ METHODS: dict[str, Method] = {
     "genetic": genetic_search,
     "random": random_sampling,
 }
+
+
+def method_for(method: str | Method) -> Method:
+    """From a name, or a user's own function."""
+    if isinstance(method, str):
+        return METHODS[method]
+    return OwnPart("method", method, (BudgetSpent, ObjectiveError))
 
 
 def _best_of(trials: list[Columns], current: Individual, search: Search) -> Individual:

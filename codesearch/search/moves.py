@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from codesearch.codes.geometry import leaning_column
 from codesearch.codes.matrix import oriented
 from codesearch.core.arrays import Array
-from codesearch.core.errors import InputError
+from codesearch.core.own_parts import OwnPart
 from codesearch.scoring.candidate import Candidate
 from codesearch.scoring.column import Column, signs_of
 from codesearch.scoring.scored import ScoredMatrix
@@ -64,7 +65,7 @@ def propose(
             signs_of([parent])[0], views[parent.config], int(codewords[row]), second,
             outputs[place].margins, codewords, distances, views, candidate,
         )  # fmt: skip
-        signs = _checked(moves[kind][0](site, rng), site)
+        signs = np.asarray(moves[kind][0](site, rng), np.int8)
         if signs.max() > 0 > signs.min():
             column = Column(bytes(oriented(signs)), views.index(site.view))
             if column not in known:
@@ -128,7 +129,10 @@ def weighted_moves(moves: Sequence[str | Move] | None, n_views: int) -> list[tup
     """From names and a user's own functions. None is every built-in move that applies."""
     if moves is None:
         moves = [name for name in MOVES if name != "view" or n_views > 1]
-    return [MOVES[move] if isinstance(move, str) else (move, _OWN_WEIGHT) for move in moves]
+    return [
+        MOVES[m] if isinstance(m, str) else (partial(_checked, OwnPart("move", m)), _OWN_WEIGHT)
+        for m in moves
+    ]
 
 
 def pair_with_neighbours(
@@ -142,12 +146,11 @@ def pair_with_neighbours(
     return signs
 
 
-def _checked(result: Any, site: Site) -> Array:
-    signs = np.asarray(result)
-    if signs.shape != site.signs.shape or not set(signs.tolist()) <= {-1, 0, 1}:
-        raise InputError(
-            f"A move returned {result!r}. It must return {len(site.signs)} entries of -1, 0 or 1."
-        )
+def _checked(move: OwnPart, site: Site, rng: np.random.Generator) -> Array:
+    shape = site.signs.shape
+    signs = np.asarray(result := move(site, rng))
+    if signs.shape != shape or not set(signs.tolist()) <= {-1, 0, 1}:
+        raise move.fault(f"returned {result!r}. It must return {shape[0]} entries of -1, 0 or 1.")
     if site.view not in site.views:
-        raise InputError(f"A move chose the view {site.view!r}. This search has {site.views}.")
-    return signs.astype(np.int8)
+        raise move.fault(f"chose the view {site.view!r}. This search has {site.views}.")
+    return signs

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from codesearch.codes.matrix import CodingMatrix, ternary_columns, user_matrix
-from codesearch.model.designs import FROM_FEATURES, Designer
+from codesearch.core.names import ORDERED_METRICS
+from codesearch.model.designs import FROM_FEATURES, Design, Designer
 from codesearch.search.starts import lengthened
 from codesearch.selection.entry import Entry
 from codesearch.selection.job import Job
@@ -25,6 +26,8 @@ def baselines(job: Job, learner: Learner, best_configs: dict[str, int]) -> Itera
     n_classes, n_pairs = sample.n_codewords, math.comb(sample.n_codewords, 2)
     size = _TEMPORARIES * len(sample) + learner.spec.bytes_per_feature * sample.X.shape[1]
     names = ["ovo", "ova", "decoc", "dense", "sparse"]
+    if settings.metric in ORDERED_METRICS or job.samples.order is not None:
+        names.insert(0, "ordinal")
     if n_pairs > MOST_PAIRS or n_pairs * size > settings.resources().memory:
         names.remove("ovo")
         job.remarks.note(
@@ -64,13 +67,12 @@ def given_entry(job: Job, learner: Learner) -> Entry:
     is_named = isinstance(given, str)
     code = (
         _fitted_to_limits(given, job, _designer(job, learner))
-        if is_named
+        if is_named or callable(given)
         else user_matrix(given, labels)
     )
     code = code if code.configs else code.configured(learner.configs[0])
-    return Entry(
-        given if is_named else "given", learner, code, None, is_named and given in FROM_FEATURES
-    )
+    is_from_rows = given in FROM_FEATURES if is_named else callable(given)
+    return Entry(given if is_named else "given", learner, code, None, is_from_rows)
 
 
 def _designer(job: Job, learner: Learner) -> Designer:
@@ -78,12 +80,12 @@ def _designer(job: Job, learner: Learner) -> Designer:
     return job.search_trainers(learner, screening=False).designer(learner.configs[0])
 
 
-def _fitted_to_limits(name: str, job: Job, designer: Designer) -> CodingMatrix:
+def _fitted_to_limits(name: Design, job: Job, designer: Designer) -> CodingMatrix:
     """The random codes and the tree get the length that the user set."""
     settings, n_classes = job.settings, designer.data.n_codewords
-    code = designer.design(name, settings.n_columns)
+    code = designer.design(name, settings.n_columns, job.samples.positions)
     if settings.max_columns and code.n_columns > settings.max_columns:
-        code = designer.design(name, settings.max_columns)
+        code = designer.design(name, settings.max_columns, job.samples.positions)
     length = settings.n_columns or 0
     if name == "decoc" and n_classes <= length <= ternary_columns(n_classes):
         distances = designer.geometry.distances

@@ -42,8 +42,9 @@ class ECOCSearch(Predictor):
         word; otherwise a classical code wins where it does better on unseen rows.
     weights : dict or None, default=None
         Of a built-in objective's terms: "error", "distance" and "delta".
-    metric : {"error", "balanced", "f1", "log-loss"}, default="error"
-        "balanced" also balances the class weights, unless `class_weight` is given.
+    metric : {"error", "balanced", "f1", "log-loss", "mae", "kappa"}, default="error"
+        "balanced" also balances the class weights, unless `class_weight` is given. "mae" and
+        "kappa" (quadratic) need labels that are numbers, or an ordered Categorical.
     costs : array, DataFrame or None, default=None
         `costs[true, answer]`. It steers the search, the final choice and each prediction.
     class_weight : dict, "balanced" or None, default=None
@@ -51,9 +52,9 @@ class ECOCSearch(Predictor):
         None chooses by cross-validation. γ applies to the scaled features of the standard view.
     scale : bool, default=True
         Standardise the features, as part of the model.
-    code : str, array, DataFrame or None, default=None
-        A design's name or a matrix, to tune and fit in place of a search.
-    decoder, loss : str or None, default=None
+    code : str, array, DataFrame, callable or None, default=None
+        A design or a matrix as in `ECOCClassifier`, to tune and fit in place of a search.
+    decoder, loss : str, callable or None, default=None
         As in `ECOCClassifier`, for the search and every rival. None lets decoders compete.
     method : {"hybrid", "local", "genetic", "random"} or callable, default="hybrid"
     moves : sequence of str or callable, or None, default=None

@@ -131,7 +131,9 @@ def plan_job(
     if not settings.subclasses:
         search_limits(settings, len(samples.labels))
     rows = split_rows(samples, settings, learners)
-    metric = Metric(settings.metric, cost_table(settings.costs, samples.labels))
+    metric = Metric.of(
+        settings.metric, cost_table(settings.costs, samples.labels), samples.positions
+    )
     remarks.warn(*class_warnings(samples), *group_warnings(groups, samples))
     classes = encode_labels(y, len(samples.distinct.position))[1]
     remarks.warn(*data_warnings(X, classes, samples.preprocessor, row_numbers))

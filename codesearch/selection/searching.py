@@ -27,7 +27,7 @@ from codesearch.scoring.column import Columns, columns_of
 from codesearch.scoring.objectives import Guarded, ObjectiveError
 from codesearch.scoring.scored import Problem
 from codesearch.search.loop import run_generations
-from codesearch.search.methods import METHODS
+from codesearch.search.methods import method_for
 from codesearch.search.moves import weighted_moves
 from codesearch.search.params import SearchParams
 from codesearch.search.population import first_front, has_front
@@ -69,7 +69,7 @@ def searched(
     search, designer, rows = set_up_search(job, learner, state)
     found = Found(learner, stopped="interrupted", history=state.history)
     extra, searched_at = [], None
-    method = METHODS[settings.method] if isinstance(settings.method, str) else settings.method
+    method = method_for(settings.method)
     try:
         with until(deadline):
             found.stopped = run_generations(

@@ -13,7 +13,7 @@ from codesearch.core.names import METRICS, STANDARD, VIEWS
 from codesearch.core.threads import thread_count
 from codesearch.data.weights import ClassWeight
 from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
-from codesearch.decoders.registry import check_decoder
+from codesearch.decoders.registry import check_decoder, check_loss_applies
 from codesearch.learners.registry import SPECS
 from codesearch.learners.trainer import Resources
 from codesearch.scoring.built_in import built_in
@@ -65,6 +65,7 @@ class Settings:
                 check_positive(name, getattr(self, name))
         check_choice("metric", self.metric, METRICS)
         check_decoder(self.decoder or PLAIN_DECODER, self.loss or PLAIN_LOSS)
+        check_loss_applies(self.decoder, self.loss)
         if self.n_columns and self.max_columns and self.n_columns > self.max_columns:
             raise InputError(
                 f"{self.n_columns} columns are asked for, and at most {self.max_columns} are "
@@ -106,7 +107,7 @@ class Settings:
     def _check_search(self) -> None:
         if not callable(self.method):
             check_choice("method", self.method, METHODS)
-        if self.moves is not None and (isinstance(self.moves, str) or not self.moves):
+        if self.moves is not None and not (isinstance(self.moves, list | tuple) and self.moves):
             raise InputError(f"moves is {self.moves!r}. Give a list of names and functions.")
         for move in self.moves or ():
             if not callable(move):

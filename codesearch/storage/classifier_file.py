@@ -37,9 +37,13 @@ def save(model: Any, folder: str | Path, *, overwrite: bool = False) -> None:
     write_model(classifier.model_, folder, recipe)
 
 
-def load(folder: str | Path) -> ECOCClassifier:
-    """Load the model of a run folder, or of a folder that `save` wrote."""
+def load(folder: str | Path, *, decoder: Any = None, loss: Any = None) -> ECOCClassifier:
+    """Load the model of a run folder, or of a folder that `save` wrote.
+
+    Code is never saved, so a model with your own `decoder` or `loss` needs that function again.
+    """
     model, content = read_model(folder)
+    model = model.with_own_parts(decoder, loss)
     with reporting_damage(folder):
         types = {spec.estimator_type().__name__: spec.estimator_type() for spec in SPECS.values()}
         stored, weights = content["estimator"], content["class_weight"]

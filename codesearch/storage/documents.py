@@ -35,6 +35,16 @@ def file_checksum(path: str | Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
+def contents_of(path: str | Path) -> str:
+    """What an input is known by: a file's bytes, or those of the parts of a Parquet folder."""
+    if not (folder := Path(path)).is_dir():
+        return "sha256:" + file_checksum(path)
+    parts = {part.relative_to(folder): part for part in folder.rglob("*") if part.is_file()}
+    # Arrow reads nothing whose name starts with a dot or an underscore.
+    read = [name for name in parts if not any(step[0] in "._" for step in name.parts)]
+    return "sha256:" + checksum({name.as_posix(): file_checksum(parts[name]) for name in read})
+
+
 def write_document(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
     """Write JSON values atomically."""
     with atomic_write(path) as stream:

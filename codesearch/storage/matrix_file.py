@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from codesearch.codes.matrix import ternary_entries
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.data.formats.cells import (
@@ -19,14 +20,45 @@ from codesearch.data.formats.cells import (
     n_filled,
 )
 from codesearch.data.formats.grid import Grid, grid_numbers, is_word, read_grid
+from codesearch.storage.atomic import atomic_write
+from codesearch.storage.matlab_coding import read_coding, write_coding
 from codesearch.storage.tables import original_text, write_csv
 
 ENTRIES = (-1, 0, 1)
 
 
+def save_matrix(
+    matrix: Any, path: str | Path, classes: Any = None, *, overwrite: bool = False
+) -> None:
+    """Write a coding matrix as .npy, as .mat for MATLAB's `fitcecoc`, or else as CSV.
+
+    `classes` names its rows. A .npy file cannot hold them, so it serves for sorted classes.
+    """
+    entries, suffix = ternary_entries(matrix), Path(path).suffix.lower()
+    if classes is None and type(getattr(matrix, "index", None)).__name__.endswith("Index"):
+        classes = matrix.index
+    if classes is not None and len(classes) != len(entries):
+        raise InputError(f"There are {len(classes)} names for {len(entries)} rows. Give one each.")
+    if Path(path).is_file() and not overwrite:
+        raise InputError(f"{path} exists. Pass overwrite=True to replace it.")
+    if suffix == ".mat":
+        write_coding(Path(path), entries, classes)
+    elif suffix == ".npy":
+        with atomic_write(path, "wb") as stream:
+            np.save(stream, entries)
+    elif classes is None:
+        write_csv(path, _column_names(entries), entries.tolist())
+    else:
+        write_matrix(path, entries, list(classes))
+
+
+def _column_names(entries: Array) -> list[str]:
+    return [f"column {number + 1}" for number in range(entries.shape[1])]
+
+
 def write_matrix(path: str | Path, entries: Array, row_names: Sequence[Any] | Array) -> None:
     """Write a coding matrix as CSV, each codeword after the name of its class."""
-    header = ["class", *(f"column {number + 1}" for number in range(entries.shape[1]))]
+    header = ["class", *_column_names(entries)]
     cells = (_name_cell(str(name)) for name in row_names)
     rows = ([cell, *row.tolist()] for cell, row in zip(cells, entries, strict=True))
     write_csv(path, header, rows)
@@ -34,6 +66,8 @@ def write_matrix(path: str | Path, entries: Array, row_names: Sequence[Any] | Ar
 
 def read_matrix(path: str | Path) -> tuple[Array, list[str] | None]:
     """Return a coding matrix's entries, and its class names if it has any."""
+    if coding := read_coding(Path(path)):
+        return ternary_entries(coding[0]), coding[1]
     rows = read_grid(Path(path))
     header = rows.pop(0) if _is_matrix_header(rows[0]) else None
     if not rows:

@@ -8,9 +8,10 @@ import numpy as np
 from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
+from codesearch.core.own_parts import OWN
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.decoders.decoding import Decoding
-from codesearch.decoders.registry import decoder_for
+from codesearch.decoders.registry import restored_decoder, stored_parameters
 from codesearch.learners.registry import SPECS
 from codesearch.learners.spec import Arrays
 from codesearch.model.blocks import Block, margins_of
@@ -48,7 +49,7 @@ def model_to_state(model: Model) -> State:
         "int8": model.is_int8,
         "preprocessor": preprocessing,
         "columns": blocks,
-        "decoder": {"decoder": decoder.name, "loss": decoder.loss}
+        "decoder": stored_parameters(decoder)
         | {name: value for name, value in learned.items() if not isinstance(value, np.ndarray)},
         "inverse_temperature": model.decoding.inverse_temperature,
         "support": support and {"kind": support.kind, "kappa": support.kappa},
@@ -80,7 +81,7 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> Model:
         configs.update(dict.fromkeys(blocks[-1].places.tolist(), config))
     code = CodingMatrix(**part("code"))
     code = code.configured([configs[place] for place in range(code.n_columns)])
-    decoder = decoder_for(code, **content["decoder"], **part("decoder"))
+    decoder = restored_decoder(code, content["decoder"] | part("decoder"))
     costs, beta = arrays.get("model/costs"), float(content["inverse_temperature"])
     labels: Array = arrays["model/labels"]
     model = Model(
@@ -94,6 +95,9 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> Model:
     )
     # Shapes that disagree must fail now, not in the middle of a user's predictions.
     probe = margins_of(blocks, np.zeros((1, n_features)))
-    if len(probe) != code.n_columns or model.decoding.losses(probe).shape != (len(labels), 1):
+    is_whole = OWN not in content["decoder"].values()
+    if len(probe) != code.n_columns or (
+        is_whole and model.decoding.losses(probe).shape != (len(labels), 1)
+    ):
         raise ValueError("the decoder does not fit the columns and the classes")
     return model

@@ -140,7 +140,7 @@ def _without_extras(
 
 def _misfit(table: Table, model: Preprocessor, features: list[int]) -> float:
     """Measure how unlike the training data the sample is, with these columns as features."""
-    numeric = [at for place, at in enumerate(features) if place not in model.categories]
+    numeric = [features[place] for place in model.feature_of_output[: len(model.means)]]
     rows = [row for row in table.sample[:20] if len(row) > max(features)]
     total = 0.0
     for row in rows:

@@ -1,4 +1,4 @@
-"""Loads a user's objective from a Python file. This does run the file."""
+"""Loads a user's objective, moves, method, decoder, loss or design. This does run the file."""
 
 import sys
 import traceback
@@ -10,14 +10,23 @@ from codesearch.core.checks import suggestion
 from codesearch.core.errors import InputError
 from codesearch.core.names import OBJECTIVES
 
-_MODULE = "codesearch_user_objective"
+_DEFINITIONS = {
+    "objective": "def objective(candidate):",
+    "moves": "moves = [your_move, 'flip']",
+    "method": "def method(search):",
+    "decoder": "def decoder(matrix, margins):",
+    "loss": "def loss(u):",
+    "design": "def design(X, y, rng):",
+}
 
 
-def compile_objective(path: str) -> CodeType:
+def compile_part(path: str, name: str) -> CodeType:
     """Check that the file is there and is Python, without running it."""
     try:
         return compile(Path(path).read_bytes(), path, "exec")
-    except OSError:
+    except OSError as error:
+        if name != "objective":
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
         raise InputError(
             f"There is no objective {path!r}.{suggestion(path, OBJECTIVES)} "
             f"Give {', '.join(OBJECTIVES)}, or the path of a Python file."
@@ -28,10 +37,10 @@ def compile_objective(path: str) -> CodeType:
         raise InputError(f"{path}, line {line}, is not valid Python: {reason}. Fix it.") from None
 
 
-def load_objective(path: str) -> Any:
-    """The file's `objective`: a function of a candidate, or a tuple of them."""
-    code, module = compile_objective(path), ModuleType(_MODULE)
-    module.__file__, sys.modules[_MODULE] = path, module
+def load_part(path: str, name: str) -> Any:
+    """What the file calls `name`: a function, or several for an objective or moves."""
+    code, module = compile_part(path, name), ModuleType(f"codesearch_user_{name}")
+    module.__file__, sys.modules[module.__name__] = path, module
     folder = str(Path(path).resolve().parent)
     sys.path.append(folder)  # It may import its neighbours, as a script could.
     try:
@@ -43,7 +52,8 @@ def load_objective(path: str) -> Any:
         ) from error
     finally:
         sys.path.remove(folder)
-    objective = getattr(module, "objective", None)
-    if not callable(objective) and not isinstance(objective, tuple):
-        raise InputError(f"{path} has no objective. Define `def objective(candidate):` in it.")
-    return objective
+    part = getattr(module, name, None)
+    several = {"objective": (tuple,), "moves": (tuple, list)}.get(name, ())
+    if not (isinstance(part, several) or (callable(part) and name != "moves")):
+        raise InputError(f"{path} has no {name}. Define `{_DEFINITIONS[name]}` in it.")
+    return part
