@@ -24,11 +24,12 @@ def evolve(evaluator, generations, size=60):
         matrices = [repair(np.transpose(child)) for child in children]
         for child, matrix, scored in zip(children, matrices, evaluator.many(matrices), strict=True):
             child[:], child.fitness.values = matrix.T, evaluator.objective(scored)
-        population = tools.selBest(population, 1) + tools.selTournament(children, size - 1, 2)
+        best = tools.selBest(population + children, 1)
+        population = best + tools.selTournament(children, size - 1, 2)
         children = [creator.Code(parent) for parent in population]
         for first, second in zip(children[::2], children[1::2], strict=True):
             tools.cxUniform(first, second, 0.2)
-    return tools.selBest(population, 1)[0]
+    return best[0]
 
 
 if __name__ == "__main__":
