@@ -11,6 +11,7 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.compiled import compiled, inlined
+from codesearch.data.preprocessing.inputs import row_chunks
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,12 @@ def distinct_rows(
 def row_hashes(X: Rows) -> Array:
     """64 bits for each row, equal for equal rows."""
     if sparse.issparse(X):
-        return _hash_sparse(X.data, X.indices, X.indptr)
-    return _hash_dense(X)
+        return _hash_sparse(
+            X.data if X.dtype == "f4" else X.data.astype("f8", copy=False), X.indices, X.indptr
+        )
+    if X.dtype in ("f4", "f8"):
+        return _hash_dense(X)
+    return np.concatenate([_hash_dense(X[rows].astype("f8")) for rows in row_chunks(*X.shape)])
 
 
 @inlined

@@ -14,7 +14,6 @@ from codesearch.decoders.decoder import Decoder, HeldOut
 from codesearch.decoders.fixed import PLAIN_DECODER, FixedDecoder
 from codesearch.decoders.lda import fit_lda
 from codesearch.decoders.regression import Correction, learn_correction
-from codesearch.decoders.temperature import best_inverse_temperature
 
 _MOST_ROWS = 50_000
 _REGRESSION_WORK = 3e8  # rows × columns × classes
@@ -43,12 +42,10 @@ class _Fitted:
     def _n_classes(self) -> int:
         return int(self.code.row_classes[-1]) + 1
 
-    def _with(self, fit: Correction | None, rows: HeldOut, beta: float = 0) -> tuple[Any, Array]:
+    def _with(self, fit: Correction | None, rows: HeldOut) -> tuple[Any, Array]:
         if fit is None:
             return self, self.prior.losses(rows.margins)
-        fitted = replace(
-            self, blend=beta * fit.prior_weight, weights=fit.weights, biases=fit.biases
-        )
+        fitted = replace(self, blend=fit.prior_weight, weights=fit.weights, biases=fit.biases)
         return fitted, -fit.held_out_logits
 
 
@@ -70,16 +67,15 @@ class LearnedDecoder(_Fitted):
 
     def fit(self, rows: HeldOut) -> tuple[Decoder, Array]:
         held_out = self.prior.losses(rows.margins)
-        beta = best_inverse_temperature(held_out, rows.classes, rows.weights)
 
         def inputs_of(fold: int) -> tuple[Array, Array]:
             margins, losses = rows.margins, held_out
             if rows.own is not None and not self.stacks(rows):
                 losses = self.prior.losses(margins := rows.own.of_fit(fold))
-            return hinges(margins), beta * (losses.min(axis=0) - losses)
+            return hinges(margins), losses
 
         fit = learn_correction(inputs_of, rows.classes, rows.weights, rows.folds)
-        return self._with(fit, rows, beta)
+        return self._with(fit, rows)
 
     def stacks(self, rows: HeldOut) -> bool:
         return rows.own is None or rows.own.overfit

@@ -26,7 +26,7 @@ _PART = 2048  # rows turned into double precision at a time
 
 @dataclass(frozen=True)
 class Correction:
-    """The fitted t, W and b, with each row's logits from a fit without its fold."""
+    """The weight of the prior's losses, W and b, with each row's logits from a fit without its fold."""
 
     prior_weight: float
     weights: Array
@@ -39,31 +39,31 @@ def learn_correction(
 ) -> Correction | None:
     """None means that the prior alone is best.
 
-    `inputs_of(fold)` gives the features and the prior, each with one column for each row, for
-    the fit without that fold; fold −1 stands for the final fit.
+    `inputs_of(fold)` gives the features and the prior's losses, each with one column for each
+    row, for the fit without that fold; fold −1 stands for the final fit.
     """
     fold_numbers = np.unique(folds).tolist()
     if len(fold_numbers) < 2:
         return None
-    weights = weights / weights.mean()
-    features, prior = inputs_of(-1)
-    axes = _Axes(features)
-    del features
 
     def split(fold: int) -> tuple[_Regression, Array, Array]:
-        features, prior = inputs_of(fold)
-        rotated, prior = axes.rotated(features), np.maximum(prior, -_LARGEST_INPUT, dtype="f4")
+        """Even the axes and the prior's temperature come from the other folds alone."""
+        (features, losses), kept = inputs_of(fold), folds != fold
+        axes, own_weights = _Axes(features[:, kept]), weights[kept] / weights[kept].mean()
+        rotated = axes.rotated(features)
         del features
-        kept = folds != fold
-        fit = _Regression(rotated[:, kept], prior[:, kept], classes[kept], weights[kept], axes)
+        betas[fold] = best_inverse_temperature(losses[:, kept], classes[kept], own_weights)
+        prior = np.maximum(betas[fold] * (losses.min(axis=0) - losses), -_LARGEST_INPUT, dtype="f4")
+        fit = _Regression(rotated[:, kept], prior[:, kept], classes[kept], own_weights, axes)
         return fit, rotated[:, ~kept], prior[:, ~kept]
 
-    logits = np.zeros(prior.shape, np.float32)
+    betas: dict[int, float] = {}
     scouts = {
         fold: split(fold)
         for fold in fold_numbers[: -(-_SCOUT_ROWS * len(fold_numbers) // len(folds))]
     }
     rows = np.isin(folds, list(scouts))
+    logits = np.zeros((len(scouts[fold_numbers[0]][2]), len(folds)), np.float32)
 
     def held_out_loss(strength: float, parts: dict[int, tuple[_Regression, Array, Array]]) -> float:
         for fold, (fit, rotated, prior) in parts.items():
@@ -75,21 +75,20 @@ def learn_correction(
     for strength in _STRENGTHS:
         loss = held_out_loss(strength, scouts)
         if loss < best_loss:
-            best, best_loss = (strength, logits.copy(), scouts[fold_numbers[0]][0].solution), loss
+            best, best_loss = (strength, logits.copy()), loss
         if loss > previous * (1 + _TOLERATED_RISE * (best is None)):
             break
         previous = loss
     if best is None:
         return None
-    strength, logits[:], start = best
+    strength, logits[:] = best
     others = fold_numbers[len(scouts) :]
     scouts.clear()  # Each holds a copy of the rows.
     for fold in others:
         held_out_loss(strength, {fold: split(fold)})
     whole = split(-1)[0]
-    whole.solution = start
     t, W = whole.fit(strength)
-    return Correction(t, *axes.unrotated(W), logits.astype(np.float64))
+    return Correction(t * betas[-1], *whole.axes.unrotated(W), logits.astype(np.float64))
 
 
 def calibrated_log_loss(logits: Array, classes: Array, weights: Array) -> float:
@@ -162,7 +161,7 @@ class _Regression:
     ) -> None:
         self._features = np.ascontiguousarray(features)
         self._prior = np.ascontiguousarray(prior)
-        self._classes, self._weights, self._energies = classes, weights, axes.energies
+        self._classes, self._weights, self.axes = classes, weights, axes
         self.solution = 1.0, np.zeros((len(prior), len(features)), np.float32)
 
     def fit(self, strength: float) -> tuple[float, Array]:
@@ -173,7 +172,7 @@ class _Regression:
         _, slopes = _log_loss(t * prior + W @ features, self._classes, self._weights)
         # Dividing each axis by the root of its curvature makes L-BFGS several times quicker.
         doubt = float(np.abs(slopes).mean()) / 2
-        scale = (doubt * self._energies + strength) ** -0.5
+        scale = (doubt * self.axes.energies + strength) ** -0.5
         t_scale = (float(np.abs(slopes * prior * prior).sum()) + _PRIOR_PENALTY) ** -0.5
 
         def unpack(x: Array) -> tuple[float, Array]:

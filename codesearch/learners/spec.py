@@ -35,6 +35,7 @@ class LearnerSpec:
 
     grid: Mapping[str, Axis] = field(default_factory=dict)
     tuning_design: str = "ovo"
+    tuning_gain: float = 0.002  # the share of the score that a step must gain
     tuning_rows: int = 20_000
     search_rows: int = 3000
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
@@ -67,8 +66,7 @@ def prepare_samples(
     weights = row_weights(labels, classes, sample_weight, class_weight)
     groups = None if groups is None else _group_numbers(groups, len(classes))
     preprocessor = Preprocessor(scale and not pairwise).fit(X, weights)
-    is_numeric = (isinstance(X, np.ndarray) or sparse.issparse(X)) and X.dtype in ("f4", "f8")
-    if is_numeric and not pairwise:  # This way makes one copy of X, not two.
+    if not is_frame(X) and not pairwise:  # This way makes one copy of X, not two.
         distinct = distinct_rows(X, classes, weights, merge, groups)
         rows = preprocessor.transform(X, distinct.rows)
     else:

@@ -16,7 +16,7 @@ from codesearch.scoring.scored import squashed
 from codesearch.scoring.table_loops import best_brier
 
 SUM_WEIGHTS = {"error": 1.0, "distance": 0.01, "delta": 0.01}
-PRODUCT_WEIGHTS = {"error": 1.0, "distance": 0.05, "delta": 0.05}
+PRODUCT_WEIGHTS = {"error": 1.0, "distance": 0.02, "delta": 0.02}
 
 
 @dataclass(frozen=True)

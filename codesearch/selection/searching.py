@@ -42,7 +42,7 @@ from codesearch.selection.refinement import refined
 
 _FRONT_SIZE = 8
 _LONGEST_BLOCK = 500  # columns; a longer design is a rival only
-_VIEWS_PARAMS = SearchParams(patience=2, notable_gain=0.03, pool=2500)
+_VIEWS_PARAMS = SearchParams(patience=2, notable_gain=0.06, pool=2500)
 
 
 @dataclass

@@ -32,7 +32,6 @@ _COARSE_MEMORY = 2**26  # bytes that one point of the coarse grid may take
 _HELD_OUT_ROWS = 800  # With views, no more folds are trained than hold out so many.
 _MOST_CLASSES = 40
 _MOST_WEIGHTS = 3e6  # pairs of classes × features
-_NOTABLE_GAIN = 0.002
 # A view goes when its loss is so many times the best view's: after the grid, and after the climb.
 _HOPELESS = (1.8, 1.3)
 _SLACK_ROWS = 3  # added to both losses, since a few rows are luck
@@ -182,7 +181,9 @@ class _Grid:
                 is_inside = all(
                     a.low <= p <= a.high for a, p in zip(self.axes.values(), point, strict=True)
                 )
-                if is_inside and score(point) < (1 - _NOTABLE_GAIN) * score(self.best):
+                if is_inside and score(point) < (1 - self.learner.spec.tuning_gain) * score(
+                    self.best
+                ):
                     self.best = point
 
 

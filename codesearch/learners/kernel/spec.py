@@ -86,6 +86,7 @@ KERNEL = replace(
     view_settings={view: {"kernel": "laplacian" if view == "ranked" else "rbf"} for view in VIEWS},
     grid={"C": Axis(4, (2,), -1, 5), "gamma": Axis(2, (0, 2), -7, 6)},
     tuning_design="ova",
+    tuning_gain=0.01,
     tuning_rows=4000,
     uses_views=True,
     out_of_fold=True,

@@ -1,0 +1,196 @@
+"""Tuning, ranking and refinement, each by itself; and a learner that is only a spec."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import cross_val_score
+from sklearn.svm import SVC
+
+from codesearch import ECOCSearch, load, save
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.core.stopping import until
+from codesearch.decoders.fitted import hinges
+from codesearch.decoders.regression import ridge_logits
+from codesearch.learners.linear.trainer import LinearBank
+from codesearch.learners.registry import SPECS
+from codesearch.learners.spec import Axis, LearnerSpec
+from codesearch.learners.trainer import RefittingTrainer
+from codesearch.scoring.column import columns_of
+from codesearch.search.loop import run_generations
+from codesearch.search.methods import METHODS
+from codesearch.search.state import SearchState
+from codesearch.selection.entry import Entry
+from codesearch.selection.job import plan_job
+from codesearch.selection.ranking import optimism, ranked
+from codesearch.selection.refinement import refined
+from codesearch.selection.searching import set_up_search
+from codesearch.selection.settings import Settings
+from codesearch.selection.tuning import tuned_settings
+from codesearch.selection.validation import Finalist
+
+
+def tuned(X, y, **settings):
+    job = plan_job(Settings(**settings), X, y)
+    return tuned_settings(job, job.learners[0])
+
+
+def chequered(n_rows, n_noise=0):
+    X = np.random.default_rng(0).uniform(-2, 2, (n_rows, 2 + n_noise))
+    return X, (np.floor(X[:, 0]) % 2 * 2 + np.floor(X[:, 1]) % 2).astype(int)
+
+
+def test_tuning_does_as_well_as_a_grid_search_of_libsvm():
+    X, y = chequered(400)
+    X /= X.std(axis=0)
+    grid = [SVC(C=C, gamma=gamma) for C in (1, 100) for gamma in (0.1, 1, 5, 25)]
+    best = max(cross_val_score(svc, X, y).mean() for svc in grid)
+    ours = SVC(**tuned(X, y, learner="rbf")["standard"])
+    assert cross_val_score(ours, X, y).mean() > best - 0.02
+
+
+def test_tuning_keeps_what_is_given_and_drops_hopeless_views():
+    X, y = chequered(400, n_noise=3)
+    assert tuned(X, y, learner="rbf", C=2.0)["standard"].keys() == {"gamma"}
+    assert "standard" not in tuned(X, y)
+    assert next(iter(tuned(X, y))) in ("weighted", "ranked")
+
+
+def test_tuning_follows_the_costs():
+    rng = np.random.default_rng(0)
+    # Classes 0 and 1 need a narrow kernel; 2 and 3 overlap, and need a wide one.
+    fine, broad = rng.uniform(0, 1, (300, 2)), rng.normal(2, 0.3, (600, 2))
+    broad[300:] += 0.3
+    X, y = np.vstack([fine, broad]), np.r_[np.floor(4 * fine[:, 0]) % 2, [2] * 300, [3] * 300]
+    found = [
+        tuned(X, y, learner="rbf", costs=(1 - np.eye(4)) * np.array(stakes)[:, None])["standard"]
+        for stakes in ([1, 1, 0, 0], [0, 0, 1, 1])
+    ]
+    assert found[0]["gamma"] > 4 * found[1]["gamma"]
+
+
+def test_tuning_without_time_gives_its_fallback(blobs):
+    with until(0):
+        assert [own.keys() for own in tuned(*blobs()).values()] == [{"C", "gamma"}]
+
+
+IS_VALIDATION = np.arange(300) < 100
+
+
+def finalist(name, losses, cost=100.0, n_columns=5, caution=0):
+    code, terms = CodingMatrix.of(np.ones((4, n_columns))), (0.1,) if name == "searched" else None
+    decoder = SimpleNamespace(cost=cost, state=dict)
+    result = SimpleNamespace(
+        losses=losses, selection_losses=losses, decoding=SimpleNamespace(decoder=decoder)
+    )
+    trained = SimpleNamespace(blocks=(), held_out=SimpleNamespace(weights=np.ones(300)))
+    return Finalist(Entry(name, None, code, terms, caution=caution), trained, result, IS_VALIDATION)
+
+
+def job_of(can_choose=True, **settings):
+    rows = SimpleNamespace(can_choose=can_choose, groups=None)
+    return SimpleNamespace(settings=Settings(**settings), rows=rows)
+
+
+def names(finalists, **settings):
+    return [one.entry.name for one in ranked(job_of(**settings), finalists)]
+
+
+def test_a_searched_code_is_ranked_on_the_validation_rows_alone():
+    flattered = finalist("searched", np.where(IS_VALIDATION, 0.3, 0.0))
+    lucky = finalist("ova", np.where(IS_VALIDATION, 0.1, 0.4))
+    steady = finalist("ovo", np.full(300, 0.2))
+    assert names([flattered, lucky, steady]) == ["ovo", "searched", "ova"]
+    assert names([finalist("searched", np.full(300, 0.19)), lucky, steady])[0] == "searched"
+    assert names([flattered, steady], objective="literal") == ["searched"]
+
+
+def test_ranking_prefers_the_cheaper_equal_and_obeys_limits_and_caution():
+    dear = finalist("ovo", np.full(300, 0.2), cost=1000, n_columns=6, caution=2)
+    near, far = (finalist("ova", np.full(300, loss), caution=1) for loss in (0.201, 0.3))
+    assert (names([dear, near])[0], names([dear, far])[0]) == ("ova", "ovo")
+    assert names([dear, far], max_cost=500) == names([dear, far], max_columns=5) == ["ova"]
+    assert names([dear, near], can_choose=False)[0] == "ovo"
+
+
+def test_the_luck_of_the_best_among_equals_is_added_back():
+    rng, figures = np.random.default_rng(0), []
+    for _ in range(60):
+        equals = [finalist("searched", 1.0 * (rng.random(300) < 0.5)) for _ in range(10)]
+        order = ranked(job_of(), equals)
+        figures.append([order[0].result.losses[:100].mean(), optimism(job_of(), order)])
+    raw, lift = np.mean(figures, axis=0)
+    assert raw < 0.44
+    assert raw + lift == pytest.approx(0.5, abs=0.025)
+    clear = [finalist("searched", np.zeros(300)), *equals]
+    assert optimism(job_of(), ranked(job_of(), clear)) == 0
+
+
+def test_refinement_lowers_the_learned_decoders_loss(blobs, assert_valid):
+    job = plan_job(Settings("linear", n_columns=6, max_evaluations=1), *blobs(8, 40, spread=1.2))
+    search, designer, _ = set_up_search(job, job.learners[0], SearchState(np.random.default_rng(0)))
+    run_generations(search, [columns_of(designer.design("dense", 6).signs)], METHODS["local"])
+    problem, columns = search.problem, refined(search, designer)
+
+    def loss(columns):
+        margins = np.array([one.margins for one in problem.scored(columns).outputs(False)])
+        logits, weights = np.zeros((8, margins.shape[1]), "f4"), np.ones(margins.shape[1])
+        return ridge_logits(hinges(margins), logits, problem.classes, weights, 1.0)[1]
+
+    assert_valid(problem.code_of(columns).entries)
+    assert len(columns) == 6
+    assert loss(columns) < 0.95 * loss(search.population[0].columns)
+
+
+class Ridge(ClassifierMixin, BaseEstimator):
+    def __init__(self, penalty=1.0):
+        self.penalty = penalty
+
+
+class RidgeTrainer(RefittingTrainer):
+    support = None
+
+    def _fit(self, rows, y, seed):
+        X = np.c_[self.data.X[rows], np.ones(len(rows))]
+        return np.linalg.solve(X.T @ X + self.penalty * np.eye(X.shape[1]), X.T @ y)
+
+    def _margins(self, model, X):
+        return X @ model[:-1] + model[-1]
+
+    def _describe(self, model, rows, fits, column):
+        fits.costs.append(len(model) - 1)
+
+    def bank(self, models):
+        return LinearBank(np.array(models)[:, :-1], np.array(models)[:, -1])
+
+
+@dataclass(frozen=True)
+class RidgeSpec(LearnerSpec):
+    def estimator_type(self):
+        return Ridge
+
+    def trainer(self, estimator, data, resources, seed):
+        trainer = RidgeTrainer(data, resources, seed)
+        trainer.penalty = estimator.penalty
+        return trainer
+
+    def bank_state(self, bank):
+        return {}, vars(bank)
+
+    def load_bank(self, settings, arrays, n_features):
+        return LinearBank(**arrays)
+
+
+@pytest.mark.parametrize("views", ["none", "standard,ranked"])
+def test_a_new_learner_needs_only_its_spec(views, blobs, monkeypatch, tmp_path):
+    spec = RidgeSpec("ridge", grid={"penalty": Axis(10, (1,), -2, 4)}, has_support=False)
+    monkeypatch.setitem(SPECS, "ridge", spec)
+    X, y = blobs(5, spread=3)
+    search = ECOCSearch("ridge", views=views, max_evaluations=60).fit(X, y)
+    save(search, tmp_path)
+    loaded = load(tmp_path)
+    assert search.score(X, y) > 0.85
+    assert loaded.estimator.penalty == search.best_estimator_.estimator.penalty
+    assert np.array_equal(loaded.predict_proba(X), search.predict_proba(X))
