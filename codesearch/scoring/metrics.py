@@ -1,6 +1,6 @@
 """What a user wants low: an error, 1 − F1, the log loss, a cost, or a gap between classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
@@ -24,6 +24,7 @@ class Metric:
 
     name: str = "error"
     costs: Array | None = None
+    brier_share: float = 0.5  # in the loss that choices go by; the metric has the rest
 
     @classmethod
     def of(cls, name: str, costs: Array | None, positions: Array | None) -> "Metric":
@@ -61,7 +62,7 @@ class Metric:
     def among(self, classes: Array) -> "Metric":
         """The same for these classes alone, unless no mistake among them costs anything."""
         costs = None if self.costs is None else self.costs[np.ix_(classes, classes)]
-        return Metric(self.name, costs if costs is not None and costs.any() else None)
+        return replace(self, costs=costs if costs is not None and costs.any() else None)
 
     def stakes(self, classes: Array, weights: Array) -> Array | float:
         """What a typical mistake on each of these rows adds."""

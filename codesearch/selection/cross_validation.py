@@ -18,7 +18,7 @@ class CrossValidation:
     class_losses: Array
     predicted: Array
     losses: Array  # their weighted mean is the metric
-    # The mean of the metric's loss and the Brier score. Choices go by this, because on a few
+    # A blend of the metric's loss and the Brier score. Choices go by this, because on a few
     # hundred rows the count of errors alone mostly measures luck.
     selection_losses: Array
 
@@ -36,8 +36,10 @@ class CrossValidation:
         losses = metric.row_losses(rows.classes, predicted, probabilities, rows.weights)
         own = probabilities[rows.classes, np.arange(len(predicted))]
         brier = (probabilities**2).sum(axis=0) - 2 * own + 1
-        stakes = metric.stakes(rows.classes, rows.weights)
-        return cls(decoding, class_losses, predicted, losses, (losses + stakes * brier) / 2)
+        brier *= metric.brier_share * metric.stakes(rows.classes, rows.weights)
+        return cls(
+            decoding, class_losses, predicted, losses, (1 - metric.brier_share) * losses + brier
+        )
 
 
 def cross_validated(decoder: Decoder, rows: HeldOut, metric: Metric) -> CrossValidation:

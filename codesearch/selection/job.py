@@ -3,7 +3,7 @@
 import math
 import time
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -134,6 +134,8 @@ def plan_job(
     metric = Metric.of(
         settings.metric, cost_table(settings.costs, samples.labels), samples.positions
     )
+    if metric.is_plain_error and all(learner.spec.out_of_fold for learner in learners):
+        metric = replace(metric, brier_share=1.0)  # Its rivals are all well calibrated.
     remarks.warn(*class_warnings(samples), *group_warnings(groups, samples))
     classes = encode_labels(y, len(samples.distinct.position))[1]
     remarks.warn(*data_warnings(X, classes, samples.preprocessor, row_numbers))

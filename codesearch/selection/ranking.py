@@ -11,7 +11,7 @@ from codesearch.selection.job import Job
 from codesearch.selection.settings import Settings
 from codesearch.selection.validation import Finalist
 
-_THRIFT = 0.015  # A model that costs twice as much must score 1% better.
+_THRIFT = 0.007  # A model that costs twice as much must score 0.5% better.
 _RESAMPLES = 200
 
 

@@ -113,14 +113,15 @@ def _with_fitted_decoders(job: Job, finalists: list[Finalist]) -> Iterator[Final
     """Each code again with each decoder that is affordable and learns something."""
     plain = [one for one in finalists if one.decoder.name == PLAIN_DECODER]
     rivals = [one for one in plain if not one.entry.is_searched]
-    leaders = sorted(rivals, key=lambda one: one.selection_loss(~one.is_validation))[
-        :_STACKED_RIVALS
-    ]
+    rivals.sort(key=lambda one: one.selection_loss(~one.is_validation))
+    leaders = [one for one in plain if one.entry.is_searched] + rivals[:_STACKED_RIVALS]
+    # Columns that were chosen for their held-out margins leave a decoder nothing to correct.
+    leaders = [one for one in leaders if not one.entry.learner.spec.out_of_fold]
     tasks = [
         (one, decoder)
         for one in plain
         for decoder in _fitted_decoders(job, one)
-        if one.entry.is_searched or one in leaders or not decoder.stacks(one.trained.held_out)
+        if one in leaders or not decoder.stacks(one.trained.held_out)
     ]
     n_threads = job.settings.resources().n_threads
     with progress.step("Learning decoders", len(tasks)) as step:
