@@ -21,11 +21,15 @@ def memory_bytes(memory: int | str | None) -> int:
     """Bytes from a number, from text such as "500MB" (powers of 1024), or the default."""
     if memory is None:
         return min(DEFAULT_MEMORY, installed_memory() // 3)
-    match = _SIZE.fullmatch(str(memory))
-    size = int(float(match[1]) * 1024 ** " kmgt".index(match[2].lower() or " ")) if match else 0
-    if size < SMALLEST_MEMORY:
+    if (size := bytes_in(memory)) < SMALLEST_MEMORY:
         raise InputError(f"The memory limit is {memory!r}. Give 1MB or more, as in 500MB or 2GB.")
     return size
+
+
+def bytes_in(size: int | str) -> int:
+    """From a number, or from text such as "16KB"; 0 for anything else."""
+    match = _SIZE.fullmatch(str(size))
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2].lower() or " ")) if match else 0
 
 
 @cache

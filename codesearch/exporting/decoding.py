@@ -20,7 +20,7 @@ def decoding_steps(decoding: Decoding, order: Array, is_int8: bool) -> Iterator[
     """`order` gives each exported margin's column of the coding matrix."""
     decoder: Any = decoding.decoder
     kinds = FixedDecoder, EuclideanDecoder, LearnedDecoder, LdaDecoder
-    if type(decoder) not in kinds or decoder.loss not in losses.LOSSES:
+    if type(decoder) not in kinds or callable(decoder.loss):
         raise NotExportable(
             "This model's decoder or loss is your own Python code, which cannot be exported. "
             "Train it with a built-in decoder and loss."

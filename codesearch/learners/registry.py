@@ -12,6 +12,7 @@ from codesearch.learners.trainer import Resources, Trainer, TrainingSet
 
 SPECS: dict[str, LearnerSpec] = {spec.name: spec for spec in (RBF, KERNEL, POLY, LINEAR, TREES)}
 DEFAULT, WITH_GIVEN_GAMMA, FOR_LARGE_DATA = KERNEL.name, RBF.name, LINEAR.name
+FOR_REFITS = LINEAR.name
 
 TrainerMaker = Callable[[Any, TrainingSet, Resources, int], Trainer]
 

@@ -53,6 +53,7 @@ class LearnerSpec:
     has_gram: bool = False
     has_support: bool = True  # support vectors, or rows that stand in for them
     knows_cost: bool = True
+    is_cheap: bool = False  # Then cheap prediction is what its user wants, and a refit competes.
     cost_growth: float = 0.9  # A column's cost grows with the rows to this power.
     bytes_per_feature: int = 0  # that a column's fits hold
 

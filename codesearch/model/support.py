@@ -13,7 +13,7 @@ from codesearch.data.distinct import DistinctRows
 class Support:
     """What δ and its parts are worked out from."""
 
-    kind: str  # "exact", or "stand-in" for a learner that has no dual variables
+    kind: str  # "exact", "before-refit", or "stand-in" for a learner without dual variables
     kappa: float
     row_caps: Array  # C × weight, with C a mean over the columns that the row supports
     row_counts: Array  # Σₛ θ(αᵢˢ)

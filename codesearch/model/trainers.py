@@ -16,8 +16,9 @@ from codesearch.core.names import STANDARD
 from codesearch.core.threads import thread_map
 from codesearch.learners.registry import TrainerMaker, configured, spec_of, trainer_for
 from codesearch.learners.spec import LearnerSpec
-from codesearch.learners.trainer import Resources, Trainer, TrainingSet
+from codesearch.learners.trainer import Bank, Resources, Trainer, TrainingSet
 from codesearch.model.designs import Designer, by_codeword
+from codesearch.model.rounding import rounded_bank
 from codesearch.views.fitting import fit_view
 from codesearch.views.view import View
 
@@ -58,6 +59,7 @@ class Trainers:
     seed: int
     new_trainer: TrainerMaker = trainer_for
     for_many_columns: bool = False  # Then whatever columns could share is computed at once.
+    is_int8: bool = False  # Then the banks are rounded.
 
     def __post_init__(self) -> None:
         self._kept: OrderedDict[tuple[ColumnConfig, int], Trainer] = OrderedDict()
@@ -93,6 +95,12 @@ class Trainers:
             self._kept[key] = self._made(config, fold)
         self._kept.move_to_end(key)
         return self._kept[key]
+
+    def bank(self, trainer: Trainer, models: list[Any]) -> Bank:
+        """The trainer's columns, as the model will have them."""
+        if not self.is_int8:
+            return trainer.bank(models)
+        return rounded_bank(trainer.bank(models), np.asarray(trainer.data.X.mean(axis=0)).ravel())
 
     def designer(self, config: ColumnConfig) -> Designer:
         """Makes designs from these rows, with this config's learner in the standard view."""

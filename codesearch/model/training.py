@@ -97,7 +97,8 @@ def _train_part(
     def score(fold: int, models: list[Any], trainer: Trainer) -> None:
         # A row is scored by its fold's fit in every column, also those that ignore its class.
         # With the full fit there, a learned decoder could read the class from which fit answered.
-        block = Block(trainers.views.get(config.view, fold), trainer.bank(models), rows[:0], None)
+        bank = trainers.bank(trainer, models)
+        block = Block(trainers.views.get(config.view, fold), bank, rows[:0], None)
         is_out = given.folds[rows] == fold
         part.margins[:, is_out] = block.margins(given.data.X[rows[is_out]])
         if _has_own_margins(trainers):
@@ -144,7 +145,7 @@ def _fit_columns(
 
 def _block(trainers: Trainers, config: ColumnConfig, models: list[Any], places: Array) -> Block:
     learner = trainers.spec.name if SPECS.get(trainers.spec.name) is trainers.spec else None
-    bank = trainers.of(config).bank(models)
+    bank = trainers.bank(trainers.of(config), models)
     return Block(trainers.views.get(config.view, FULL), bank, places, learner)
 
 

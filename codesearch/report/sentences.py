@@ -129,6 +129,8 @@ def _code(record: Record) -> str:
         length += " in several views: " + ", ".join(f"{n:,} {v}" for v, n in views.most_common())
     elif STANDARD not in views:
         length += f" in the {next(iter(views))} view"
+    if record["code"] == "refitted":
+        return f"It uses a searched code of {length}, refitted together with the decoder."
     if record["code"] in ("searched", "refined"):
         return f"It uses a searched code of {length}."
     if record["stopped"] == "skipped":

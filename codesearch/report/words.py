@@ -10,6 +10,7 @@ Table = tuple[list[str], list[list[str]]]
 VIEW_MARKS = {STANDARD: "s", "weighted": "w", "whitened": "h", "ranked": "r"}
 CODE_NAMES = {
     "refined": "searched, refined",
+    "refitted": "searched, refitted",
     "ovo": "one-vs-one",
     "ova": "one-vs-all",
     "ovo+ova": "one-vs-one + one-vs-all",
@@ -24,7 +25,8 @@ CODE_NAMES = {
 def code_name(line: Record, record: Record) -> str:
     """A code's name, with its learner where several compete."""
     name: str = CODE_NAMES.get(line["code"]) or line["code"]
-    return f"{name} ({line['learner']})" if record["settings"]["learner"] == "auto" else name
+    is_mixed = record["settings"]["learner"] not in (None, line["learner"])
+    return f"{name} ({line['learner']})" if is_mixed else name
 
 
 def reads_as_share(metric: str) -> bool:
@@ -75,6 +77,7 @@ def comparison_table(record: Record, part: str = "comparison") -> Table:
         "min distance": (not is_front, lambda line: str(line["min_distance"])),
         "δ": (not is_front, _delta),
         "cost": (True, lambda line: _number(line["cost"], ",")),
+        "bytes": (bool(record.get("size")), lambda line: _number(line["size"], ",")),
         "decoder": (True, lambda line: line["decoder"]),
     }
     shown = {title: cell for title, (is_shown, cell) in columns.items() if is_shown}
@@ -100,6 +103,14 @@ def footnotes(record: Record) -> list[str]:
         "Cost is multiply-adds for one prediction"
         + ("; for hmlsvm, their mean over rows." if has_trees else "."),
     ]
+    if record.get("size"):
+        weights = ", with int8 weights, as are all figures" * record["int8"]
+        notes.append(f"Bytes are those of the exported model's data{weights}.")
+    if any(line["code"] == "refitted" for line in lines):
+        notes.append(
+            "Refitted columns are no longer plain SVMs: they were trained on with the decoder, "
+            "taught by a kernel model. Their δ and support vectors are from before that."
+        )
     if (views := {view for line in lines for view in line["views"]}) != {STANDARD}:
         notes.append(f"Views: {view_legend(views)}.")
     if not all(line["fits_limits"] for line in lines):

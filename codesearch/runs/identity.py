@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from codesearch.core.errors import InputError
-from codesearch.core.memory import memory_bytes
+from codesearch.core.memory import bytes_in, memory_bytes
 from codesearch.runs.options import RunOptions
 from codesearch.storage.checkpoint import read_checkpoint
 from codesearch.storage.documents import contents_of, plain
@@ -21,6 +21,7 @@ FIRST_DEFAULT_LEARNER = "rbf"  # of release 0.1, which had no views
 def identity_of(options: RunOptions) -> dict[str, Any]:
     """The settings that decide the result, with files known by their contents."""
     identity = asdict(options) | {"memory": memory_bytes(options.memory)}
+    identity["max_size"] = options.max_size and bytes_in(options.max_size)
     for name, path in options.files().items():
         if name not in _FREE_TO_CHANGE:
             identity[name] = _contents(path)
@@ -53,7 +54,7 @@ def finished_record(folder: Path, options: RunOptions | None = None) -> dict[str
     with suppress(InputError):
         record = read_record(folder)
         now = options and identity_of(options) | budget_of(options)
-        # A setting that did not exist then had its default, which for every one is None.
+        # A setting that did not exist then had its default: None, unless migrated.
         if record["status"] == "finished" and (
             not now or dict.fromkeys(now) | record["identity"] == now
         ):

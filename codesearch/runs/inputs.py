@@ -32,6 +32,7 @@ from codesearch.storage.part_file import load_part
 _SAME_NAME = (
     "learner", "views", "max_columns", "max_cost", "C", "gamma", "metric", "method", "pareto",
     "subclasses", "memory", "objective", "decoder", "loss", "population", "patience",
+    "max_size", "int8",
 )  # fmt: skip
 
 
@@ -97,6 +98,7 @@ def plain_settings(options: RunOptions) -> Settings:
         n_columns=options.columns,
         weights=named_numbers("weights", options.weights) if options.weights else None,
         scale=not options.no_scale,
+        refit=not options.no_refit,
         max_evaluations=options.evaluations,
         max_time=options.time,
         n_jobs=options.jobs,

@@ -62,6 +62,9 @@ class SearchFlags:
     max_cost: float | None = _flag(
         float, "N", "A limit on multiply-adds per prediction; for hmlsvm, on their mean."
     )
+    max_size: str | None = _flag(str, "SIZE", "A limit on the exported model's data, as in 16KB.")
+    int8: bool = _flag(bool, None, "Round the weights to bytes, and judge that model.", False)
+    no_refit: bool = _flag(bool, None, "Keep all columns plain SVMs, with no teacher.", False)
     C: float | None = _flag(float, "X", "The SVM's C.  [default: by cross-validation]")
     gamma: float | None = _flag(
         float, "X", "The standard view's gamma.  [default: by cross-validation]"

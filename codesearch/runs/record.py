@@ -12,6 +12,7 @@ import numpy as np
 
 from codesearch import __version__
 from codesearch.data.readers import Dataset
+from codesearch.exporting.program import size_of
 from codesearch.learners.registry import SPECS
 from codesearch.model.model import Model
 from codesearch.runs.evaluation import cells_of, evaluate
@@ -53,6 +54,8 @@ def record_of(
             "n_columns": model.code.n_columns,
             "cost": round(model.cost),
             "peak_cost": round(result.peak_cost),
+            "size": size_of(model),
+            "int8": model.is_int8,
             "C": main.get("C"),
             "gamma": main.get("gamma"),
             "tuned": tuned,

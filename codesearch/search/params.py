@@ -1,9 +1,11 @@
 """The search's numbers, and its hard limits."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 
 from codesearch.core.checks import check_count, check_positive
+from codesearch.scoring.candidate import Candidate
 
 
 @dataclass(frozen=True)
@@ -41,3 +43,4 @@ class Limits:
     max_columns: int
     max_cost: float = math.inf
     max_evaluations: float = math.inf
+    size_excess: Callable[[Candidate], float] | None = None  # the bytes over the limit, or 0

@@ -73,6 +73,7 @@ class Search:
             return None
         candidate = Candidate(scored)
         excess = max(0.0, candidate.cost - limits.max_cost) if limits.max_cost < math.inf else 0.0
+        excess += limits.size_excess(candidate) if limits.size_excess else 0.0
         individual = Individual(columns, excess, self.objective(candidate))
         for other in (state.population or self._scored)[:1]:
             if len(other.objectives) != len(individual.objectives):

@@ -43,7 +43,7 @@ class Comparison:
         )
         return _description(one) | {
             "chosen": one is self.winner,
-            "fits_limits": fits_limits(one, self.job.settings),
+            "fits_limits": fits_limits(one, self.job),
             "check_score": None if score is None else score + self.optimism,
             "check_score_se": error,
             "difference": behind,

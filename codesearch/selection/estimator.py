@@ -27,7 +27,8 @@ class ECOCSearch(Predictor):
     learner : str, classifier or None, default=None
         "kernel", "rbf", "linear", "poly", "hmlsvm", "auto" (linear, HMLSVM and kernel compete),
         or any scikit-learn classifier, which is used as it is. None is "kernel"; but "rbf" with
-        a given `gamma`, "auto" under a cost limit, and "linear" on data too large for kernels.
+        a given `gamma`, "auto" under a cost or size limit, and "linear" on data too large for
+        kernels.
     views : str, sequence of str or None, default=None
         "auto", "none", or some of "standard", "weighted", "whitened" and "ranked". None is
         "auto" for the kernel and HMLSVM learners, unless `gamma` or `scale=False` is given.
@@ -36,6 +37,13 @@ class ECOCSearch(Predictor):
     max_columns : int or None, default=None
     max_cost : float or None, default=None
         A limit on the multiply-adds of one prediction: on their mean over rows for HMLSVM.
+    max_size : int, str or None, default=None
+        A limit on the exported model's data: bytes, or text such as "16KB".
+    int8 : bool, default=False
+        Round the weights to bytes. The size, the scores and the predictions are that model's.
+    refit : bool, default=True
+        Let linear columns compete that are refitted together with their decoder, taught by a
+        kernel model: under a cost or size limit, on a front, and with "linear" or "hmlsvm".
     objective : str, callable or tuple of callables, default="stability"
         "stability", "holdout", "literal", or a function from a `Candidate` to a number, lower
         being better. A tuple asks for a front. Your own objective, or "literal", has the last
@@ -103,6 +111,9 @@ class ECOCSearch(Predictor):
         n_columns: int | None = None,
         max_columns: int | None = None,
         max_cost: float | None = None,
+        max_size: int | str | None = None,
+        int8: bool = False,
+        refit: bool = True,
         objective: Any = "stability",
         weights: Mapping[str, float] | None = None,
         metric: str = "error",
@@ -133,6 +144,9 @@ class ECOCSearch(Predictor):
         self.n_columns = n_columns
         self.max_columns = max_columns
         self.max_cost = max_cost
+        self.max_size = max_size
+        self.int8 = int8
+        self.refit = refit
         self.objective = objective
         self.weights = weights
         self.metric = metric

@@ -1,16 +1,19 @@
 """Fits the winner on all rows, and checks that it is the model that was validated."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from codesearch.core.errors import InputError
 from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
+from codesearch.exporting.program import size_of
 from codesearch.model.blocks import margins_of
 from codesearch.model.classifier import ECOCClassifier, classifier_of
 from codesearch.model.fitting import Recipe, fit_model
 from codesearch.model.model import Model
+from codesearch.model.rounding import rounded
 from codesearch.scoring.metrics import mean_and_error
 from codesearch.selection import ranking
+from codesearch.selection.budget import overrun
 from codesearch.selection.comparison import Comparison
 from codesearch.selection.entry import Entry
 from codesearch.selection.job import Job
@@ -34,7 +37,8 @@ def chosen(job: Job, finalists: list[Finalist], order: list[Finalist]) -> Choice
     def rated(one: Finalist, model: Model) -> Rated:
         figures = comparison.line(one)
         cost = figures["cost"] and round(model.cost)
-        return Rated(_classifier(job, one.entry, model), figures | {"cost": cost})
+        own = {"cost": cost, "size": size_of(model)}
+        return Rated(_classifier(job, one.entry, model), figures | own)
 
     lines = [
         rated(one, models.final(one) if one is winner else models.validated(one))
@@ -44,8 +48,8 @@ def chosen(job: Job, finalists: list[Finalist], order: list[Finalist]) -> Choice
     if any(len(one.entry.terms or ()) > 1 for one in order):
         points = filter(models.holds_up, ranking.front_of(order, job.settings))
         front = [rated(one, models.final(one)) for one in points]
-    wanted = "searched", winner.entry.learner.name
-    searched = [r.classifier for r in lines if (r.figures["code"], r.figures["learner"]) == wanted]
+    own_first = sorted(lines, key=lambda r: r.figures["learner"] != winner.entry.learner.name)
+    searched = [r.classifier for r in own_first if r.figures["code"] == "searched"]
     return Choice(
         lines[0].classifier, winner.entry.name, winner.entry.learner.name, models.converged,
         lines, front, next(iter(searched), None), comparison.validation(),
@@ -57,10 +61,10 @@ def unchecked(job: Job, entries: list[Entry]) -> Choice:
     settings, entry = job.settings, min(entries, key=lambda one: one.terms or (math.inf,))
     decoder, loss = settings.decoder or PLAIN_DECODER, settings.loss or PLAIN_LOSS
     model, converged = _fitted(job, entry, decoder, loss)
-    if not _is_affordable(job, model):
+    if excess := overrun(model, settings):
         raise InputError(
-            f"No model was found within {settings.max_cost:,.0f} multiply-adds; the search's best "
-            f"needs {model.cost:,.0f}. Raise the cost limit, or use the linear or hmlsvm learner."
+            f"No model was found within {excess}. Raise the limit, or ask for a smaller model: "
+            "the linear or hmlsvm learner, fewer columns or features, or int8."
         )
     if model.code.n_columns > min(settings.n_columns or math.inf, settings.max_columns or math.inf):
         raise InputError(f"The code has {model.code.n_columns} columns. Raise the limit on them.")
@@ -79,15 +83,15 @@ class _FinalModels:
         """The model as it was trained on the sample."""
         samples, support = self.job.samples, None if self.job.is_sampled else one.trained.support
         support = support and support.for_given_rows(samples.distinct)
-        return Model(
-            samples.labels, samples.preprocessor, one.trained.blocks, one.result.decoding, support
-        )
+        return replace(self.job.model_of(one.trained.blocks, one.result.decoding), support=support)
 
     def final(self, one: Finalist) -> Model:
         """The model of all rows."""
         if one not in self._known:
             model, converged = self.validated(one), one.trained.converged
-            if self.job.is_sampled:
+            if one.fit_on_all_rows is not None:
+                model = one.fit_on_all_rows()
+            elif self.job.is_sampled:
                 given = (
                     self.job.settings.decoder or one.decoder.name,
                     self.job.settings.loss or one.decoder.loss,
@@ -99,8 +103,8 @@ class _FinalModels:
     def holds_up(self, one: Finalist) -> bool:
         """Whether the final model is within the limits, and does about as well as estimated."""
         model, data, rows = self.final(one), self.job.samples.data, one.is_unseen
-        if not _is_affordable(self.job, model) or not rows.any():
-            return _is_affordable(self.job, model)
+        if (excess := overrun(model, self.job.settings)) or not rows.any():
+            return not excess
         held_out, own = one.trained.held_out, slice(None, None, -(-len(data) // _GUARD_ROWS))
         is_wrong = one.result.predicted[rows] != held_out.classes[rows]
         estimate, spread = mean_and_error(is_wrong, held_out.weights[rows])
@@ -124,7 +128,8 @@ def _fitted(job: Job, entry: Entry, decoder: str, loss: str) -> tuple[Model, boo
         entry.learner.estimator, entry.code, decoder, loss, job.metric.costs, settings.resources(),
         settings.random_state,
     )  # fmt: skip
-    return fit_model(job.samples, recipe)
+    model, converged = fit_model(job.samples, recipe)
+    return rounded(model) if settings.int8 else model, converged
 
 
 def _classifier(job: Job, entry: Entry, model: Model) -> ECOCClassifier:
@@ -133,7 +138,3 @@ def _classifier(job: Job, entry: Entry, model: Model) -> ECOCClassifier:
     return classifier_of(
         model, entry.learner.estimator, class_weight=settings.class_weights, **same
     )
-
-
-def _is_affordable(job: Job, model: Model) -> bool:
-    return not model.cost > (job.settings.max_cost or math.inf)

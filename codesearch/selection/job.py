@@ -15,7 +15,10 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning
 from codesearch.data.checks import data_warnings
 from codesearch.decoders.costs import cost_table
+from codesearch.decoders.decoding import Decoding
 from codesearch.learners.registry import TrainerMaker, trainer_for
+from codesearch.model.blocks import Block
+from codesearch.model.model import Model
 from codesearch.model.samples import Samples, encode_labels, prepare_samples
 from codesearch.model.trainers import FoldViews, Trainers
 from codesearch.scoring.metrics import Metric
@@ -89,12 +92,17 @@ class Job:
         """When this share of the time limit is over."""
         return self.started + share * (self.settings.max_time or math.inf)
 
+    def model_of(self, blocks: tuple[Block, ...], decoding: Decoding) -> Model:
+        """Of parts that are rounded already, if the run's models are."""
+        labels, preprocessor = self.samples.labels, self.samples.preprocessor
+        return Model(labels, preprocessor, blocks, decoding, is_int8=self.settings.int8)
+
     def sample_trainers(self, learner: Learner) -> Trainers:
         """Of exact fits on the sample and its folds."""
         rows, settings = self.rows, self.settings
         return Trainers(
             rows.sample, rows.folds, self.views, learner.estimator, settings.resources(),
-            settings.random_state,
+            settings.random_state, is_int8=settings.int8,
         )  # fmt: skip
 
     def search_trainers(self, learner: Learner, screening: bool) -> Trainers:

@@ -13,7 +13,7 @@ from codesearch.learners import registry
 from codesearch.learners.spec import LearnerSpec
 from codesearch.model.samples import Samples
 from codesearch.selection.settings import Settings
-from codesearch.views.fitting import suits
+from codesearch.views.fitting import expected_size, suits
 
 Tuned = dict[str, dict[str, float]]  # the settings of each view that is worth keeping, best first
 
@@ -70,7 +70,7 @@ def specs_of(settings: Settings) -> list[LearnerSpec]:
     if learner is None and settings.gamma is not None:
         learner = registry.WITH_GIVEN_GAMMA
     elif learner is None:
-        learner = "auto" if settings.max_cost else registry.DEFAULT
+        learner = "auto" if settings.has_budget else registry.DEFAULT
     if not isinstance(learner, str):
         return [registry.spec_of(learner).as_given(type(learner).__name__)]
     names = registry.competing(has_views=settings.named_views() != (STANDARD,))
@@ -82,12 +82,16 @@ def learners_for(
 ) -> list[Learner]:
     """The learners that compete on this data."""
     specs, is_sparse = specs_of(settings), samples.preprocessor.is_sparse
-    if settings.learner is None and settings.gamma is None and (excess := _excess(samples)):
+    if (
+        settings.learner is None
+        and settings.gamma is None
+        and (excess := too_much_for_kernels(samples))
+    ):
         specs = [registry.SPECS[registry.FOR_LARGE_DATA]]
         note(f"With {excess}, the learner is {specs[0].name}. Name another to use it instead.")
     if len(specs) > 1:
         specs = [spec for spec in specs if spec.takes_sparse or not is_sparse]
-    if (settings.max_cost or settings.pareto) and not specs[0].knows_cost:
+    if (settings.has_budget or settings.pareto) and not specs[0].knows_cost:
         raise InputError(
             f"The prediction cost of {specs[0].name} is unknown, so it cannot be limited or traded "
             "off. Limit the number of columns instead."
@@ -107,11 +111,15 @@ def _learner(
     views = tuple(view for view in wanted if suits(view, *shape))
     if len(views) < len(wanted) and settings.views not in (None, "auto"):
         note(f"These views do not suit the data: {', '.join(v for v in wanted if v not in views)}.")
+    if settings.max_bytes:  # The columns need room too.
+        room = settings.max_bytes / 2
+        views = tuple(view for view in views if expected_size(view, *samples.data.X.shape) <= room)
     estimator = spec.estimator(**given) if is_named else settings.learner
     return Learner(spec, estimator, views or (STANDARD,), given)
 
 
-def _excess(samples: Samples) -> str | None:
+def too_much_for_kernels(samples: Samples) -> str | None:
+    """What the data has too many of, if anything."""
     (n_rows, n_features), n_classes = samples.data.X.shape, len(samples.labels)
     if n_rows > _KERNEL_ROWS:
         return f"{n_rows:,} rows"

@@ -10,13 +10,18 @@ MOST_PAIRS = 20_000  # Past this, one-vs-one is not built.
 _EVALUATIONS, _FEWEST_EVALUATIONS = 15_000, 1500
 _TABLE_WORK = 1e10  # entries scored in a default search
 _ONE_VS_ALL_UP_TO = 200  # classes
-_LONGEST_ALLOWED = 4  # times the usual length, however high the user's limit
+_LONGEST_ALLOWED = 4  # times the usual length
 
 
 def usual_length(n_classes: int) -> int:
     """⌈10 log₂ k⌉, or enough for one-vs-all, but no more columns than exist."""
     length = max(math.ceil(10 * math.log2(n_classes)), min(n_classes, _ONE_VS_ALL_UP_TO))
     return min(length, ternary_columns(n_classes))
+
+
+def longest_allowed(n_classes: int) -> int:
+    """However high the user's limit."""
+    return min(_LONGEST_ALLOWED * usual_length(n_classes), ternary_columns(n_classes))
 
 
 def search_limits(
@@ -31,8 +36,7 @@ def search_limits(
     else:
         shortest, longest = min_columns(n_codewords), usual_length(n_codewords)
         if settings.max_columns is not None:
-            longest = min(_LONGEST_ALLOWED * longest, ternary_columns(n_codewords))
-            longest = min(settings.max_columns, longest)
+            longest = min(settings.max_columns, longest_allowed(n_codewords))
     check_length(n_codewords, longest)
     if settings.n_columns is None:
         longest = max(longest, min(room, settings.max_columns or room))

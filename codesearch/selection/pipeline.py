@@ -11,12 +11,14 @@ from codesearch.core.threads import serial_blas
 from codesearch.learners.trainer import warn_unconverged
 from codesearch.scoring.objectives import ObjectiveError
 from codesearch.selection.baselines import baselines, given_entry
+from codesearch.selection.budget import learners_that_may_fit
 from codesearch.selection.entry import Entry
 from codesearch.selection.final import chosen, unchecked
 from codesearch.selection.job import Job
 from codesearch.selection.learners import Learner
 from codesearch.selection.offsets import decided
 from codesearch.selection.ranking import ranked
+from codesearch.selection.refit import refitted
 from codesearch.selection.result import Choice, SearchResult
 from codesearch.selection.searching import Found, searched
 from codesearch.selection.tuning import tuned_settings
@@ -35,13 +37,14 @@ def run_pipeline(job: Job) -> SearchResult:
     searches: list[Found] = []
     with serial_blas():
         try:
-            for number, learner in enumerate(job.learners, 1):
-                deadline = job.deadline(_SEARCH_SHARE * number / len(job.learners))
+            for number, learner in enumerate(learners := learners_that_may_fit(job), 1):
+                deadline = job.deadline(_SEARCH_SHARE * number / len(learners))
                 searches.append(found := _tuned_and_searched(job, learner, deadline))
                 if found.failure is not None:
                     raise found.failure
             with until(job.deadline(1)):
                 finalists = validated(job, ((one.learner, _contest(job, one)) for one in searches))
+                finalists += refitted(job, searches)
             for found in searches:
                 finalists = decided(job, found, finalists)
             choice = chosen(job, finalists, ranked(job, finalists))
@@ -83,7 +86,7 @@ def _result(
     if not choice.converged:
         warn_unconverged()
     found, data = (
-        next(one for one in searches if one.learner.name == choice.learner),
+        next((one for one in searches if one.learner.name == choice.learner), searches[0]),
         job.samples.data,
     )
     work = Counter[str]()

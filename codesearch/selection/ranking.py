@@ -7,6 +7,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.search.population import no_worse
+from codesearch.selection.budget import overrun
 from codesearch.selection.job import Job
 from codesearch.selection.settings import Settings
 from codesearch.selection.validation import Finalist
@@ -15,13 +16,13 @@ _THRIFT = 0.007  # A model that costs twice as much must score 0.5% better.
 _RESAMPLES = 200
 
 
-def fits_limits(finalist: Finalist, settings: Settings) -> bool:
+def fits_limits(finalist: Finalist, job: Job) -> bool:
     """Whether the user may be given this one."""
-    n_columns = finalist.entry.code.n_columns
+    n_columns, settings = finalist.entry.code.n_columns, job.settings
     return (
         n_columns == (settings.n_columns or n_columns)
         and n_columns <= (settings.max_columns or n_columns)
-        and not (settings.max_cost and finalist.cost > settings.max_cost)
+        and not overrun(job.model_of(finalist.trained.blocks, finalist.result.decoding), settings)
     )
 
 
@@ -32,7 +33,7 @@ def ranked(job: Job, finalists: list[Finalist]) -> list[Finalist]:
     fitted for them. Their best then meets the searched codes on the validation rows.
     """
     settings = job.settings
-    allowed = [one for one in finalists if fits_limits(one, settings)]
+    allowed = [one for one in finalists if fits_limits(one, job)]
     if settings.objective_decides and settings.code is None:
         searched = by_score(one for one in allowed if one.entry.is_searched)
         return sorted(searched, key=lambda one: one.entry.terms or ())

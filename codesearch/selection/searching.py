@@ -34,6 +34,7 @@ from codesearch.search.population import first_front, has_front
 from codesearch.search.search import Search
 from codesearch.search.starts import starting_blocks, starting_matrices
 from codesearch.search.state import SearchState
+from codesearch.selection.budget import size_excess
 from codesearch.selection.entry import Entry
 from codesearch.selection.job import Job
 from codesearch.selection.learners import Learner, Tuned
@@ -122,6 +123,7 @@ def set_up_search(job: Job, learner: Learner, state: SearchState) -> tuple[Searc
     )
     cost_share = math.pow(min(1, len(data) / len(job.samples.data)), learner.spec.cost_growth)
     limits = search_limits(settings, data.n_codewords, len(data), cost_share, room)
+    limits = replace(limits, size_excess=size_excess(job, learner, problem))
     given: dict[str, Any] = {name: getattr(settings, name) for name in ("population", "patience")}
     params = replace(
         _VIEWS_PARAMS if is_out_of_fold else SearchParams(), **{k: v for k, v in given.items() if v}
@@ -179,7 +181,9 @@ def _starts(job: Job, learner: Learner, search: Search, designer: Designer) -> I
     blocks = list(_blocks(learner, designer).values())
     yield from [next(usual)] if given is not None else []
     starts = starting_blocks(blocks, len(problem.cache.configs))
-    is_limited = settings.n_columns or settings.max_columns or settings.max_cost or settings.pareto
+    is_limited = (
+        settings.n_columns or settings.max_columns or settings.has_budget or settings.pareto
+    )
     yield from chain(starts, usual if is_limited or not blocks else ())
 
 

@@ -8,7 +8,7 @@ from sklearn.utils import get_tags
 
 from codesearch.core.checks import check_choice, check_count, check_positive
 from codesearch.core.errors import InputError
-from codesearch.core.memory import memory_bytes
+from codesearch.core.memory import bytes_in, memory_bytes
 from codesearch.core.names import METRICS, STANDARD, VIEWS
 from codesearch.core.threads import thread_count
 from codesearch.data.weights import ClassWeight
@@ -31,6 +31,9 @@ class Settings:
     n_columns: int | None = None
     max_columns: int | None = None
     max_cost: float | None = None
+    max_size: int | str | None = None
+    int8: bool = False
+    refit: bool = True
     objective: Any = "stability"
     weights: Mapping[str, float] | None = None
     metric: str = "error"
@@ -63,6 +66,8 @@ class Settings:
         for name in ("max_cost", "C", "gamma", "max_time"):
             if getattr(self, name) is not None:
                 check_positive(name, getattr(self, name))
+        if self.max_bytes == 0:
+            raise InputError(f"The size limit is {self.max_size!r}. Give bytes, as in 900 or 16KB.")
         check_choice("metric", self.metric, METRICS)
         check_decoder(self.decoder or PLAIN_DECODER, self.loss or PLAIN_LOSS)
         check_loss_applies(self.decoder, self.loss)
@@ -70,6 +75,11 @@ class Settings:
             raise InputError(
                 f"{self.n_columns} columns are asked for, and at most {self.max_columns} are "
                 "allowed. Give one of the two limits."
+            )
+        if self.max_size and (callable(self.decoder) or callable(self.loss)):
+            raise InputError(
+                "A model with your own decoder or loss cannot be exported, so it has no size. "
+                "Limit its cost instead."
             )
         self._check_search()
         self._check_objective()
@@ -81,6 +91,16 @@ class Settings:
     def objective_decides(self) -> bool:
         """Whether the objective has the last word, so that the comparison only informs."""
         return not isinstance(self.objective, str) or self.objective == "literal"
+
+    @property
+    def max_bytes(self) -> int | None:
+        """The size limit as a number."""
+        return None if self.max_size is None else bytes_in(self.max_size)
+
+    @property
+    def has_budget(self) -> bool:
+        """Whether the model's cost or size is limited."""
+        return bool(self.max_cost or self.max_size)
 
     @property
     def class_weights(self) -> ClassWeight:

@@ -1,6 +1,6 @@
 """Trains and cross-validates the codes that compete, each with the decoders worth trying."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,6 +14,8 @@ from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
 from codesearch.decoders.registry import decoder_for
 from codesearch.decoders.temperature import best_inverse_temperature
+from codesearch.model.model import Model
+from codesearch.model.rounding import rounded_decoder
 from codesearch.model.training import KnownParts, TrainedCode, train_code
 from codesearch.selection.cross_validation import CrossValidation, cross_validated
 from codesearch.selection.entry import Entry
@@ -33,6 +35,7 @@ class Finalist:
     result: CrossValidation
     is_validation: Array = field(repr=False)  # of the held-out rows
     learned_from_search_rows: bool = False  # as a decoder may have
+    fit_on_all_rows: Callable[[], Model] | None = None  # unless the code and decoder say how
 
     @property
     def decoder(self) -> Decoder:
@@ -72,7 +75,7 @@ def validated(job: Job, contests: Iterable[tuple[Learner, Iterable[Entry]]]) -> 
             finalists.extend(_with_fitted_decoders(job, list(finalists)))
     except OutOfTime:
         job.remarks.note("The time ran out before every code and decoder was compared.")
-    return finalists
+    return [_in_bytes(job, one) for one in finalists] if job.settings.int8 else finalists
 
 
 def finalist_of(job: Job, entry: Entry, trained: TrainedCode, decoder: Decoder) -> Finalist:
@@ -100,6 +103,16 @@ def finalist_of(job: Job, entry: Entry, trained: TrainedCode, decoder: Decoder) 
     decoding = Decoding(decoder, beta, job.metric.costs)
     result = CrossValidation.of(decoding, decoding.shifted(losses), held_out, job.metric)
     return Finalist(entry, trained, result, is_validation, learned_from_search_rows=True)
+
+
+def _in_bytes(job: Job, one: Finalist) -> Finalist:
+    """Its columns are rounded already. Its losses move as the decoder's do when that is."""
+    if (decoder := rounded_decoder(one.decoder)) is one.decoder:
+        return one
+    rows, decoding = one.trained.held_out, replace(one.result.decoding, decoder=decoder)
+    change = decoder.losses(rows.margins) - one.decoder.losses(rows.margins)
+    losses = one.result.class_losses + change
+    return replace(one, result=CrossValidation.of(decoding, losses, rows, job.metric))
 
 
 def _with_first_decoders(job: Job, entry: Entry, trained: TrainedCode) -> Iterator[Finalist]:

@@ -33,7 +33,7 @@ class Checkpoint(Journal):
         """Take up the folder's checkpoint, if it has one."""
         if (stored := read_checkpoint(self._folder)) is None:
             return
-        # A setting that did not exist then had its default, which for every one is None.
+        # A setting that did not exist then had its default: None, unless migrated.
         then = dict.fromkeys(self._identity) | stored["identity"]
         if not self._has_results(stored["stages"]) and then != self._identity:
             return  # Nothing is lost by starting afresh, and the change may be the fix of a fault.

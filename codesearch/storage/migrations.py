@@ -50,8 +50,8 @@ def _some_columns(bank: Arrays, places: Any) -> Arrays:
 
 
 def identity_from_version_1(identity: dict[str, Any]) -> dict[str, Any]:
-    """Its runs had no views."""
-    return {"views": "none"} | identity
+    """Its runs had no views, and none of the later switches."""
+    return {"views": "none", "int8": False, "no_refit": False} | identity
 
 
 def checkpoint_from_version_1(content: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Learns each view from training rows. All keep the features' mean variance near 1."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +26,19 @@ def suits(name: str, is_sparse: bool, n_features: int) -> bool:
     return name == STANDARD or (not is_sparse and (n_features > 1 or name == "ranked"))
 
 
+def expected_size(name: str, n_rows: int, n_features: int) -> int:
+    """About the bytes of the view's tables, before it is learned."""
+    axes = n_features if n_features <= _FULL_MATRIX_UP_TO else 2 * _LOW_RANK
+    each = {"weighted": 1, "whitened": axes, "ranked": 2 * min(_KNOTS, n_rows)}
+    return 4 * n_features * each.get(name, 0)
+
+
+def plain_ranks(data: TrainingSet, n_knots: int) -> View:
+    """The ranked view without its learned weights."""
+    knots, ranks = mid_ranks(np.asarray(data.X, np.float32), data.weights, n_knots)
+    return View("ranked", knots=knots, levels=(ranks - np.float32(0.5)) * np.float32(12**0.5))
+
+
 def fit_view(name: str, data: TrainingSet, seed: int) -> View:
     """Learn the view from a bounded sample of the rows that have weight."""
     if name == STANDARD:
@@ -41,15 +55,12 @@ def _weighted(data: TrainingSet, rng: np.random.Generator) -> View:
 
 
 def _ranked(data: TrainingSet, rng: np.random.Generator) -> View:
-    knots, ranks = mid_ranks(np.asarray(data.X, np.float32), data.weights)
-    levels = (ranks - np.float32(0.5)) * np.float32(12**0.5)
-    rows = View("ranked", knots=knots, levels=levels)(data.X)
-    ranked = TrainingSet(rows, data.codewords, data.weights, data.n_codewords)
-    levels *= feature_weights(ranked, "laplacian", rng)[:, None]
-    return View("ranked", knots=knots, levels=levels)
+    view = plain_ranks(data, _KNOTS)
+    weights = feature_weights(replace(data, X=view(data.X)), "laplacian", rng)
+    return replace(view, levels=(view.levels * weights[:, None]).astype(np.float32))
 
 
-def mid_ranks(X: Array, weights: Array) -> tuple[Array, Array]:
+def mid_ranks(X: Array, weights: Array, n_knots: int = _KNOTS) -> tuple[Array, Array]:
     """Quantiles of each feature, and for each the share of weight below it plus half its own."""
     order = np.argsort(X.T, axis=1)
     values, shares = np.take_along_axis(X.T, order, axis=1), (weights / weights.sum())[order]
@@ -59,7 +70,7 @@ def mid_ranks(X: Array, weights: Array) -> tuple[Array, Array]:
     ends = np.where(np.pad(is_step, ((0, 0), (0, 1))), above, 1)
     ranks = np.maximum.accumulate(starts, axis=1) / 2
     ranks += np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1] / 2
-    places = np.linspace(0, len(X) - 1, max(2, min(_KNOTS, len(X)))).round().astype(int)
+    places = np.linspace(0, len(X) - 1, max(2, min(n_knots, len(X)))).round().astype(int)
     return np.ascontiguousarray(values[:, places]), np.ascontiguousarray(ranks[:, places], "f4")
 
 

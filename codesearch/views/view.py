@@ -43,6 +43,11 @@ class View:
             return len(self.knots) * (2.0 + (self.knots.shape[1] - 1).bit_length())
         return float(sum(array.size for array in self.arrays().values()))
 
+    @property
+    def size(self) -> int:
+        """The bytes of its tables."""
+        return sum(array.nbytes for array in self.arrays().values())
+
     def pulled_back(self, gradients: Array) -> Array:
         """Gradients in this view, as gradients along the features or along their ranks."""
         if self.levels is not None:

@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 import codesearch
 from codesearch import ECOCClassifier, InputError, KernelSVM, LinearSVM
-from codesearch.decoders.fixed import FixedDecoder
 from codesearch.exporting import program, running
 from codesearch.model.rounding import feature_bytes, row_bytes
 
@@ -118,9 +116,10 @@ def test_what_cannot_be_exported_is_refused_with_the_reason(fitted, blobs, tmp_p
     refused(fitted, "unclear", "model.txt")
     monkeypatch.setattr(program, "MAX_EXPORTED_BYTES", 100)
     refused(fitted, "--max-size")
-    own = type("Own", (FixedDecoder,), {})(fitted.model_.code)
-    fitted.model_ = replace(fitted.model_, decoding=replace(fitted.model_.decoding, decoder=own))
-    refused(fitted, "your own Python code")
+    for own in ({"decoder": lambda matrix, f: -f @ matrix.T}, {"loss": lambda u: -u}):
+        refused(ECOCClassifier(**own).fit(X, y), "your own Python code")
+        with pytest.raises(InputError, match="has no size"):
+            codesearch.ECOCSearch(max_size="4KB", **own).fit(X, y)
 
 
 def test_a_file_is_replaced_only_when_asked(fitted, tmp_path):

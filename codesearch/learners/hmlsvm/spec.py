@@ -44,4 +44,5 @@ TREES = TreeSpec(
     blocks=("ova", "dense"),
     takes_sparse=False,
     needs_scaling=True,
+    is_cheap=True,
 )

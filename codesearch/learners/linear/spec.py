@@ -35,6 +35,7 @@ LINEAR = LinearSpec(
     grid={"C": Axis(10**0.5, (0, -2, 2, -4), -7, 2, price=0.06)},  # A fit's time grows with C.
     search_rows=4000,
     trusts_own_margins=True,
+    is_cheap=True,
     cost_growth=0.0,
     bytes_per_feature=64,
 )

@@ -1,0 +1,138 @@
+"""The best kernel model, as the teacher of a small one, and the rows that it labels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from codesearch.codes.configs import ColumnConfig
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.named import FIXED_LENGTH
+from codesearch.core.arrays import Array
+from codesearch.core.names import VIEWS
+from codesearch.data.folds import stratified_sample
+from codesearch.decoders.decoding import Decoding, calibrated
+from codesearch.decoders.fixed import FixedDecoder
+from codesearch.learners.registry import DEFAULT, SPECS
+from codesearch.learners.trainer import TrainingSet
+from codesearch.model.blocks import Block
+from codesearch.model.student import Lessons
+from codesearch.model.trainers import Trainers
+from codesearch.model.training import held_out_margins, train_code
+from codesearch.selection.job import Job
+from codesearch.selection.learners import Learner
+from codesearch.selection.splits import Rows
+from codesearch.selection.tuning import tuned_settings
+from codesearch.views.fitting import suits
+from codesearch.views.view import View
+
+_VOTES = 4  # that the views share
+_MOST_ROWS = 6000  # that it learns from
+_NEIGHBOURS, _NOISE = 20, 0.2  # the noise in each feature's standard deviations
+_MADE_UP, _MOST_MADE_UP, _MOST_CELLS = 20, 40_000, 2**23  # for each real row, and in all
+_REAL_SHARE = 0.2  # of the lessons, at least
+_CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """The mean of one-vs-all's probabilities in some views."""
+
+    job: Job
+    learner: Learner
+    parts: dict[ColumnConfig, tuple[float, Decoding]]  # each with its share
+
+    @classmethod
+    def of(cls, job: Job) -> "Teacher":
+        """Tuned and mixed on the search's rows alone."""
+        spec, n_features = SPECS[DEFAULT], job.rows.sample.X.shape[1]
+        learner = Learner(
+            spec, spec.estimator(), tuple(v for v in VIEWS if suits(v, False, n_features))
+        )
+        searched, inner = job.rows.searched, job.search_trainers(learner, screening=False)
+        groups = None if job.rows.groups is None else job.rows.groups[searched]
+        rows = Rows(
+            inner.data, job.rows.origins[searched], groups, inner.folds, np.arange(len(searched)),
+            np.zeros(len(searched), bool),
+        )  # fmt: skip
+        learner = learner.with_settings(tuned_settings(replace(job, rows=rows), learner))
+        trainers = job.search_trainers(learner, screening=False)
+        code = CodingMatrix.of(FIXED_LENGTH["ova"](inner.data.n_codewords))
+        decodings, errors = [], []
+        for config in learner.configs:
+            held_out = held_out_margins(trainers, code.signs, config)
+            decoding, losses = calibrated(FixedDecoder(code), held_out, None)
+            truth = np.arange(len(losses))[:, None] == held_out.classes
+            decodings.append(decoding)
+            errors.append(
+                ((decoding.probabilities(losses) - truth) * held_out.weights**0.5).ravel()
+            )
+        table, votes = np.array(errors), np.zeros(len(errors))
+        for _ in range(_VOTES):  # Each goes where it lowers the Brier score the most.
+            votes[np.argmin(np.square(votes @ table + table).sum(axis=1))] += 1
+        parts = zip(learner.configs, votes / _VOTES, decodings, strict=True)
+        return cls(job, learner, {config: (share, own) for config, share, own in parts if share})
+
+    @property
+    def views(self) -> list[str]:
+        """Those that it uses."""
+        return [config.view for config in self.parts]
+
+    def course(self, data: TrainingSet) -> "Course":
+        """Trained on these rows, and on no others."""
+        settings = self.job.settings
+        rng = np.random.default_rng([settings.random_state, 8])
+        own = data.subset(stratified_sample(data.codewords, _MOST_ROWS, rng))
+        trainers = Trainers.on(
+            own, None, self.learner.estimator, settings.resources(), settings.random_state
+        )
+        voices = [
+            (
+                share,
+                train_code(trainers, decoding.decoder.code.configured(config)).blocks[0],
+                decoding,
+            )
+            for config, (share, decoding) in self.parts.items()
+        ]
+        return Course(data, own, voices)
+
+
+@dataclass(frozen=True)
+class Course:
+    """Training rows, and a teacher that has learned from the `known` ones."""
+
+    data: TrainingSet
+    known: TrainingSet
+    voices: list[tuple[float, Block, Decoding]]
+
+    def lessons(self, view: View, rng: np.random.Generator) -> Lessons:
+        """In the standard or a ranked view: the real rows, and made-up ones between neighbours."""
+        data, real, known = self.data, view(self.data.X), view(self.known.X)
+        centre, deviations = real.mean(axis=0, dtype=np.float64), real.std(axis=0, dtype=np.float64)
+        # A rare feature is not blown up: its weight would dwarf the others in bytes.
+        spreads = np.maximum(deviations, deviations.mean() / 4 or 1.0)
+        finder = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(known) - 1), algorithm="brute")
+        near = finder.fit((known - centre) / spreads).kneighbors(return_distance=False)
+        count = min(_MADE_UP * len(data), _MOST_MADE_UP, _MOST_CELLS // real.shape[1])
+        own = rng.integers(len(known), size=count)
+        others = known[near[own, rng.integers(near.shape[1], size=count)]]
+        made_up = known[own] + rng.uniform(0, 0.5, (count, 1)) * (others - known[own])
+        made_up += _NOISE * deviations * rng.normal(size=made_up.shape)
+        raw = made_up.astype(data.X.dtype)
+        if view.knots is not None:
+            raw = replace(view, knots=view.levels, levels=view.knots)(raw)
+        soft = np.vstack(
+            [self._probabilities(raw[at : at + _CHUNK]) for at in range(0, count, _CHUNK)]
+        )
+        hard = np.eye(data.n_codewords)[data.codewords] * data.weights[:, None]
+        copies = max(1, round(_REAL_SHARE * count / len(data)))
+        targets = np.vstack([*[hard] * copies, soft * self.known.weights[own, None]])
+        X = np.vstack([*[real] * copies, view(raw)])
+        return Lessons(X, targets / data.weights.mean(), centre, spreads)
+
+    def _probabilities(self, X: Array) -> Array:
+        shares = [
+            share * decoding.probabilities(decoding.losses(block.margins(X)))
+            for share, block, decoding in self.voices
+        ]
+        return np.sum(shares, axis=0).T

@@ -1,0 +1,177 @@
+"""The size limit, int8, and the taught refit."""
+
+import json
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.optimize import approx_fprime
+from scipy.special import log_softmax
+
+import codesearch
+from codesearch import ECOCSearch, InputError
+from codesearch.decoders.fitted import hinges
+from codesearch.model.rounding import row_bytes
+from codesearch.model.student import Network
+from codesearch.selection import refit, teacher
+from codesearch.selection.job import plan_job
+from codesearch.selection.pipeline import run_pipeline
+from codesearch.selection.settings import Settings
+
+QUICK = {"max_evaluations": 30}
+
+
+@pytest.fixture(scope="module")
+def rings():
+    """Four classes that no hyperplane separates: training rows, and test rows."""
+    X = np.random.default_rng(0).normal(size=(800, 3))
+    y = np.digitize(np.hypot(X[:, 0], X[:, 1]), [0.76, 1.18, 1.67])
+    return X[:240], y[:240], X[240:], y[240:]
+
+
+@pytest.fixture(scope="module")
+def taught(rings):
+    return ECOCSearch("linear", max_size=900, **QUICK).fit(*rings[:2])
+
+
+def codes(search):
+    return [line["code"] for line in search.comparison_]
+
+
+def test_the_slopes_are_those_of_the_cross_entropy():
+    rng = np.random.default_rng(0)
+    X, targets = np.c_[rng.normal(size=(9, 3)), np.ones(9)].astype("f4"), rng.random((9, 5), "f4")
+    network = Network(np.zeros((4, 2)), 5)
+    network.values[:] = rng.normal(size=len(network.values))
+    network.find_slopes(X, targets)
+
+    def loss(values):
+        columns, decoder = network.parts(values)
+        logits = hinges((X @ columns).T).T @ decoder[:-1] + decoder[-1]
+        return -(targets * log_softmax(logits, axis=1)).sum() / len(X)
+
+    expected = approx_fprime(network.values.astype(float), loss)
+    np.testing.assert_allclose(network.slopes, expected, atol=1e-4)
+
+
+def test_the_refit_wins_within_the_same_size(taught, rings, tmp_path):
+    plain = ECOCSearch("linear", max_size=900, refit=False, **QUICK).fit(*rings[:2])
+    assert taught.best_code_ == "refitted"
+    assert "refitted" not in codes(plain)
+    assert 1 - taught.score(*rings[2:]) < 0.6 * (1 - plain.score(*rings[2:]))
+    for number, search in enumerate([taught, plain]):
+        size = codesearch.export(search, tmp_path / f"{number}.h")
+        assert size == search.comparison_[0]["size"] <= 900
+
+
+def test_a_refitted_model_is_stored_whole_with_its_earlier_delta(taught, rings, tmp_path):
+    codesearch.save(taught, tmp_path / "run")
+    for copy in (codesearch.load(tmp_path / "run"), pickle.loads(pickle.dumps(taught))):
+        np.testing.assert_array_equal(copy.predict_proba(rings[2]), taught.predict_proba(rings[2]))
+    found = codesearch.stability(taught, *rings[:2])
+    assert found.kind == "before-refit"
+    assert found.delta == pytest.approx(taught.comparison_[0]["delta"])
+
+
+def test_no_row_judges_a_student_or_teacher_that_saw_it(rings, monkeypatch):
+    X, y = rings[:2]
+    settings = Settings("linear", n_columns=6, C=1, **QUICK)
+    job, seen = plan_job(settings, X, y, groups=np.arange(len(y)) // 2), []
+
+    def students(job):
+        run_pipeline(job)
+        return seen[-1]
+
+    def spy(job, searches):
+        school = refit._School(job, searches)
+        seen.append((school.halves, next(school.finalists()).trained.held_out.margins))
+        return []
+
+    monkeypatch.setattr("codesearch.selection.pipeline.refitted", spy)
+    halves, margins = students(job)
+    assert set(job.rows.groups[halves == 0]).isdisjoint(job.rows.groups[halves != 0])
+    # One row of the first half moves. That changes the other half's student, and not its own.
+    moved, rows = np.flatnonzero(halves == 0)[0], job.rows.sample.X.copy()
+    rows[moved] += 3
+    sample = replace(job.rows.sample, X=rows)
+    is_same = (students(replace(job, rows=replace(job.rows, sample=sample)))[1] == margins).all(0)
+    assert is_same[halves == 0].sum() == (halves == 0).sum() - 1
+    assert not is_same[halves == 1].any()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"views": "none"},
+        {"learner": "linear", "objective": "literal"},
+        {"learner": "linear", "objective": lambda candidate: candidate.training_error},
+        {"learner": "linear", "decoder": "voting"},
+        {"learner": "linear", "code": "ova"},
+    ],
+)
+def test_no_teacher_is_trained_where_none_is_wanted(settings, rings, monkeypatch):
+    monkeypatch.delattr(teacher.Teacher, "of")
+    assert "refitted" not in codes(ECOCSearch(**settings, **QUICK).fit(*rings[:2]))
+
+
+def test_a_front_gets_students_of_several_lengths_whatever_the_threads(rings):
+    fronts = [
+        ECOCSearch("linear", pareto=True, n_jobs=n_jobs, **QUICK).fit(
+            rings[0][:130], rings[1][:130]
+        )
+        for n_jobs in (1, 2)
+    ]
+    assert len({p["n_columns"] for p in fronts[0].front_ if p["code"] == "refitted"}) > 1
+    assert fronts[0].comparison_ == fronts[1].comparison_
+
+
+def test_skewed_features_get_a_small_ranked_view(rings):
+    search = ECOCSearch("linear", max_size="2KB", **QUICK).fit(np.exp(4 * rings[0]), rings[1])
+    assert (search.best_code_, set(search.best_estimator_.column_views_)) == (
+        "refitted",
+        {"ranked"},
+    )
+    assert search.comparison_[0]["size"] <= 2048
+    assert search.score(np.exp(4 * rings[2]), rings[3]) > 0.75
+
+
+def test_the_search_itself_keeps_to_the_size(blobs):
+    X, y = blobs(n_classes=8, rows=14, n_features=10)
+    free, limited = (
+        ECOCSearch("linear", decoder="voting", max_size=size, max_evaluations=100).fit(X, y)
+        for size in (None, 500)
+    )
+    sizes = [{line["code"]: line["size"] for line in one.comparison_} for one in (free, limited)]
+    assert sizes[1]["searched"] <= 500 < sizes[0]["searched"]
+    assert all(line["fits_limits"] == (line["size"] <= 500) for line in limited.comparison_)
+
+
+def test_an_int8_run_reports_and_exports_the_rounded_model(files, cli):
+    line = "optimize --data train.npz --test test.npz --max-size 1KB --int8 --evaluations 9"
+    record = json.loads(cli(f"{line} --views none --out run --json").stdout)
+    assert len({one["learner"] for one in record["comparison"]}) > 1
+    assert record["size"] == json.loads(cli("export --model run --out m.h --json").stdout)["size"]
+    assert record["int8"] and record["size"] <= 1024
+    assert record["test_error"] == pytest.approx(1 - codesearch.load("run").score(*files[2:]))
+    assert "int8 weights" in cli("show run").output
+
+
+def test_int8_scores_come_from_rounded_weights(blobs):
+    X, y = blobs(rows=20)
+    searches = [
+        ECOCSearch("linear", code="ova", decoder="lda", metric="log-loss", int8=int8).fit(X, y)
+        for int8 in (False, True)
+    ]
+    exact, coarse = (one.comparison_[0]["check_score"] for one in searches)
+    assert 0 < abs(coarse - exact) < 0.05
+    model = searches[1].model_
+    for weights in (model.blocks[0].bank.weights, model.decoding.decoder.weights):
+        steps, scales = row_bytes(weights)
+        np.testing.assert_allclose(steps * scales[:, None], weights)
+
+
+@pytest.mark.parametrize(("size", "reason"), [("lots", "16KB"), (-5, "16KB"), (60, "60 bytes")])
+def test_an_impossible_size_is_refused(size, reason, blobs):
+    with pytest.raises(InputError, match=reason):
+        ECOCSearch(max_size=size, **QUICK).fit(*blobs())
