@@ -26,7 +26,7 @@ _PART = 2048  # rows turned into double precision at a time
 
 @dataclass(frozen=True)
 class Correction:
-    """The weight of the prior's losses, W and b, with each row's logits from a fit without its fold."""
+    """The prior losses' weight, W and b, and each row's logits from a fit without its fold."""
 
     prior_weight: float
     weights: Array

@@ -35,6 +35,10 @@ class SearchParams:
             check(field.name, getattr(self, field.name))
 
 
+# Held-out margins of a thousand rows are soon overfitted, so this search stops early.
+OUT_OF_FOLD_PARAMS = SearchParams(patience=2, notable_gain=0.06, pool=2500)
+
+
 @dataclass(frozen=True)
 class Limits:
     """Hard limits on a matrix, and on the search."""

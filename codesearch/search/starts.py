@@ -55,14 +55,13 @@ def starting_matrices(
             yield fitted(design(name))
 
 
-def starting_blocks(blocks: Sequence[Array], n_views: int) -> Iterator[Columns]:
-    """Each classical block in each view, and their unions. The views come best first."""
-    if len(blocks) > 1:
-        blocks = [*blocks, np.hstack(blocks)]
-    for entries in blocks:
-        by_view = [columns_of(usable_columns(entries.T), view) for view in range(n_views)]
+def starting_blocks(blocks: Sequence[Sequence[Array]]) -> Iterator[Columns]:
+    """From each view's designs, the best view first: each design, their union, and mixtures."""
+    joined = [[*own, np.hstack(own)] if len(own) > 1 else own for own in blocks]
+    for designs in zip(*joined, strict=True):
+        by_view = [columns_of(usable_columns(one.T), view) for view, one in enumerate(designs)]
         yield from by_view
-        for count in range(2, n_views + 1):
+        for count in range(2, len(by_view) + 1):
             yield tuple(chain(*by_view[:count]))
 
 

@@ -18,7 +18,7 @@ from codesearch.scoring.column import Columns, columns_in_views
 from codesearch.scoring.scored import ScoredMatrix
 from codesearch.search.state import SearchState
 from codesearch.selection.job import plan_job
-from codesearch.selection.searching import set_up_search
+from codesearch.selection.search_setup import set_up_search
 from codesearch.selection.settings import Settings
 from codesearch.selection.tuning import tuned_settings
 

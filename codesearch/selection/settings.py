@@ -103,6 +103,11 @@ class Settings:
         return bool(self.max_cost or self.max_size)
 
     @property
+    def wants_short_code(self) -> bool:
+        """Whether a limit or a front may rule out whole classical blocks."""
+        return bool(self.n_columns or self.max_columns or self.has_budget or self.pareto)
+
+    @property
     def class_weights(self) -> ClassWeight:
         """Those given, or those that the metric implies."""
         return self.class_weight or ("balanced" if self.metric == "balanced" else None)

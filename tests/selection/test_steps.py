@@ -26,7 +26,7 @@ from codesearch.selection.entry import Entry
 from codesearch.selection.job import plan_job
 from codesearch.selection.ranking import optimism, ranked
 from codesearch.selection.refinement import refined
-from codesearch.selection.searching import set_up_search
+from codesearch.selection.search_setup import set_up_search
 from codesearch.selection.settings import Settings
 from codesearch.selection.tuning import tuned_settings
 from codesearch.selection.validation import Finalist
