@@ -1,6 +1,7 @@
-"""Test error of a default search beside its peers, as ratios, by the standard protocol.
+"""Test error of a run with default settings, beside its peers.
 
-Results are kept in the --results file as they finish. Delete it to measure changed code.
+Results are stored as they finish, and stored ones are only printed. To measure changed code,
+delete the --results file or name a new one. --quick takes the quick protocol.
 """
 
 import math
@@ -12,129 +13,143 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 from protocol import (
+    GROUP_SEEDS,
+    GROUPED_SETS,
     PUBLISHED,
+    QUICK_SEED,
+    RESULTS,
     SETS,
     Split,
     Store,
-    chosen_sets,
+    error_ratio,
     geometric_mean,
+    group_split_of,
     parser,
     print_table,
     seeds_of,
     split_of,
-)  # fmt: skip
-from sklearn.multiclass import OutputCodeClassifier
-from sklearn.svm import LinearSVC
+)
 from tuned_peers import peer
 
-from codesearch import ECOCClassifier, ECOCSearch, design
+from codesearch.selection.job import plan_job
+from codesearch.selection.pipeline import run_pipeline
+from codesearch.selection.settings import Settings
 
-CASES = ("rbf", "linear", "linear-log", "linear-k", "linear-1.5k", "published")
+CASES = ("default", "groups", "published", "hmlsvm", "rbf", "linear")
+PEERS = {"default": ("rbf", "lightgbm", "extra-trees"), "linear": ("linear",)}
+# Rifkin and Klautau, "In defense of one-vs-all classification", JMLR 5, 2004: their best code.
 BEST_PUBLISHED = {"letter": 0.0275, "satimage": 0.0765, "optdigits": 0.0261}
+SEARCHED = ("searched", "refined", "refitted")
+
+Run = dict[str, Any]
 
 
-def settings_of(case: str, n_classes: int) -> dict[str, Any]:
-    return {
-        "linear-log": {"max_columns": math.ceil(10 * math.log2(n_classes))},
-        "linear-k": {"n_columns": n_classes},
-        "linear-1.5k": {"n_columns": int(1.5 * n_classes)},
-    }.get(case, {}) | {"learner": "linear" if case.startswith("linear") else "rbf"}
+def split_for(folder: Path, case: str, name: str, seed: int) -> Split:
+    return (group_split_of if case == "groups" else split_of)(folder, name, seed)
 
 
 def measure(folder: Path, case: str, name: str, seed: int, results: Path) -> None:
     warnings.simplefilter("ignore")
-    split = split_of(folder, name, seed)
-    started = time.perf_counter()
-    search = ECOCSearch(**settings_of(case, split.n_classes)).fit(split.X, split.y)
+    split, started = split_for(folder, case, name, seed), time.process_time()
+    settings = Settings(case if case in ("hmlsvm", "rbf", "linear") else None)
+    choice = run_pipeline(plan_job(settings, split.X, split.y, split.groups)).choice
+    seconds = time.process_time() - started
+    rivals = [one for one in choice.comparison if one.figures["code"] not in SEARCHED]
+    rival = min(rivals, key=lambda one: one.figures["check_score"] or 0)
     result = {
-        "seconds": time.perf_counter() - started,
-        "wrong": split.wrong_rows(search),
+        "seconds": round(seconds, 1),
+        "wrong": split.wrong_rows(choice.classifier),
         "n_test": len(split.y_test),
-        "code": search.best_code_,
-        "rivals": rival_errors(case, split, search.best_estimator_),
+        "code": choice.code,
+        "views": choice.comparison[0].figures["views"],
+        "length": round(
+            len(choice.classifier.column_views_) / math.comb(split.n_classes + 1, 2), 3
+        ),
+        "classical": len(split.wrong_rows(rival.classifier)),
     }
-    Store(results).put(f"{case}/{split.key}", result)
+    Store(results).put(f"{case}/{name}/{seed}", result)
 
 
-def rival_errors(case: str, split: Split, ours: ECOCClassifier) -> dict[str, float]:
-    """Peers that depend on our choices get our C, and our decoder where they can take it."""
-    k = split.n_classes
-    if case == "linear-1.5k":
-        learner = LinearSVC(C=ours.estimator.C, random_state=0)
-        rival = OutputCodeClassifier(learner, code_size=1.5, random_state=0)
-        return {"OutputCodeClassifier": split.error(rival.fit(split.X, split.y))}
-    if case != "linear-k":
-        return {}
-    codes = {"dense": design("dense", k, k), "sparse": design("sparse", k, k), "decoc": "decoc"}
-    errors = {}
-    for name, code in codes.items():
-        rival = ECOCClassifier(ours.estimator, code, decoder=ours.decoder, scale=True)
-        errors[name] = split.error(rival.fit(split.X, split.y))
-    return errors
+def paired_errors(split: Split, ours: list[int], theirs: list[int]) -> tuple[float, float]:
+    """The difference in wrong rows, and its variance, in which a group is one observation."""
+    differences = np.zeros(len(split.y_test))
+    differences[ours] += 1
+    differences[theirs] -= 1
+    if split.groups_test is None:
+        return differences.sum(), differences @ differences
+    sums = np.bincount(np.unique(split.groups_test, return_inverse=True)[1], differences)
+    return sums.sum(), len(sums) * sums.var(ddof=1)
 
 
-def line(folder: Path, case: str, name: str, runs: dict[int, Any]) -> list[Any]:
-    """One set's mean errors in %, their ratio, and what else the case is about."""
-    ours = np.mean([len(run["wrong"]) / run["n_test"] for run in runs.values()])
-    first, extra = next(iter(runs.values())), ""
-    means = {key: np.mean([run["rivals"][key] for run in runs.values()]) for key in first["rivals"]}
-    if case == "published":
-        theirs = BEST_PUBLISHED[name]
-    elif case == "linear-1.5k":
-        theirs = means["OutputCodeClassifier"]
-    elif case == "linear-k":
-        theirs = min(means[key] for key in ("dense", "sparse", "decoc"))
-        extra = ", ".join(f"{key} {error:.2%}" for key, error in means.items())
-    else:
-        peers = {seed: peer(split_of(folder, name, seed), case.split("-")[0]) for seed in runs}
-        theirs = np.mean([len(one["wrong"]) / one["n_test"] for one in peers.values()])
+def report(folder: Path, case: str, runs: dict[str, dict[int, Run]]) -> None:
+    names, rows, ratios = PEERS.get(case, ("rbf",)), [], []
+    for name, own in runs.items():
+        splits = {seed: split_for(folder, case, name, seed) for seed in own}
+        n_test, wrong = (
+            (sum(run["n_test"] for run in own.values())),
+            sum(len(run["wrong"]) for run in own.values()),
+        )
+        if case == "published":
+            rows.append([name, 100 * wrong / n_test, 100 * BEST_PUBLISHED[name]])
+            continue
+        peers = {one: {s: peer(splits[s], one)["wrong"] for s in own} for one in names}
+        counts = [sum(map(len, peers[one].values())) for one in names]
         # Splits overlap, so their rows are not independent: this is the error of one split.
-        differing = np.mean([len(set(runs[s]["wrong"]) ^ set(peers[s]["wrong"])) for s in runs])
-        extra = f"{(ours - theirs) * first['n_test'] / max(differing, 1) ** 0.5:+.1f} SE"
-    seconds = float(np.mean([run["seconds"] for run in runs.values()]))
-    codes = ", ".join(sorted({run["code"] for run in runs.values()}))
-    return [
-        name,
-        len(runs),
-        100 * float(ours),
-        100 * float(theirs),
-        float(ours / theirs),
-        seconds,
-        codes,
-        extra,
-    ]
+        pairs = [paired_errors(splits[s], own[s]["wrong"], peers[names[0]][s]) for s in own]
+        difference, variance = np.mean(pairs, axis=0)
+        classical = sum(run["classical"] for run in own.values())
+        ratios.append([error_ratio(wrong, n) for n in (*counts, min(counts), classical)])
+        errors = [f"{100 * n / n_test:.2f}" for n in (wrong, *counts)]
+        rows.append(
+            [name, *errors, f"{ratios[-1][0]:.2f}", f"{difference / max(variance, 1) ** 0.5:+.1f}"]
+        )
+    print(f"## {case}\n")
+    if case == "published":
+        return print_table(["set", "ours %", "best published %"], rows)
+    print_table(["set", "ours %", *(f"{one} %" for one in names), "ratio", "paired SE"], rows)
+    titles = [*names, "the best peer on each set", "the best classical code"]
+    print_table(
+        ["against", "geometric mean", "median"],
+        (
+            [title, geometric_mean(own), float(np.median(own))]
+            for title, own in zip(titles, np.transpose(ratios), strict=True)
+        ),
+    )
+    every = [run for own in runs.values() for run in own.values()]
+    searched = [run["length"] for run in every if run["code"] in SEARCHED]
+    print(f"The searched code was returned in {len(searched)} of {len(every)} runs.")
+    if searched:
+        print(f"It had {np.mean(searched):.2f} of the columns of one-vs-one + one-vs-all.\n")
+    return None
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
-    arguments.add_argument("--seeds", type=int, default=5, help="how many, from 0")
+    arguments.add_argument("--cases", nargs="+", default=CASES[:3], choices=CASES)
+    arguments.add_argument("--seeds", type=int, default=5, help="at most so many, from 0")
     arguments.add_argument("--jobs", type=int, default=1, help="runs at once, one core each")
-    arguments.add_argument("--results", type=Path, default=Path("accuracy-results.jsonl"))
+    arguments.add_argument("--results", type=Path, default=RESULTS / "accuracy.jsonl")
     given = arguments.parse_args()
     for case in given.cases:
-        sets = chosen_sets(given, list(BEST_PUBLISHED) if case == "published" else SETS)
-        n_seeds = 1 if given.quick else given.seeds
-        seeds = {
-            n: [PUBLISHED] if case == "published" else seeds_of(given.data, n, n_seeds)
-            for n in sets
-        }
+        if case == "published":
+            seeds = {name: [PUBLISHED] for name in BEST_PUBLISHED}
+        elif case == "groups":
+            seeds = {name: list(GROUP_SEEDS) for name in GROUPED_SETS}
+        else:
+            seeds = {
+                name: [QUICK_SEED] if given.quick else list(seeds_of(given.data, name, given.seeds))
+                for name in SETS
+            }
+        seeds = {name: own for name, own in seeds.items() if name in (given.sets or seeds)}
         done = Store(given.results).results
         Parallel(given.jobs)(
             delayed(measure)(given.data, case, name, seed, given.results)
-            for name in reversed(sets)
+            for name in reversed(seeds)
             for seed in seeds[name]
             if f"{case}/{name}/{seed}" not in done
         )
         done = Store(given.results).results
-        rows = [
-            line(given.data, case, n, {s: done[f"{case}/{n}/{s}"] for s in seeds[n]}) for n in sets
-        ]
-        if rows:
-            print(f"{case}: geometric mean {geometric_mean(row[4] for row in rows):.3f}\n")
-            print_table(
-                ["set", "splits", "ours %", "peer %", "ratio", "seconds", "winners", "notes"], rows
-            )
+        report(given.data, case, {n: {s: done[f"{case}/{n}/{s}"] for s in seeds[n]} for n in seeds})
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from honesty_sets import N_CLASSES, Case, generated, public
-from protocol import SETS, Store, parser, print_table
+from protocol import RESULTS, SETS, Store, parser, print_table
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -113,7 +113,7 @@ def main() -> None:
     arguments.add_argument("--learners", nargs="+", choices=LEARNERS, default=LEARNERS)
     arguments.add_argument("--kinds", nargs="+", help="only these kinds of data")
     arguments.add_argument("--seeds", type=int, default=3, help="for each generated case")
-    arguments.add_argument("--results", type=Path, default=Path("honesty-results.jsonl"))
+    arguments.add_argument("--results", type=Path, default=RESULTS / "honesty.jsonl")
     given = arguments.parse_args()
     sets = {name: partial(public, given.data, name) for name in given.sets or SETS}
     kinds = generated(given.data) | {"public": sets}

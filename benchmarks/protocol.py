@@ -24,6 +24,7 @@ GROUP_SEEDS = range(3)
 QUICK_SEED = 100  # Seeds from this one on give the quick protocol's smaller splits.
 QUICK_SETS = ("glass", "vowel", "yeast", "segment")
 PUBLISHED_TRAINING_ROWS = {"letter": 16000, "satimage": 4435, "optdigits": 3823, "vowel": 528}
+RESULTS = Path(__file__).parent / "results"
 PUBLISHED = -1  # the seed that stands for a published split
 _TEST_SHARE = 0.3
 _CAPPED_ROWS, _QUICK_ROWS, _QUICK_TEST_ROWS = 6000, 1400, 3000

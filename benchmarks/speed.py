@@ -3,6 +3,7 @@
 Both sides get the same rows, C, γ and tolerance. Column timings use at most 6,000 rows.
 """
 
+import math
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -21,16 +22,22 @@ from protocol import (
     seconds,
     split_of,
 )  # fmt: skip
-from search_ablation import searched
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_limits
 from tuned_peers import tuned
 
 from codesearch import ECOCClassifier, ECOCSearch, KernelSVM, LinearSVM, design
+from codesearch.codes.configs import PLAIN
+from codesearch.core.threads import serial_blas
 from codesearch.learners.kernel import smo
 from codesearch.learners.trainer import Resources, TrainingSet
-from codesearch.scoring.cache import signs_of
+from codesearch.scoring.column import signs_of
+from codesearch.search.state import SearchState
+from codesearch.selection.job import plan_job
+from codesearch.selection.searching import searched
+from codesearch.selection.settings import Settings
+from codesearch.selection.tuning import tuned_settings
 
 C = 10.0
 PEERS: dict[str, Callable[..., Any]] = {"sklearn": SVC}
@@ -114,12 +121,15 @@ def linear(whole: Split, split: Split) -> dict[str, float]:
 
 def search(whole: Split, split: Split) -> dict[str, float]:
     """The peers are timed on the search's own rows, and on a sample of its own columns."""
-    stage = searched(whole, "rbf")
-    work, estimator, rng = stage.work, stage.learner.estimator, np.random.default_rng(0)
-    designer, _ = stage._set_up()
-    data, trainer = designer.data, designer.trainer
+    job, rng = plan_job(Settings("rbf"), whole.X, whole.y), np.random.default_rng(0)
+    with serial_blas():
+        tuned, state = tuned_settings(job, job.learners[0]), SearchState(rng)
+        learner = job.learners[0].with_settings(tuned)
+        found = searched(job, learner, tuned, state, math.inf)
+    work, estimator = found.work, learner.estimator
+    trainer: Any = job.search_trainers(learner, screening=True).of(PLAIN)
     settings = {"C": estimator.C, "gamma": estimator.gamma, "tol": trainer.settings.tol}
-    pool, best = signs_of(list(stage.state.pool)), stage.entries()[0].code.signs
+    data, pool, best = trainer.data, signs_of(list(state.pool)), found.entries[0].code.signs
     tried = pool[rng.permutation(len(pool))[:8]]
     in_search = seconds(lambda: trainer.train(tried), 5) / len(tried)
     one_matrix = len(best) * peer_column_seconds(data, rng.permutation(best)[:8], **settings)
@@ -141,7 +151,7 @@ def models(whole: Split, split: Split) -> dict[str, float]:
     fit = {name: seconds(partial(model.fit, X, y), 5) for name, model in fitted.items()}
     bulk = {name: seconds(partial(model.predict, many), 3) for name, model in fitted.items()}
     one = {name: seconds(partial(model.predict, many[:1]), 100) for name, model in fitted.items()}
-    vectors, rows = ours._bank.vectors.astype("f4"), many.astype("f4")  # type: ignore[attr-defined]
+    vectors, rows = ours.model_.blocks[0].bank.vectors.astype("f4"), many.astype("f4")  # type: ignore[attr-defined]
     product = seconds(lambda: [(part @ vectors.T).shape for part in np.split(rows, 40)], 5)
     return {
         "ovo fit": min(fit[name] for name in PEERS) / fit["ours"],

@@ -102,7 +102,7 @@ def _entries(job: Job, learner: Learner, search: Search) -> list[Entry]:
 def _conclude(
     job: Job, found: Found, search: Search, designer: Designer, rows: Array
 ) -> list[Entry]:
-    """Take from the search what later steps need, so that its caches can go. Gives more entries."""
+    """Take what later steps need, so that the search's caches can go. Gives more entries."""
     settings, learner, problem = job.settings, found.learner, search.problem
     if all(math.inf in one.objectives[:1] for one in search.population):
         raise InputError(

@@ -1,0 +1,113 @@
+"""How long a user waits: a whole default run, beside an earlier release's, and a prediction.
+
+Give --baseline a folder that holds the earlier release's `codesearch` package. Both sides run
+warm, one after the other, with the libraries of this environment.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from protocol import (
+    QUICK_SEED,
+    RESULTS,
+    Store,
+    chosen_sets,
+    geometric_mean,
+    parser,
+    print_table,
+    seconds,
+    split_of,
+)
+from sklearn.svm import SVC
+from tuned_peers import peer
+
+import codesearch
+
+HERE = Path(codesearch.__file__).parents[1]
+TIMED_FIT = """
+import sys, time, warnings, numpy as np
+from codesearch import ECOCSearch
+warnings.simplefilter("ignore")
+ECOCSearch(max_evaluations=50).fit(*np.load(sys.argv[1]).values())
+for path in sys.stdin:
+    X, y = np.load(path.strip()).values()
+    started = time.perf_counter()
+    search = ECOCSearch().fit(X, y)
+    print(time.perf_counter() - started, end=" ")
+    if len(sys.argv) > 2:
+        import codesearch
+        codesearch.save(search, sys.argv[2], overwrite=True)
+    print(flush=True)
+"""
+
+
+def fitter(package: Path, *arguments: Path) -> subprocess.Popen[str]:
+    """A warm process that fits each file that it is given, and answers with the seconds."""
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", TIMED_FIT, *map(str, arguments)], text=True,
+        stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | {"PYTHONPATH": str(package)},
+    )  # fmt: skip
+
+
+def fit_seconds(process: subprocess.Popen[str], path: Path) -> float:
+    print(path, file=process.stdin, flush=True)
+    return float(process.stdout.readline())
+
+
+def command_seconds(*words: object) -> float:
+    line = [sys.executable, *map(str, words)]
+    return seconds(lambda: subprocess.run(line, check=True, capture_output=True), 5, 20)
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--baseline", type=Path, required=True)
+    arguments.add_argument("--results", type=Path, default=RESULTS / "waiting.jsonl")
+    given, rng = arguments.parse_args(), np.random.default_rng(0)
+    warnings.simplefilter("ignore")
+    store, names = Store(given.results), chosen_sets(given)
+    with tempfile.TemporaryDirectory() as folder:
+        data, model, new = (Path(folder, name) for name in ("data.npz", "model", "new.csv"))
+        warm, first = Path(folder, "warm.npz"), split_of(given.data, "glass", QUICK_SEED)
+        np.savez(warm, first.X, first.y)
+        with fitter(HERE, warm, model) as ours, fitter(given.baseline, warm) as theirs:
+            fit_seconds(ours, warm), fit_seconds(theirs, warm)
+            for name in [name for name in names if name not in store.results]:
+                split = split_of(given.data, name, QUICK_SEED)
+                np.savez(data, split.X, split.y)
+                times = [fit_seconds(process, data) for process in (ours, theirs)]
+                rows = split.X_test[rng.integers(len(split.X_test), size=5000)]
+                svc = SVC(**peer(split, "rbf")["settings"]).fit(split.X, split.y)
+                for fitted in (codesearch.load(model), svc):
+                    fitted.predict(rows[:200])
+                    times.append(seconds(lambda one=fitted, X=rows: one.predict(X), 3))
+                store.put(name, times)
+            if "command" not in store.results:
+                fit_seconds(ours, warm)
+                pd.DataFrame(np.resize(first.X, (100, first.X.shape[1]))).add_prefix("x").to_csv(
+                    new, index=False
+                )
+                predict = command_seconds(
+                    "-m", "codesearch", "predict", "--model", model, "--data", new
+                )
+                store.put("command", [predict, command_seconds("-c", "import pandas")])
+    times = np.array([store.results[name] for name in names])
+    runs, predictions = times[:, 0] / times[:, 1], times[:, 3] / times[:, 2]
+    lines = [*zip(names, times[:, 0], times[:, 1], runs, predictions, strict=True)]
+    lines.append(("geometric mean", *map(geometric_mean, (*times.T[:2], runs, predictions))))
+    print_table(
+        ["set", "run, s", "the baseline's", "ratio", "predict, times faster than SVC"], lines
+    )
+    print(
+        f"predict on 100 rows takes {np.divide(*store.results['command']):.1f} × importing pandas."
+    )
+
+
+if __name__ == "__main__":
+    main()
