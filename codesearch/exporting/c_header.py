@@ -10,7 +10,7 @@ import numpy as np
 from codesearch import __version__
 from codesearch.core.arrays import Rows
 from codesearch.core.errors import InputError
-from codesearch.exporting.program import Program, check_size, encoded
+from codesearch.exporting.program import Program, encoded
 from codesearch.exporting.steps import LARGEST, MARGINS, Step
 from codesearch.learners.kernel.kernels import dense
 
@@ -20,7 +20,7 @@ _PLAIN_BYTES = frozenset(range(32, 127)) - set(b'"\\?')  # Two question marks st
 
 def c_header(program: Program, name: str) -> str:
     """Every identifier that it defines starts with the name."""
-    check_size(program.size)
+    program.check()
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("codesearch.exporting"), undefined=jinja2.StrictUndefined,
         trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True,
@@ -54,7 +54,7 @@ def _scratch(step: Step) -> dict[str, int]:
         names = ["waiting", "shares", *["inherited"] * ("is_min_max" in step.tables)]
         return dict.fromkeys(names, step.settings["depth"] + 1)
     if step.kind == "codewords":
-        each = {"side": 2 * step.settings["n_columns"], "word": len(step.tables["divisors"])}
+        each = {"side": 2 * step.settings["n_columns"], "sums": len(step.tables["divisors"])}
         return each | {
             f"soft_{name}": size for name, size in each.items() if step.settings["nudge"]
         }
@@ -62,11 +62,7 @@ def _scratch(step: Step) -> dict[str, int]:
 
 
 def _number(value: Any) -> str:
-    with np.errstate(over="ignore"):
-        single = np.float32(value)
-    if not np.isfinite(single):
-        raise InputError("A number of the model is beyond single precision. Scale the features.")
-    return f"{single!s}f"
+    return f"{np.float32(value)!s}f"
 
 
 def _values(table: Rows) -> str:

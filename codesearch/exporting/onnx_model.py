@@ -13,7 +13,7 @@ from codesearch.core.arrays import Array
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.exporting import onnx_columns
 from codesearch.exporting.onnx_graph import OWN, Graph
-from codesearch.exporting.program import Program, check_size, encoded
+from codesearch.exporting.program import Program, encoded
 from codesearch.exporting.steps import LARGEST, LOSSES, MARGINS, ROWS, Step
 
 _OPSET, _IR_VERSION = 19, 9  # the first that compares strings
@@ -22,7 +22,7 @@ _OUTPUTS = ("label", "probabilities")
 
 def onnx_bytes(program: Program, name: str) -> bytes:
     """The content of the file."""
-    check_size(program.size)
+    program.check()
     graph, preprocessor = Graph(), program.model.preprocessor
     first, *steps, last = program.steps
     inputs, rows = _inputs(graph, first, preprocessor)

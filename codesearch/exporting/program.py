@@ -22,6 +22,7 @@ class Program:
     steps: list[Step]
 
     @classmethod
+    @np.errstate(all="ignore")  # What single precision cannot hold is refused by `check`.
     def of(cls, model: Model) -> "Program":
         """Raises NotExportable, with the reason."""
         (first, origin), blocks, offset = input_step(model.preprocessor), model.blocks, 0
@@ -36,6 +37,17 @@ class Program:
         for step in decoding_steps(model.decoding, order, model.is_int8):
             steps.append(replace(step, settings=step.settings | is_exact))
         return cls(model, steps)
+
+    def check(self) -> None:
+        """Refuse tables that cannot be written."""
+        check_size(self.size)
+        tables = [table for step in self.steps for table in step.tables.values()]
+        is_finite = all(np.isfinite(abs(table).max()) for table in tables)
+        if not is_finite or not np.all(self.steps[0].tables.get("spreads", 1)):
+            raise InputError(
+                "The model has numbers that single precision cannot hold. Train it on features "
+                "in units that keep them between 1e-30 and 1e30."
+            )
 
     @property
     def labels(self) -> list[str]:

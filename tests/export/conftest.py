@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -16,8 +17,8 @@ STRICT = (
 @pytest.fixture
 def gcc(monkeypatch):
     """The flags of a strict build."""
-    if not (shutil.which("gcc") and shutil.which("g++")):
-        pytest.skip("gcc is not installed")
+    if not (sys.platform == "linux" and shutil.which("gcc") and shutil.which("g++")):
+        pytest.skip("it needs gcc and its sanitisers")
     monkeypatch.setenv("CC", "gcc")
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # It needs ptrace, and nothing allocates.
     return STRICT

@@ -111,6 +111,8 @@ def test_what_cannot_be_exported_is_refused_with_the_reason(fitted, blobs, tmp_p
 
     refused(ECOCClassifier(DecisionTreeClassifier()).fit(X, y), "another library", int8=True)
     refused(ECOCClassifier(KernelSVM(kernel="precomputed")).fit(X @ X.T, y), "precomputed")
+    for unit in (1e-60, 1e60):
+        refused(ECOCClassifier(scale=True).fit(X * unit, y), "single precision")
     refused(ECOCClassifier(), "Pass a fitted")
     refused(fitted, "letter first", name="2 x")
     refused(fitted, "unclear", "model.txt")
