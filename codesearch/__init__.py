@@ -12,8 +12,10 @@ __version__ = "0.1.0"
 
 __all__ = [
     "HMLSVM", "Candidate", "DataWarning", "ECOCClassifier", "ECOCSearch", "Evaluator",
-    "InputError", "KernelSVM", "LinearSVM", "OutputCodeClassifier", "design", "export",
-    "hamming_distances", "load", "repair", "run_batch", "save", "save_matrix", "stability",
+    "InputError", "KernelSVM", "LinearSVM", "OutputCodeClassifier", "compare", "design",
+    "export",
+    "hamming_distances", "load", "repair", "run_batch", "save", "save_matrix",
+    "stability",
 ]  # fmt: skip
 
 # Each name is imported when first used, so that `codesearch --help` loads no NumPy.
@@ -22,12 +24,13 @@ _HOMES = {
     "Candidate": "scoring.candidate",
     "DataWarning": "core.errors",
     "ECOCClassifier": "model.classifier",
-    "ECOCSearch": "selection.estimator",
+    "ECOCSearch": "runs.estimator",
     "Evaluator": "selection.evaluator",
     "InputError": "core.errors",
     "KernelSVM": "learners.svm",
     "LinearSVM": "learners.svm",
     "OutputCodeClassifier": "model.output_code",
+    "compare": "batch.compare_estimators",
     "design": "codes.named",
     "export": "storage.export_file",
     "hamming_distances": "codes.distances",
@@ -40,6 +43,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from codesearch.batch.compare_estimators import compare
     from codesearch.batch.runner import run_batch
     from codesearch.codes.distances import hamming_distances
     from codesearch.codes.named import design
@@ -50,8 +54,8 @@ if TYPE_CHECKING:
     from codesearch.model.classifier import ECOCClassifier
     from codesearch.model.output_code import OutputCodeClassifier
     from codesearch.model.stability import stability
+    from codesearch.runs.estimator import ECOCSearch
     from codesearch.scoring.candidate import Candidate
-    from codesearch.selection.estimator import ECOCSearch
     from codesearch.selection.evaluator import Evaluator
     from codesearch.storage.classifier_file import load, save
     from codesearch.storage.export_file import export

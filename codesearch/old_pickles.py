@@ -31,7 +31,7 @@ _MOVED: dict[str, tuple[str, dict[str, type]]] = {
     "learners.tree_trainer": ("learners.hmlsvm.trainer", {}),
     "preprocessing": ("data.preprocessing", {}),
     "preprocessing.preprocessor": ("data.preprocessing.preprocessor", {}),
-    "search.estimator": ("selection.estimator", {}),
+    "search.estimator": ("runs.estimator", {}),
 }
 
 

@@ -9,9 +9,11 @@ import threading
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import codesearch
 from codesearch.runs.options import RunOptions
+from codesearch.runs.trials import Trial
 
 # Apple's Accelerate, unlike the others, cannot be limited once it has loaded.
 _THREAD_LIMITS = (
@@ -30,8 +32,9 @@ class Workers:
         self._is_closed = False
 
     def run(
-        self, options: RunOptions, paths: dict[str, str], folder: Path, timeout: float | None
-    ) -> str | None:
+        self, options: RunOptions, paths: dict[str, str], folder: Path, timeout: float | None,
+        trial: Trial | None = None,
+    ) -> str | None:  # fmt: skip
         """Run or resume one job. Returns why it failed, or None."""
         with self._change:
             if self._is_closed:
@@ -41,7 +44,8 @@ class Workers:
             process = _start() if is_new else self._idle.pop()
             self._busy.add(process)
         assert process.stdin is not None and process.stdout is not None
-        request = {"options": asdict(options), "paths": paths, "folder": str(folder.resolve())}
+        request: dict[str, Any] = {"options": asdict(options), "trial": trial and asdict(trial)}
+        request |= {"paths": paths, "folder": str(folder.resolve())}
         timer, reply = threading.Timer(timeout or 0, process.kill), ""
         with suppress(OSError):
             if not is_new or process.stdout.readline():

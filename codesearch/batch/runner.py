@@ -17,6 +17,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.memory import installed_memory, memory_bytes
 from codesearch.core.threads import thread_count
 from codesearch.runs.identity import finished_record
+from codesearch.runs.trials import read_score
 from codesearch.storage.atomic import make_folder
 
 
@@ -47,27 +48,35 @@ def run_batch(
     """
     everything, out = as_begun(read_jobs(file), Path(out)), Path(out)
     own = in_shard(everything, shard)
-    n_cores = thread_count(n_jobs)
-    shared_memory = installed_memory() // 2 if memory is None else memory_bytes(memory)
+    thread_count(n_jobs), memory_bytes(memory)  # A fault in these must leave no folder.
     make_folder(out)
-    if scheduler is None:
-        own = [_within(job, shared_memory) for job in own]
-    to_do = [job for job in own if not _is_finished(job, out)]
-    if scheduler is None:
-        outcomes = _run_here(to_do, out, n_cores, shared_memory)
-    else:
-        outcomes = run_on_cluster(to_do, out, scheduler)
     try:
-        with progress.step("Running jobs", len(to_do)) as step, closing(outcomes):
-            for job, reason in outcomes:
-                note_outcome(out / job.name, reason)
-                if reason is not None:
-                    progress.say(f"{job.name} failed. {reason}")
-                step.advance(1)
+        run_jobs(own, out, n_jobs, memory, scheduler)
     finally:
         rows = write_summary(everything, out)
     names = {job.name for job in own}
     return [row for row in rows if row["job"] in names]
+
+
+def run_jobs(
+    jobs: list[BatchJob], out: Path, n_jobs: int, memory: int | str | None, scheduler: str | None
+) -> None:
+    """Run those that are not finished, each into its folder."""
+    n_cores = thread_count(n_jobs)
+    shared_memory = installed_memory() // 2 if memory is None else memory_bytes(memory)
+    if scheduler is None:
+        jobs = [_within(job, shared_memory) for job in jobs]
+    to_do = [job for job in jobs if not _is_finished(job, out)]
+    if scheduler is None:
+        outcomes = _run_here(to_do, out, n_cores, shared_memory)
+    else:
+        outcomes = run_on_cluster(to_do, out, scheduler)
+    with progress.step("Running jobs", len(to_do)) as step, closing(outcomes):
+        for job, reason in outcomes:
+            note_outcome(out / job.name, reason)
+            if reason is not None:
+                progress.say(f"{job.name} failed. {reason}")
+            step.advance(1)
 
 
 def _within(job: BatchJob, memory: int) -> BatchJob:
@@ -78,6 +87,8 @@ def _within(job: BatchJob, memory: int) -> BatchJob:
 
 
 def _is_finished(job: BatchJob, out: Path) -> bool:
+    if job.trial is not None:
+        return read_score(out / job.name) is not None
     paths: dict[str, Any] = job.paths
     try:
         is_finished = finished_record(out / job.name, replace(job.options, **paths)) is not None
@@ -99,7 +110,7 @@ def _run_here(
 
     def run(job: BatchJob) -> tuple[BatchJob, str | None]:
         options = replace(job.options, jobs=min(thread_count(job.options.jobs), n_threads))
-        return job, workers.run(options, job.paths, out / job.name, job.timeout)
+        return job, workers.run(options, job.paths, out / job.name, job.timeout, job.trial)
 
     try:
         parallel = Parallel(n_at_once, backend="threading", return_as="generator_unordered")

@@ -6,9 +6,10 @@ import math
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from codesearch.core.checks import check_choice, check_positive, suggestion
 from codesearch.core.errors import InputError
@@ -16,8 +17,11 @@ from codesearch.learners.registry import DEFAULT
 from codesearch.runs.identity import FIRST_DEFAULT_LEARNER, has_first_defaults, with_first_defaults
 from codesearch.runs.inputs import code_input, plain_settings
 from codesearch.runs.options import RunOptions
+from codesearch.runs.trials import Trial
 from codesearch.storage.documents import checksum
 from codesearch.storage.part_file import compile_part
+
+Item = TypeVar("Item")
 
 MAX_JOBS = 100_000
 _KINDS = {option.name: option.metadata["kind"] for option in fields(RunOptions)} | {
@@ -36,23 +40,43 @@ class BatchJob:
     options: RunOptions
     paths: dict[str, str]
     timeout: float | None
+    trial: Trial | None = None  # In a comparison, the job is this one fold.
 
 
 def read_jobs(file: str | Path) -> list[BatchJob]:
     """The grid's jobs, then the listed ones. A job that is given twice runs once."""
     path = Path(file)
+    with _toml(path) as content:
+        jobs = [job_of(settings, path.parent) for settings in _expanded(content, path.parent)]
+    return list({job.name: job for job in jobs}.values())
+
+
+def read_methods(path: Path) -> dict[str, dict[str, Any]]:
+    """Each [name] of a file, with its checked keys. Their paths start at the file."""
+    named = {}
+    with _toml(path) as content:
+        for name, table in content.items():
+            own = {key: value for key, (value,) in _table(table, f"[{name}]").items()}
+            files = RunOptions(**{key: own[key] for key in own.keys() - {"timeout"}}).files()
+            named[name] = own | {
+                k: str(path.parent / Path(p).expanduser()) for k, p in files.items()
+            }
+    return named
+
+
+@contextmanager
+def _toml(path: Path) -> Iterator[dict[str, Any]]:
+    """The file's content. An error in the block names the file."""
     try:
-        content = tomllib.loads(_text_of(path))
-        jobs = [_job(settings, path.parent) for settings in _expanded(content, path.parent)]
+        yield tomllib.loads(_text_of(path))
     except tomllib.TOMLDecodeError as error:
         hint = "Text needs quotes, and a path with backslashes needs single ones."
         raise InputError(f"{path} is not valid TOML: {error}. {hint}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return list({job.name: job for job in jobs}.values())
 
 
-def in_shard(jobs: list[BatchJob], shard: str | None) -> list[BatchJob]:
+def in_shard(jobs: list[Item], shard: str | None) -> list[Item]:
     """For "I/N", every N-th job from the I-th."""
     match = re.fullmatch(r"(\d+)/(\d+)", shard or "1/1")
     if not match or not 1 <= int(match[1]) <= int(match[2]):
@@ -133,7 +157,8 @@ def _matches(pattern: str, base: Path) -> list[str]:
     return found
 
 
-def _job(settings: dict[str, Any], base: Path) -> BatchJob:
+def job_of(settings: dict[str, Any], base: Path) -> BatchJob:
+    """The job of these keys, checked. Its paths start at `base`."""
     timeout = settings.pop("timeout", None)
     options = RunOptions(**settings)
     if (options.data is None) == (options.example is None):
@@ -149,9 +174,8 @@ def _job(settings: dict[str, Any], base: Path) -> BatchJob:
         code_input(settings["code"])
     for name, path in paths.items():
         if not Path(path).exists():
-            raise InputError(
-                f"There is no file for {name} = {settings[name]!r}. Paths start at the batch file."
-            )
+            hint = "Check the path." if base == Path() else "Paths start at the batch file."
+            raise InputError(f"There is no file for {name} = {settings[name]!r}. {hint}")
     if timeout is not None:
         check_positive("timeout", timeout)
     elif options.time is not None:

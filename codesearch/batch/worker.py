@@ -17,6 +17,7 @@ from codesearch.core.errors import InputError
 from codesearch.report import page  # noqa: F401  Loaded now, so that no job's clock pays for it.
 from codesearch.runs.optimize import optimize
 from codesearch.runs.options import RunOptions
+from codesearch.runs.trials import Trial, run_trial
 
 
 def serve() -> None:
@@ -50,10 +51,12 @@ def _reason_for_failure(request: dict[str, Any]) -> str | None:
     given: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in request["options"].items()
     }
+    folder, paths, failure = Path(request["folder"]), request["paths"], None
     try:
-        failure = optimize(
-            RunOptions(**given), Path(request["folder"]), resume=True, located=request["paths"]
-        ).failure
+        if request["trial"] is None:
+            failure = optimize(RunOptions(**given), folder, resume=True, located=paths).failure
+        else:
+            run_trial(Trial(**request["trial"]), RunOptions(**given), paths, folder)
     except (Exception, KeyboardInterrupt) as error:
         failure = error
     if isinstance(failure, KeyboardInterrupt):

@@ -3,7 +3,19 @@
 import click
 
 from codesearch import __version__
-from codesearch.cli import batch, design, evaluate, export, optimize, predict, score, show, tune
+from codesearch.cli import (
+    batch,
+    compare,
+    design,
+    evaluate,
+    explain,
+    export,
+    optimize,
+    predict,
+    score,
+    show,
+    tune,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -15,5 +27,17 @@ def main() -> None:
     """
 
 
-for _module in (optimize, predict, evaluate, export, show, score, tune, design, batch):
+for _module in (
+    optimize,
+    predict,
+    evaluate,
+    explain,
+    export,
+    show,
+    score,
+    tune,
+    design,
+    batch,
+    compare,
+):
     main.add_command(_module.command)

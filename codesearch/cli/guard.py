@@ -33,7 +33,7 @@ def guarded() -> Iterator[None]:
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     previous = signal.signal(signal.SIGTERM, terminate)
     try:
-        from codesearch.cli.display import showing_progress
+        from codesearch.report.display import showing_progress
 
         with showing_progress(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: progress.say(f"Warning: {message}")

@@ -76,8 +76,22 @@ class CodingMatrix:
 
 def oriented(signs: Array) -> Array:
     """Columns (along the last axis) negated where needed, so that each starts with +1."""
-    first = np.take_along_axis(signs, np.argmax(signs != 0, axis=-1)[..., None], axis=-1)
-    return (signs * first).astype(np.int8)
+    flat = signs.reshape(-1, signs.shape[-1])
+    first = flat[np.arange(len(flat)), (flat != 0).argmax(axis=1), None]
+    return (flat * first).astype(np.int8).reshape(signs.shape)
+
+
+def column_keys(signs: Array) -> list[bytes]:
+    """Of columns × codewords: each as bytes, which are the same for its negation."""
+    return np.ascontiguousarray(oriented(signs)).view(f"V{signs.shape[1]}").ravel().tolist()
+
+
+def opposes_all(signs: Array) -> bool:
+    """Whether each column has both signs, and each two classes are opposed in one."""
+    positive, negative = (signs > 0).astype(np.float32), (signs < 0).astype(np.float32)
+    opposed, n_classes = positive.T @ negative, signs.shape[1]
+    is_two_sided = (signs.max(axis=1) * signs.min(axis=1)).max() < 0
+    return bool(is_two_sided) and np.count_nonzero(opposed + opposed.T) == n_classes**2 - n_classes
 
 
 def usable_columns(signs: Array) -> Array:
@@ -89,8 +103,8 @@ def usable_places(signs: Array) -> list[int]:
     """Where those columns stand."""
     places = np.flatnonzero((signs > 0).any(axis=1) & (signs < 0).any(axis=1)).tolist()
     first: dict[bytes, int] = {}
-    for place, column in zip(places, oriented(signs[places]) if places else (), strict=True):
-        first.setdefault(column.tobytes(), place)
+    for place, key in zip(places, column_keys(signs[places]), strict=True):
+        first.setdefault(key, place)
     return list(first.values())
 
 
@@ -182,7 +196,8 @@ def ternary_entries(code: Any) -> Array:
         raise InputError("The code must be a design's name or a matrix of -1, 0 and 1.") from None
     if values.ndim != 2 or values.size == 0:
         raise InputError(f"The matrix has shape {values.shape}. It must be classes × columns.")
-    for row, column in np.argwhere(values != np.sign(values))[:1]:
+    if (is_wrong := values != np.sign(values)).any():
+        row, column = np.argwhere(is_wrong)[0]
         raise InputError(
             f"Row {row + 1}, column {column + 1} of the matrix holds {values[row, column]:g}. "
             "Entries must be -1, 0 or 1."

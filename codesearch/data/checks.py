@@ -10,7 +10,7 @@ from codesearch.core.arrays import Array
 from codesearch.data.fingerprints import row_fingerprints
 from codesearch.data.leaks import leaking_features
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.preprocessing.inputs import as_features, column_names
+from codesearch.data.preprocessing.inputs import as_features, as_pandas, column_names, listed
 
 _SHOWN = 5  # rows or columns that a sentence names
 _OVERLAP_ERRORS = 4  # standard errors by which an overlap must exceed what repeats explain,
@@ -37,6 +37,28 @@ def data_warnings(
             f"with that knowledge, the reported error is far too low: leave {it} out."
         )
     return warnings
+
+
+def id_warnings(X: Any) -> list[str]:
+    """Warn of the columns of a table that reading it from a file would have left out."""
+    X = as_pandas(X)
+    if not (names := column_names(X)):
+        return []
+    from codesearch.data.readers.guesses import reason_to_leave_out  # It imports pandas.
+
+    found: dict[str, list[str]] = {}
+    for place, name in enumerate(names):
+        column = X.iloc[:, place]
+        is_number = column.dtype.kind in "biuf"
+        values = column.astype(np.float64) if is_number else column.dropna().astype(str)
+        if reason := reason_to_leave_out(values, name, is_first=place == 0):
+            found.setdefault(reason, []).append(name)
+    return [
+        f"X has {'a column' if len(own) == 1 else 'columns'} that may be no feature, "
+        f"{listed(own, _SHOWN)}: {reason}. Such a column can spoil the model, or make its "
+        "reported error far too low. Drop it, unless you mean to use it."
+        for reason, own in found.items()
+    ]
 
 
 def overlap_warning(X_train: Any, X_test: Any) -> str | None:

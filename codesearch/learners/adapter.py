@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -20,6 +22,34 @@ from codesearch.learners.trainer import Bank, Fits, RefittingTrainer, Resources,
 
 # liblinear draws from one global generator, so two of its fits must never overlap.
 _LIBLINEAR = threading.Lock()
+
+
+def seeded(estimator: Any, seed: int) -> Any:
+    """A clone, with this seed wherever it had none."""
+    settings = estimator.get_params()
+    unseeded = [k for k, v in settings.items() if k.endswith("random_state") and v is None]
+    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
+
+
+def binary_labels(estimator: Any, signs: Array) -> Array:
+    """0 and 1, which are all that XGBoost takes; but −1 and 1 if its class weights name −1."""
+    weights = [v for k, v in estimator.get_params().items() if k.endswith("class_weight")]
+    names_minus_one = any(isinstance(one, dict) and -1 in one for one in weights)
+    return (signs if names_minus_one else signs > 0).astype(np.int64)
+
+
+def weight_parameter(estimator: Any) -> str:
+    """The name under which its `fit` takes the rows' weights. A pipeline's go to its last step."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        inner = weight_parameter(last)
+        return "sample_weight" if get_config()["enable_metadata_routing"] else f"{name}__{inner}"
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise InputError(
+            f"{type(estimator).__name__} takes no sample weights. "
+            "Leave out the weights, or use a learner that takes them."
+        )
+    return "sample_weight"
 
 
 @dataclass
@@ -64,16 +94,9 @@ class EstimatorTrainer(RefittingTrainer):
             raise InputError(f"{estimator!r} is not a scikit-learn classifier. Pass an instance.")
         self._estimator = estimator
         self._is_pairwise = get_tags(estimator).input_tags.pairwise
-        self._is_weighted = bool((data.weights[data.weights > 0] != 1).any())
-        if self._is_weighted and not has_fit_parameter(estimator, "sample_weight"):
-            raise InputError(
-                f"{type(estimator).__name__} takes no sample weights. "
-                "Leave out the weights, or use a learner that takes them."
-            )
+        is_weighted = (data.weights[data.weights > 0] != 1).any()
+        self._weight_names = [weight_parameter(estimator)] if is_weighted else []
         settings = estimator.get_params()
-        self._unseeded = [
-            k for k, v in settings.items() if k.endswith("random_state") and v is None
-        ]
         self._is_liblinear = any(
             isinstance(part, LinearSVC) or getattr(part, "solver", None) == "liblinear"
             for part in (estimator, *settings.values())
@@ -93,11 +116,11 @@ class EstimatorTrainer(RefittingTrainer):
     def _fit(self, rows: Array, y: Array, seed: int) -> FittedColumn:
         if len(np.unique(y)) < 2:
             return FittedColumn(None, constant=float(np.sign(y.sum())))
-        estimator = clone(self._estimator).set_params(**dict.fromkeys(self._unseeded, seed))
+        estimator = seeded(self._estimator, seed)
         X = self.data.X[np.ix_(rows, rows)] if self._is_pairwise else self.data.X[rows]
-        weights = {"sample_weight": self.data.weights[rows]} if self._is_weighted else {}
+        weights = dict.fromkeys(self._weight_names, self.data.weights[rows])
         with _LIBLINEAR if self._is_liblinear else nullcontext():
-            estimator.fit(X, y.astype(np.int64), **weights)
+            estimator.fit(X, binary_labels(estimator, y), **weights)
         return FittedColumn(estimator, rows if self._is_pairwise else None)
 
     def _margins(self, model: FittedColumn, X: Rows) -> Array:

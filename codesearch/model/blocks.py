@@ -20,6 +20,7 @@ class Block:
     bank: Bank
     places: Array
     learner: str | None
+    origins: Array | None = None  # each support vector's row among the user's, and its class
 
     @property
     def spec(self) -> LearnerSpec:

@@ -1,5 +1,6 @@
 """The multiclass classifier that a coding matrix defines."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,16 +10,17 @@ from sklearn.utils import Tags, get_tags
 from codesearch import old_pickles
 from codesearch.codes.matrix import CodingMatrix, user_matrix
 from codesearch.core.arrays import Array
-from codesearch.core.errors import InputError
+from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.memory import memory_bytes
 from codesearch.core.seeds import seed_of
 from codesearch.core.threads import serial_blas
+from codesearch.data.checks import id_warnings
 from codesearch.data.weights import ClassWeight
 from codesearch.decoders.costs import cost_table
 from codesearch.decoders.registry import check_decoder, check_loss_applies, parameters_of
-from codesearch.learners.registry import SPECS, spec_of, trainer_for
+from codesearch.learners.registry import SPECS, spec_of
 from codesearch.learners.svm import KernelSVM
-from codesearch.learners.trainer import Resources, Trainer, TrainingSet, warn_unconverged
+from codesearch.learners.trainer import Resources, warn_unconverged
 from codesearch.model.designs import FROM_FEATURES
 from codesearch.model.fitting import Recipe, fit_model
 from codesearch.model.model import Model
@@ -73,6 +75,12 @@ class ECOCClassifier(Predictor):
         Multiply-adds for one prediction: a mean over rows for `HMLSVM`, and NaN if unknown.
     feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the squared gradients of the columns' margins.
+    support_ : ndarray
+        For kernel columns: the training rows that are a support vector of any column.
+    coef_, intercept_ : ndarray of shape (n_columns, n_features) and (n_columns,)
+        For linear columns: their margins are `X @ coef_.T + intercept_`, but for values that
+        are clipped as wild. With text features, the numeric ones come first, and then each
+        text feature's sorted categories.
     n_features_in_, feature_names_in_
     """
 
@@ -111,13 +119,15 @@ class ECOCClassifier(Predictor):
             sample_weight=sample_weight, groups=groups, merge=spec.merges_rows,
             pairwise=is_pairwise,
         )  # fmt: skip
+        for message in id_warnings(X):
+            warnings.warn(message, DataWarning, stacklevel=2)
         recipe = Recipe(
             self._learner, self._code_for(samples.labels), self.decoder, self.loss,
             cost_table(self.costs, samples.labels),
             Resources(self._n_threads, memory_bytes(self.memory)), seed_of(self.random_state),
         )  # fmt: skip
         with serial_blas():
-            model, converged = fit_model(samples, recipe, self._new_trainer)
+            model, converged = fit_model(samples, recipe)
         self.model_ = replace(model, kernel_columns=samples.distinct.rows if is_pairwise else None)
         if not converged:
             warn_unconverged()
@@ -152,11 +162,6 @@ class ECOCClassifier(Predictor):
     @property
     def cost_(self) -> float:
         return self.model_.cost
-
-    def _new_trainer(
-        self, estimator: Any, data: TrainingSet, resources: Resources, seed: int
-    ) -> Trainer:
-        return trainer_for(estimator, data, resources, seed)
 
     def _code_for(self, labels: Array) -> Any:
         if not (isinstance(self.code, str) or callable(self.code)):

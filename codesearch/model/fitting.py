@@ -1,6 +1,6 @@
 """Fits a model with a given code: the columns on all rows, and the decoder on held-out ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from codesearch.decoders.decoding import calibrated
 from codesearch.decoders.registry import decoder_for
 from codesearch.learners.registry import TrainerMaker, trainer_for
 from codesearch.learners.trainer import Resources
-from codesearch.model.designs import Design
+from codesearch.model.designs import Design, by_codeword
 from codesearch.model.model import Model
 from codesearch.model.samples import Samples
 from codesearch.model.trainers import Trainers
@@ -55,7 +55,18 @@ def fit_model(
         trained = train_code(Trainers.on(samples.data, None, *rest), code)
     support = trained.support and trained.support.for_given_rows(samples.distinct)
     model = Model(samples.labels, samples.preprocessor, trained.blocks, decoding, support)
-    return model, trained.converged
+    return traced(model, samples), trained.converged
+
+
+def traced(model: Model, samples: Samples) -> Model:
+    """A model that was trained on all these samples, with the origin of each support vector."""
+    data, code, blocks = samples.data, model.code, []
+    order = np.arange(len(data)) if code.centres is None else by_codeword(data, code)[1]
+    origins = np.column_stack([samples.distinct.rows, data.codewords]).astype(np.int32)[order]
+    for block in model.blocks:
+        rows = getattr(block.bank, "rows", None)
+        blocks.append(block if rows is None else replace(block, origins=origins[rows]))
+    return replace(model, blocks=tuple(blocks))
 
 
 def decoder_folds(classes: Array, most_rows: int | None, groups: Array | None, seed: int) -> Array:

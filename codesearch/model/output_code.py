@@ -3,39 +3,42 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
-from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
 
-from codesearch.codes.matrix import binary_columns, min_columns
+from codesearch.codes.matrix import CodingMatrix, binary_columns, min_columns
 from codesearch.codes.named import design
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_positive
+from codesearch.core.errors import InputError
 from codesearch.core.seeds import seed_of
-from codesearch.learners.adapter import EstimatorTrainer
-from codesearch.learners.trainer import Resources, Trainer, TrainingSet
+from codesearch.decoders.decoder import HeldOut
+from codesearch.decoders.decoding import calibrated
+from codesearch.decoders.fixed import FixedDecoder
+from codesearch.learners.adapter import FittedColumn, binary_labels, seeded
 from codesearch.model.classifier import ECOCClassifier
+from codesearch.model.fitting import decoder_folds
 from codesearch.model.samples import encode_labels
 
-
-class _KeepingEstimators(ECOCClassifier):
-    """Fits a clone for each column even of our own learners, since `estimators_` lists them."""
-
-    def _new_trainer(
-        self, estimator: Any, data: TrainingSet, resources: Resources, seed: int
-    ) -> Trainer:
-        return EstimatorTrainer(data, resources, estimator, seed)
+_KeepingEstimators = ECOCClassifier  # Pickles of release 0.1 hold one, as `_model`.
 
 
 class OutputCodeClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """scikit-learn's class of this name, with a well-separated code and `predict_proba`.
 
+    X reaches the estimator as it is, so that may be a pipeline that takes text or a DataFrame.
+
     Parameters
     ----------
     estimator : classifier
     code_size : float, default=1.5
-        Columns for each class. The length is kept between the fewest columns that tell the
-        classes apart and the number of different columns that exist.
+        Columns for each class, but at least enough to tell the classes apart. Columns repeat
+        only where fewer different ones exist.
     random_state : int, generator or None, default=None
     n_jobs : int or None, default=None
 
@@ -57,45 +60,93 @@ class OutputCodeClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Design the code, and fit one estimator for each column."""
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Design the code, and fit one estimator for each column. Each gets the `fit_params`."""
         check_positive("code_size", self.code_size)
-        X = validate_data(self, X, **self._accepted_input())
-        n_classes, seed = len(encode_labels(y, X.shape[0])[0]), seed_of(self.random_state)
-        length = min(
-            max(int(n_classes * self.code_size), min_columns(n_classes)), binary_columns(n_classes)
-        )
-        code = design("max-distance", n_classes, length, random_state=seed)
-        self._model = _KeepingEstimators(
-            self.estimator, code, n_jobs=self.n_jobs, random_state=seed
-        )
-        self._model.fit(X, y)
-        bank: Any = self._model.model_.blocks[0].bank
-        self.classes_ = self._model.classes_
-        self.estimators_ = [column.estimator for column in bank.columns]
+        if get_config()["enable_metadata_routing"]:
+            fit_params = process_routing(self, "fit", **fit_params).estimator.fit
+        (X,), seed = indexable(X), seed_of(self.random_state)
+        labels, classes = encode_labels(y, _length(X))
+        length = max(int(len(labels) * self.code_size), min_columns(len(labels)))
+        n_distinct = min(length, binary_columns(len(labels)))
+        entries = design("max-distance", len(labels), n_distinct, random_state=seed)
+        entries = entries[:, np.arange(length) % n_distinct]
+        learner, parallel = seeded(self.estimator, seed), Parallel(self.n_jobs)
+        sides = binary_labels(learner, entries.T[:, classes])
+        self.estimators_ = parallel(delayed(_fitted)(learner, X, own, fit_params) for own in sides)
+
+        # The probabilities have one temperature, which needs rows that a fit has not seen.
+        folds = decoder_folds(classes, None, None, seed)
+        margins = np.zeros((n_distinct, len(classes)))
+        for fold in np.unique(folds[folds >= 0]):
+            margins[:, folds == fold] = parallel(
+                delayed(_held_out_margins)(learner, X, own, fit_params, folds == fold)
+                for own in sides[:n_distinct]
+            )
+        rows, weights = folds >= 0, fit_params.get("sample_weight")
+        weights = np.ones(len(classes)) if weights is None else np.asarray(weights, np.float64)
+        margins = margins[np.arange(length) % n_distinct][:, rows]
+        held_out = HeldOut(margins, classes[rows], weights[rows], folds[rows])
+        self._decoding, _ = calibrated(FixedDecoder(CodingMatrix.of(entries)), held_out, None)
+
         negative = -1.0 if hasattr(self.estimator, "decision_function") else 0.0
-        self.code_book_ = np.where(code > 0, 1.0, negative)
+        self.classes_, self.code_book_ = labels, np.where(entries > 0, 1.0, negative)
+        for name in ("n_features_in_", "feature_names_in_", "_model"):
+            if hasattr(self, name):
+                delattr(self, name)
+            if name.endswith("_") and hasattr(self.estimators_[0], name):
+                setattr(self, name, getattr(self.estimators_[0], name))
         return self
 
     def predict(self, X: Any) -> Array:
         """The label of each row."""
-        rows = self._new_rows(X)
-        return self._model.predict(rows)
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class. The largest is the prediction."""
-        rows = self._new_rows(X)
-        return self._model.predict_proba(rows)
-
-    def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **self._accepted_input())
+        if hasattr(self, "_model"):
+            return self._model.predict_proba(X)
+        margins = np.array([FittedColumn(one).margins(X) for one in self.estimators_], np.float64)
+        return self._decoding.probabilities(self._decoding.losses(margins)).T
 
-    def _accepted_input(self) -> dict[str, Any]:
-        return {"accept_sparse": True, "ensure_all_finite": "allow-nan"}
+    def get_metadata_routing(self) -> MetadataRouter:
+        """What `fit` gets goes to the estimator's `fit`."""
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        router = MetadataRouter(owner=type(self).__name__)
+        return router.add(estimator=self.estimator, method_mapping=mapping)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
-        tags.input_tags.allow_nan = True
+        tags.input_tags = get_tags(self.estimator).input_tags
         return tags
+
+
+def _length(X: Any) -> int:
+    if not (shape := getattr(X, "shape", None)) and not isinstance(X, list | tuple):
+        shape = np.shape(X)
+    if shape == ():
+        raise InputError(f"X is {X!r}. Give a sequence of rows.")
+    return shape[0] if shape else len(X)
+
+
+def _fitted(learner: Any, X: Any, y: Array, fit_params: dict[str, Any]) -> Any:
+    estimator = seeded(learner, 0)
+    estimator.fit(X, y, **fit_params)
+    return estimator
+
+
+def _held_out_margins(
+    learner: Any, X: Any, y: Array, fit_params: dict[str, Any], is_out: Array
+) -> Array:
+    inside, outside = np.flatnonzero(~is_out), np.flatnonzero(is_out)
+    X = np.asarray(X) if hasattr(X, "__array__") and not hasattr(X, "shape") else X
+    parts = [_safe_indexing(X, rows) for rows in (inside, outside)]
+    if get_tags(learner).input_tags.pairwise:
+        parts = [(part if sparse.issparse(part) else np.asarray(part))[:, inside] for part in parts]
+    own = {
+        name: np.asarray(value)[inside] if np.shape(value)[:1] == y.shape else value
+        for name, value in fit_params.items()
+    }
+    return FittedColumn(_fitted(learner, parts[0], y[inside], own)).margins(parts[1])

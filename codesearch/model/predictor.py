@@ -7,7 +7,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from codesearch.core.arrays import Array
+from codesearch.core.checks import check_count
 from codesearch.core.threads import thread_count
+from codesearch.model.coefficients import linear_form
+from codesearch.model.explanation import Explanation, explanation_of
 from codesearch.model.model import Model
 
 
@@ -32,6 +35,27 @@ class Predictor(ClassifierMixin, BaseEstimator):
         """The probability of each class. Without `costs`, the largest is the prediction."""
         X = self._matched(X)
         return self.model_.from_losses(X, self.model_.decoding.probabilities, self._n_threads)
+
+    def explain(self, X: Any, row: int = 0, *, top: int = 5) -> Explanation:
+        """Why this row of X gets its class: the columns, features and training rows behind it."""
+        check_count("top", top)
+        X = self._matched(X)
+        return explanation_of(self.model_, X, row, top)
+
+    @property
+    def support_(self) -> Array:
+        support, blocks = self.model_.support, self.model_.blocks
+        if support is None or not all(b.spec.has_gram or b.learner is None for b in blocks):
+            raise AttributeError("Only kernel columns have support vectors.")
+        return np.flatnonzero(support.row_counts)
+
+    @property
+    def coef_(self) -> Array:
+        return linear_form(self.model_)[0]
+
+    @property
+    def intercept_(self) -> Array:
+        return linear_form(self.model_)[1]
 
     @property
     def classes_(self) -> Array:

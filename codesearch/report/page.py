@@ -38,7 +38,7 @@ def write_report(path: Path, record: words.Record, model: Model) -> None:
     write_page(
         path,
         "run.html",
-        title=Path(settings["data"] or settings["example"]).name,
+        title=Path(settings["data"] or settings["example"] or "your data").name,
         record=record,
         words=words,
         sentences=sentences,
@@ -69,18 +69,18 @@ def _pictures(record: words.Record, model: Model) -> dict[str, Picture]:
 
     entries, views = model.code.entries[:, :_MOST_COLUMNS], model.column_views[:_MOST_COLUMNS]
     matrix = partial(pictures.plot_matrix, entries, model.row_labels.tolist(), views=views)
-    drawn = {"matrix": _picture(matrix, 1.1 + side(len(entries)) + 0.22 * len(set(views)))}
+    shown = {"matrix": picture_of(matrix, 1.1 + side(len(entries)) + 0.22 * len(set(views)))}
     if shares := (record["importances"] or [])[:_MOST_FEATURES]:
         features, values = zip(*shares, strict=True)
         bars = partial(pictures.plot_importances, values, features)
-        drawn["importances"] = _picture(bars, 0.7 + 0.22 * len(shares))
+        shown["importances"] = picture_of(bars, 0.7 + 0.22 * len(shares))
     if record["history"]:
-        drawn["history"] = _picture(partial(pictures.plot_history, record["history"]), 2.4)
+        shown["history"] = picture_of(partial(pictures.plot_history, record["history"]), 2.4)
     if lines and lines[0]["check_score"] is not None:
         comparison = partial(pictures.plot_comparison, lines, metric=metric)
-        drawn["comparison"] = _picture(comparison, 0.7 + 0.27 * len(lines))
+        shown["comparison"] = picture_of(comparison, 0.7 + 0.27 * len(lines))
         if record["front"]:
-            drawn["front"] = _picture(
+            shown["front"] = picture_of(
                 partial(pictures.plot_front, record["front"], metric=metric), 3
             )
     if cells := words.confusion_cells(record)[0]:
@@ -88,25 +88,32 @@ def _pictures(record: words.Record, model: Model) -> dict[str, Picture]:
         for true, answer, count in cells:
             confusion[true, answer] = count
         size = max(4.0, 1.6 + side(len(names)))
-        drawn["confusion"] = _picture(
+        shown["confusion"] = picture_of(
             partial(pictures.plot_confusion, confusion, names), size, size
         )
     stand_in = " (stand-in)" * (record["delta_kind"] == "stand-in")
     for key, label in (("column_errors", "error"), ("delta_shares", f"share of δ{stand_in}")):
         if record[key]:
-            drawn[key] = _picture(partial(pictures.plot_columns, record[key], label), 1.9)
-    return drawn
+            shown[key] = picture_of(partial(pictures.plot_columns, record[key], label), 1.9)
+    return shown
 
 
-def _picture(plot: Callable[..., Any], height: float, width: float = _WIDTH) -> Picture:
+def picture_of(plot: Callable[..., Any], height: float, width: float = _WIDTH) -> Picture:
+    """A plot for a page."""
+    source = "data:image/svg+xml;base64," + base64.b64encode(drawn(plot, height, width)).decode()
+    return Picture(source, width > 1.2 * _WIDTH)
+
+
+def drawn(
+    plot: Callable[..., Any], height: float, width: float = _WIDTH, kind: str = "svg"
+) -> bytes:
+    """A plot as an SVG or PDF file, which is the same whenever it is made."""
     # Text stays text in the SVG, so the browser's fonts supply scripts that matplotlib's lack.
     style: Any = {"svg.fonttype": "none", "svg.hashsalt": "codesearch", "font.size": 10}
-    with matplotlib.rc_context(style), warnings.catch_warnings():
+    stamps = ["Date", "Creator", "Type", "Format"] if kind == "svg" else ["CreationDate"]
+    with matplotlib.rc_context(style | {"pdf.fonttype": 42}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, svg = Figure(figsize=(width, height), layout="tight"), io.BytesIO()
+        figure, file = Figure(figsize=(width, height), layout="tight"), io.BytesIO()
         plot(ax=figure.add_subplot())
-        figure.savefig(
-            svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"])
-        )
-    source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    return Picture(source, width > 1.2 * _WIDTH)
+        figure.savefig(file, format=kind, metadata=dict.fromkeys(stamps))
+    return file.getvalue()

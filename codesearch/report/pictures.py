@@ -66,7 +66,7 @@ def plot_history(history: Lines, ax: Axes | None = None) -> Axes:
             scores,
             ".-",
             drawstyle="steps-post",
-            label=_name(learner),
+            label=shown_name(learner),
         )
     ax.set(xlabel="matrices scored", ylabel="best objective")
     if len(learners) > 1:
@@ -145,7 +145,9 @@ def plot_front(front: Lines, ax: Axes | None = None, metric: str = "error") -> A
     points = np.array([(line["cost"], line["check_score"]) for line in front], dtype=float)
     for learner in dict.fromkeys(line["learner"] for line in front):
         ax.plot(
-            *points[[line["learner"] == learner for line in front]].T, "o", label=_name(learner)
+            *points[[line["learner"] == learner for line in front]].T,
+            "o",
+            label=shown_name(learner),
         )
     for number, point in enumerate(points, 1):
         ax.annotate(str(number), point, xytext=(4, 4), textcoords="offset points")
@@ -190,7 +192,7 @@ def _mark_views(ax: Axes, views: Sequence[str], n_codewords: int) -> None:
     ax.set_ylim(places[-1] + 0.6 * height, -0.5)
 
 
-def _name(name: Any) -> str:
+def shown_name(name: Any) -> str:
     text = printable(str(name))
     return text if len(text) <= _LONGEST_NAME else f"{text[:12]}…{text[-11:]}"
 
@@ -200,7 +202,7 @@ def _name_ticks(axis: Any, names: Sequence[Any], rotation: float = 0) -> None:
     size = 9 if len(names) <= 30 else 7
     axis.set_ticks(
         places,
-        [_name(names[p]) for p in places],
+        [shown_name(names[p]) for p in places],
         parse_math=False,
         usetex=False,
         size=size,

@@ -50,7 +50,7 @@ def method(record: Record) -> list[str]:
         f"the {rows['given']:,} rows, until {_STOPS[record['stopped']]}."
     )
     cost = ""
-    if (record["peak_cost"] or 0) > record["cost"]:
+    if (record["peak_cost"] or 0) > (record["cost"] or 0):
         cost = (
             f" A prediction takes {record['cost']:,} multiply-adds on average, and "
             f"{record['peak_cost']:,} for the dearest training row."

@@ -173,6 +173,14 @@ def confused_pairs(record: Record, count: int = 10) -> Table:
     return ["true class", "taken for", "rows", "of that class"], lines
 
 
+def suspect_table(record: Record) -> Table:
+    """The training rows that are most likely to be mislabelled."""
+    return ["row", "label", "looks like", "probability of its label"], [
+        [f"{one['row']:,}", one["label"], one["predicted"], f"{one['label_probability']:.1%}"]
+        for one in record.get("suspects") or ()
+    ]
+
+
 def view_legend(views: Any) -> str:
     """What the letters of these views stand for."""
     return ", ".join(f"{mark} {view}" for view, mark in VIEW_MARKS.items() if view in views)

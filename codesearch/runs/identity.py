@@ -24,13 +24,13 @@ def identity_of(options: RunOptions) -> dict[str, Any]:
     identity["max_size"] = options.max_size and bytes_in(options.max_size)
     for name, path in options.files().items():
         if name not in _FREE_TO_CHANGE:
-            identity[name] = _contents(path)
+            identity[name] = input_contents(path)
     return plain({name: value for name, value in identity.items() if name not in _FREE_TO_CHANGE})
 
 
 def budget_of(options: RunOptions) -> dict[str, Any]:
     """The settings that a finished run has beside its identity."""
-    test = options.test and _contents(options.test)
+    test = options.test and input_contents(options.test)
     return {"evaluations": options.evaluations, "time": options.time, "test": test}
 
 
@@ -63,5 +63,6 @@ def finished_record(folder: Path, options: RunOptions | None = None) -> dict[str
     return None
 
 
-def _contents(path: str) -> str:
+def input_contents(path: str) -> str:
+    """What an input is known by. A run counts by its matrix."""
     return contents_of(Path(path) / MATRIX if (Path(path) / MATRIX).is_file() else path)

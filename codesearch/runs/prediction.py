@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 
 from codesearch.core import progress
 from codesearch.core.errors import InputError
-from codesearch.data.readers import Chunk
+from codesearch.data.readers import Chunk, read_chunks
+from codesearch.model.explanation import Explanation, explanation_of
 from codesearch.model.model import Model
+from codesearch.runs.options import ReadFlags
 from codesearch.storage.documents import contents_of
 from codesearch.storage.model_file import read_model
 from codesearch.storage.part_file import load_part
@@ -29,6 +32,27 @@ def saved_model(folder: str, pick: str | None, decoder: str | None, loss: str | 
             if read_record(folder)["identity"][kind] != contents_of(path):
                 progress.say(f"Warning: {path} is not the file that the model was trained with.")
     return model
+
+
+def explain_row(
+    model: Model, folder: str, path: str, flags: ReadFlags, row: int, top: int
+) -> Explanation:
+    """For the file's row that gives `predict` this row of its output, counting from 1."""
+    n_before, skipped = 0, []
+    with suppress(InputError, KeyError):  # A folder that `save` wrote has no record.
+        skipped = read_record(folder)["skipped_rows"]
+    for X in read_chunks(path, flags.read_options(), model.preprocessor, model.layout):
+        if row <= n_before + X.shape[0]:
+            found = explanation_of(model, X, row - n_before - 1, top)
+            # Training rows are numbered as in their file, where some may have had no label.
+            before = np.array(skipped, np.int64) - np.arange(1, len(skipped) + 1)
+            lines = [
+                line | {"row": line["row"] + int(np.searchsorted(before, line["row"], "right"))}
+                for line in found.training_rows
+            ]
+            return replace(found, training_rows=lines)
+        n_before += X.shape[0]
+    raise InputError(f"{path} has {n_before:,} rows, so no row {row:,}. Give a lower --row.")
 
 
 def prediction_table(

@@ -27,12 +27,21 @@ _MOST_IMPORTANCES = 100
 def record_of(
     options: RunOptions, identity: dict[str, Any], data: Dataset, result: SearchResult
 ) -> dict[str, Any]:
-    """Test rows are first looked at here, after every choice is made."""
+    """Of a run of the command line."""
+    model = result.choice.classifier.model_
+    return fit_record(options, data, result) | {
+        "command": shlex.join(["codesearch", "optimize", *options.arguments()]),
+        "identity": identity,
+        "importances": importances_of(model),
+    }
+
+
+def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> dict[str, Any]:
+    """What any fit has. Test rows are first looked at here, after every choice is made."""
     choice, model = result.choice, result.choice.classifier.model_
-    test, support = (
-        data.test and evaluate(model, data.test.X, data.test.y, 1, options.metric),
-        model.support,
-    )
+    test = data.test and evaluate(model, data.test.X, data.test.y, metric=options.metric)
+    numbers = np.arange(1, result.rows["given"] + 1) if data.rows is None else data.rows
+    support = model.support
 
     def line(rated: Rated) -> dict[str, Any]:
         if data.test is None:
@@ -52,10 +61,10 @@ def record_of(
             "learner": choice.learner,
             "decoder": model.decoding.decoder.name,
             "n_columns": model.code.n_columns,
-            "cost": round(model.cost),
-            "peak_cost": round(result.peak_cost),
             "size": size_of(model),
             "int8": model.is_int8,
+            "cost": _whole(model.cost),
+            "peak_cost": _whole(result.peak_cost),
             "C": main.get("C"),
             "gamma": main.get("gamma"),
             "tuned": tuned,
@@ -63,9 +72,7 @@ def record_of(
             "test_error": test and test["error"],
             "stopped": result.stopped,
             "seed": options.seed,
-            "command": shlex.join(["codesearch", "optimize", *options.arguments()]),
             "settings": asdict(options) | {"learner": learner},
-            "identity": identity,
             "versions": _versions(),
             "classes": [str(label) for label in model.labels.tolist()],
             "n_features": model.preprocessor.n_features_in,
@@ -79,9 +86,10 @@ def record_of(
             "test": test,
             "check_confusion": None if confusion is None else cells_of(confusion),
             "column_errors": checked.pop("column_errors", None),
+            "suspects": [one | {"row": numbers[one["row"]]} for one in checked.pop("suspects", ())],
+            "skipped_rows": np.setdiff1d(np.arange(1, numbers[-1]), numbers, assume_unique=True),
             "validation": checked or None,
             "column_views": model.column_views,
-            "importances": _importances(model),
             "delta_kind": support and support.kind,
             "delta_shares": support and support.column_caps / (support.column_caps.sum() or 1),
             "history": result.history,
@@ -89,22 +97,28 @@ def record_of(
     )
 
 
+def _whole(cost: float) -> int | None:
+    return None if np.isnan(cost) else round(cost)
+
+
 def _tuned(choice: Choice) -> dict[str, dict[str, Any]]:
     """The tuned settings of each view in the model, the one with the most columns first."""
     model, own = choice.classifier.model_, choice.classifier.estimator.get_params()
+    names = SPECS[choice.learner].grid if choice.learner in SPECS else ()
     configs = {config.view: dict(config.settings) for config in model.code.places}
     return {
-        view: {name: (own | configs[view])[name] for name in SPECS[choice.learner].grid}
+        view: {name: (own | configs[view])[name] for name in names}
         for view, _ in Counter(model.column_views).most_common()
     }
 
 
-def _importances(model: Model) -> list[tuple[str, float]] | None:
+def importances_of(model: Model) -> list[list[Any]] | None:
+    """The names and shares of the features that matter most."""
     if (shares := model.importances) is None:
         return None
     top = np.argsort(-shares, kind="stable")[:_MOST_IMPORTANCES].tolist()
     names = model.preprocessor.feature_names
-    return [(names[at] if names else f"feature {at + 1}", shares[at]) for at in top]
+    return [[names[at] if names else f"feature {at + 1}", float(shares[at])] for at in top]
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.matrix import oriented
+from codesearch.codes.matrix import column_keys
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
@@ -24,7 +24,7 @@ Columns = tuple[Column, ...]
 
 def columns_of(signs: Array, config: int = 0) -> Columns:
     """From columns × codewords."""
-    return tuple(Column(bytes(own), config) for own in oriented(signs))
+    return tuple([Column(key, config) for key in column_keys(signs)])
 
 
 def columns_in_views(signs: Array, views: Any, configs: Sequence[ColumnConfig]) -> Columns:
@@ -35,8 +35,7 @@ def columns_in_views(signs: Array, views: Any, configs: Sequence[ColumnConfig]) 
         raise InputError(f"There are {len(names)} views for {len(signs)} columns. Give one each.")
     for name in set(names):
         check_choice("A column's view", name, known)
-    pairs = zip(oriented(signs), names, strict=True)
-    return tuple(Column(bytes(own), known.index(name)) for own, name in pairs)
+    return tuple(map(Column, column_keys(signs), map(known.index, names)))
 
 
 def signs_of(columns: Sequence[Column]) -> Array:

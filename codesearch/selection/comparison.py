@@ -17,6 +17,9 @@ from codesearch.selection.ranking import by_score, fits_limits
 from codesearch.selection.result import Validation
 from codesearch.selection.validation import Finalist
 
+_MOST_SUSPECTS = 10
+_SUSPECT_ODDS = 3  # of another class against a row's label
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -83,7 +86,22 @@ class Comparison:
             ),
             confusion=confusion_matrix(classes, predicted, np.ones(len(classes)), n_classes),
             column_errors=errors,
+            suspects=self._suspects(),
         )
+
+    def _suspects(self) -> list[dict[str, Any]]:
+        job, result, classes = self.job, self.winner.result, self.winner.trained.held_out.classes
+        shares, labels = result.decoding.probabilities(result.class_losses), job.samples.labels
+        own, likeliest = shares[classes, np.arange(len(classes))], shares.argmax(axis=0)
+        rows = job.samples.distinct.rows[job.rows.origins[job.rows.is_held_out]]
+        order = np.argsort(own, kind="stable")
+        order = order[(shares.max(axis=0) > _SUSPECT_ODDS * own)[order]]
+        order = order[np.sort(np.unique(rows[order], return_index=True)[1])]  # Copies count once.
+        return [
+            {"row": int(rows[at]), "label": str(labels[classes[at]])}
+            | {"predicted": str(labels[likeliest[at]]), "label_probability": float(own[at])}
+            for at in order[:_MOST_SUSPECTS]
+        ]
 
     def _rows(self, one: Finalist) -> Array:
         """Where no choice is made on the rows, a code may be judged on all that it never saw."""

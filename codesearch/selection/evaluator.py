@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from codesearch.codes.matrix import ternary_entries, user_matrix
+from codesearch.codes.distances import hamming_distances
+from codesearch.codes.matrix import opposes_all, ternary_entries, user_matrix
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
 from codesearch.core.seeds import seed_of
 from codesearch.core.threads import serial_blas
+from codesearch.data.checks import id_warnings
 from codesearch.scoring.candidate import Candidate
 from codesearch.scoring.column import Columns, columns_in_views
 from codesearch.scoring.scored import ScoredMatrix
@@ -68,6 +70,7 @@ class Evaluator:
         job = plan_job(Settings(learner, **settings), X, y, groups, sample_weight)
         if len(job.learners) > 1:
             raise InputError('An Evaluator has one learner, so it takes no "auto". Name one.')
+        job.remarks.warn(*id_warnings(X))
         job = replace(job, rows=replace(job.rows, searched=np.arange(len(job.rows.sample))))
         with serial_blas():
             tuned = job.learners[0].with_settings(tuned_settings(job, job.learners[0]))
@@ -103,10 +106,8 @@ class Evaluator:
                 f"The matrix has {signs.shape[1]} rows, and there are {len(self.classes)} "
                 "classes. Give it one row for each."
             )
-        for place in np.flatnonzero(signs.max(axis=1) * signs.min(axis=1) >= 0):
-            raise InputError(
-                f"Column {place + 1} of the matrix (counting from 1) lacks a +1 or a -1. {_REMEDY}"
-            )
+        if not opposes_all(signs):
+            raise InputError(f"{self._fault(signs)} {_REMEDY}")
         columns = columns_in_views(signs, views, self._problem.cache.configs)
         if len(set(columns)) < len(columns):
             twin = next(place for place, one in enumerate(columns) if one in columns[:place])
@@ -114,11 +115,13 @@ class Evaluator:
                 f"Columns {columns.index(columns[twin]) + 1} and {twin + 1} of the matrix "
                 f"(counting from 1) are equal or opposite. {_REMEDY}"
             )
-        opposed = (signs.T > 0).astype(np.float32) @ (signs < 0).astype(np.float32)
-        if np.count_nonzero(opposed := opposed + opposed.T) < opposed.size - len(opposed):
-            first, second = self.classes[np.argwhere(np.triu(opposed == 0, 1))[0]].tolist()
-            raise InputError(f"No column opposes the classes {first!r} and {second!r}. {_REMEDY}")
         return columns
+
+    def _fault(self, signs: Array) -> str:
+        for place in np.flatnonzero(signs.max(axis=1) * signs.min(axis=1) >= 0):
+            return f"Column {place + 1} of the matrix (counting from 1) lacks a +1 or a -1."
+        pair = np.argwhere(np.triu(hamming_distances(signs.T) == 0, 1))[0]
+        return "No column opposes the classes {!r} and {!r}.".format(*self.classes[pair].tolist())
 
     def _scored(self, columns: Columns) -> ScoredMatrix:
         """By its difference from the nearest base, which changes the speed and never a score."""

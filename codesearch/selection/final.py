@@ -8,7 +8,7 @@ from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
 from codesearch.exporting.program import size_of
 from codesearch.model.blocks import margins_of
 from codesearch.model.classifier import ECOCClassifier, classifier_of
-from codesearch.model.fitting import Recipe, fit_model
+from codesearch.model.fitting import Recipe, fit_model, traced
 from codesearch.model.model import Model
 from codesearch.model.rounding import rounded
 from codesearch.scoring.metrics import mean_and_error
@@ -97,6 +97,8 @@ class _FinalModels:
                     self.job.settings.loss or one.decoder.loss,
                 )
                 model, converged = _fitted(self.job, one.entry, *given)
+            else:
+                model = traced(model, self.job.samples)
             self._known[one], self.converged = model, self.converged and converged
         return self._known[one]
 

@@ -29,6 +29,7 @@ class Validation:
     never_predicted: list[Any]
     confusion: Array
     column_errors: Array | None  # on the rows that each column uses
+    suspects: list[dict[str, Any]]  # held-out rows that were surely put in another class
 
 
 @dataclass(frozen=True)

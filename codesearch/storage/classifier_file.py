@@ -10,6 +10,7 @@ from codesearch.core.errors import InputError
 from codesearch.learners.registry import SPECS
 from codesearch.model.classifier import ECOCClassifier, classifier_of
 from codesearch.storage.model_file import MATRIX, MODEL, read_model, reporting_damage, write_model
+from codesearch.storage.run_folder import REPORT
 
 _PARAMETERS = ("scale", "memory", "random_state")  # The threads belong to a machine.
 
@@ -18,12 +19,15 @@ def save(model: Any, folder: str | Path, *, overwrite: bool = False) -> None:
     """Save a fitted `ECOCClassifier`, or the winner of an `ECOCSearch`, in a folder.
 
     The folder gets the model and `matrix.csv`, and serves as `--model` on the command line.
+    A search also leaves its `report.html`.
     """
     check_is_fitted(model)
     classifier, folder = getattr(model, "best_estimator_", model), Path(folder)
     if not isinstance(classifier, ECOCClassifier):
         raise InputError(f"Cannot save a {type(classifier).__name__}. Pass an ECOCClassifier.")
-    if not overwrite and ((folder / MODEL).exists() or (folder / MATRIX).exists()):
+    has_report = hasattr(model, "_record")
+    names = [MODEL, MATRIX, *[REPORT] * has_report]
+    if not overwrite and any((folder / name).exists() for name in names):
         raise InputError(f"{folder} already holds a model. Pass overwrite=True to replace it.")
     estimator, weights = classifier.estimator, classifier.class_weight
     recipe = {
@@ -35,6 +39,8 @@ def save(model: Any, folder: str | Path, *, overwrite: bool = False) -> None:
         else {"name": type(estimator).__name__, "parameters": _parameters(estimator)},
     }
     write_model(classifier.model_, folder, recipe)
+    if has_report:
+        model.report(folder / REPORT, overwrite=True)
 
 
 def load(folder: str | Path, *, decoder: Any = None, loss: Any = None) -> ECOCClassifier:

@@ -77,7 +77,7 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> Model:
         config = replace(config, settings=tuple((name, value) for name, value in config.settings))
         view = View.from_arrays(config.view, part(f"view{number}"), n_features)
         bank = SPECS[stored["learner"]].load_bank(stored, part(f"columns{number}"), n_features)
-        blocks.append(Block(view, bank, arrays[f"block{number}/places"], stored["learner"]))
+        blocks.append(Block(view, bank, learner=stored["learner"], **part(f"block{number}")))
         configs.update(dict.fromkeys(blocks[-1].places.tolist(), config))
     code = CodingMatrix(**part("code"))
     code = code.configured([configs[place] for place in range(code.n_columns)])

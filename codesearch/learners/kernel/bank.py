@@ -34,6 +34,7 @@ class KernelBank:
     vectors: Rows
     coefficients: Any  # CSR, columns × vectors
     biases: Array
+    rows: Array | None = None  # each vector's place in the training set, while that is at hand
 
     def __post_init__(self) -> None:
         self._origin = self.kernel.origin(self.vectors) if self.vectors.shape[0] else None

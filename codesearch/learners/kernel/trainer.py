@@ -130,7 +130,7 @@ class KernelTrainer(Trainer):
         if self._is_given:
             return PrecomputedBank(support, coefficients, np.array(biases))
         vectors = self.data.X[support]
-        return KernelBank(self.settings.kernel, vectors, coefficients, np.array(biases))
+        return KernelBank(self.settings.kernel, vectors, coefficients, np.array(biases), support)
 
     @cached_property
     def _source(self) -> RowSource:

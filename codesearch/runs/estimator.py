@@ -1,15 +1,26 @@
 """The search as a scikit-learn estimator."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
 
 from codesearch import old_pickles
+from codesearch.core.errors import InputError
 from codesearch.core.seeds import seed_of
+from codesearch.data.checks import id_warnings
+from codesearch.data.readers import Dataset
 from codesearch.data.weights import ClassWeight
 from codesearch.learners.registry import SPECS
 from codesearch.model.predictor import Predictor
+from codesearch.report import terminal
+from codesearch.report.display import showing_progress
+from codesearch.runs.options import RunOptions
+from codesearch.runs.record import fit_record, importances_of
 from codesearch.search.loop import Callback
 from codesearch.selection.job import plan_job
 from codesearch.selection.pipeline import run_pipeline
@@ -83,6 +94,8 @@ class ECOCSearch(Predictor):
         Each gets a `Generation`, and stops the search by returning True.
     memory, n_jobs, random_state
         As in `ECOCClassifier`.
+    verbose : bool, default=False
+        Show progress: as bars on a terminal, and as a line every few seconds elsewhere.
 
     Attributes
     ----------
@@ -100,7 +113,8 @@ class ECOCSearch(Predictor):
         The winner and its rivals, scored on rows that the search did not see.
     front_ : list of dict
         The same figures for each point of a front, with its "estimator".
-    classes_, n_features_in_, feature_names_in_, feature_importances_
+    classes_, n_features_in_, feature_names_in_, feature_importances_, support_, coef_, intercept_
+        As in `ECOCClassifier`.
     """
 
     def __init__(
@@ -138,6 +152,7 @@ class ECOCSearch(Predictor):
         memory: int | str | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
+        verbose: bool = False,
     ) -> None:
         self.learner = learner
         self.views = views
@@ -171,6 +186,7 @@ class ECOCSearch(Predictor):
         self.memory = memory
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any, groups: Any = None, *, sample_weight: Any = None) -> Self:
         """Search on X and y. Rows of one of the `groups` stay on one side of every split.
@@ -178,7 +194,11 @@ class ECOCSearch(Predictor):
         A whole-number `sample_weight` acts as so many copies of its row.
         """
         given = self.get_params(deep=False) | {"random_state": seed_of(self.random_state)}
-        result = run_pipeline(plan_job(Settings(**given), X, y, groups, sample_weight))
+        with showing_progress() if given.pop("verbose") else nullcontext():
+            job = plan_job(settings := Settings(**given), X, y, groups, sample_weight)
+            job.remarks.warn(*id_warnings(X))
+            result = run_pipeline(job)
+        self._record = fit_record(_as_options(settings), Dataset(None, np.empty(0)), result)
         choice = result.choice
         self.best_estimator_, self.model_ = choice.classifier, choice.classifier.model_
         self.best_matrix_, self.best_code_ = choice.classifier.code_matrix_, choice.code
@@ -188,6 +208,25 @@ class ECOCSearch(Predictor):
         if result.failure is not None:
             raise result.failure
         return self
+
+    def summary(self) -> str:
+        """How good the model is and what it was compared with, as the command line prints it."""
+        return _Text(terminal.summary(self._known_record()))
+
+    def report(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write the report of the fit, as one HTML file."""
+        from codesearch.report.page import write_report  # It imports matplotlib.
+
+        record = self._known_record() | {"importances": importances_of(self.model_)}
+        if Path(path).is_file() and not overwrite:
+            raise InputError(f"{path} exists. Pass overwrite=True to replace it.")
+        write_report(Path(path), record | {"command": f"{self!r}.fit(X, y)"}, self.model_)
+
+    def _known_record(self) -> dict[str, Any]:
+        check_is_fitted(self, "model_")
+        if not hasattr(self, "_record"):
+            raise InputError("Release 0.1 kept no record of this fit. Fit the search again.")
+        return self._record
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -201,3 +240,21 @@ class ECOCSearch(Predictor):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(old_pickles.search_state(state, ECOCSearch().get_params()))
+
+
+class _Text(str):
+    """A notebook shows it as it prints, without quotes and escapes."""
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        printer.text(self)
+
+
+def _as_options(settings: Settings) -> RunOptions:
+    """The settings that the words of a summary depend on."""
+    learner, objective = settings.learner, settings.objective
+    return RunOptions(
+        learner=learner if isinstance(learner, str) else None,
+        objective=objective if isinstance(objective, str) else "own",
+        metric=settings.metric,
+        seed=settings.random_state,
+    )

@@ -1,0 +1,93 @@
+"""`codesearch compare`: files and flags become the jobs of a batch."""
+
+from collections import Counter
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from codesearch.batch.comparison import SEARCHED, Plan, claim_folder
+from codesearch.batch.runner import run_jobs
+from codesearch.batch.spec import BatchJob, in_shard, job_of, read_methods
+from codesearch.core.checks import suggestion
+from codesearch.core.errors import InputError
+from codesearch.core.names import BASELINES, DESIGNS
+from codesearch.report.comparison import Comparison
+from codesearch.runs.identity import input_contents
+from codesearch.runs.inputs import ordered_labels, settings_for, training_data
+from codesearch.runs.options import ReadFlags, RunOptions
+from codesearch.runs.trials import metric_for, outer_folds
+
+# These describe the data or the measure, so they are the same for every method.
+_COMMON = ("data", "example", "test", "costs", "order", *(one.name for one in fields(ReadFlags)))
+
+
+def compare_files(
+    sources: list[dict[str, str]], methods: list[str], common: RunOptions, out: Path, *,
+    settings_file: str | None, n_folds: int, n_repeats: int, scheduler: str | None,
+    shard: str | None,
+) -> Comparison:  # fmt: skip
+    """Each source is {"data": path} or {"example": name}. `common` holds for every method."""
+    named = _named_settings(settings_file) if settings_file else {}
+    methods = methods or list(named)
+    plan = Plan(_set_names(sources), methods, n_folds, n_repeats, common.seed, common.metric)
+    shared = {one.name: getattr(common, one.name) for one in fields(common)}
+    shared |= {"jobs": -1, "memory": None}  # The command's own are for all trials together.
+    own = {method: named.get(method) or _plain_method(method, named) for method in methods}
+    jobs: list[BatchJob] = []
+    for data, source in zip(plan.sets, sources, strict=True):
+        title = _checked_title(job_of(shared | source, Path()), plan)
+        for method, settings in own.items():
+            job = job_of(shared | source | settings, Path())
+            contents: dict[str, Any] = {key: input_contents(p) for key, p in job.paths.items()}
+            identity = replace(job.options, jobs=-1, **contents).arguments()
+            trials = plan.trials(data, method, identity, None if method in named else method)
+            jobs += [replace(job, name=name, trial=trial) for name, trial in trials]
+    mine = in_shard(jobs, shard)
+    claim_folder(out)
+    try:
+        run_jobs(mine, out, common.jobs, common.memory, scheduler)
+    finally:
+        found = plan.collected({job.name: job.trial for job in jobs if job.trial}, title, out)
+    return found
+
+
+def _named_settings(file: str) -> dict[str, dict[str, Any]]:
+    named = read_methods(Path(file))
+    for method, settings in named.items():
+        for key in filter(settings.__contains__, _COMMON):
+            raise InputError(
+                f"{file}: [{method}] sets {key}, which must be the same for every method. "
+                "Give it on the command line."
+            )
+    return named
+
+
+def _plain_method(method: str, named: dict[str, Any]) -> dict[str, Any]:
+    if method == SEARCHED or method in BASELINES or method in named:
+        return {}
+    if method in DESIGNS or (method and Path(method).exists()):
+        return {"code": method}
+    known = [SEARCHED, *DESIGNS, *BASELINES, *named]
+    raise InputError(
+        f"There is no method or file {method!r}.{suggestion(method, known)} "
+        f"The methods are {', '.join(known)}."
+    )
+
+
+def _set_names(sources: list[dict[str, str]]) -> list[str]:
+    """A file goes by its stem, unless another has the same."""
+    given = [name for source in sources for name in source.values()]
+    counts = Counter(Path(name).stem for name in given)
+    return [Path(name).stem if counts[Path(name).stem] == 1 else name for name in given]
+
+
+def _checked_title(job: BatchJob, plan: Plan) -> str:
+    """The metric's title. A fault in a data set must show now, and not in each of its trials."""
+    options = job.options
+    data = training_data(options.data, options.example, options)
+    for repeat in range(1, plan.n_repeats + 1):
+        outer_folds(data, plan.n_folds, plan.seed, repeat)
+    costs = settings_for(options, np.unique(data.y)).costs
+    return metric_for(plan.metric, costs, ordered_labels(data.y, options.order)).title

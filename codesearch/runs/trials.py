@@ -1,0 +1,137 @@
+"""One method on one outer fold of a comparison: fitted from nothing, and scored on the fold."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
+
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.core.names import BASELINES
+from codesearch.data.folds import assign_folds
+from codesearch.data.order import class_positions, declared_positions
+from codesearch.data.readers import Dataset
+from codesearch.decoders.costs import cost_table
+from codesearch.learners.adapter import weight_parameter
+from codesearch.model.samples import encode_labels
+from codesearch.runs.estimator import ECOCSearch
+from codesearch.runs.inputs import ordered_labels, settings_for, training_data
+from codesearch.runs.options import RunOptions
+from codesearch.runs.peers import Peer
+from codesearch.scoring.metrics import Metric
+from codesearch.storage.atomic import make_folder
+from codesearch.storage.documents import plain, read_document, write_document
+
+SCORE, FORMAT_VERSION = "score.json", 1
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`repeat` and `fold` count from 1. The folds follow from the data and `seed` alone."""
+
+    data: str
+    method: str
+    repeat: int
+    fold: int
+    n_folds: int
+    seed: int
+    metric: str
+    baseline: str | None = None
+
+    def seed_for(self, own: int) -> int:
+        """A method gets a new seed in each trial, so that its luck counts as noise."""
+        return int(np.random.default_rng([own, self.repeat, self.fold]).integers(2**31))
+
+
+def outer_folds(data: Dataset, n_folds: int, seed: int, repeat: int) -> Array:
+    """Each row's fold, from 0. A class's only row or group has −1, and is always trained on."""
+    classes = encode_labels(data.y, data.X.shape[0] if hasattr(data.X, "shape") else len(data.X))[1]
+    folds = assign_folds(classes, n_folds, np.random.default_rng([seed, repeat]), data.groups)
+    if (n_filled := len(np.unique(folds[folds >= 0]))) < n_folds:
+        unit = "rows" if data.groups is None else "groups"
+        raise InputError(
+            f"The {unit} that can be held out fill only {n_filled} of the {n_folds} folds. "
+            f"Use fewer folds, or more {unit} of each class."
+        )
+    return folds
+
+
+def metric_for(name: str, costs: Any, y: Any) -> Metric:
+    """The metric on these labels."""
+    labels = encode_labels(y, len(y))[0]
+    positions = class_positions(labels, declared_positions(y, labels))
+    return Metric.of(name, cost_table(costs, labels), positions)
+
+
+def measured(trial: Trial, method: Any, data: Dataset, costs: Any) -> dict[str, Any]:
+    """The figures of an estimator, or of a baseline's name."""
+    is_out = outer_folds(data, trial.n_folds, trial.seed, trial.repeat) == trial.fold - 1
+    inside, outside = np.flatnonzero(~is_out), np.flatnonzero(is_out)
+    y, started = _safe_indexing(data.y, inside), time.monotonic()
+    if isinstance(method, str) and method in BASELINES:
+        model: Any = Peer(method, metric_for(trial.metric, costs, y), trial.seed_for(trial.seed))
+    else:
+        model = _reseeded(method, trial)
+    given = {}
+    if data.groups is not None and has_fit_parameter(model, "groups"):
+        given["groups"] = data.groups[inside]
+    if data.weights is not None:
+        given[weight_parameter(model)] = data.weights[inside]
+    model.fit(_safe_indexing(data.X, inside), y, **given)
+
+    X, (labels, classes) = _safe_indexing(data.X, outside), encode_labels(data.y, len(data.y))
+    answers = np.searchsorted(labels, model.predict(X))
+    probabilities = np.zeros((len(labels), len(outside)))
+    if trial.metric == "log-loss":
+        probabilities[np.searchsorted(labels, model.classes_)] = model.predict_proba(X).T
+    weights = np.ones(len(outside)) if data.weights is None else data.weights[outside]
+    metric = metric_for(trial.metric, costs, data.y)
+    losses = metric.row_losses(classes[outside], answers, probabilities, weights)
+    ours = getattr(model, "model_", None)
+    cost = getattr(ours, "cost", getattr(model, "cost_", np.nan))
+    return {
+        "score": float(np.average(losses, weights=weights)),
+        "columns": ours.code.n_columns
+        if hasattr(ours, "code")
+        else getattr(model, "n_columns_", None),  # type: ignore[union-attr]
+        "cost": None if np.isnan(cost) else round(cost),
+        "seconds": round(time.monotonic() - started, 2),
+    }
+
+
+def run_trial(trial: Trial, options: RunOptions, located: Mapping[str, Any], folder: Path) -> None:
+    """A trial that flags describe, into its folder."""
+    options = replace(options, **located)
+    data = training_data(options.data, options.example, options)
+    settings = settings_for(options, np.unique(data.y))
+    data = replace(data, y=ordered_labels(data.y, options.order))
+    method = trial.baseline or ECOCSearch(**vars(settings))
+    write_score(folder, measured(trial, method, data, settings.costs))
+
+
+def write_score(folder: Path, figures: dict[str, Any]) -> None:
+    """Where this stands, the trial is finished."""
+    make_folder(folder)
+    write_document(folder / SCORE, "score", FORMAT_VERSION, plain(figures))
+
+
+def read_score(folder: Path) -> dict[str, Any] | None:
+    """The figures of a finished trial."""
+    if not (folder / SCORE).exists():
+        return None
+    return read_document(folder / SCORE, "score", FORMAT_VERSION, "Delete it, and run again.")[0]
+
+
+def _reseeded(estimator: Any, trial: Trial) -> Any:
+    seeds = {
+        name: trial.seed_for(trial.seed if value is None else int(value))
+        for name, value in estimator.get_params().items()
+        if name.endswith("random_state") and isinstance(value, int | np.integer | None)
+    }
+    return clone(estimator).set_params(**seeds)
