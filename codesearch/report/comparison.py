@@ -164,12 +164,8 @@ class Comparison:
         ]
         if friedman := overall["friedman"]:
             finding = "finds a" if friedman["p"] < LEVEL else "finds no"
-            sentences.append(
-                f"Friedman's test {finding} difference among the methods as a whole "
-                f"(p {'=' if friedman['p'] >= 0.001 else ''} {_p(friedman['p'])}).".replace(
-                    "  ", " "
-                )
-            )
+            p = "< 0.001" if friedman["p"] < 0.001 else f"= {friedman['p']:.3f}"
+            sentences.append(f"Friedman's test {finding} difference among the methods (p {p}).")
         if overall["pairs"] and n_sets < overall["sets_needed"]:
             sentences.append(
                 f"Two of {len(ranks)} methods can only be shown to differ on "

@@ -22,7 +22,7 @@ from codesearch.scoring.metrics import Metric, confusion_matrix
 
 _UNTUNED = {
     "boosting": HistGradientBoostingClassifier,
-    "random-forest": partial(RandomForestClassifier, 300),
+    "random-forest": RandomForestClassifier,
     "mlp": partial(MLPClassifier, max_iter=500),
 }
 _C, _GAMMA_TIMES_FEATURES, _TUNING_FOLDS = (0.1, 1, 10, 100, 1000), (1 / 16, 1 / 4, 1, 4, 16), 5

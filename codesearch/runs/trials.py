@@ -19,6 +19,7 @@ from codesearch.data.order import class_positions, declared_positions
 from codesearch.data.readers import Dataset
 from codesearch.decoders.costs import cost_table
 from codesearch.learners.adapter import weight_parameter
+from codesearch.model.predictor import Predictor
 from codesearch.model.samples import encode_labels
 from codesearch.runs.estimator import ECOCSearch
 from codesearch.runs.inputs import ordered_labels, settings_for, training_data
@@ -93,13 +94,12 @@ def measured(trial: Trial, method: Any, data: Dataset, costs: Any) -> dict[str, 
     weights = np.ones(len(outside)) if data.weights is None else data.weights[outside]
     metric = metric_for(trial.metric, costs, data.y)
     losses = metric.row_losses(classes[outside], answers, probabilities, weights)
-    ours = getattr(model, "model_", None)
-    cost = getattr(ours, "cost", getattr(model, "cost_", np.nan))
+    n_columns, cost = getattr(model, "n_columns_", None), getattr(model, "cost_", np.nan)
+    if isinstance(model, Predictor):
+        n_columns, cost = model.model_.code.n_columns, model.model_.cost
     return {
         "score": float(np.average(losses, weights=weights)),
-        "columns": ours.code.n_columns
-        if hasattr(ours, "code")
-        else getattr(model, "n_columns_", None),  # type: ignore[union-attr]
+        "columns": n_columns,
         "cost": None if np.isnan(cost) else round(cost),
         "seconds": round(time.monotonic() - started, 2),
     }

@@ -12,6 +12,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 from sklearn.tree import ExtraTreeClassifier
+from threadpoolctl import threadpool_limits
 
 from codesearch import InputError, compare, design
 from codesearch.report import significance
@@ -91,16 +92,17 @@ def test_every_method_gets_the_same_folds_with_groups_whole(blobs, tmp_path):
         run((data[0], y, groups % 2))
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_baselines_learn_from_text_and_gaps(blobs):
     X, y = blobs(3, rows=30, spread=4)
     X[0, 0] = np.nan
     frame = pd.DataFrame(X).add_prefix("x").assign(word=["p", "q"] * 45)
     methods = {name: name for name in ("svc", "boosting", "random-forest", "mlp")}
-    found = compare(
-        (frame, y), methods | {"mine": design("ova", 3)}, folds=2, repeats=1, metric="mae",
-        learner="linear", C=1,
-    )  # fmt: skip
+    with threadpool_limits(1):
+        found = compare(
+            (frame, y), methods | {"mine": design("ova", 3)}, folds=2, repeats=1, metric="mae",
+            learner="linear", C=1,
+        )  # fmt: skip
     assert max(line["score"] for line in found.scores) < 0.4
 
 
