@@ -22,11 +22,13 @@ from codesearch.learners.trainer import TrainingSet
 from codesearch.model.trainers import Trainers
 from codesearch.model.training import held_out_margins
 from codesearch.scoring.metrics import Metric
+from codesearch.selection.baselines import given_entry
 from codesearch.selection.cross_validation import cross_validated
 from codesearch.selection.job import Job
 from codesearch.selection.learners import Learner, Tuned
 from codesearch.selection.limits import MOST_PAIRS
 
+_LONGEST_GIVEN = 500  # columns; a longer code is tuned through the learner's usual design
 _COARSE_ROWS = 1500
 _COARSE_MEMORY = 2**26  # bytes that one point of the coarse grid may take
 _HELD_OUT_ROWS = 800  # With views, no more folds are trained than hold out so many.
@@ -98,6 +100,11 @@ class _Test:
                 metric.among(kept),
             )
         codes = [CodingMatrix.of(FIXED_LENGTH[name](data.n_codewords)) for name in designs]
+        if job.settings.code is not None and data is job.rows.sample:
+            # A code that is compared with others must not live with settings that suit one of them.
+            given = given_entry(job, learner).code
+            if given.centres is None and given.n_columns <= _LONGEST_GIVEN:
+                codes = [CodingMatrix.of(given.entries)]
         return cls(trainers, codes, metric, learner.has_views and job.rows.groups is None)
 
     def sampled(self, size: int, rng: np.random.Generator) -> "_Test":
