@@ -48,10 +48,11 @@ for path in sys.stdin:
 
 
 def fitter(package: Path, *arguments: Path) -> subprocess.Popen[str]:
-    """A warm process that fits each file that it is given, and answers with the seconds."""
+    """A warm process that fits each file that it is given, and prints the seconds."""
     return subprocess.Popen(
         [sys.executable, "-P", "-c", TIMED_FIT, *map(str, arguments)], text=True,
-        stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | {"PYTHONPATH": str(package)},
+        stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": str(package)},
     )  # fmt: skip
 
 
