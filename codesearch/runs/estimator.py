@@ -83,7 +83,8 @@ class ECOCSearch(Predictor):
     max_evaluations : int or None, default=None
         Distinct matrices to score. None stops when the gains do, or at a budget set by the data.
     max_time : float or None, default=None
-        Seconds for all but the final fit. This alone can make one seed give two results.
+        Seconds for the run. Where all rows would take longer, the model learns from fewer. This
+        alone can make one seed give two results.
     pareto : bool, default=False
         Search the trade-off between the objective and the cost, into `front_`.
     subclasses : bool, default=False

@@ -95,7 +95,7 @@ class SearchFlags:
     subclasses: bool = _flag(bool, None, "Let a class have several codewords.", False)
     start_from: str | None = _flag(str, "RUN|FILE", "Seed the search with an earlier matrix.")
     evaluations: int | None = _flag(int, "N", "Matrices to score.  [default: stop by itself]")
-    time: float | None = _flag(float, "SECONDS", "A limit on all but the final fit.")
+    time: float | None = _flag(float, "SECONDS", "A limit on the run, with its final fit.")
     seed: int = _flag(int, "N", "One seed gives one result.", 0)
     jobs: int = _flag(int, "N", "Threads; -1 is all cores.", -1)
     memory: str | None = _flag(str, "SIZE", "For the Gram matrix and caches.  [default: 1GB]")

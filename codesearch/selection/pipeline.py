@@ -24,7 +24,8 @@ from codesearch.selection.searching import Found, searched
 from codesearch.selection.tuning import tuned_settings
 from codesearch.selection.validation import validated
 
-_SEARCH_SHARE = 0.65  # of the time limit; validation gets the rest
+_SEARCH_SHARE = 0.65  # of the time limit
+_VALIDATED_BY = 0.85  # where a fit on all rows is still to come
 _TUNING_SHARE = 0.35  # of one learner's time
 _PEAK_COST_ROWS = 20_000
 
@@ -42,7 +43,7 @@ def run_pipeline(job: Job) -> SearchResult:
                 searches.append(found := _tuned_and_searched(job, learner, deadline))
                 if found.failure is not None:
                     raise found.failure
-            with until(job.deadline(1)):
+            with until(job.deadline(_VALIDATED_BY if job.is_sampled else 1)):
                 finalists = validated(job, ((one.learner, _contest(job, one)) for one in searches))
                 finalists += refitted(job, searches)
             for found in searches:
@@ -54,7 +55,7 @@ def run_pipeline(job: Job) -> SearchResult:
             if not (best := [found.entries[0] for found in searches if found.history]):
                 raise
             progress.say("Stopping. Training the best matrix so far; Ctrl-C again skips that.")
-            return _result(job, searches, unchecked(job, best), failure)
+            return _result(job, searches, unchecked(job, best, is_hurried=True), failure)
 
 
 def _tuned_and_searched(job: Job, learner: Learner, deadline: float) -> Found:

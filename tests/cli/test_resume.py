@@ -14,9 +14,11 @@ RUN = "optimize --data train.npz --learner linear --jobs 1"
 
 # Sends its own process a signal at the call that the file "when" names.
 SIGNALLING = """
-import os, pathlib
+import os, pathlib, signal
 from codesearch.storage import checkpoint
 checkpoint._SECONDS_BETWEEN = 0
+# A job that a shell starts in the background inherits a deaf ear to Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 calls, when = [], pathlib.Path("when")
 at, number = map(int, when.read_text().split()) if when.exists() else (0, 0)
 def objective(candidate):

@@ -157,6 +157,14 @@ def test_a_time_limit_ends_an_endless_budget_with_a_working_model(seconds, blobs
     assert quick("rbf", max_time=seconds, max_evaluations=10**9).fit(X, y).score(X, y) > 0.9
 
 
+@pytest.mark.parametrize("memory", [None, "2MB"])
+def test_without_time_for_all_rows_the_model_learns_from_fewer(memory, blobs):
+    X, y = blobs(4, 2500, spread=5)
+    with pytest.warns(DataWarning, match="no time to train on all 10,000 rows"):
+        search = quick("rbf", max_time=1e-9, memory=memory).fit(X, y)
+    assert search.score(X, y) > 0.9
+
+
 def test_a_learner_without_support_vectors_has_no_delta(blobs):
     result = run_pipeline(plan_job(Settings(GaussianNB(), max_evaluations=40), *blobs()))
     assert "δ is left out" in result.notes[0]
