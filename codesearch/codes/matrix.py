@@ -86,14 +86,6 @@ def column_keys(signs: Array) -> list[bytes]:
     return np.ascontiguousarray(oriented(signs)).view(f"V{signs.shape[1]}").ravel().tolist()
 
 
-def opposes_all(signs: Array) -> bool:
-    """Whether each column has both signs, and each two classes are opposed in one."""
-    positive, negative = (signs > 0).astype(np.float32), (signs < 0).astype(np.float32)
-    opposed, n_classes = positive.T @ negative, signs.shape[1]
-    is_two_sided = (signs.max(axis=1) * signs.min(axis=1)).max() < 0
-    return bool(is_two_sided) and np.count_nonzero(opposed + opposed.T) == n_classes**2 - n_classes
-
-
 def usable_columns(signs: Array) -> Array:
     """Of columns × codewords, those with both signs, each once and in order."""
     return signs[usable_places(signs)]
@@ -190,6 +182,9 @@ def label_key(name: Any, labels: Array) -> str:
 
 def ternary_entries(code: Any) -> Array:
     """The matrix as int8, after a check of its shape and entries."""
+    is_bytes = type(code) is np.ndarray and code.dtype == np.int8 and code.ndim == 2 and code.size
+    if is_bytes and not code.tobytes().translate(None, b"\xff\x00\x01"):
+        return code.copy()
     try:
         values = np.asarray(code, dtype=np.float64)
     except (TypeError, ValueError):

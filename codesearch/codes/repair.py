@@ -12,13 +12,12 @@ from codesearch.codes.distances import hamming_distances
 from codesearch.codes.matrix import (
     binary_columns,
     check_length,
-    column_keys,
     min_columns,
-    opposes_all,
     ternary_entries,
     usable_columns,
     usable_places,
 )
+from codesearch.codes.validity import valid_keys
 from codesearch.core.arrays import Array
 from codesearch.core.seeds import seed_of
 
@@ -39,13 +38,13 @@ def repair(matrix: Any, *, random_state: Any = 0) -> Array:
     """
     entries = ternary_entries(matrix)
     check_length(*entries.shape)
-    if opposes_all(entries.T) and len(set(column_keys(entries.T))) == entries.shape[1]:
+    if len(set(valid_keys(entries) or ())) == entries.shape[1]:
         return entries
     rng, zeros = np.random.default_rng(seed_of(random_state)), float(np.mean(entries == 0))
     mended = repaired(entries, entries.shape[1], rng, min(zeros, 0.5))
     # A crossover goes by position, so new columns take the places of those that were dropped.
     kept = usable_places(entries.T)
-    return mended[:, np.argsort([*kept, *np.setdiff1d(np.arange(entries.shape[1]), kept)])]
+    return mended[:, np.argsort(kept + sorted(set(range(entries.shape[1])) - set(kept)))]
 
 
 def repaired(entries: Array, n_columns: int, rng: np.random.Generator, zeros: float = 0) -> Array:

@@ -1,6 +1,7 @@
 """A column as the search knows it: its signs and its config."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ class Column(NamedTuple):
 
 
 Columns = tuple[Column, ...]
+_new_column = partial(tuple.__new__, Column)  # Several times quicker than its constructor.
 
 
 def columns_of(signs: Array, config: int = 0) -> Columns:
@@ -27,15 +29,15 @@ def columns_of(signs: Array, config: int = 0) -> Columns:
     return tuple([Column(key, config) for key in column_keys(signs)])
 
 
-def columns_in_views(signs: Array, views: Any, configs: Sequence[ColumnConfig]) -> Columns:
-    """From columns × codewords, with a view's name for each or for all. None is the first."""
+def columns_in_views(keys: list[bytes], views: Any, configs: Sequence[ColumnConfig]) -> Columns:
+    """From `column_keys`, with a view's name for each or for all. None is the first."""
     known = [config.view for config in configs]
-    names = [views or known[0]] * len(signs) if isinstance(views, str | None) else list(views)
-    if len(names) != len(signs):
-        raise InputError(f"There are {len(names)} views for {len(signs)} columns. Give one each.")
+    names = [views or known[0]] * len(keys) if isinstance(views, str | None) else list(views)
+    if len(names) != len(keys):
+        raise InputError(f"There are {len(names)} views for {len(keys)} columns. Give one each.")
     for name in set(names):
         check_choice("A column's view", name, known)
-    return tuple(map(Column, column_keys(signs), map(known.index, names)))
+    return tuple(map(_new_column, zip(keys, map(known.index, names), strict=True)))
 
 
 def signs_of(columns: Sequence[Column]) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from codesearch.codes.matrix import ternary_entries
+from codesearch.codes.matrix import column_keys, ternary_entries
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
@@ -89,7 +89,7 @@ class Search:
             raise InputError(f"The matrix has {signs.shape[1]} rows. Give it {n_codewords}.")
         if (signs.max(axis=1) < 1).any() or (signs.min(axis=1) > -1).any():
             return None
-        return self.score(columns_in_views(signs, views, self.problem.cache.configs))
+        return self.score(columns_in_views(column_keys(signs), views, self.problem.cache.configs))
 
     def new_columns(self, scored: ScoredMatrix) -> list[Proposal]:
         """One generation's proposals for this matrix, trained and put in the pool."""

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from codesearch.codes.distances import hamming_distances
-from codesearch.codes.matrix import opposes_all, ternary_entries, user_matrix
+from codesearch.codes.matrix import ternary_entries, user_matrix
+from codesearch.codes.validity import valid_keys
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
@@ -106,9 +107,9 @@ class Evaluator:
                 f"The matrix has {signs.shape[1]} rows, and there are {len(self.classes)} "
                 "classes. Give it one row for each."
             )
-        if not opposes_all(signs):
+        if (keys := valid_keys(signs.T)) is None:
             raise InputError(f"{self._fault(signs)} {_REMEDY}")
-        columns = columns_in_views(signs, views, self._problem.cache.configs)
+        columns = columns_in_views(keys, views, self._problem.cache.configs)
         if len(set(columns)) < len(columns):
             twin = next(place for place, one in enumerate(columns) if one in columns[:place])
             raise InputError(
