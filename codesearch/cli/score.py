@@ -6,7 +6,7 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.core.names import DECODERS, LEARNERS
+from codesearch.core.names import LEARNERS
 from codesearch.runs.options import ReadFlags
 
 
@@ -18,9 +18,8 @@ from codesearch.runs.options import ReadFlags
     "--C", "C", type=float, metavar="X", help="The SVM's C.  [default: a run's own, or 1]"
 )
 @click.option("--gamma", type=float, metavar="X", help="[default: 1 / (features x variance)]")
-@click.option(
-    "--decoder", type=click.Choice(DECODERS), help="[default: a run's own, or loss-weighted]"
-)
+@click.option("--decoder", metavar="NAME|FILE", help="[default: a run's own, or loss-weighted]")
+@click.option("--loss", metavar="NAME|FILE", help="[default: a run's own, or squareplus]")
 @click.option("--no-intercept", is_flag=True, help="Use the bias-free machine.")
 @click.option("--retrain", is_flag=True, help="Measure delta by leaving each row out. Slow.")
 @flags.run_flags("no_scale", "seed", "jobs", "memory", *flags.READING)

@@ -40,7 +40,7 @@ def decoder_for(code: CodingMatrix, decoder: Any, loss: Any, **state: Any) -> De
 
 def check_loss_applies(decoder: Any, loss: Any) -> None:
     """Refuse a user's own loss that the decoder would never call."""
-    if callable(loss) and decoder not in (None, "lda", *_WITH_A_LOSS):
+    if callable(loss) and decoder not in (None, *_WITH_A_LOSS):
         raise InputError(
             f"This decoder takes no loss. Leave the loss out, or use {', '.join(_WITH_A_LOSS)}."
         )

@@ -1,5 +1,6 @@
 """Why one row got its class: what the lead over the runner-up would lose without each part."""
 
+import re
 import textwrap
 from dataclasses import dataclass, replace
 from typing import Any
@@ -67,7 +68,8 @@ class Explanation:
         sections = {
             "The columns that decided:": [(line, _question(line)) for line in self.columns],
             "The features that pushed most, each beside a typical value:": [
-                (line, f"{line['feature']!r} is {_value(line['value'])}") for line in self.features
+                (line, f"{_feature(line['feature'])} is {_value(line['value'])}")
+                for line in self.features
             ],
             "The most influential training rows:": [
                 (line, f"row {line['row'] + 1:,}, of class {line['class']!r}")
@@ -215,6 +217,10 @@ def _largest(pushes: Array, top: int) -> list[int]:
 def _cell(given: Any, position: int) -> Any:
     value = given.iloc[0, position] if is_frame(given) else given[0, position]
     return value.item() if isinstance(value, np.generic) else value
+
+
+def _feature(name: str) -> str:
+    return name if re.fullmatch(r"feature \d+", name) else repr(name)
 
 
 def _value(value: Any) -> str:

@@ -23,7 +23,10 @@ def corrected_t(values: Array, n_folds: int) -> Line:
     values, n = np.round(values, _DIGITS), len(values)
     mean, error = float(values.mean()), values.std(ddof=1) * np.sqrt(1 / n + 1 / (n_folds - 1))
     half = float(stats.t.isf(LEVEL / 2, n - 1) * error)
-    p = 2 * stats.t.sf(abs(mean) / error, n - 1) if error else float(mean == 0)
+    # Counts of errors can be equal in every fold by chance. That is only a sign test's evidence.
+    p = 2.0 ** (1 - n) if mean else 1.0
+    if np.ptp(values):
+        p = 2 * stats.t.sf(abs(mean) / error, n - 1)
     return {"mean": mean, "low": mean - half, "high": mean + half, "p": float(p)}
 
 

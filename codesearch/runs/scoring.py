@@ -18,6 +18,7 @@ from codesearch.runs.evaluation import evaluate
 from codesearch.runs.inputs import given_classifier
 from codesearch.storage.classifier_file import load
 from codesearch.storage.model_file import MODEL
+from codesearch.storage.part_file import load_part
 
 _SUSPECTS = 10
 
@@ -45,7 +46,11 @@ def classifier_to_score(flags: dict[str, Any], labels: Any) -> ECOCClassifier:
             f"{flag} does not apply to {type(classifier.estimator).__name__}. Omit it."
         )
     classifier.estimator.set_params(**given)
-    return classifier.set_params(decoder=flags["decoder"] or classifier.decoder)
+    for kind in ("decoder", "loss"):
+        if (part := flags[kind]) is not None:
+            is_file = part.lower().endswith(".py")
+            classifier.set_params(**{kind: load_part(part, kind) if is_file else part})
+    return classifier
 
 
 def all_terms(classifier: ECOCClassifier, data: Dataset, retrain: bool) -> dict[str, Any]:
@@ -56,7 +61,7 @@ def all_terms(classifier: ECOCClassifier, data: Dataset, retrain: bool) -> dict[
     terms = {
         "learner": " ".join(repr(classifier.estimator).split()),
         "views": list(dict.fromkeys(model.column_views)),
-        "decoder": classifier.decoder,
+        "decoder": model.decoding.decoder.name,
         "scaled": classifier.scale,
         "n_samples": len(data.y),
         "n_classes": len(model.labels),

@@ -157,4 +157,4 @@ def _fitted_decoders(job: Job, one: Finalist) -> list[Decoder]:
     wants_lda = code.n_columns <= _LDA_COLUMNS and (
         one.entry.learner.spec.trusts_own_margins or not learned
     )
-    return learned + (affordable("lda") if wants_lda else [])
+    return learned + (affordable("lda") if wants_lda and job.settings.loss is None else [])

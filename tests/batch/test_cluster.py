@@ -8,6 +8,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from codesearch import compare
+
 distributed = pytest.importorskip("distributed")
 
 # The first job to reach this on the cluster kills its Dask worker, in the middle of the search.
@@ -76,6 +78,14 @@ def test_a_batch_survives_a_lost_worker_and_equals_the_local_one(cluster, cli, f
             Path("remote", job, "model.json").read_text()
             == Path("local", job, "model.json").read_text()
         )
+
+
+def test_a_comparison_runs_on_the_cluster(cluster, cli, files):
+    line = "compare --data train.npz --methods ova --learner linear --C 1 --folds 2 --repeats 1"
+    cli(f"{line} --out remote --scheduler {cluster[0]}")
+    remote = pd.read_csv("remote/scores.csv")["score"].tolist()
+    local = compare(files[:2], ["ova"], folds=2, repeats=1, learner="linear", C=1).scores
+    assert remote == pytest.approx([line["score"] for line in local])
 
 
 def test_one_search_gets_the_same_matrix_from_the_workers(cluster, cli, files):

@@ -30,6 +30,10 @@ def test_the_corrected_t_test_matches_scikit_learns_worked_example():
     assert significance.corrected_t(rbf - linear, 10)["p"] / 2 == pytest.approx(0.227, abs=5e-4)
 
 
+def test_equal_gaps_on_a_few_folds_prove_nothing():
+    assert significance.corrected_t(np.full(3, 0.1), 3)["p"] == 0.25
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_holm_is_the_closure_of_bonferroni(seed):
     p = np.random.default_rng(seed).random(6).round(1) ** 3

@@ -118,6 +118,12 @@ def test_a_search_gives_its_decoder_to_every_rival(blobs):
     assert (pickle.loads(pickle.dumps(search)).predict(X) == search.predict(X)).all()
 
 
+def test_only_decoders_that_use_a_given_loss_compete(blobs):
+    search = ECOCSearch("linear", C=1, loss=hinge, max_evaluations=20).fit(*blobs())
+    assert {line["decoder"] for line in search.comparison_} <= {"loss-weighted", "learned"}
+    assert search.best_estimator_.loss is hinge
+
+
 @pytest.mark.parametrize("kind", ["moves", "method", "decoder", "loss", "code"])
 def test_a_part_that_raises_is_located(kind, blobs):
     search = ECOCSearch("linear", C=1, **{kind: [broken] if kind == "moves" else broken})
@@ -151,6 +157,7 @@ def test_parts_from_a_file_are_seeded_and_resumable(flag, cli, files):
     labels = cli("predict --model one --data test.npz --decoder parts.py").stdout.split()[1:]
     model = load("one", decoder=runpy.run_path("parts.py")["decoder"])
     assert labels == model.predict(files[2]).tolist()
+    assert " own" in cli("score --matrix one --data train.npz --decoder parts.py").stdout
     Path("parts.py").write_text(EXAMPLE.read_text() + "# changed\n")
     assert "other contents" in cli(f"{line} one --evaluations 80", 2).stderr
     assert "not the file" in cli("evaluate --model one --data test.npz --decoder parts.py").stderr
