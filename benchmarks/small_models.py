@@ -175,7 +175,7 @@ class Bench:
         for split in self.splits:
             svc = SVC(**peer(split, "rbf")["settings"]).fit(split.X, split.y)
             rows, theirs = split.X_test[:200].astype(np.float32), split.error(svc)
-            content = to_onnx(svc, rows[:1]).SerializeToString()
+            content = to_onnx(svc, rows[:1], options={"zipmap": False}).SerializeToString()
             session = onnxruntime.InferenceSession(content, options)
             slow = protocol.seconds(partial(one_by_one, session, rows), 20) / len(rows)
             models = [self.model(split, budget) for budget in self.budgets]

@@ -39,7 +39,8 @@ def mlp(split: Split, n_hidden: int) -> int:
 
 def forest(split: Split, size: int) -> int:
     """The wrong test rows of the C that emlearn writes, on the int16 features that it takes."""
-    import emlearn
+    with np.errstate():  # Its import makes every underflow an error.
+        import emlearn
 
     unit = np.abs(split.X).max(axis=0).clip(1e-9) / 30_000
     X, X_test = (np.rint(part / unit).clip(-32_767, 32_767) for part in (split.X, split.X_test))

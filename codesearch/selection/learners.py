@@ -96,6 +96,8 @@ def learners_for(
             f"The prediction cost of {specs[0].name} is unknown, so it cannot be limited or traded "
             "off. Limit the number of columns instead."
         )
+    if settings.int8 and not specs[0].knows_cost:
+        raise InputError(f"The weights of {specs[0].name} cannot be rounded. Leave int8 out.")
     return [_learner(spec, settings, samples, note) for spec in specs]
 
 

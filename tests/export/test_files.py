@@ -110,6 +110,8 @@ def test_what_cannot_be_exported_is_refused_with_the_reason(fitted, blobs, tmp_p
         assert not list(tmp_path.iterdir())
 
     refused(ECOCClassifier(DecisionTreeClassifier()).fit(X, y), "another library", int8=True)
+    with pytest.raises(InputError, match="cannot be rounded"):
+        codesearch.ECOCSearch(DecisionTreeClassifier(), int8=True).fit(X, y)
     refused(ECOCClassifier(KernelSVM(kernel="precomputed")).fit(X @ X.T, y), "precomputed")
     for unit in (1e-60, 1e60):
         refused(ECOCClassifier(scale=True).fit(X * unit, y), "single precision")
