@@ -160,7 +160,7 @@ def _on_search_rows(job: Job, entry: Entry, decoder: str, loss: str) -> tuple[Mo
     decoding, _ = calibrated(
         decoder_for(entry.code, decoder, loss), trained.held_out, job.metric.costs
     )
-    model = job.model_of(trained.blocks, decoding)
+    model = replace(job.model_of(trained.blocks, decoding), is_int8=False)
     return rounded(model) if job.settings.int8 else model, trained.converged
 
 
