@@ -29,8 +29,8 @@ def fits_limits(finalist: Finalist, job: Job) -> bool:
 def ranked(job: Job, finalists: list[Finalist]) -> list[Finalist]:
     """Those that fit the limits, the winner first.
 
-    The classical codes are ranked among themselves on all rows, since next to nothing was
-    fitted for them. Their best then meets the searched codes on the validation rows.
+    The best classical code is picked on the search's rows, as the searched ones were. Then they
+    meet on the validation rows, which neither side was chosen on.
     """
     settings = job.settings
     allowed = [one for one in finalists if fits_limits(one, job)]
@@ -40,7 +40,7 @@ def ranked(job: Job, finalists: list[Finalist]) -> list[Finalist]:
     if not job.rows.can_choose:
         return sorted(allowed, key=lambda one: (-one.entry.caution, bool(one.decoder.state())))
     rivals = [one for one in allowed if not one.entry.is_searched]
-    rivals.sort(key=lambda one: _score(one, np.ones_like(one.is_validation)))
+    rivals.sort(key=lambda one: _score(one, ~one.is_validation))
     return by_score(rivals[:1] + [one for one in allowed if one.entry.is_searched]) + rivals[1:]
 
 
@@ -58,6 +58,8 @@ def optimism(job: Job, order: list[Finalist]) -> float:
     rows, groups = order[0].is_validation, job.rows.groups
     if job.settings.objective_decides or not job.rows.can_choose or rows.sum() < 2:
         return 0.0
+    rivals = [one for one in order if not one.entry.is_searched]
+    order = [one for one in order if one not in rivals[1:]]
     weights = order[0].trained.held_out.weights[rows]
     units = np.arange(len(weights))
     if groups is not None:

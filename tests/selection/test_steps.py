@@ -98,7 +98,7 @@ def names(finalists, **settings):
     return [one.entry.name for one in ranked(job_of(**settings), finalists)]
 
 
-def test_a_searched_code_is_ranked_on_the_validation_rows_alone():
+def test_each_side_is_picked_on_the_searchs_rows_and_they_meet_on_the_others():
     flattered = finalist("searched", np.where(IS_VALIDATION, 0.3, 0.0))
     lucky = finalist("ova", np.where(IS_VALIDATION, 0.1, 0.4))
     steady = finalist("ovo", np.full(300, 0.2))
