@@ -43,7 +43,8 @@ def seeds() -> None:
         return design("dense", 6, 5, random_state=rng)
 
     methods = {
-        str(seed): ECOCClassifier(LinearSVM(), random_code, random_state=seed) for seed in (1, 2)
+        str(seed): ECOCClassifier(LinearSVM(), random_code, scale=True, random_state=seed)
+        for seed in (1, 2)
     }
     n_different = 0
     for trial in range(100):
