@@ -32,10 +32,12 @@ def seeded(estimator: Any, seed: int) -> Any:
 
 
 def binary_labels(estimator: Any, signs: Array) -> Array:
-    """0 and 1, which are all that XGBoost takes; but −1 and 1 if its class weights name −1."""
+    """0 and 1, which are all that XGBoost takes; but −1 and 1 where the estimator needs those."""
     weights = [v for k, v in estimator.get_params().items() if k.endswith("class_weight")]
     names_minus_one = any(isinstance(one, dict) and -1 in one for one in weights)
-    return (signs if names_minus_one else signs > 0).astype(np.int64)
+    # Without scores, its answers serve as margins.
+    has_scores = hasattr(estimator, "decision_function") or hasattr(estimator, "predict_proba")
+    return (signs > 0 if has_scores and not names_minus_one else signs).astype(np.int64)
 
 
 def weight_parameter(estimator: Any) -> str:
