@@ -1,11 +1,15 @@
 """A replacement for scikit-learn's OutputCodeClassifier."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.impute import SimpleImputer
 from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
@@ -17,6 +21,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.checks import check_positive
 from codesearch.core.errors import InputError
 from codesearch.core.seeds import seed_of
+from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.decoders.decoder import HeldOut
 from codesearch.decoders.decoding import calibrated
 from codesearch.decoders.fixed import FixedDecoder
@@ -32,6 +37,7 @@ class OutputCodeClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """scikit-learn's class of this name, with a well-separated code and `predict_proba`.
 
     X reaches the estimator as it is, so that may be a pipeline that takes text or a DataFrame.
+    Only if the estimator refuses numeric rows are their missing values filled, with the mean.
 
     Parameters
     ----------
@@ -65,7 +71,12 @@ class OutputCodeClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         check_positive("code_size", self.code_size)
         if get_config()["enable_metadata_routing"]:
             fit_params = process_routing(self, "fit", **fit_params).estimator.fit
-        (X,), seed = indexable(X), seed_of(self.random_state)
+        (X,) = indexable(X)
+        self._imputer = _imputer_for(X)
+        return self._or_filled(lambda rows: self._fit(rows, y, fit_params), X)
+
+    def _fit(self, X: Any, y: Any, fit_params: dict[str, Any]) -> Self:
+        seed = seed_of(self.random_state)
         labels, classes = encode_labels(y, _length(X))
         length = max(int(len(labels) * self.code_size), min_columns(len(labels)))
         n_distinct = min(length, binary_columns(len(labels)))
@@ -108,7 +119,10 @@ class OutputCodeClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if hasattr(self, "_model"):
             return self._model.predict_proba(X)
-        margins = np.array([FittedColumn(one).margins(X) for one in self.estimators_], np.float64)
+        columns = list(map(FittedColumn, self.estimators_))
+        margins = self._or_filled(
+            lambda rows: np.array([c.margins(rows) for c in columns], "f8"), X
+        )
         return self._decoding.probabilities(self._decoding.losses(margins)).T
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -119,8 +133,26 @@ class OutputCodeClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self.estimator).input_tags
+        tags.input_tags = replace(get_tags(self.estimator).input_tags, allow_nan=True)
         return tags
+
+    def _or_filled(self, action: Callable[[Any], Any], X: Any) -> Any:
+        """A pipeline's tags do not tell whether it takes NaN, so the estimator is asked."""
+        try:
+            return action(X)
+        except ValueError as refusal:
+            if self._imputer is None or "NaN" not in str(refusal):
+                raise
+        return action(self._imputer.transform(X))
+
+
+def _imputer_for(X: Any) -> SimpleImputer | None:
+    """None for rows that are not all numbers."""
+    imputer = SimpleImputer(keep_empty_features=True)
+    imputer.set_output(transform="pandas" if is_frame(X) else "default")
+    with suppress(ValueError, TypeError):
+        return imputer.fit(X)
+    return None
 
 
 def _length(X: Any) -> int:

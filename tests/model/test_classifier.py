@@ -204,3 +204,9 @@ def test_the_replacement_has_the_attributes_of_scikit_learns(learner, blobs, ass
     assert set(ours.code_book_.flat) == set(theirs.code_book_.flat)
     assert_valid(np.where(ours.code_book_ > 0, 1, -1))
     assert (ours.predict_proba(X).argmax(axis=1) == ours.predict(X)).all()
+
+
+def test_output_code_fills_missing_values_for_a_learner_that_refuses_them(blobs):
+    X, y = blobs(4, spread=4)
+    X[::7, 0] = np.nan
+    assert OutputCodeClassifier(SVC(), random_state=0).fit(X, y).score(X, y) > 0.9
