@@ -15,7 +15,7 @@ given = parser.parse_args()
 
 X, y = (np.load(given.data)[name] for name in "Xy") if given.data else load_digits(return_X_y=True)
 length = len(np.unique(y))
-search = ECOCSearch("linear", n_columns=length, max_evaluations=3000).fit(X, y)
+search = ECOCSearch("linear", n_columns=length, max_evaluations=3000, refit=False).fit(X, y)
 
 figure = Figure(figsize=(9, 2.8), layout="constrained")
 left, right = figure.subplots(1, 2)

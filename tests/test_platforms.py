@@ -156,9 +156,9 @@ def test_a_folder_of_parts_travels_to_a_dask_worker(tmp_path, monkeypatch):
     (tmp_path / "table/k=a/0.parquet").write_bytes(b"part")
     (tmp_path / "costs.csv").write_bytes(b"costs")
     paths = {"data": str(tmp_path / "table"), "costs": str(tmp_path / "costs.csv")}
-    job = SimpleNamespace(paths=paths, options=RunOptions(), timeout=None)
+    job = SimpleNamespace(paths=paths, options=RunOptions(), timeout=None, trial=None)
 
-    def run(options, paths, folder, timeout):
+    def run(options, paths, folder, timeout, trial):
         return Path(paths["data"], "k=a/0.parquet").read_text() + Path(paths["costs"]).read_text()
 
     monkeypatch.setattr(cluster, "_workers", lambda: SimpleNamespace(run=run))

@@ -13,6 +13,7 @@ from codesearch.core.limits import MAX_CLASSES
 from codesearch.data.distinct import DistinctRows, distinct_rows
 from codesearch.data.order import class_positions, declared_positions
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.frames import frame_numbers
 from codesearch.data.preprocessing.inputs import as_features, is_frame
 from codesearch.data.repeats import draws_of
 from codesearch.data.weights import ClassWeight, row_weights
@@ -66,8 +67,11 @@ def prepare_samples(
     weights = row_weights(labels, classes, sample_weight, class_weight)
     groups = None if groups is None else _group_numbers(groups, len(classes))
     preprocessor = Preprocessor(scale and not pairwise).fit(X, weights)
-    if not is_frame(X) and not pairwise:  # This way makes one copy of X, not two.
-        distinct = distinct_rows(X, classes, weights, merge, groups)
+    # Numbers are sorted as given, so that neither their type nor their container sets the folds.
+    if not (preprocessor.categories or pairwise):
+        distinct = distinct_rows(
+            frame_numbers(X) if is_frame(X) else X, classes, weights, merge, groups
+        )
         rows = preprocessor.transform(X, distinct.rows)
     else:
         rows = preprocessor.transform(X)

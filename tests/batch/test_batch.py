@@ -7,7 +7,7 @@ import pytest
 
 from codesearch import load, run_batch
 
-DEFAULTS = '[defaults]\nevaluations = 30\nlearner = "linear"\nC = 1\n'
+DEFAULTS = '[defaults]\nevaluations = 30\nlearner = "linear"\nC = 1\nno-refit = true\n'
 GRID = DEFAULTS + '[grid]\ndata = ["t*.npz"]\nseed = [0, 1]\n'
 
 
@@ -33,7 +33,9 @@ def test_the_grid_runs_in_shards_and_is_skipped_when_finished(cli, files):
     assert ranking["std"][0] == pytest.approx(summary["check_score"][:2].std())
     assert Path("out/index.html").read_text().count("/report.html") == 5
     alone = json.loads(
-        cli("optimize --data train.npz --evaluations 30 --learner linear --C 1 --json").stdout
+        cli(
+            "optimize --data train.npz --evaluations 30 --learner linear --C 1 --no-refit --json"
+        ).stdout
     )
     assert alone["comparison"][0]["check_score"] == pytest.approx(summary["check_score"][2])
 

@@ -78,7 +78,7 @@ def test_a_model_saved_in_python_serves_the_command(cli, files):
 
 
 def test_results_are_replaced_only_with_force(cli, files):
-    cli(f"{QUICK} --out run --pareto --learner linear")
+    cli(f"{QUICK} --out run --pareto --learner linear --no-refit")
     before = Path("run/model.json").read_text()
     assert "--force" in cli(f"{QUICK} --out run", status=2).stderr
     cli("optimize --data missing.npz --out run --force", status=2)
@@ -90,7 +90,9 @@ def test_results_are_replaced_only_with_force(cli, files):
 
 
 def test_pick_takes_a_model_from_the_front(cli, files):
-    front = json.loads(cli(f"{QUICK} --learner auto --pareto --out run --json").stdout)["front"]
+    front = json.loads(cli(f"{QUICK} --learner auto --pareto --no-refit --out run --json").stdout)[
+        "front"
+    ]
     for number, point in enumerate(front, 1):
         figures = json.loads(
             cli(f"evaluate --model run --data test.npz --pick {number} --json").stdout

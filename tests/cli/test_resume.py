@@ -10,7 +10,7 @@ from codesearch import load
 from codesearch.storage import checkpoint
 from codesearch.storage.run_folder import locked
 
-RUN = "optimize --data train.npz --learner linear --jobs 1"
+RUN = "optimize --data train.npz --learner linear --no-refit --jobs 1"
 
 # Sends its own process a signal at the call that the file "when" names.
 SIGNALLING = """
@@ -70,7 +70,9 @@ def test_a_run_that_is_killed_and_signalled_ends_as_if_it_never_was(cli, files, 
 def test_resuming_with_other_data_or_settings_says_what_differs(cli, files):
     cli(f"{RUN} --evaluations 700 --out run")
     before = outcome("run")
-    refusal = cli("optimize --data test.npz --learner linear --seed 4 --out run --resume", 2).stderr
+    refusal = cli(
+        "optimize --data test.npz --learner linear --no-refit --seed 4 --out run --resume", 2
+    ).stderr
     assert "--data has other contents; --seed was 0, and is now 4" in refusal
     assert "can only grow" in cli(f"{RUN} --evaluations 20 --out run --resume", 2).stderr
     Path("run/checkpoint.json").write_text("{")

@@ -22,6 +22,7 @@ def compare(name, measure, X, y, **settings):
                 "linear",
                 objective=objective,
                 C=1,
+                refit=False,
                 max_evaluations=1000,
                 random_state=seed,
                 **settings,

@@ -47,7 +47,7 @@ CASES = [
 
 
 def quick(learner="rbf", **parameters):
-    return ECOCSearch(learner, **{"max_evaluations": 40} | parameters)
+    return ECOCSearch(learner, **{"max_evaluations": 40, "refit": False} | parameters)
 
 
 def held_out_losses(job, views):
@@ -266,7 +266,9 @@ def test_an_objective_that_is_always_infinite_is_an_error(blobs):
 
 def test_score_uses_a_runs_own_settings(cli, files):
     run = json.loads(
-        cli("optimize --data train.npz --learner linear --evaluations 20 --out run --json").stdout
+        cli(
+            "optimize --data train.npz --learner linear --no-refit --code ova --out run --json"
+        ).stdout
     )
     terms = json.loads(cli("score --data train.npz --matrix run --json").stdout)
     assert terms["learner"].startswith("LinearSVM")

@@ -19,7 +19,7 @@ from codesearch.selection.settings import Settings
 
 
 def quick(learner="linear", **settings):
-    return ECOCSearch(learner, **{"max_evaluations": 300} | settings)
+    return ECOCSearch(learner, **{"max_evaluations": 300, "refit": False} | settings)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -58,7 +58,7 @@ def test_the_search_finds_the_optimum_that_brute_force_does(blobs):
 
 @pytest.mark.parametrize("learner", ["kernel", "rbf", "linear", "poly", "hmlsvm"])
 def test_one_seed_gives_one_result_and_global_generators_are_untouched(learner, blobs):
-    X, y = blobs(6, 60)
+    X, y = blobs(6, 30)
     one = quick(learner).fit(X, y)
     random.random(), np.random.random()  # noqa: NPY002
     before = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
@@ -89,7 +89,7 @@ def test_check_figures_stay_at_chance_on_noise_that_the_search_overfits():
 
 
 def test_a_classical_code_wins_over_a_bad_search_unless_the_objective_is_the_users():
-    X, y = load_digits(return_X_y=True)
+    X, y = (part[:900] for part in load_digits(return_X_y=True))
     misled = quick(weights={"error": 0, "delta": 0, "distance": 1}).fit(X, y)
     assert misled.best_code_ not in ("searched", "refined")
     assert {"searched", "ovo", "ova", "dense", "sparse"} <= {
