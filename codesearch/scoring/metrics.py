@@ -148,3 +148,13 @@ def mean_and_error(
     error = np.sqrt(deviations @ deviations * (1 - 1 / len(deviations)))
     # Student's factor, so that two standard errors cover as much with few groups as with many.
     return mean, float(error * stdtrit(max(1, len(deviations) - 1), ndtr(2)) / 2)
+
+
+def wilson_widened(share: float, error: float, n_observations: int) -> float:
+    """The standard error, raised until two of them reach Wilson's upper bound.
+
+    A share that rests on one or two wrong observations understates its own spread.
+    """
+    pull = 4 / n_observations
+    upper = (share + pull / 2 + 2 * float(np.hypot(error, pull / 4))) / (1 + pull)
+    return max(error, (upper - share) / 2)

@@ -10,7 +10,12 @@ import numpy as np
 from codesearch.codes.distances import min_distance
 from codesearch.codes.matrix import usable_columns
 from codesearch.core.arrays import Array
-from codesearch.scoring.metrics import column_errors, confusion_matrix, mean_and_error
+from codesearch.scoring.metrics import (
+    column_errors,
+    confusion_matrix,
+    mean_and_error,
+    wilson_widened,
+)
 from codesearch.selection.findings import never_predicted
 from codesearch.selection.job import Job
 from codesearch.selection.ranking import by_score, fits_limits
@@ -41,6 +46,10 @@ class Comparison:
         """All that the table shows of one finalist."""
         rows, losses = self._rows(one), one.result.losses
         score, error = self._figure(losses, rows)
+        groups, is_share = self.job.rows.groups, self.job.metric.is_plain_error
+        if score is not None and error is not None and groups is not None and is_share:
+            n_groups = len(np.unique(groups[self.job.rows.is_held_out][rows]))
+            error = wilson_widened(score, error, n_groups)
         behind, behind_error = self._figure(
             losses - self.winner.result.losses, rows & self._rows(self.winner)
         )

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 from sklearn.datasets import load_wine
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
@@ -23,7 +24,7 @@ from codesearch.decoders import lda, regression
 from codesearch.decoders.registry import decoder_for
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.training import train_code
-from codesearch.scoring.metrics import mean_and_error
+from codesearch.scoring.metrics import mean_and_error, wilson_widened
 from codesearch.selection import final
 from codesearch.selection.baselines import given_entry
 from codesearch.selection.job import plan_job
@@ -181,6 +182,14 @@ def test_an_interval_counts_groups():
     values = rng.normal(size=200)
     _, error = mean_and_error(values[groups], np.ones(2000), groups)
     assert error == pytest.approx(values.std(ddof=1) / 200**0.5, rel=0.02)
+
+
+@pytest.mark.parametrize("n_wrong", [0, 1, 3])
+def test_few_wrong_groups_get_wilsons_upper_bound(n_wrong):
+    share = n_wrong / 40
+    error = wilson_widened(share, (share * (1 - share) / 40) ** 0.5, 40)
+    expected = binomtest(n_wrong, 40).proportion_ci(0.9545, "wilson").high
+    assert share + 2 * error == pytest.approx(expected, abs=1e-4)
 
 
 def test_group_folds_are_whole_and_stratified():
