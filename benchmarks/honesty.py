@@ -114,7 +114,12 @@ def main() -> None:
     arguments.add_argument("--kinds", nargs="+", help="only these kinds of data")
     arguments.add_argument("--seeds", type=int, default=3, help="for each generated case")
     arguments.add_argument("--results", type=Path, default=RESULTS / "honesty.jsonl")
+    arguments.add_argument("--stored", action="store_true", help="only print all stored results")
     given = arguments.parse_args()
+    if given.stored:
+        stored = Store(given.results).results.items()
+        report({tuple(key.split("/")[1:]): run for key, run in stored if key.startswith("full/")})
+        return
     sets = {name: partial(public, given.data, name) for name in given.sets or SETS}
     kinds = generated(given.data) | {"public": sets}
     if unknown := set(given.kinds or ()) - set(kinds):
