@@ -79,7 +79,7 @@ def test_failures_are_recorded_and_the_rest_go_on(cli, files):
         ('[[job]]\ndata = "train.npz"\nseed = [1, 2]', "belong in [grid]"),
         ("[[job]]\nseed = 1", "data or example"),
         ("[jobs]", "Did you mean 'job'"),
-        ("metric = f1", "line 8"),
+        ("metric = f1", "line 9"),
     ],
 )
 def test_the_whole_file_is_checked_before_any_job(extra, message, cli, files):
