@@ -21,14 +21,14 @@ def main() -> None:
         r"\bv(?:fn?m\w+p[sd]|(?:add|sub|mul|div|min|max)p[sd]|p(?:add|max)\w+)\s.*%([xyz])mm"
     )
     for loop in (
-        smo._optimise_block,
+        smo.solve,
         smo.add_rows,
         dcd.solve,
         loops.exponentiate,
         loops.add_radial_terms,
         manhattan._panel_distances,
         manhattan._dense_distances,
-        table_loops.nearest_rivals,
+        table_loops._find_rivals,
     ):
         widths = packed.findall(next(iter(loop.inspect_asm().values())))
         counts = (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import compiled
+from codesearch.core.compiled import borrowing
 
 _STEP_WORK = 400  # what a step costs besides its loops
 
@@ -30,26 +30,28 @@ def improve(code: Array, goal: int, work: int, rng: np.random.Generator) -> tupl
         hashes[row > 0] ^= key
     while distance < goal and work > 0:
         seed = int(rng.integers(1, 2**31 - 1))
-        work = _reach(trial, distances, keys, hashes, distance + 1, work, seed)
+        work = _reach(
+            trial, distances, keys, hashes, distance + 1, work, seed, np.zeros(len(code), np.int64),
+            np.zeros(code.shape, np.int32), np.empty(code.shape[1], np.int32),
+        )  # fmt: skip
         if distances.min() > distance:
             best, distance = trial.copy(), int(distances.min())
         work -= distances.size + trial.size
     return best, distance
 
 
-@compiled
+@borrowing
 def _reach(
-    code: Array, distances: Array, keys: Array, hashes: Array, target: int, work: int, seed: int
-) -> int:
+    code: Array, distances: Array, keys: Array, hashes: Array, target: int, work: int, seed: int,
+    conflicts: Array, tabu_until: Array, pull: Array,
+) -> int:  # fmt: skip
     """Minimise Σ max(0, target − distance)² over pairs, in place. Returns the work left."""
     n_classes, n_columns = code.shape
-    conflicts, n_conflicts = np.zeros(n_classes, np.int64), 0
+    n_conflicts = 0
     for row in range(n_classes):
         for other in range(n_classes):
             conflicts[row] += distances[row, other] < target
         n_conflicts += conflicts[row]
-    tabu_until = np.zeros((n_classes, n_columns), np.int32)
-    pull = np.empty(n_columns, np.int32)
     step = 0
     while n_conflicts and work > 0:
         step += 1
@@ -62,7 +64,8 @@ def _reach(
                 continue
             # A flip moves the row away from those it agrees with there, and towards the others.
             base = 0
-            pull[:] = 0
+            for column in range(n_columns):
+                pull[column] = 0
             for other in range(n_classes):
                 lack = target - distances[row, other]
                 if lack >= 0:
@@ -96,7 +99,7 @@ def _reach(
                 before = distances[row, other]
                 after = before + code[row, column] * code[other, column]
                 distances[row, other] = distances[other, row] = after
-                change = int(after < target) - int(before < target)
+                change = (after < target) - 1 * (before < target)
                 conflicts[row] += change
                 conflicts[other] += change
                 n_conflicts += 2 * change

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
-from codesearch.core.compiled import compiled, inlined
+from codesearch.core.compiled import borrowing, inlined
 from codesearch.data.preprocessing.inputs import row_chunks
 
 
@@ -50,13 +50,14 @@ def distinct_rows(
 
 def row_hashes(X: Rows) -> Array:
     """64 bits for each row, equal for equal rows."""
+    hashes = np.zeros(X.shape[0], np.uint64)
     if sparse.issparse(X):
-        return _hash_sparse(
-            X.data if X.dtype == "f4" else X.data.astype("f8", copy=False), X.indices, X.indptr
-        )
-    if X.dtype in ("f4", "f8"):
-        return _hash_dense(X)
-    return np.concatenate([_hash_dense(X[rows].astype("f8")) for rows in row_chunks(*X.shape)])
+        values = X.data if X.dtype == "f4" else X.data.astype("f8", copy=False)
+        _hash_sparse(values, X.indices, X.indptr, hashes)
+    else:  # One type and layout, so that it is compiled once.
+        for rows in row_chunks(*X.shape):
+            _hash_dense(np.require(X[rows], "f8", ["C", "W"]), hashes[rows])
+    return hashes
 
 
 @inlined
@@ -69,21 +70,17 @@ def _mix(value: float, feature: int) -> np.uint64:
     return bits ^ (bits >> np.uint64(31)) if value != 0 else np.uint64(0)
 
 
-@compiled
-def _hash_dense(X: Array) -> Array:
-    hashes = np.zeros(X.shape[0], np.uint64)
+@borrowing
+def _hash_dense(X: Array, hashes: Array) -> None:
     for i in range(X.shape[0]):
         total = np.uint64(0)
         for j in range(X.shape[1]):
             total += _mix(X[i, j], j)
         hashes[i] = total
-    return hashes
 
 
-@compiled
-def _hash_sparse(data: Array, indices: Array, indptr: Array) -> Array:
-    hashes = np.zeros(len(indptr) - 1, np.uint64)
+@borrowing
+def _hash_sparse(data: Array, indices: Array, indptr: Array, hashes: Array) -> None:
     for i in range(len(hashes)):
         for p in range(indptr[i], indptr[i + 1]):
             hashes[i] += _mix(data[p], indices[p])
-    return hashes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import compiled
+from codesearch.core.compiled import borrowing
 from codesearch.core.own_parts import OwnPart
 
 BEND = 0.1  # Squareplus is nearly 0 above this margin, and nearly linear below minus it.
@@ -42,13 +42,20 @@ def checked_losses(part: OwnPart, result: Any, shape: tuple[int, ...]) -> Array:
     return losses.astype(np.float64)
 
 
-@compiled
 def summed_squareplus(
     margins: Array, pointers: Array, codewords: Array, signs: Array, n_codewords: int
 ) -> Array:
     """Each codeword's loss, in one pass over the margins. The code is given column by column."""
     sums = np.zeros((n_codewords, margins.shape[1]), margins.dtype)
     losses = np.empty((2, margins.shape[1]), margins.dtype)
+    _add_squareplus(margins, pointers, codewords, signs, losses, sums)
+    return sums
+
+
+@borrowing
+def _add_squareplus(
+    margins: Array, pointers: Array, codewords: Array, signs: Array, losses: Array, sums: Array
+) -> None:
     floor, slope = np.float32(BEND**2), np.float32(1 / (2 * BEND))
     for column in range(len(margins)):
         for i in range(margins.shape[1]):
@@ -56,7 +63,6 @@ def summed_squareplus(
             root = np.sqrt(f * f + floor)
             losses[0, i], losses[1, i] = (root - f) * slope, (root + f) * slope
         for p in range(pointers[column], pointers[column + 1]):
-            r, side = codewords[p], int(signs[p] < 0)
+            r, side = codewords[p], np.int64(signs[p] < 0)
             for i in range(margins.shape[1]):
                 sums[r, i] += losses[side, i]
-    return sums

@@ -6,7 +6,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.checks import check_choice
-from codesearch.core.compiled import compiled
+from codesearch.core.compiled import borrowing
 from codesearch.core.names import STANDARD, VIEWS
 
 
@@ -31,7 +31,9 @@ class View:
             return X
         X = np.ascontiguousarray(X, dtype=np.float32)
         if self.knots is not None and self.levels is not None:
-            return _interpolated(X, self.knots, self.levels)
+            ranks = np.empty_like(X)
+            _interpolate(X, self.knots, self.levels, ranks)
+            return ranks
         if self.axes is not None:
             return X @ self.axes if self.back is None else X + X @ self.axes @ self.back
         return X * self.scales
@@ -70,12 +72,13 @@ class View:
         return view
 
 
-@compiled
-def _interpolated(X: Array, knots: Array, levels: Array) -> Array:
-    result, last = np.empty_like(X), knots.shape[1] - 1
+@borrowing
+def _interpolate(X: Array, knots: Array, levels: Array, result: Array) -> None:
+    last = knots.shape[1] - 1
     for i in range(X.shape[0]):
         for j in range(X.shape[1]):
-            x, low, size = min(max(X[i, j], knots[j, 0]), knots[j, last]), 0, last
+            x, least, most, low, size = X[i, j], knots[j, 0], knots[j, last], 0, last
+            x = least if x < least else (most if x > most else x)
             while size > 1:
                 half = size // 2
                 low += half if knots[j, low + half] <= x else 0
@@ -83,4 +86,3 @@ def _interpolated(X: Array, knots: Array, levels: Array) -> Array:
             width = knots[j, low + 1] - knots[j, low]
             share = (x - knots[j, low]) / width if width > 0 else np.float32(0)
             result[i, j] = levels[j, low] + share * (levels[j, low + 1] - levels[j, low])
-    return result

@@ -3,7 +3,7 @@
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import compiled, inlined
+from codesearch.core.compiled import borrowing, compiled, inlined
 
 MAX_DEPTH = 40
 _HOST_TRIES = 10
@@ -17,7 +17,7 @@ def _next_state(state: int) -> int:
     return state * 48271 % 2147483647
 
 
-@compiled
+@borrowing
 def nearest(
     X: Array, rows: Array, centre: int, n_neighbors: int, found: Array, distances: Array
 ) -> int:
@@ -40,7 +40,7 @@ def nearest(
     return count
 
 
-@compiled
+@borrowing
 def neighbourhood(
     X: Array, weights: Array, rows: Array, centre: int, size: int, found: Array, emphasis: Array
 ) -> int:
@@ -115,7 +115,7 @@ def fit_plane(
         is_support[rows[i]] |= duals[i] > 0
 
 
-@compiled
+@inlined
 def _partition(X: Array, rows: Array, plane: Array, spare: Array) -> int:
     """Move the rows on the negative side to the front, in their order. Returns their number."""
     n_negative = n_positive = 0

@@ -15,7 +15,7 @@ from numba import extending, types
 from numba.extending import models, register_model
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import compiled, inlined
+from codesearch.core.compiled import compiled
 
 # Untyped, because a call leaves out the first parameter of an intrinsic's definition.
 intrinsic: Any = extending.intrinsic
@@ -95,13 +95,6 @@ def _arithmetic(instruction: str) -> Callable[[Any, Any], Any]:
 _add, _subtract, _multiply = map(_arithmetic, ("fadd", "fsub", "fmul"))
 
 
-@inlined
-def _aligned_blocks(count: int) -> Array:
-    """Room for `count` vectors that starts on a cache line."""
-    room = np.empty((count + 1) * BLOCK, np.float32)
-    return room[(-np.int64(room.ctypes.data) % 64) // 4 :]
-
-
 @compiled
 def traverse(X: Array, forest: Any, min_share: Any, count_planes: bool, result: Array) -> None:
     """Fill `result` with each column's margins, or with the number of hyperplanes met."""
@@ -110,10 +103,13 @@ def traverse(X: Array, forest: Any, min_share: Any, count_planes: bool, result: 
     largest = 1
     for size in tree_sizes:
         largest = max(largest, size)
-    block, output = _aligned_blocks(n_features), _aligned_blocks(1)
+    room = np.empty((n_features + 2 * largest + 4) * BLOCK, np.float32)
+    output = room[(-np.int64(room.ctypes.data) % 64) // 4 :]  # It starts on a cache line.
+    block = output[BLOCK:]
     # The nodes that wait for a visit, each row's share in them, and their parents' outputs.
     waiting = np.empty(largest + 1, np.int64)
-    shares, inherited = _aligned_blocks(largest + 1), _aligned_blocks(largest + 1)
+    shares = block[n_features * BLOCK :]
+    inherited = shares[(largest + 1) * BLOCK :]
     zero, half, one, floor = _fill(0), _fill(0.5), _fill(1), _fill(min_share)
 
     for start in range(0, n_samples, BLOCK):

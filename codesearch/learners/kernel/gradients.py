@@ -3,7 +3,7 @@
 import numpy as np
 
 from codesearch.core.arrays import Array, Rows
-from codesearch.core.compiled import compiled
+from codesearch.core.compiled import borrowing
 from codesearch.learners.kernel.kernels import Kernel, dense
 
 
@@ -18,18 +18,18 @@ def margin_gradients(
     terms = np.ascontiguousarray(values * betas, np.float32)
     if kernel.name == "laplacian":
         points, vectors = (np.ascontiguousarray(dense(X), np.float32) for X in (points, vectors))
-        return _signed_sums(points, vectors, terms)
+        sums = np.zeros_like(points)
+        _add_signed(points, vectors, terms, sums)
+        return sums
     pulls = dense(terms @ vectors)
     return pulls - terms.sum(axis=1)[:, None] * dense(points) if kernel.name == "rbf" else pulls
 
 
-@compiled
-def _signed_sums(points: Array, vectors: Array, terms: Array) -> Array:
-    sums = np.zeros_like(points)
+@borrowing
+def _add_signed(points: Array, vectors: Array, terms: Array, sums: Array) -> None:
     for p in range(len(points)):
         for s in range(len(vectors)):
             term = terms[p, s]
             for j in range(points.shape[1]):
                 gap = vectors[s, j] - points[p, j]
                 sums[p, j] += term if gap > 0 else (-term if gap < 0 else np.float32(0))
-    return sums

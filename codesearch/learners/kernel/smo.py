@@ -15,7 +15,7 @@ Row i of K is `rows[slot[i]]`; a negative slot means that the row is not compute
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import borrowing, compiled, inlined
+from codesearch.core.compiled import borrowing, inlined
 
 SOLVED, CAPPED, PAUSED, NEEDS_ROWS = 0, 1, 2, 3
 # The entries of `progress`, which carries a solve across pauses.
@@ -32,6 +32,16 @@ _FEWEST_NEW = 24
 _PAUSE_AFTER = 1.5e9  # elements touched: a fraction of a second
 _BARRED = np.float32(-1e30)
 
+# Rows of scratch space: doubles, integers, and numbers in the precision of K. Then the block.
+Space = tuple[Array, Array, Array, Array]
+
+
+def space_for(n_rows: int, block: Array) -> Space:
+    """What the functions below need for a kernel matrix of this many rows."""
+    width = max(n_rows + 2, _BINS + 1) + PADDING
+    lanes = np.empty((4, min(width, MAX_WORKING + PADDING)), block.dtype)
+    return np.empty((8, width)), np.empty((12, width), np.int32), lanes, block
+
 
 @inlined
 def _key(value: float, place: int) -> np.int32:
@@ -43,31 +53,29 @@ def _larger(a: np.int32, b: np.int32) -> np.int32:
     return np.int32(a) if np.int32(a) > np.int32(b) else np.int32(b)
 
 
-@compiled
+@borrowing
 def add_rows(
     rows: Array, slot: Array, changed: Array, change: Array, runs: Array, f: Array
 ) -> None:
     """f += Σ change × row of K, on the given runs of rows. Four rows share one pass over f."""
-    last = len(changed) - 1
-    factor = np.zeros(4, rows.dtype)
-    for first in range(0, len(changed), 4):
-        for t in range(4):
-            factor[t] = change[first + t] if first + t <= last else 0.0
-        c0, c1, c2, c3 = factor[0], factor[1], factor[2], factor[3]
-        s0, s1 = slot[changed[first]], slot[changed[min(first + 1, last)]]
-        s2, s3 = slot[changed[min(first + 2, last)]], slot[changed[min(first + 3, last)]]
+    n, real = len(changed), rows.dtype.type
+    for t0 in range(0, n, 4):
+        t1, t2, t3 = t0 + (t0 + 1 < n), t0 + 2 * (t0 + 2 < n), t0 + 3 * (t0 + 3 < n)
+        c0, c1 = real(change[t0]), real(change[t1] * (t1 > t0))
+        c2, c3 = real(change[t2] * (t2 > t0)), real(change[t3] * (t3 > t0))
+        s0, s1, s2, s3 = slot[changed[t0]], slot[changed[t1]], slot[changed[t2]], slot[changed[t3]]
         for run in range(len(runs)):
             for i in range(np.uint64(runs[run, 0]), np.uint64(runs[run, 1])):
                 f[i] += c0 * rows[s0, i] + c1 * rows[s1, i] + c2 * rows[s2, i] + c3 * rows[s3, i]
 
 
-@compiled
-def _take_worst(violation: Array, top: float, count: int, chosen: Array) -> None:
+@inlined
+def _take_worst(violation: Array, top: float, count: int, chosen: Array, integers: Array) -> None:
     """Choose about `count` of the largest positive violations, spread evenly among ties."""
-    bins = np.zeros(_BINS + 1, np.int64)
-    scale = (_BINS - 1) / top
-    places = np.empty(len(violation), np.int64)
-    n_positive = 0
+    bins, places = integers[1], integers[2]
+    for b in range(_BINS + 1):
+        bins[b] = 0
+    scale, n_positive = (_BINS - 1) / top, 0
     for t in range(len(violation)):
         places[n_positive] = t
         n_positive += violation[t] > 0
@@ -87,15 +95,14 @@ def _take_worst(violation: Array, top: float, count: int, chosen: Array) -> None
             chosen[places[p]] = True
 
 
-@compiled
+@inlined
 def _choose(
     members: Array, y: Array, cap: Array, beta: Array, f: Array, has_bias: bool, tol: float,
-    limit: int, working: Array, progress: Array,
+    limit: int, working: Array, progress: Array, reals: Array, integers: Array,
 ) -> float:  # fmt: skip
     """Fill `working` with the next working set, and return the optimality gap."""
     n = len(members)
-    rising, falling = np.empty(n), np.empty(n)
-    chosen = np.empty(n, np.bool_)
+    rising, falling, chosen = reals[0, :n], reals[1, :n], integers[0]
     highest, lowest, free_sum, n_free, n_support = -np.inf, np.inf, 0.0, 0, 0
     for t in range(n):
         i = np.uint64(members[t])
@@ -120,13 +127,13 @@ def _choose(
     if not gap > tol:
         return gap
 
-    n_new = min(max(_FEWEST_NEW, n_free // 2, n_support // 8), limit // 8)
-    if n <= min(4 * _FEWEST_NEW, limit):
-        chosen[:] = True
-    else:
-        if n_free + 2 * n_new + 2 > limit:
-            chosen[:] = False
-            n_new = limit // 2 - 1
+    n_new = min(max(max(n_free // 2, n_support // 8), _FEWEST_NEW), limit // 8)
+    takes_all = n <= min(4 * _FEWEST_NEW, limit)
+    if takes_all or n_free + 2 * n_new + 2 > limit:
+        n_new = limit // 2 - 1
+        for t in range(n):
+            chosen[t] = takes_all
+    if not takes_all:
         slack = 0.05 * gap  # Near violators are likely to be needed too.
         worst_rising, worst_falling = 0, 0
         for t in range(n):
@@ -134,8 +141,8 @@ def _choose(
             worst_falling = t if falling[t] == lowest else worst_falling
             rising[t] = -1.0 if chosen[t] else rising[t] - bias + slack
             falling[t] = -1.0 if chosen[t] else bias - falling[t] + slack
-        _take_worst(rising, max(highest - bias, 0.0) + slack, n_new, chosen)
-        _take_worst(falling, max(bias - lowest, 0.0) + slack, n_new, chosen)
+        _take_worst(rising, max(highest - bias, 0.0) + slack, n_new, chosen, integers)
+        _take_worst(falling, max(bias - lowest, 0.0) + slack, n_new, chosen, integers)
         chosen[worst_rising] = chosen[worst_falling] = True
     size = 0
     for t in range(n):
@@ -145,7 +152,7 @@ def _choose(
     return gap
 
 
-@compiled
+@inlined
 def _seat(
     chosen: Array, seats: Array, n_seated: int, marks: Array, fresh: Array
 ) -> tuple[int, int]:
@@ -169,17 +176,19 @@ def _seat(
     return max(t, n_seated), n_fresh
 
 
-@borrowing
+@inlined
 def _load(
-    rows: Array, slot: Array, working: Array, fresh: Array, block: Array, age: Array, t: int
-) -> None:
+    rows: Array, slot: Array, working: Array, fresh: Array, block: Array, age: Array,
+    t: np.int64,
+) -> None:  # fmt: skip
     """Bring a row of the block up to date. One from the last round lacks only the fresh seats."""
     if age[t] == 0:
         return
     source = slot[working[t]]
     if age[t] == 1:
-        for s in fresh:
-            block[t, s] = rows[source, np.uint32(working[s])]
+        for p in range(len(fresh)):
+            seat = np.uint32(fresh[p])
+            block[t, seat] = rows[source, np.uint32(working[seat])]
     else:
         for s in range(len(working)):
             block[t, s] = rows[source, np.uint32(working[s])]
@@ -188,18 +197,19 @@ def _load(
     age[t] = 0
 
 
-@compiled
+@inlined
 def _optimise_block(
     rows: Array, slot: Array, diagonal: Array, working: Array, y: Array, cap: Array, beta: Array,
     f: Array, has_bias: bool, bias: float, gap: float, tol: float, block: Array, age: Array,
-    fresh: Array, value: Array,
+    fresh: Array, value: Array, reals: Array, lanes: Array,
 ) -> int:  # fmt: skip
     """Improve the working variables to `tol`, put them in `value`, and count the steps."""
     n = len(working)
     width = -(-n // _LANES) * _LANES
-    g, curvature = np.zeros(width, rows.dtype), np.ones(width, rows.dtype)
-    no_rise, no_fall = np.full(width, _BARRED, rows.dtype), np.full(width, _BARRED, rows.dtype)
-    low, high = np.empty(n), np.empty(n)
+    g, curvature, no_rise, no_fall = lanes[0], lanes[1], lanes[2], lanes[3]
+    low, high = reals[0], reals[1]
+    for t in range(width - _LANES, width):
+        g[t], curvature[t], no_rise[t], no_fall[t] = 0, 1, _BARRED, _BARRED
     # Gradients are kept near `gap`, where the keys are positive and resolve small differences.
     shift = gap - bias if has_bias else 0.0
     for t in range(n):
@@ -209,21 +219,20 @@ def _optimise_block(
         no_rise[t] = 0 if value[t] < high[t] else _BARRED
         no_fall[t] = 0 if value[t] > low[t] else _BARRED
 
-    scalars = np.zeros(4, rows.dtype)  # Arithmetic on these stays in the precision of K.
-    scalars[1], scalars[2] = 1e-12, 1.0 / gap
-    floor, unit, zero = scalars[1], scalars[2], scalars[3]
-    i, j, best = 0, 0, np.int32(0)
-    _load(rows, slot, working, fresh, block, age, 0)
+    real = rows.dtype.type  # Arithmetic on these stays in the precision of K.
+    floor, unit, zero, move = real(1e-12), real(1.0 / gap), real(0), real(0)
+    i = j = np.int64(0)
+    _load(rows, slot, working, fresh, block, age, i)
     max_steps = min(10 * n + 2000, 2**28 // width)
     for steps in range(max_steps):
-        move, best = scalars[0], np.int32(0)
+        best = np.int32(0)
         if has_bias:
             for s in range(width):
                 g[s] -= move * (block[i, s] - block[j, s])
                 best = _larger(best, _key(g[s] + no_rise[s], s))
             if best <= _PLACE:
                 return steps
-            i = int(best & _PLACE)
+            i = np.int64(best & _PLACE)
             _load(rows, slot, working, fresh, block, age, i)
             top, own = g[i], curvature[i]
             best, widest = np.int32(0), np.int32(0)
@@ -235,11 +244,11 @@ def _optimise_block(
                 widest = _larger(widest, np.float32(slope).view(np.int32))
             if np.int32(widest).view(np.float32) * gap <= tol:
                 return steps
-            j = int(best & _PLACE)
+            j = np.int64(best & _PLACE)
             _load(rows, slot, working, fresh, block, age, j)
             bend = max(own + curvature[j] - block[i, j] - block[i, j], floor)
             room_i, room_j = high[i] - value[i], value[j] - low[j]
-            distance = min((top - g[j]) / bend, room_i, room_j)
+            distance = min(min(np.float64((top - g[j]) / bend), room_i), room_j)
             value[i] = high[i] if distance == room_i else value[i] + distance
             value[j] = low[j] if distance == room_j else value[j] - distance
         else:
@@ -247,23 +256,23 @@ def _optimise_block(
                 g[s] -= move * block[i, s]
                 up, down = g[s] + no_rise[s], no_fall[s] - g[s]
                 best = _larger(best, _key(up if up > down else down, s))
-            i = j = int(best & _PLACE)
+            i = j = np.int64(best & _PLACE)
             if best <= _PLACE or 2.01 * abs(g[i]) <= tol:
                 return steps
             _load(rows, slot, working, fresh, block, age, i)
             target = min(max(value[i] + g[i] / max(curvature[i], floor), low[i]), high[i])
             distance, value[i] = target - value[i], target
-        scalars[0] = distance
-        for t in (i, j):
-            no_rise[t] = 0 if value[t] < high[t] else _BARRED
-            no_fall[t] = 0 if value[t] > low[t] else _BARRED
+        move = real(distance)
+        for moved in (i, j):
+            no_rise[moved] = 0 if value[moved] < high[moved] else _BARRED
+            no_fall[moved] = 0 if value[moved] > low[moved] else _BARRED
     return max_steps
 
 
-@compiled
+@borrowing
 def solve(
     rows: Array, slot: Array, diagonal: Array, members: Array, runs: Array, y: Array, cap: Array,
-    beta: Array, f: Array, has_bias: bool, tol: float, max_steps: int, buffer: Array,
+    beta: Array, f: Array, has_bias: bool, tol: float, max_steps: int, space: Space,
     working: Array, progress: Array,
 ) -> int:  # fmt: skip
     """Advance β and f for the rows in `members`, and say why it returned.
@@ -272,17 +281,21 @@ def solve(
     f is kept up to date on `runs`, which must cover the members.
     """
     limit = min(len(working) - 1, len(rows))
-    value, changed = np.empty(limit), np.empty(limit, np.int32)
-    seats, fresh = np.empty(limit, np.int32), np.empty(limit, np.uint32)
-    marks, age = np.zeros(len(slot), np.int8), np.empty(limit, np.int32)
+    reals, integers, lanes, buffer = space
+    value, changed, seats = reals[2], integers[3], integers[4]
+    fresh, marks, age = integers[5], integers[6], integers[7]
+    for t in range(len(members)):
+        marks[members[t]] = 0
     work, n_seated, size = 0.0, 0, 0
     while work < _PAUSE_AFTER:
-        gap = _choose(members, y, cap, beta, f, has_bias, tol, limit, working, progress)
+        gap = _choose(
+            members, y, cap, beta, f, has_bias, tol, limit, working, progress, reals, integers
+        )
         if not gap > tol:
             return SOLVED
         if progress[STEPS] >= max_steps:
             return CAPPED
-        chosen = working[: int(progress[N_WORKING])]
+        chosen = working[: np.int64(progress[N_WORKING])]
         for i in chosen:
             if slot[i] < 0:
                 return NEEDS_ROWS
@@ -298,7 +311,7 @@ def solve(
         steps = _optimise_block(
             rows, slot, diagonal, chosen, y, cap, beta, f, has_bias, progress[BIAS], gap,
             max(gain * gap, 0.9 * tol), buffer[: size * stride].reshape(size, stride), age,
-            fresh[:n_fresh], value,
+            fresh[:n_fresh], value, reals, lanes,
         )  # fmt: skip
         n_changed = 0
         for t in range(len(chosen)):
@@ -315,46 +328,24 @@ def solve(
     return PAUSED
 
 
-@compiled
 def runs_of(flags: Array) -> Array:
     """The [start, stop) of each run of true flags."""
-    runs = np.empty((len(flags) // 2 + 1, 2), np.int64)
-    count, inside = 0, False
-    for i in range(len(flags) + 1):
-        flag = i < len(flags) and flags[i]
-        if flag != inside:
-            runs[count, int(inside)] = i
-            count += inside
-            inside = flag
-    return runs[:count]
-
-
-@compiled
-def _runs_between(runs: Array, length: int) -> Array:
-    between = np.zeros((len(runs) + 1, 2), np.int64)
-    for run in range(len(runs)):
-        between[run, 1], between[run + 1, 0] = runs[run, 0], runs[run, 1]
-    between[-1, 1] = length
-    return between
+    padded = np.zeros(len(flags) + 2, bool)
+    padded[1:-1] = flags
+    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
 
 
 @borrowing
-def _copy_runs(source: Array, runs: Array, target: Array) -> None:
-    for run in range(len(runs)):
-        for i in range(runs[run, 0], runs[run, 1]):
-            target[i] = source[i]
-
-
-@compiled
 def leave_out(
-    members: Array, folds: Array, fold: int, cap: Array, beta: Array, has_bias: bool
-) -> tuple[Array, Array, Array]:
+    members: Array, folds: Array, fold: int, cap: Array, beta: Array, has_bias: bool,
+    kept: Array, changed: Array, change: Array,
+) -> tuple[int, int]:  # fmt: skip
     """Turn a solution into a feasible start without one fold.
 
-    Returns the remaining members, and the rows whose β changed with the change.
+    Lists the remaining members, and the rows whose β changed with the change. Returns how many
+    there are of each.
     """
     n = len(members)
-    kept, changed, change = np.empty(n, np.int32), np.empty(n, np.int32), np.empty(n)
     n_kept, excess = 0, 0.0
     for t in range(n):
         i = members[t]
@@ -367,7 +358,7 @@ def leave_out(
             n_kept += 1
     if has_bias and excess != 0:
         # Free variables give way first: moving one off its bound enlarges the working set.
-        side, free = np.sign(excess), 0.0
+        side, free = 1.0 if excess > 0 else -1.0, 0.0
         for i in kept[:n_kept]:
             free += side * beta[i] if 0 < side * beta[i] < cap[i] else 0.0
         scaled = min(abs(excess), free)
@@ -385,10 +376,9 @@ def leave_out(
         if beta[i] != change[t]:
             changed[n_changed], change[n_changed] = i, beta[i] - change[t]
             n_changed += 1
-    return kept[:n_kept], changed[:n_changed], change[:n_changed]
+    return n_kept, n_changed
 
 
-@compiled
 def solve_small_columns(
     gram: Array, diagonal: Array, signs: Array, columns: Array, starts: Array, cap: Array,
     folds: Array, has_bias: bool, tol: float, max_steps: int, buffer: Array, betas: Array,
@@ -400,47 +390,59 @@ def solve_small_columns(
     that takes more than `max_steps` is left unsolved, since this loop cannot pause. A row with a
     cap of 0 is in no fit.
     """
-    m = len(gram)
-    slot, members, working = np.arange(m), np.empty(m, np.int32), np.empty(m + 1, np.int32)
-    y, f, full_f, progress = np.zeros(m), np.zeros(m), np.zeros(m), np.zeros(3)
-    own_runs = np.empty((len(starts), 2), np.int64)
-    support, values = np.empty(m + 1, np.int32), np.empty(m + 1)
+    _solve_columns(
+        gram, np.arange(len(gram)), diagonal, signs, columns, starts, cap, folds, has_bias, tol,
+        max_steps, space_for(len(gram), buffer), np.empty((2, len(starts), 2), np.int64), betas,
+        biases, margins, solved,
+    )  # fmt: skip
+
+
+@borrowing
+def _solve_columns(
+    gram: Array, slot: Array, diagonal: Array, signs: Array, columns: Array, starts: Array,
+    cap: Array, folds: Array, has_bias: bool, tol: float, max_steps: int, space: Space,
+    both_runs: Array, betas: Array, biases: Array, margins: Array, solved: Array,
+) -> None:  # fmt: skip
+    m, reals, integers = len(gram), space[0], space[1]
+    y, f, full_f, change, progress = reals[3], reals[4], reals[5], reals[6], reals[7]
+    members, working, kept, changed = integers[8], integers[9], integers[10], integers[11]
+    own_runs, others = both_runs[0], both_runs[1]
     for column in columns:
-        n, n_runs = 0, 0
+        n, n_runs, others[0, 0] = 0, 0, 0
         for r in range(signs.shape[1]):
             if signs[column, r] != 0:
                 if r == 0 or signs[column, r - 1] == 0:
-                    own_runs[n_runs, 0] = starts[r]
+                    own_runs[n_runs, 0] = others[n_runs, 1] = starts[r]
                     n_runs += 1
-                own_runs[n_runs - 1, 1] = starts[r + 1]
+                own_runs[n_runs - 1, 1] = others[n_runs, 0] = starts[r + 1]
                 for i in range(starts[r], starts[r + 1]):
-                    members[n], y[i], full_f[i] = i, signs[column, r], 0.0
+                    members[n], y[i] = i, signs[column, r]
                     n += cap[i] > 0
-        own, runs, status = members[:n], own_runs[:n_runs], SOLVED
+        own, runs, others[n_runs, 1], status = members[:n], own_runs[:n_runs], m, SOLVED
         for fit in range(len(betas)):
-            kept, beta = own, betas[fit, column]
-            for i in own:
-                beta[i] = betas[0, column, i]
-            _copy_runs(full_f, runs, f)
+            rows, beta, first = own, betas[fit, column], betas[0, column]
+            for i in range(m):
+                f[i], beta[i] = full_f[i] if fit > 0 else 0.0, first[i]
             if fit > 0:
-                kept, changed, change = leave_out(own, folds, fit - 1, cap, beta, has_bias)
-                add_rows(gram, slot, changed, change, runs, f)
+                n_kept, n_changed = leave_out(
+                    own, folds, fit - 1, cap, beta, has_bias, kept, changed, change
+                )
+                rows = kept[:n_kept]
+                add_rows(gram, slot, changed[:n_changed], change, runs, f)
             progress[STEPS] = 0
             status |= solve(
-                gram, slot, diagonal, kept, runs, y, cap, beta, f, has_bias, tol, max_steps,
-                buffer, working[: n + 1], progress,
+                gram, slot, diagonal, rows, runs, y, cap, beta, f, has_bias, tol, max_steps,
+                space, working[: n + 1], progress,
             )  # fmt: skip
             biases[fit, column], n_support = progress[BIAS], 0
             if fit == 0:
-                _copy_runs(f, runs, full_f)
+                for i in range(m):
+                    full_f[i] = f[i]
             for i in own:
-                support[n_support], values[n_support] = i, beta[i]
+                changed[n_support], change[n_support] = i, beta[i]
                 n_support += beta[i] != 0
             if margins.shape[2] > 0:
-                others = _runs_between(runs, m)
-                for run in range(len(others)):
-                    f[others[run, 0] : others[run, 1]] = 0.0
-                add_rows(gram, slot, support[:n_support], values, others, f)
+                add_rows(gram, slot, changed[:n_support], change, others[: n_runs + 1], f)
                 for i in range(m):
                     margins[fit, column, i] = f[i] + progress[BIAS]
         solved[column] = status == SOLVED

@@ -45,7 +45,7 @@ class ColumnSolver:
         self._members = np.flatnonzero(self._is_labelled & (cap > 0)).astype(np.int32)
         size = min(len(self._members), smo.MAX_WORKING, len(kernel.rows))
         self._working = np.empty(size + 1, np.int32)
-        self._buffer = scratch(size, kernel.rows.dtype)
+        self._space = smo.space_for(len(y), scratch(size, kernel.rows.dtype))
         self._converged = True
 
     def solve(self, folds: Array, n_fits: int, scored: bool) -> Solution:
@@ -56,15 +56,22 @@ class ColumnSolver:
             members = self._members
             if fit > 0:
                 beta[:], f[:] = betas[0], sums[0] * self._is_labelled
-                members, changed, change = smo.leave_out(
-                    members, folds, fit - 1, self._cap, beta, self._has_bias
-                )
-                self._add(changed, change, self._runs, f)
+                members = self._leave_out(folds, fit - 1, beta, f)
             biases[fit] = self._finish(members, beta, f)
             if scored and not self._is_labelled.all():
                 support = np.flatnonzero(beta).astype(np.int32)
                 self._add(support, beta[support], smo.runs_of(~self._is_labelled), f)
         return Solution(betas, biases, sums + biases[:, None], self._converged)
+
+    def _leave_out(self, folds: Array, fold: int, beta: Array, f: Array) -> Array:
+        members = self._members
+        kept, changed = np.empty_like(members), np.empty_like(members)
+        change = np.empty(len(members))
+        n_kept, n_changed = smo.leave_out(
+            members, folds, fold, self._cap, beta, self._has_bias, kept, changed, change
+        )
+        self._add(changed[:n_changed], change, self._runs, f)
+        return kept[:n_kept]
 
     def _add(self, changed: Array, change: Array, runs: Array, f: Array) -> None:
         kernel, size = self._kernel, len(self._kernel.rows)
@@ -80,7 +87,7 @@ class ColumnSolver:
         while True:
             status = smo.solve(
                 kernel.rows, kernel.slot, kernel.diagonal, members, self._runs, self._y,
-                self._cap, beta, f, self._has_bias, self._tol, max_steps, self._buffer,
+                self._cap, beta, f, self._has_bias, self._tol, max_steps, self._space,
                 self._working, progress,
             )  # fmt: skip
             if status in (smo.SOLVED, smo.CAPPED):

@@ -12,7 +12,7 @@ three arrays of a CSR matrix. Sparse rows are never centred.
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import borrowing, compiled
+from codesearch.core.compiled import borrowing, inlined
 
 SOLVED, CAPPED, PAUSED = 0, 1, 2
 # Any factor below 2 still gains. Rows are far from orthogonal, so a longer step needs fewer passes.
@@ -20,11 +20,11 @@ _OVERSHOOT = 1.6
 _FIRM = 0.02  # as a share of the gap
 _PAUSE_AFTER = 4e8  # multiply-adds, with an allowance for each step: a fraction of a second
 
-Index = int | np.uint64  # An unsigned one spares the check for a negative.
+Index = np.uint64  # Unsigned, which spares the check for a negative.
 PackedRows = tuple[Array, Array, Array, Array]
 
 
-@borrowing
+@inlined
 def _dot(rows: PackedRows, i: Index, centre: Array, w: Array) -> float:
     X, data, indices, pointers = rows
     total = 0.0
@@ -37,7 +37,7 @@ def _dot(rows: PackedRows, i: Index, centre: Array, w: Array) -> float:
     return total
 
 
-@borrowing
+@inlined
 def _add(rows: PackedRows, i: Index, centre: Array, factor: float, w: Array) -> None:
     X, data, indices, pointers = rows
     if len(pointers) == 0:
@@ -48,9 +48,11 @@ def _add(rows: PackedRows, i: Index, centre: Array, factor: float, w: Array) -> 
             w[np.uint32(indices[p])] += factor * data[p]
 
 
-@compiled
-def describe(rows: PackedRows, members: Array, cap: Array, centred: bool, centre: Array) -> Array:
-    """Set `centre` to the members' weighted mean if asked, and return each one's ‖x − centre‖²."""
+@borrowing
+def describe(
+    rows: PackedRows, members: Array, cap: Array, centred: bool, centre: Array, norms: Array
+) -> None:
+    """Set `centre` to the members' weighted mean if asked, and `norms` to each ‖x − centre‖²."""
     X, data, _, pointers = rows
     if centred and len(pointers) == 0:
         total = 0.0
@@ -60,7 +62,6 @@ def describe(rows: PackedRows, members: Array, cap: Array, centred: bool, centre
                 centre[j] += cap[t] * X[members[t], j]
         for j in range(X.shape[1]):
             centre[j] /= max(total, 1e-300)
-    norms = np.empty(len(members))
     for t in range(len(members)):
         i, total = members[t], 0.0
         if len(pointers) == 0:
@@ -70,31 +71,30 @@ def describe(rows: PackedRows, members: Array, cap: Array, centred: bool, centre
             for p in range(pointers[i], pointers[i + 1]):
                 total += data[p] * data[p]
         norms[t] = total
-    return norms
 
 
-@compiled
+@borrowing
 def write_margins(rows: PackedRows, centre: Array, unit: float, w: Array, out: Array) -> None:
     """out[i] = w·zᵢ."""
     for i in range(len(out)):
-        out[i] = _dot(rows, i, centre, w) + unit * w[-1]
+        out[i] = _dot(rows, np.uint64(i), centre, w) + unit * w[-1]
 
 
-@compiled
+@borrowing
 def solve(
     rows: PackedRows, members: Array, y: Array, cap: Array, norms: Array, centre: Array,
-    unit: float, tol: float, max_steps: int, alpha: Array, w: Array, progress: Array,
+    unit: float, tol: float, max_steps: int, alpha: Array, w: Array, progress: Array, order: Array,
 ) -> int:  # fmt: skip
     """Advance α and w, and say why it returned. After PAUSED, call again.
 
     The arrays other than `rows` and `w` follow `members`. A member whose α exceeds its cap is
     brought back first, so a cap of zero turns a solution into the start for a fold.
-    `progress[0]` counts the steps so far, and seeds the order of the visits.
+    `progress[0]` counts the steps so far, and seeds the `order` of the visits.
     """
-    order, n = np.empty(len(members), np.uint32), 0
+    n = 0
     for t in range(len(members)):
         if alpha[t] > cap[t]:
-            _add(rows, members[t], centre, (cap[t] - alpha[t]) * y[t], w)
+            _add(rows, np.uint64(members[t]), centre, (cap[t] - alpha[t]) * y[t], w)
             w[-1] += (cap[t] - alpha[t]) * y[t] * unit
             alpha[t] = cap[t]
         order[n] = t

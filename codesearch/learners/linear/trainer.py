@@ -82,14 +82,15 @@ class LinearTrainer(Trainer):
         y, cap = labels[members], self.C * self.data.weights[members]
         tol, max_steps = self.settings.tol, self._max_steps(len(members))
         is_centred = self.settings.centred and unit > 0
+        norms, order = np.empty(len(members)), np.empty(len(members), np.uint32)
 
         def finish(cap: Array, alpha: Array, w: Array, old_centre: Array) -> Array:
             # Each fit has its own centre: one that took in held-out rows would give them away.
             centre, progress = np.zeros(n_features), np.zeros(1, np.int64)
-            norms = dcd.describe(rows, members, cap, is_centred, centre)
+            dcd.describe(rows, members, cap, is_centred, centre, norms)
             w[:-1] += w[-1] * (old_centre - centre)
             problem = (rows, members, y, cap, norms, centre, unit, tol, max_steps)
-            while (status := dcd.solve(*problem, alpha, w, progress)) == dcd.PAUSED:
+            while (status := dcd.solve(*problem, alpha, w, progress, order)) == dcd.PAUSED:
                 stopping.check()
             fits.converged &= status == dcd.SOLVED
             return centre
