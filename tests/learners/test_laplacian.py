@@ -29,7 +29,8 @@ def test_every_way_to_take_distances_agrees_with_scipy(m, n, n_features):
     expected = cdist(A, B, "cityblock")
     for left, right in ((A, B), (sparse.csr_array(A), B), map(sparse.csr_matrix, (A, B))):
         np.testing.assert_allclose(manhattan.distances(left, right), expected, atol=1e-9)
-    quick = manhattan.negated_distances(A, manhattan.panels_of(B))
+    rows = A.astype(np.float32)
+    quick = manhattan.Panels.of(B).negated_distances(rows, manhattan.feature_sums(rows))
     np.testing.assert_allclose(-quick[:, :n], expected, rtol=1e-5, atol=1e-6)
 
 

@@ -17,7 +17,7 @@ from codesearch.learners.kernel.kernels import (
     swapped_extras,
 )
 from codesearch.learners.kernel.loops import add_radial_terms
-from codesearch.learners.kernel.manhattan import negated_distances, panels_of
+from codesearch.learners.kernel.manhattan import Panels, feature_sums
 
 _FAST_FROM = 128  # rows; fewer are not worth a second copy of the support vectors
 _LAPLACIAN_FAST_FROM = 8  # Its exact values have no matrix product to speed them up.
@@ -79,6 +79,10 @@ class KernelBank:
             return stretched(points, gamma), terms
         return swapped_extras(exponent_factors(points, gamma)), terms
 
+    @cached_property
+    def _vector_sums(self) -> Array:
+        return feature_sums(stretched(self._points, self.kernel.gamma))
+
     def _fast_margins(
         self, points: Points, vectors: Array, terms: tuple[Array, Array, Array]
     ) -> Array:
@@ -87,12 +91,15 @@ class KernelBank:
         margins = np.empty((len(self.biases), len(points)), np.float32)
         for start in range(0, len(points), _TILE_SAMPLES):
             rows = samples[start : start + _TILE_SAMPLES]
-            tile = panels_of(rows) if is_l1 else np.ascontiguousarray(rows.T)
-            width = tile.size // rows.shape[1]  # Panels are padded.
+            tile: Any = Panels.of(rows) if is_l1 else np.ascontiguousarray(rows.T)
+            width = len(tile.sums if is_l1 else rows)  # Panels are padded.
             sums = np.repeat(self.biases.astype(np.float32)[:, None], width, axis=1)
             for first in range(0, len(vectors), _TILE_VECTORS):
-                some = vectors[first : first + _TILE_VECTORS]
-                exponents = negated_distances(some, tile) if is_l1 else some @ tile
+                some = slice(first, first + _TILE_VECTORS)
+                if is_l1:
+                    exponents = tile.negated_distances(vectors[some], self._vector_sums[some])
+                else:
+                    exponents = vectors[some] @ tile
                 add_radial_terms(exponents, pointers[first:], columns, values, sums)
             margins[:, start : start + _TILE_SAMPLES] = sums[:, : len(rows)]
         return margins

@@ -5,9 +5,11 @@ import numpy as np
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
-from codesearch.learners.kernel.row_sources import LaplacianRows, RowSource
+from codesearch.learners.kernel.loops import exponentiate, store_mirrored
+from codesearch.learners.kernel.row_sources import ExactRows, RowSource
 
-_BLOCK = 128  # Fixed, so that rounding does not depend on the number of threads.
+# Fixed, so that rounding does not depend on the number of threads.
+_BLOCK, _TILE_WIDTH = 128, 784  # Rows of an odd number of cache lines do not evict each other.
 
 
 def gram_matrix(source: RowSource, diagonal: Array, n_threads: int = 1) -> Array:
@@ -16,11 +18,13 @@ def gram_matrix(source: RowSource, diagonal: Array, n_threads: int = 1) -> Array
 
     def fill(start: int) -> None:
         rows = slice(start, start + _BLOCK)
-        if isinstance(source, LaplacianRows):  # Its values cost more than a mirrored copy.
-            gram[rows, start:] = block = source.block(rows, start)
-            gram[start:, rows] = block.T
-        else:
+        if isinstance(source, ExactRows):
             source.fill(rows, gram[rows])
+            return
+        for first in range(start, len(gram), _TILE_WIDTH):  # A tile stays in the cache.
+            tile = source.exponents(rows, slice(first, first + _TILE_WIDTH))
+            exponentiate(tile.reshape(-1))
+            store_mirrored(tile, gram, start, first)
 
     for _ in thread_map(fill, range(0, len(gram), _BLOCK), n_threads):
         pass

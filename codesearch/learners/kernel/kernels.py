@@ -89,8 +89,9 @@ class Kernel:
     def rounding_spread(self, points: Points) -> Array:
         """Near each point, how many roundings' worth single precision changes a radial value by."""
         if self.name == "laplacian":
-            n_features = points.values.shape[1]  # Each one's term rounds the sum again.
-            return 1 + n_features**0.5 / 8 + 2 * self.gamma * np.sqrt(points.norms)
+            # Each feature's term rounds a sum again, which is at most γ‖x‖₁ and mostly far less.
+            roots = points.values.shape[1] ** 0.5
+            return 1 + (2 + roots / 4) * self.gamma * np.abs(points.values).sum(axis=1)
         return 1 + 2 * self.gamma * points.norms
 
     def _of_dots(self, dots: Array) -> Array:

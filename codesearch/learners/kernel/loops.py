@@ -4,6 +4,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.compiled import compiled, inlined
+from codesearch.core.vectors import use_widest_vectors
 
 _F = np.float32
 
@@ -18,18 +19,31 @@ def _exp(x: np.float32) -> np.float32:
     x = x if x < _F(0) else _F(0)
     power = x * _F(1.4426950408889634)
     whole = np.rint(power)
-    r = (power - whole) * _F(0.6931471805599453)
-    series = _F(1 / 720) + r * _F(1 / 5040)
-    series = _F(1 / 24) + r * (_F(1 / 120) + r * series)
-    series = _F(1) + r * (_F(1) + r * (_F(1 / 2) + r * (_F(1 / 6) + r * series)))
+    r = power - whole  # 2^r on [−½, ½], by the polynomial with the least relative error: 10⁻⁷
+    series = _F(0.05550733745) + r * (_F(0.009671512812) + r * _F(0.001326472721))
+    series = _F(1) + r * (_F(0.6931469776) + r * (_F(0.2402224208) + r * series))
     return series * np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
 
 
 @compiled
 def exponentiate(exponents: Array) -> None:
     """Replace each exponent, which only rounding can make positive, by its exponential."""
+    use_widest_vectors()
     for i in range(len(exponents)):
         exponents[i] = _exp(exponents[i])
+
+
+@compiled
+def store_mirrored(tile: Array, gram: Array, row: int, column: int) -> None:
+    """Copy the tile to this place in the matrix, and to the opposite one. Padding is left out."""
+    height, width = np.uint64(len(tile)), np.uint64(min(tile.shape[1], len(gram) - column))
+    top, left = np.uint64(row), np.uint64(column)
+    for i in range(height):
+        for j in range(width):
+            gram[top + i, left + j] = tile[i, j]
+    for j in range(width):
+        for i in range(height):
+            gram[left + j, top + i] = tile[i, j]
 
 
 @compiled
@@ -52,6 +66,7 @@ def add_radial_terms(
 
     The values are exp(exponents), support vectors × samples. The coefficients are CSR.
     """
+    use_widest_vectors()
     values = np.empty(exponents.shape[1], np.float32)
     for s in range(exponents.shape[0]):
         if pointers[s] == pointers[s + 1]:

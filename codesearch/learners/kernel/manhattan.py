@@ -1,5 +1,6 @@
 """L1 distances between rows, for the Laplacian kernel. No matrix product gives them."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.compiled import compiled
 
 LANES = 16  # points in a panel
-_ROWS = 4  # rows that share one pass over a panel
+_ROWS = 6  # that share one pass over a panel; their sums fill AVX2's registers
 _CACHED = 2**15  # entries of the panels that are reused while they stay in the cache
 
 
@@ -31,20 +32,41 @@ def distances(left: Rows, right: Rows) -> Array:
     return np.maximum(out, 0, out=out)
 
 
-def panels_of(points: Array) -> Array:
-    """Single-precision points as panels × features × `LANES`, padded with zeros."""
-    padded = np.zeros((-(-len(points) // LANES) * LANES, points.shape[1]), np.float32)
-    padded[: len(points)] = points
-    return np.ascontiguousarray(padded.reshape(-1, LANES, points.shape[1]).transpose(0, 2, 1))
+@dataclass(frozen=True)
+class Panels:
+    """Single-precision points as panels × features × `LANES`, padded with zeros.
+
+    ‖a − b‖₁ = Σ a + Σ b − 2 Σ min(a, b), whose last sum takes two operations a term, not three.
+    """
+
+    values: Array
+    sums: Array  # of each point's features
+
+    @classmethod
+    def of(cls, points: Array) -> "Panels":
+        """These rows, in order."""
+        padded = np.zeros((-(-len(points) // LANES) * LANES, points.shape[1]), np.float32)
+        padded[: len(points)] = points
+        values = padded.reshape(-1, LANES, points.shape[1]).transpose(0, 2, 1)
+        return cls(np.ascontiguousarray(values), feature_sums(padded))
+
+    def between(self, start: int, stop: int) -> "Panels":
+        """The panels that hold these points. `start` is a multiple of `LANES`."""
+        values = self.values[start // LANES : -(-stop // LANES)]
+        return Panels(values, self.sums[start : start + len(values) * LANES])
+
+    def negated_distances(self, rows: Array, row_sums: Array) -> Array:
+        """−‖row − point‖₁ for each single-precision row and each point, padding included."""
+        if rows.shape[1] != self.values.shape[1] or len(rows) != len(row_sums):
+            raise ValueError(f"rows of shape {rows.shape}, and panels of {self.values.shape}")
+        out = np.empty((len(rows), len(self.sums)), np.float32)
+        _panel_distances(np.ascontiguousarray(rows), row_sums, self.values, self.sums, out)
+        return out
 
 
-def negated_distances(rows: Array, panels: Array) -> Array:
-    """−‖row − point‖₁ in single precision, for each row and each point, padding included."""
-    if rows.shape[1] != panels.shape[1]:
-        raise ValueError(f"rows of {rows.shape[1]} features, and points of {panels.shape[1]}")
-    out = np.empty((len(rows), len(panels) * LANES), np.float32)
-    _panel_distances(np.ascontiguousarray(rows, np.float32), panels, out)
-    return out
+def feature_sums(points: Array) -> Array:
+    """For `Panels.negated_distances`."""
+    return points.sum(axis=1, dtype=np.float64).astype(np.float32)
 
 
 def _canonical(matrix: Any) -> Any:
@@ -85,33 +107,33 @@ def _subtract_overlaps(
 
 
 @compiled
-def _panel_distances(rows: Array, panels: Array, out: Array) -> None:
-    size, last = 1 + _CACHED // (rows.shape[1] * LANES), len(rows) - 1
+def _panel_distances(rows: Array, row_sums: Array, panels: Array, sums: Array, out: Array) -> None:
+    size = 1 + _CACHED // (rows.shape[1] * LANES)
     for first in range(0, len(panels), size):
-        for i in range(0, len(rows), _ROWS):
-            chosen = (i, min(i + 1, last), min(i + 2, last), min(i + 3, last))
+        for row in range(0, len(rows), _ROWS):
             for panel in range(first, min(first + size, len(panels))):
-                _block(rows, chosen, panels, panel, out)  # type: ignore[call-arg]
+                _block(rows, row_sums, panels, sums, out, row, panel)  # type: ignore[call-arg]
 
 
 @intrinsic
-def _block(_: Any, rows: Any, chosen: Any, panels: Any, panel: Any, out: Any) -> Any:
-    """out[r, the panel's points] = −Σₖ |rows[r, k] − panels[panel, k]|, for each chosen r.
+def _block(
+    _: Any, rows: Any, row_sums: Any, panels: Any, sums: Any, out: Any, row: Any, panel: Any
+) -> Any:
+    """Fill `out` for the points of one panel, and `_ROWS` rows from `row` on, or the last again.
 
     Written in LLVM's portable vectors, since its vectoriser would not keep the sums in registers.
     """
-    if any(a.layout != "C" or a.dtype != types.float32 for a in (rows, panels, out)):
+    arrays = rows, row_sums, panels, sums, out
+    if any(one.layout != "C" or one.dtype != types.float32 for one in arrays):
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector, index = ir.VectorType(ir.FloatType(), LANES), values[3].type
+        *arrays, first_row, panel = values
+        vector, index = ir.VectorType(ir.FloatType(), LANES), panel.type
         lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-        absolute = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector]), f"llvm.fabs.v{LANES}f32"
-        )
 
         def array(position: int) -> Any:
-            return context.make_array(signature.args[position])(context, builder, values[position])
+            return context.make_array(signature.args[position])(context, builder, arrays[position])
 
         def address(position: int, *indices: Any) -> Any:
             kind = signature.args[position]
@@ -120,18 +142,25 @@ def _block(_: Any, rows: Any, chosen: Any, panels: Any, panel: Any, out: Any) ->
         def lanes_at(position: int, *indices: Any) -> Any:
             return builder.bitcast(address(position, *indices), vector.as_pointer())
 
-        own_rows = cgutils.unpack_tuple(builder, values[1])
-        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in own_rows]
-        with cgutils.for_range(builder, builder.extract_value(array(0).shape, 1)) as loop:
-            points = builder.load(lanes_at(2, values[3], loop.index, index(0)), align=4)
-            for row, total in zip(own_rows, sums, strict=True):
-                value = builder.load(address(0, row, loop.index))
-                first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
-                gaps = builder.fsub(points, builder.shuffle_vector(first, first, lane_zero))
-                sizes = builder.call(absolute, [gaps])
-                builder.store(builder.fsub(builder.load(total), sizes), total)
-        for row, total in zip(own_rows, sums, strict=True):
-            target = lanes_at(4, row, builder.mul(values[3], index(LANES)))
-            builder.store(builder.load(total), target, align=4)
+        def in_each_lane(position: int, *indices: Any) -> Any:
+            value = builder.load(address(position, *indices))
+            first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
+            return builder.shuffle_vector(first, first, lane_zero)
 
-    return types.void(rows, chosen, panels, panel, out), generate
+        n_rows, n_features = cgutils.unpack_tuple(builder, array(0).shape)
+        last, first_point = builder.sub(n_rows, index(1)), builder.mul(panel, index(LANES))
+        own_rows = [builder.add(first_row, index(step)) for step in range(_ROWS)]
+        own_rows = [builder.select(builder.icmp_signed("<", r, last), r, last) for r in own_rows]
+        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in own_rows]
+        with cgutils.for_range(builder, n_features) as loop:
+            points = builder.load(lanes_at(2, panel, loop.index, index(0)), align=4)
+            for row, total in zip(own_rows, totals, strict=True):
+                value = in_each_lane(0, row, loop.index)
+                least = builder.select(builder.fcmp_ordered("<", points, value), points, value)
+                builder.store(builder.fadd(builder.load(total), least), total)
+        point_sums = builder.load(lanes_at(3, first_point), align=4)
+        for row, total in zip(own_rows, map(builder.load, totals), strict=True):
+            halves = builder.fsub(total, point_sums), builder.fsub(total, in_each_lane(1, row))
+            builder.store(builder.fadd(*halves), lanes_at(4, row, first_point), align=4)
+
+    return types.void(*arrays, row, panel), generate

@@ -14,7 +14,7 @@ from codesearch.learners.kernel.kernels import (
     swapped_extras,
 )
 from codesearch.learners.kernel.loops import exponentiate
-from codesearch.learners.kernel.manhattan import LANES, negated_distances, panels_of
+from codesearch.learners.kernel.manhattan import Panels
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,17 @@ class QuickRows:
         np.matmul(swapped_extras(self.factors[rows]), self.factors.T, out=out)
         exponentiate(out.reshape(-1))
 
+    def exponents(self, rows: slice, columns: slice) -> Array:
+        """Of one tile of the kernel matrix."""
+        return self._swapped[rows] @ self.factors[columns].T
+
     def subset(self, rows: Array) -> "QuickRows":
         """The source for the matrix of these points alone."""
         return QuickRows(self.factors[rows])
+
+    @cached_property
+    def _swapped(self) -> Array:
+        return swapped_extras(self.factors)
 
 
 @dataclass(frozen=True)
@@ -67,21 +75,23 @@ class LaplacianRows:
 
     def fill(self, rows: Array | slice, out: Array) -> None:
         """Write these rows of the kernel matrix into `out`."""
-        out[:] = self.block(rows, 0)
-
-    def block(self, rows: Array | slice, first: int) -> Array:
-        """These rows of the kernel matrix, from column `first` on: a multiple of `LANES`."""
-        values = negated_distances(self.points[rows], self._panels[first // LANES :])
+        values = self.exponents(rows, slice(0, len(self.points)))
         exponentiate(values.reshape(-1))
-        return values[:, : len(self.points) - first]
+        out[:] = values[:, : len(self.points)]
+
+    def exponents(self, rows: Array | slice, columns: slice) -> Array:
+        """Of one tile of the kernel matrix, perhaps with more columns at its end."""
+        panels, sums = self._panels, self._panels.sums[: len(self.points)]
+        part = panels.between(columns.start, columns.stop)
+        return part.negated_distances(self.points[rows], sums[rows])
 
     def subset(self, rows: Array) -> "LaplacianRows":
         """The source for the matrix of these points alone."""
         return LaplacianRows(self.points[rows])
 
     @cached_property
-    def _panels(self) -> Array:
-        return panels_of(self.points)
+    def _panels(self) -> Panels:
+        return Panels.of(self.points)
 
 
 RowSource = ExactRows | QuickRows | LaplacianRows
