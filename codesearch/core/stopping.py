@@ -13,7 +13,7 @@ class OutOfTime(Exception):
 
 
 _deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
-abort_signal: ContextVar[threading.Event | None] = ContextVar("abort_signal", default=None)
+abort_signals: ContextVar[tuple[threading.Event, ...]] = ContextVar("abort_signals", default=())
 
 
 @contextmanager
@@ -30,6 +30,6 @@ def check() -> None:
     """Leave the current work if its time is up, or if the thread that waited for it has left."""
     if time.monotonic() > _deadline.get():
         raise OutOfTime
-    signal = abort_signal.get()
-    if signal is not None and signal.is_set():
-        raise KeyboardInterrupt
+    for signal in abort_signals.get():
+        if signal.is_set():
+            raise KeyboardInterrupt

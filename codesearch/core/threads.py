@@ -1,16 +1,16 @@
-"""Work on joblib threads, with results in order and BLAS kept to one thread."""
+"""Work on threads, with results in order and BLAS kept to one thread."""
 
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from contextvars import copy_context
-from functools import cache, partial
+from contextvars import ContextVar, copy_context
+from functools import cache
 from typing import Any, TypeVar
 
 import joblib
-from joblib.parallel import ThreadingBackend
 from threadpoolctl import ThreadpoolController
 
 from codesearch.core import stopping
@@ -20,6 +20,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _TASKS_AHEAD = 3  # for each thread: keeps them busy, and bounds the results held at once
+
+# Within a task: the cores that it shares with its siblings, and with any tasks that they start.
+_cores: ContextVar[threading.Semaphore | None] = ContextVar("cores", default=None)
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -44,7 +47,10 @@ def serial_blas() -> AbstractContextManager[Any]:
 def thread_map(
     function: Callable[[Item], Result], items: Sequence[Item], n_threads: int
 ) -> Iterator[Result]:
-    """Yield `function(item)` for each item. An error or Ctrl-C stops the threads too."""
+    """Yield `function(item)` for each item. An error or Ctrl-C stops the threads too.
+
+    A task may call this again: no more threads work at once than the outermost call allows.
+    """
     if n_threads == 1 or len(items) < 2:
         for item in items:
             stopping.check()
@@ -53,35 +59,28 @@ def thread_map(
 
     # scikit-learn's settings belong to a thread. A program that never imported it has none.
     abort, sklearn = threading.Event(), sys.modules.get("sklearn")
-    config = sklearn.get_config() if sklearn else {}
+    config, held = sklearn.get_config() if sklearn else {}, _cores.get()
+    cores = held or threading.Semaphore(n_threads)
 
-    def run(item: Item) -> tuple[Any, BaseException | None]:
-        stopping.abort_signal.set(abort)
-        try:
+    def run(item: Item) -> Result:
+        stopping.abort_signals.set((*stopping.abort_signals.get(), abort))
+        _cores.set(cores)
+        with cores, sklearn.config_context(**config) if sklearn else nullcontext():
             stopping.check()
-            with sklearn.config_context(**config) if sklearn else nullcontext():
-                return function(item), None
-        except BaseException as error:  # The pool would lose a KeyboardInterrupt, and hang.
-            return None, error
+            return function(item)
 
-    # The backend is used directly because Parallel polls every 10 ms, longer than many fits.
-    backend = ThreadingBackend()
-    backend.configure(n_jobs=n_threads)
-    pending: deque[Any] = deque()
+    pool, pending = ThreadPoolExecutor(n_threads), deque[Future[Result]]()
+    if held:  # This task only waits from here on, so its core is free.
+        held.release()
     try:
         for item in items:
-            pending.append(backend.submit(partial(copy_context().run, run, item)))
+            pending.append(pool.submit(copy_context().run, run, item))
             if len(pending) >= _TASKS_AHEAD * n_threads:
-                yield _outcome(pending.popleft())
+                yield pending.popleft().result()
         while pending:
-            yield _outcome(pending.popleft())
+            yield pending.popleft().result()
     finally:
         abort.set()
-        backend.terminate()
-
-
-def _outcome(task: Any) -> Any:
-    result, error = task.get()
-    if error is not None:
-        raise error
-    return result
+        pool.shutdown(wait=False, cancel_futures=True)
+        if held:
+            held.acquire()
