@@ -1,12 +1,14 @@
 """The decoders that learn. Until they have, they decode as the loss-weighted one does."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from codesearch.codes.matrix import CodingMatrix
+from codesearch.core import memo
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_LDA_COLUMNS
@@ -42,8 +44,12 @@ class _Fitted:
     def _n_classes(self) -> int:
         return int(self.code.row_classes[-1]) + 1
 
-    def _with(self, fit: Correction | None, rows: HeldOut) -> tuple[Any, Array]:
-        if fit is None:
+    def _with(self, learn: Callable[[], Correction | None], rows: HeldOut) -> tuple[Any, Array]:
+        def inputs() -> tuple[Any, ...]:
+            arrays = rows.margins, rows.classes, rows.weights, rows.folds, self.code.entries
+            return self.name, self.loss, rows.own is None, *map(memo.checksum, arrays)
+
+        if (fit := memo.remembered(memo.key_of(inputs), learn)) is None:
             return self, self.prior.losses(rows.margins)
         fitted = replace(self, blend=fit.prior_weight, weights=fit.weights, biases=fit.biases)
         return fitted, -fit.held_out_logits
@@ -74,8 +80,8 @@ class LearnedDecoder(_Fitted):
                 losses = self.prior.losses(margins := rows.own.of_fit(fold))
             return hinges(margins), losses
 
-        fit = learn_correction(inputs_of, rows.classes, rows.weights, rows.folds)
-        return self._with(fit, rows)
+        learn = partial(learn_correction, inputs_of, rows.classes, rows.weights, rows.folds)
+        return self._with(learn, rows)
 
     def stacks(self, rows: HeldOut) -> bool:
         return rows.own is None or rows.own.overfit
@@ -108,11 +114,11 @@ class LdaDecoder(_Fitted):
 
     def fit(self, rows: HeldOut) -> tuple[Decoder, Array]:
         own = rows.own
-        fit = fit_lda(
-            own.of_fit if own else lambda _: rows.margins, rows.classes, rows.weights, rows.folds,
-            self._n_classes, own.all_rows() if own else None,
+        learn = partial(
+            fit_lda, own.of_fit if own else lambda _: rows.margins, rows.classes, rows.weights,
+            rows.folds, self._n_classes, own.all_rows() if own else None,
         )  # fmt: skip
-        return self._with(fit, rows)
+        return self._with(learn, rows)
 
     def stacks(self, rows: HeldOut) -> bool:
         return rows.own is None

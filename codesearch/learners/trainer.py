@@ -5,11 +5,12 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
 
-from codesearch.core import stopping
+from codesearch.core import memo, stopping
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.core.threads import thread_map
@@ -68,6 +69,18 @@ class Fits:
         outputs = np.zeros((n_fits, len(signs), n_samples * scored), np.float32)
         return cls(signs, outputs, np.zeros((len(signs), n_samples)), [[] for _ in range(n_fits)])
 
+    def condensed(self) -> tuple[Any, ...]:
+        """What `filled` needs to make unscored fits again."""
+        places = np.flatnonzero(self.duals)
+        return places, self.duals.flat[places], self.models, self.costs, self.converged
+
+    def filled(
+        self, places: Array, duals: Array, models: list[Any], costs: list[float], converged: bool
+    ) -> "Fits":
+        """Blank fits, with what `condensed` gave."""
+        self.duals.flat[places] = duals
+        return replace(self, models=models, costs=costs, converged=converged)
+
     @property
     def margins(self) -> Array:
         """Columns × samples, from the fit on all rows."""
@@ -97,6 +110,8 @@ class Trainer(ABC):
     C = 1.0
     # Multiply-adds for each row that is a support vector of any column.
     vector_cost = 0.0
+    # All that decides its fits, but the rows. With it, a resumed run recalls unscored ones.
+    recipe: str | None = None
 
     def __init__(self, data: TrainingSet, resources: Resources) -> None:
         self.data, self.resources = data, resources
@@ -125,14 +140,19 @@ class Trainer(ABC):
         """For columns × codewords, how many rows each column's marked codewords have."""
         return marked @ self._sizes
 
+    def plan(self, signs: Array | None) -> None:  # noqa: B027
+        """Decide what these columns will share; with None, what any number of them would."""
+
     def prepare(self, signs: Array | None = None) -> None:  # noqa: B027
-        """Compute what these columns will share; with None, what any number of them would."""
+        """Plan for these columns too, and compute all that is planned."""
+
+    def borrow(self, other: "Trainer") -> None:  # noqa: B027
+        """Take over what a trainer of the same rows has computed, where it would be the same."""
 
     def train_all(
         self, signs: Array, folds: Array | None = None, scored: bool = True
     ) -> Iterator[Fits]:
         """Train any number of columns on the threads, in batches of bounded size."""
-        self.prepare(signs)
         self._n_planned = len(signs) * (1 if folds is None else int(folds.max()) + 2)
         n_samples = len(self.data)
         mean_size = float(self.count_rows(signs != 0).mean()) if len(signs) else 1.0
@@ -140,9 +160,29 @@ class Trainer(ABC):
         if self.resources.n_threads > 1:
             size = max(1, min(size, len(signs) // (2 * self.resources.n_threads)))
         batches = [signs[start : start + size] for start in range(0, len(signs), size)]
-        return thread_map(
-            lambda batch: self.train(batch, folds, scored), batches, self.resources.n_threads
+        keys = [None if scored else self._key(batch, folds) for batch in batches]
+        (self.plan if all(map(memo.is_known, keys)) else self.prepare)(signs)
+
+        def train(place: int) -> Fits:
+            fit = partial(self.train, batches[place], folds, scored)
+            if keys[place] is None:
+                return fit()
+            kept = memo.remembered(keys[place], lambda: fit().condensed())
+            return Fits.blank(batches[place], n_samples, folds, scored).filled(*kept)
+
+        return thread_map(train, range(len(batches)), self.resources.n_threads)
+
+    def _key(self, signs: Array, folds: Array | None) -> str | None:
+        if self.recipe is None:
+            return None
+        return memo.key_of(
+            lambda: (self._inputs, signs, folds is None or memo.checksum(folds), self._n_planned)
         )
+
+    @cached_property
+    def _inputs(self) -> tuple[Any, ...]:
+        arrays = self.data.X, self.data.codewords, self.data.weights
+        return self.recipe, self.resources.screening, *map(memo.checksum, arrays)
 
 
 class RefittingTrainer(Trainer):

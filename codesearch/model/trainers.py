@@ -14,7 +14,7 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
 from codesearch.core.names import STANDARD
 from codesearch.core.threads import thread_map
-from codesearch.learners.registry import TrainerMaker, configured, spec_of, trainer_for
+from codesearch.learners.registry import SPECS, TrainerMaker, configured, spec_of, trainer_for
 from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.trainer import Bank, Resources, Trainer, TrainingSet
 from codesearch.model.designs import Designer, by_codeword
@@ -60,6 +60,7 @@ class Trainers:
     new_trainer: TrainerMaker = trainer_for
     for_many_columns: bool = False  # Then whatever columns could share is computed at once.
     is_int8: bool = False  # Then the banks are rounded.
+    room: int | None = None  # bytes for the trainers that it keeps, if less than all its memory
 
     def __post_init__(self) -> None:
         self._kept: OrderedDict[tuple[ColumnConfig, int], Trainer] = OrderedDict()
@@ -84,15 +85,21 @@ class Trainers:
         """The folds that have rows."""
         return np.unique(self.folds[self.folds >= 0]).tolist()
 
+    @property
+    def bytes_each(self) -> int:
+        """About the most that one trainer holds."""
+        n_rows, n_features = self.data.X.shape
+        return 4 * n_rows * (n_rows * self.spec.has_gram + min(n_features, n_rows))
+
     def of(self, config: ColumnConfig, fold: int = FULL) -> Trainer:
         """The trainer whose view and rows leave out this fold. It still scores every row."""
-        key = config, fold
+        key, room = (config, fold), self.room or self.resources.memory
         if key not in self._kept:
-            n_rows, n_features = self.data.X.shape
-            size = 4 * n_rows * (n_rows * self.spec.has_gram + min(n_features, n_rows))
-            while self._kept and (len(self._kept) + 1) * size > self.resources.memory:
-                self._kept.popitem(last=False)
             self._kept[key] = self._made(config, fold)
+            while len(self._kept) > 1 and len(self._kept) * self.bytes_each > room:
+                self._kept.popitem(last=False)
+            if self.for_many_columns:
+                self._kept[key].prepare()
         self._kept.move_to_end(key)
         return self._kept[key]
 
@@ -120,11 +127,15 @@ class Trainers:
         return replace(self, data=data, folds=self.folds[order]), order
 
     def _made(self, config: ColumnConfig, fold: int) -> Trainer:
-        data = replace(self.data, X=self.views.get(config.view, fold)(self.data.X))
+        twins = [t for (c, f), t in self._kept.items() if (c.view, f) == (config.view, fold)]
+        X = twins[0].data.X if twins else self.views.get(config.view, fold)(self.data.X)
+        data = replace(self.data, X=X)
         if fold != FULL:
             data = data.without(self.folds == fold)
         estimator = configured(self.estimator, config, data)
         trainer = self.new_trainer(estimator, data, self.resources, self.seed)
-        if self.for_many_columns:
-            trainer.prepare()
+        for twin in twins:
+            trainer.borrow(twin)
+        if self.spec in SPECS.values():  # Only our own learners' fits are plain arrays.
+            trainer.recipe = repr((type(estimator), estimator.get_params(), self.seed))
         return trainer

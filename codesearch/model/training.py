@@ -19,7 +19,7 @@ from codesearch.model.blocks import Block, margins_of
 from codesearch.model.support import Support
 from codesearch.model.trainers import FULL, Trainers
 
-_CHUNK_ROWS = 4096
+_CHUNK_ROWS, _SCORED_ROWS = 4096, 400
 # With this many rows on each side for each feature, a linear column hardly overfits.
 _ROWS_FOR_EACH_WEIGHT = 2
 
@@ -93,25 +93,33 @@ def _train_part(
     """`given` has the rows in the caller's order, which a subclass code's trainers have not."""
     rows = np.flatnonzero(given.folds >= 0)
     part = TrainedPart(np.empty((len(signs), len(rows)), np.float32))
+    folds, n_threads = trainers.fold_numbers, trainers.resources.n_threads
 
     def score(fold: int, models: list[Any], trainer: Trainer) -> None:
         # A row is scored by its fold's fit in every column, also those that ignore its class.
         # With the full fit there, a learned decoder could read the class from which fit answered.
-        bank = trainers.bank(trainer, models)
-        block = Block(trainers.views.get(config.view, fold), bank, rows[:0], None)
-        is_out = given.folds[rows] == fold
-        part.margins[:, is_out] = block.margins(given.data.X[rows[is_out]])
-        if _has_own_margins(trainers):
-            part.fold_blocks[fold] = block
+        bank, view = trainers.bank(trainer, models), trainers.views.get(config.view, fold)
+        out = np.flatnonzero(given.folds[rows] == fold)
 
-    if config.view == STANDARD:  # Its folds start from the full fit, on one Gram matrix.
+        def margins(places: Array) -> Array:
+            own = rows[places]
+            return bank.margins(
+                trainer.data.X[own] if given is trainers else view(given.data.X[own])
+            )
+
+        chunks = np.array_split(out, max(1, len(out) // _SCORED_ROWS))
+        part.margins[:, out] = np.hstack(list(thread_map(margins, chunks, n_threads)))
+        if _has_own_margins(trainers):
+            part.fold_blocks[fold] = Block(view, bank, rows[:0], None)
+
+    if config.view == STANDARD and (with_full or len(folds) > 1):
+        # Its folds start from the full fit, on one Gram matrix.
         trainer = trainers.of(config)
         full, *by_fold = _fit_columns(trainer, signs, trainers.folds, part, step)
-        folds, n_threads = trainers.fold_numbers, trainers.resources.n_threads
         list(thread_map(lambda fold: score(fold, by_fold[fold], trainer), folds, n_threads))
         part.models = full
         return part
-    for fold in trainers.fold_numbers:
+    for fold in folds:
         batches = trainers.of(config, fold).train_all(signs, scored=False)
         models = [model for fits in batches for model in fits.models[0]]
         score(fold, models, trainers.of(config, fold))

@@ -25,6 +25,7 @@ from codesearch.storage.checkpoint import Checkpoint
 from codesearch.storage.classifier_file import save
 from codesearch.storage.matrix_file import write_matrix
 from codesearch.storage.model_file import MODEL, remove_model
+from codesearch.storage.work_file import discard_work, keeping_work
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def optimize(
             checkpoint.resume(options.evaluations)
         checkpoint.write()  # A folder that cannot be written must show before the search.
         try:
-            result = run_pipeline(replace(job, journal=checkpoint, new_trainer=new_trainer))
+            with keeping_work(folder / run_folder.WORK, resume):
+                result = run_pipeline(replace(job, journal=checkpoint, new_trainer=new_trainer))
         except (InputError, KeyboardInterrupt):
             checkpoint.discard_if_empty()
             raise
@@ -85,6 +87,8 @@ def optimize(
             record = record_of(options, known_by | identity.budget_of(local), data, result)
             record["test_overlaps"] = data.test is not None and bool(overlap)
             _write_run(folder, result, data, record)
+        if result.failure is None:
+            discard_work(folder / run_folder.WORK)
     return Outcome(folder, record, result.failure)
 
 

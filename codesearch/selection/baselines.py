@@ -11,21 +11,27 @@ from codesearch.core.names import ORDERED_METRICS
 from codesearch.model.designs import FROM_FEATURES, Design, Designer
 from codesearch.search.starts import lengthened
 from codesearch.selection.entry import Entry
+from codesearch.selection.heats import Heats
 from codesearch.selection.job import Job
 from codesearch.selection.learners import Learner
-from codesearch.selection.limits import MOST_PAIRS
+from codesearch.selection.limits import MOST_PAIRS, search_limits
 
 _TEMPORARIES = 16  # bytes for each margin while it is decoded
 # From the least to the most sure of doing well on unknown data.
 _CAUTION = ("ova", "ovo", "ovo+ova", "ova-views")
 
 
-def baselines(job: Job, learner: Learner, best_configs: dict[str, int]) -> Iterator[Entry]:
+def baselines(job: Job, learner: Learner, heats: Heats) -> Iterator[Entry]:
     """Cheap ones first. A design that the search did not try gets the view that tuning liked."""
     settings, designer, sample = job.settings, _designer(job, learner), job.rows.sample
     n_classes, n_pairs = sample.n_codewords, math.comb(sample.n_codewords, 2)
     size = _TEMPORARIES * len(sample) + learner.spec.bytes_per_feature * sample.X.shape[1]
-    names = ["ovo", "ova", "decoc", "dense", "sparse"]
+    names = [n for n in ("ovo", "ova", "decoc", "dense", "sparse") if n not in heats.outrun]
+    if heats.outrun:
+        job.remarks.note(
+            f"Left out of the comparison: {' and '.join(heats.outrun)}. On the search's rows "
+            "another classical code did better."
+        )
     if settings.metric in ORDERED_METRICS or job.samples.order is not None:
         names.insert(0, "ordinal")
     if n_pairs > MOST_PAIRS or n_pairs * size > settings.resources().memory:
@@ -39,7 +45,7 @@ def baselines(job: Job, learner: Learner, best_configs: dict[str, int]) -> Itera
         return Entry(name, learner, code, None, name in FROM_FEATURES, cuts, caution)
 
     for name in names:
-        config = learner.configs[best_configs.get(name, 0)]
+        config = learner.configs[heats.best_configs.get(name, 0)]
         yield entry(name, _fitted_to_limits(name, job, designer).configured(config))
     longest = min(settings.max_columns or math.inf, settings.n_columns or math.inf)
     ova = designer.design("ova").entries
@@ -50,7 +56,7 @@ def baselines(job: Job, learner: Learner, best_configs: dict[str, int]) -> Itera
         and "gamma" not in learner.given
     ):
         both = CodingMatrix.of(np.hstack([designer.design("ovo").entries, ova]))
-        config = learner.configs[best_configs.get("ovo+ova", 0)]
+        config = learner.configs[heats.best_configs.get("ovo+ova", 0)]
         for factor in learner.spec.gamma_factors:
             configs = [config] * n_pairs + [replace(config, gamma_factor=factor)] * n_classes
             yield entry("ovo+ova", both.configured(configs), (n_pairs,))
@@ -73,6 +79,17 @@ def given_entry(job: Job, learner: Learner) -> Entry:
     code = code if code.configs else code.configured(learner.configs[0])
     is_from_rows = given in FROM_FEATURES if is_named else callable(given)
     return Entry(given if is_named else "given", learner, code, None, is_from_rows)
+
+
+def stopgap_entry(job: Job, learner: Learner) -> Entry:
+    """For a run that ends before it has scored a matrix."""
+    if job.settings.code is not None:
+        return given_entry(job, learner)
+    n_classes = len(job.samples.labels)
+    limits = search_limits(job.settings, n_classes)
+    name = "ova" if limits.min_columns <= n_classes <= limits.max_columns else "dense"
+    code = _designer(job, learner).design(name, limits.max_columns)
+    return Entry(name, learner, code.configured(learner.configs[0]))
 
 
 def _designer(job: Job, learner: Learner) -> Designer:

@@ -10,7 +10,7 @@ from codesearch.core.stopping import until
 from codesearch.core.threads import serial_blas
 from codesearch.learners.trainer import warn_unconverged
 from codesearch.scoring.objectives import ObjectiveError
-from codesearch.selection.baselines import baselines, given_entry
+from codesearch.selection.baselines import baselines, given_entry, stopgap_entry
 from codesearch.selection.budget import learners_that_may_fit
 from codesearch.selection.entry import Entry
 from codesearch.selection.final import chosen, unchecked
@@ -21,13 +21,14 @@ from codesearch.selection.ranking import ranked
 from codesearch.selection.refit import refitted
 from codesearch.selection.result import Choice, SearchResult
 from codesearch.selection.searching import Found, searched
-from codesearch.selection.tuning import tuned_settings
+from codesearch.selection.tuning import Tuning
 from codesearch.selection.validation import validated
 
 _SEARCH_SHARE = 0.65  # of the time limit
 _VALIDATED_BY = 0.85  # where a fit on all rows is still to come
 _TUNING_SHARE = 0.35  # of one learner's time
 _PEAK_COST_ROWS = 20_000
+_NO_WORK = {"evaluations": 0, "tuning_seconds": 0.0}
 
 
 def run_pipeline(job: Job) -> SearchResult:
@@ -52,7 +53,10 @@ def run_pipeline(job: Job) -> SearchResult:
             choice = choice or unchecked(job, [found.entries[0] for found in searches])
             return _result(job, searches, choice)
         except (KeyboardInterrupt, ObjectiveError) as failure:
-            if not (best := [found.entries[0] for found in searches if found.history]):
+            best = [found.entries[0] for found in searches if found.history]
+            if not best and searches and isinstance(failure, KeyboardInterrupt):
+                best = [stopgap_entry(job, searches[0].learner)]
+            if not best:
                 raise
             progress.say("Stopping. Training the best matrix so far; Ctrl-C again skips that.")
             return _result(job, searches, unchecked(job, best, is_hurried=True), failure)
@@ -62,23 +66,26 @@ def _tuned_and_searched(job: Job, learner: Learner, deadline: float) -> Found:
     """Both go on from the journal's last point."""
     started, (tuned, state) = time.monotonic(), job.journal.recall(learner.name)
     if tuned is None:
-        with until(started + _TUNING_SHARE * (deadline - started)):
-            tuned = tuned_settings(job, learner)
-        job.journal.keep(learner.name, tuned, None)
+        tuning = Tuning(job, learner)
+        try:
+            with until(started + _TUNING_SHARE * (deadline - started)):
+                tuning.run()
+        except KeyboardInterrupt as failure:
+            learner = learner.with_settings(tuning.best())
+            return Found(learner, [stopgap_entry(job, learner)], work=_NO_WORK, failure=failure)
+        job.journal.keep(learner.name, tuned := tuning.best(), None)
     learner, tuning_seconds = learner.with_settings(tuned), time.monotonic() - started
     if job.settings.code is not None:
         found = Found(learner, [given_entry(job, learner)])
     else:
         found = searched(job, learner, tuned, state, deadline)
-    found.work = {"evaluations": 0, "tuning_seconds": tuning_seconds} | found.work
+    found.work = _NO_WORK | {"tuning_seconds": tuning_seconds} | found.work
     return found
 
 
 def _contest(job: Job, found: Found) -> Iterator[Entry]:
     is_alone = job.settings.code is not None
-    return chain(
-        found.entries, () if is_alone else baselines(job, found.learner, found.best_configs)
-    )
+    return chain(found.entries, () if is_alone else baselines(job, found.learner, found.heats))
 
 
 def _result(

@@ -11,7 +11,7 @@ from contextlib import suppress
 import numpy as np
 
 from codesearch.codes.repair import repaired
-from codesearch.core import progress, stopping
+from codesearch.core import memo, progress, stopping
 from codesearch.core.arrays import Array
 from codesearch.core.stopping import OutOfTime
 from codesearch.decoders.fitted import hinges
@@ -42,7 +42,15 @@ def refined(search: Search, designer: Designer) -> Columns | None:
             tree = designer.design("decoc").entries
             length = max(limits.min_columns, tree.shape[1])
             starts.append(columns_of(lengthened(tree, length, distances, designer.seed).T))
-        return _boosted(search, starts, np.random.default_rng([designer.seed, 5]))
+        rng = np.random.default_rng([designer.seed, 5])
+
+        def boosted() -> tuple[Array, list[int]]:
+            columns = _boosted(search, starts, rng)
+            return signs_of(columns), [column.config for column in columns]
+
+        key = memo.key_of(lambda: ("refined", starts, search.state.evaluations))
+        signs, configs = memo.remembered(key, boosted)
+        return tuple(Column(own.tobytes(), at) for own, at in zip(signs, configs, strict=True))
     return None
 
 

@@ -17,18 +17,18 @@ from codesearch.model.designs import Designer
 from codesearch.scoring.candidate import Candidate
 from codesearch.scoring.column import columns_of
 from codesearch.scoring.objectives import ObjectiveError
-from codesearch.scoring.scored import Problem
 from codesearch.search.loop import run_generations
 from codesearch.search.methods import method_for
 from codesearch.search.population import first_front, has_front
 from codesearch.search.search import Search
 from codesearch.search.state import SearchState
 from codesearch.selection.entry import Entry
+from codesearch.selection.heats import Heats, run_heats
 from codesearch.selection.job import Job
 from codesearch.selection.learners import Learner, Tuned
 from codesearch.selection.limits import search_limits
 from codesearch.selection.refinement import refined
-from codesearch.selection.search_setup import blocks_of, set_up_search, starts_of
+from codesearch.selection.search_setup import set_up_search, starts_of
 
 _FRONT_SIZE = 8
 
@@ -43,7 +43,7 @@ class Found:
     history: list[dict[str, Any]] = field(default_factory=list)
     work: dict[str, float] = field(default_factory=dict)
     objective: dict[str, Any] | None = None  # its formula, and the best matrix's terms
-    best_configs: dict[str, int] = field(default_factory=dict)  # of the classical blocks
+    heats: Heats = field(default_factory=Heats)
     judge: tuple[Search, Array] | None = None  # for a user's objective, with its sample rows
     failure: BaseException | None = None
 
@@ -115,9 +115,9 @@ def _conclude(
         )
     if not isinstance(settings.objective, str):
         found.judge = search, rows
-    if problem.is_out_of_fold and len(problem.cache.configs) > 1 and not settings.subclasses:
+    if problem.is_out_of_fold and not settings.subclasses:
         with suppress(OutOfTime):
-            found.best_configs = _best_configs(problem, blocks_of(learner, designer))
+            found.heats = run_heats(job, learner, problem, designer)
     is_refined = learner.spec.trusts_own_margins and settings.decoder in (None, "learned")
     if is_refined and not settings.objective_decides and (columns := refined(search, designer)):
         return [Entry("refined", learner, problem.code_of(columns), ())]
@@ -138,15 +138,3 @@ def _terms(search: Search, best: Candidate, learner: Learner) -> dict[str, Any]:
         "delta": best.delta if has_delta else None,
         "delta_normalized": best.delta_normalized if has_delta else None,
     }
-
-
-def _best_configs(problem: Problem, blocks: dict[str, Array]) -> dict[str, int]:
-    if {"ovo", "ova"} <= blocks.keys():
-        blocks = blocks | {"ovo+ova": np.hstack([blocks["ovo"], blocks["ova"]])}
-
-    def loss(entries: Array, config: int) -> float:
-        columns = tuple(dict.fromkeys(columns_of(entries.T, config)))
-        return Candidate(problem.scored(columns)).holdout.brier_score
-
-    configs = range(len(problem.cache.configs))
-    return {name: min(configs, key=partial(loss, entries)) for name, entries in blocks.items()}

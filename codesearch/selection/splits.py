@@ -31,6 +31,7 @@ class Rows:
     folds: Array
     searched: Array  # indices into the sample
     is_validation: Array  # the sample's rows that the search never sees
+    is_search_capped: bool = False  # whether it has fewer rows than validation could spare
 
     @property
     def is_held_out(self) -> Array:
@@ -69,6 +70,7 @@ def split_rows(samples: Samples, settings: Settings, learners: list[Learner]) ->
     is_validation = assign_folds(sample.codewords, _VALIDATION_ONE_IN, rng, groups) == 0
     searched = np.flatnonzero(~is_validation)
     most = max(min(_search_rows(learner, memory) for learner in learners), floor)
+    is_capped = len(searched) > most
     searched = searched[stratified_sample(sample.codewords[searched], most, rng)]
     folds = assign_folds(sample.codewords, _FOLDS, rng, groups)
     if groups is None:
@@ -76,7 +78,7 @@ def split_rows(samples: Samples, settings: Settings, learners: list[Learner]) ->
         is_dear = all(one.has_views and not one.spec.trusts_own_margins for one in learners)
         if is_dear and not settings.objective_decides:
             folds = first_folds(folds, max(_ENOUGH_HELD_OUT, floor))
-    return Rows(sample, origins[chosen], groups, folds, searched, is_validation)
+    return Rows(sample, origins[chosen], groups, folds, searched, is_validation, is_capped)
 
 
 def _search_rows(learner: Learner, memory: int) -> int:

@@ -32,6 +32,7 @@ _LONGEST_GIVEN = 500  # columns; a longer code is tuned through the learner's us
 _COARSE_ROWS = 1500
 _COARSE_MEMORY = 2**26  # bytes that one point of the coarse grid may take
 _HELD_OUT_ROWS = 800  # With views, no more folds are trained than hold out so many.
+_KEPT_POINTS = 3
 _MOST_CLASSES = 40
 _MOST_WEIGHTS = 3e6  # pairs of classes × features
 # A view goes when its loss is so many times the best view's: after the grid, and after the climb.
@@ -43,30 +44,44 @@ Point = tuple[int, ...]  # a step on each axis
 
 def tuned_settings(job: Job, learner: Learner) -> Tuned:
     """The settings of each view worth keeping; the best so far if the time runs out."""
-    grids = [_Grid(learner, view) for view in learner.views]
-    if len(grids) == 1 and not grids[0].axes:
-        return {grids[0].view: {}}
-    rng = np.random.default_rng([job.settings.random_state, 2])
-    whole = _Test.of(job, learner, rng)
-    coarse, fine = whole.sampled(_COARSE_ROWS, rng), whole.sampled(learner.spec.tuning_rows, rng)
-    title = "Choosing " + " and ".join(["views"] * (len(grids) > 1) + list(grids[0].axes))
-    with suppress(OutOfTime), progress.step(title) as step:
-        coarse.learn_views(learner.views)
-        for grid in grids:
-            grid.find_usual(whole)
-        if coarse.trainers.fold_numbers:
-            _try_coarse_points(grids, coarse, step)
-            grids = _hopeful(grids, coarse, _HOPELESS[0])
+    tuning = Tuning(job, learner)
+    tuning.run()
+    return tuning.best()
+
+
+class Tuning:
+    """`best` has an answer at any time, so also after Ctrl-C."""
+
+    def __init__(self, job: Job, learner: Learner) -> None:
+        self._job, self._learner = job, learner
+        self._grids = [_Grid(learner, view) for view in learner.views]
+
+    def run(self) -> None:
+        """Until the climbs end, or the time runs out."""
+        job, learner, grids = self._job, self._learner, self._grids
+        if len(grids) == 1 and not grids[0].axes:
+            return
+        rng = np.random.default_rng([job.settings.random_state, 2])
+        whole = _Test.of(job, learner, rng)
+        coarse = whole.sampled(_COARSE_ROWS, rng)
+        fine = whole.sampled(learner.spec.tuning_rows, rng)
+        title = "Choosing " + " and ".join(["views"] * (len(grids) > 1) + list(grids[0].axes))
+        with suppress(OutOfTime), progress.step(title) as step:
+            coarse.learn_views(learner.views)
             for grid in grids:
-                grid.climb(
-                    fine, is_new_test=len(fine.trainers.data) > len(coarse.trainers.data), step=step
-                )
-            grids = _hopeful(grids, fine, _HOPELESS[1])
-    # Out of time, a view whose scale is not even known cannot be used.
-    known = [grid for grid in grids if grid.usual is not None]
-    for grid in grids[:1] * (not known):
-        grid.find_usual(whole, in_view=False)
-    return {grid.view: grid.values(grid.best) for grid in known or grids[:1]}
+                grid.find_usual(whole.trainers)
+            if coarse.trainers.fold_numbers:
+                _try_coarse_points(grids, coarse, step)
+                self._grids = _hopeful(grids, coarse, _HOPELESS[0])
+                _climb(self._grids, fine, len(fine.trainers.data) > len(coarse.trainers.data), step)
+                self._grids = _hopeful(self._grids, fine, _HOPELESS[1])
+
+    def best(self) -> Tuned:
+        """A view whose scale is not even known yet cannot be used."""
+        known = [grid for grid in self._grids if grid.usual is not None]
+        for grid in self._grids[:1] * (not known):
+            grid.find_usual(self._job.sample_trainers(self._learner), in_view=False)
+        return {grid.view: grid.values(grid.best) for grid in known or self._grids[:1]}
 
 
 @dataclass(frozen=True)
@@ -117,14 +132,15 @@ class _Test:
         trainers = self.trainers
         trainers.views.learn(names, trainers.fold_numbers, trainers.resources.n_threads)
 
-    def loss(self, config: ColumnConfig, n_threads: int | None = None) -> float:
-        resources = self.trainers.resources
-        trainers = replace(
-            self.trainers, resources=replace(resources, n_threads=n_threads or resources.n_threads)
-        )
+    def alone(self, n_threads: int, room: int | None = None) -> "_Test":
+        """With trainers of its own, for one task."""
+        resources = replace(self.trainers.resources, n_threads=n_threads)
+        return replace(self, trainers=replace(self.trainers, resources=resources, room=room))
+
+    def loss(self, config: ColumnConfig) -> float:
         total = 0.0
         for code in self.codes:
-            rows = held_out_margins(trainers, code.signs, config)
+            rows = held_out_margins(self.trainers, code.signs, config)
             result = cross_validated(FixedDecoder(code), rows, self.metric)
             total += float(np.average(result.selection_losses, weights=rows.weights))
         return total
@@ -146,8 +162,8 @@ class _Grid:
         self.coarse: list[Point] = list(itertools.product(*(a.coarse for a in self.axes.values())))
         self.best = self.coarse[0]
 
-    def find_usual(self, test: _Test, in_view: bool = True) -> None:
-        trainers, learner, data = test.trainers, self.learner, test.trainers.views.data
+    def find_usual(self, trainers: Trainers, in_view: bool = True) -> None:
+        learner, data = self.learner, trainers.views.data
         if in_view:
             view = trainers.views.get(self.view, (trainers.fold_numbers or [-1])[0])
             data = replace(data, X=view(data.X))
@@ -158,13 +174,11 @@ class _Grid:
         usual, steps = self.usual or {}, zip(self.axes.items(), point, strict=True)
         return {name: float(f"{usual[name] * axis.base**step:.3g}") for (name, axis), step in steps}
 
-    def measured(self, point: Point, test: _Test, n_threads: int | None = None) -> float:
+    def measured(self, point: Point, test: _Test) -> float:
         price = sum(
             axis.price * max(step, 0) for axis, step in zip(self.axes.values(), point, strict=True)
         )
-        return (1 + price) * test.loss(
-            self.learner.config(self.view, self.values(point)), n_threads
-        )
+        return (1 + price) * test.loss(self.learner.config(self.view, self.values(point)))
 
     def climb(self, test: _Test, is_new_test: bool, step: progress.Listener) -> None:
         """Step along each axis and across pairs of them, for as long as that gains."""
@@ -198,11 +212,23 @@ def _try_coarse_points(grids: list[_Grid], test: _Test, step: progress.Listener)
     """These fits are too small to share out, so each thread takes whole points."""
     tasks, resources = [(grid, p) for grid in grids for p in grid.coarse], test.trainers.resources
     n_threads = min(resources.n_threads, max(1, resources.memory // _COARSE_MEMORY))
-    losses = thread_map(lambda task: task[0].measured(task[1], test, 1), tasks, n_threads)
+    losses = thread_map(lambda task: task[0].measured(task[1], test.alone(1)), tasks, n_threads)
     for (grid, point), loss in zip(tasks, losses, strict=True):
         grid.scores[point] = loss
         grid.best = min(grid.best, point, key=grid.scores.__getitem__)
         step.advance(1)
+
+
+def _climb(grids: list[_Grid], test: _Test, is_new_test: bool, step: progress.Listener) -> None:
+    """Views climb side by side. Each keeps its last trainers, for points that differ in C only."""
+    trainers, resources = test.trainers, test.trainers.resources
+    room = min(_KEPT_POINTS * len(trainers.fold_numbers) * trainers.bytes_each, resources.memory)
+
+    def climb(grid: _Grid) -> None:
+        grid.climb(test.alone(resources.n_threads, room), is_new_test, step)
+
+    n_threads = resources.n_threads if len(grids) * room <= resources.memory else 1
+    list(thread_map(climb, grids, n_threads))
 
 
 def _hopeful(grids: list[_Grid], test: _Test, ratio: float) -> list[_Grid]:

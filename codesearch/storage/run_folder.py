@@ -18,7 +18,7 @@ from codesearch.storage.model_file import MATRIX, MODEL
 FORMAT_VERSION = 2
 RESULT, REPORT, CHECKPOINT = "result.json", "report.html", "checkpoint.json"
 FRONT, SEARCHED, SEARCHED_MATRIX = "front", "searched", "searched.csv"
-LOCK = ".lock"
+WORK, LOCK = "work.sqlite", ".lock"
 _REMEDY = "Run the search again with --force."
 
 

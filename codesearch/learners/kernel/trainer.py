@@ -55,6 +55,8 @@ class KernelTrainer(Trainer):
             data.codewords[data.weights > 0], minlength=data.n_codewords
         )
         self._shared: KernelRows | None = None
+        self._lent: KernelRows | None = None
+        self._will_share = False
         self._cache_slots = threading.Semaphore(_CACHE_SHARE)
         self._is_given = settings.kernel.name == "precomputed"
         if self._is_given:
@@ -79,18 +81,28 @@ class KernelTrainer(Trainer):
         """The shared kernel matrix, once `prepare` has computed it."""
         return None if self._shared is None else self._shared.rows
 
-    def prepare(self, signs: Array | None = None) -> None:
-        """Compute the Gram matrix, unless it does not fit or these columns would use little."""
-        n = len(self.data)
-        if self._shared is not None or 4 * n * n > self.resources.memory:
-            return
+    def plan(self, signs: Array | None) -> None:
+        """Share the Gram matrix, unless it does not fit or these columns would use little."""
+        n, is_worthwhile = len(self.data), True
         if signs is not None and n > _ALWAYS_SHARED:
             sizes = self.count_rows(signs != 0).astype(np.float64)
             # A column reads about a quarter of its own block, and at least a few rows of it.
-            if (sizes * np.minimum(sizes, sizes / 4 + 200) + 3e5).sum() < 1.3 * n * n:
-                return
-        gram = gram_matrix(self._source, self._diagonal, self.resources.n_threads)
-        self._shared = KernelRows(gram, self._diagonal)
+            is_worthwhile = (sizes * np.minimum(sizes, sizes / 4 + 200) + 3e5).sum() >= 1.3 * n * n
+        self._will_share |= bool(is_worthwhile) and 4 * n * n <= self.resources.memory
+
+    def prepare(self, signs: Array | None = None) -> None:
+        if self._shared is None:
+            self.plan(signs)
+        if self._shared is None and self._will_share:
+            self._shared = self._lent or KernelRows(
+                gram_matrix(self._source, self._diagonal, self.resources.n_threads), self._diagonal
+            )
+
+    def borrow(self, other: Trainer) -> None:
+        if not isinstance(other, KernelTrainer) or other.settings.kernel != self.settings.kernel:
+            return
+        if self._shared is None and type(other._source) is type(self._source):
+            self._lent = self._lent or other._shared
 
     def train(self, signs: Array, folds: Array | None = None, scored: bool = True) -> Fits:
         fits, settings = Fits.blank(signs, len(self.data), folds, scored), self.settings
