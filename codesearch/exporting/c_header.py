@@ -15,6 +15,7 @@ from codesearch.exporting.steps import LARGEST, MARGINS, Step
 from codesearch.learners.kernel.kernels import dense
 
 _SCALARS = 96  # bytes of stack for saved registers and loop variables
+_BLOCK = 64  # support vectors whose kernel values are computed together
 _PLAIN_BYTES = frozenset(range(32, 127)) - set(b'"\\?')  # Two question marks start a trigraph.
 
 
@@ -36,7 +37,7 @@ def c_header(program: Program, name: str) -> str:
     return environment.get_template("header.h.jinja").render(
         name=name, program=program, preprocessor=program.model.preprocessor, buffers=buffers,
         stack=4 * (sum(buffers.values()) + scratch) + _SCALARS, version=__version__,
-        largest=LARGEST, margins=MARGINS,
+        largest=LARGEST, margins=MARGINS, block=_BLOCK,
     )  # fmt: skip
 
 
@@ -53,6 +54,8 @@ def _scratch(step: Step) -> dict[str, int]:
     if step.kind == "trees":
         names = ["waiting", "shares", *["inherited"] * ("is_min_max" in step.tables)]
         return dict.fromkeys(names, step.settings["depth"] + 1)
+    if step.kind == "kernel":
+        return {"values": min(_BLOCK, step.tables["vectors"].shape[1])}
     if step.kind == "codewords":
         each = {"side": 2 * step.settings["n_columns"], "sums": len(step.tables["divisors"])}
         return each | {

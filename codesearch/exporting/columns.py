@@ -20,6 +20,7 @@ from codesearch.exporting.steps import (
     NotExportable,
     Step,
     affine,
+    bytes_of,
     floats,
     indices,
     plane_tables,
@@ -100,21 +101,22 @@ def _view_steps(view: View, origin: Array) -> tuple[list[Step], Array]:
 
 
 def _kernel_step(bank: KernelBank, source: str, origin: Array, is_int8: bool) -> Step:
+    """The vectors are stored feature by feature, so that the loops over them vectorise."""
     kernel, vectors = bank.kernel, bank.vectors
     if kernel.name == "linear" or not bank.coefficients.nnz:  # Each column is one hyperplane.
         weights = dense(bank.coefficients @ vectors.astype(np.float64))
         return affine(source, MARGINS, weights, bank.biases + weights @ origin)
     terms = sparse.csr_array(bank.coefficients.T)
-    tables = floats(coefficients=terms.data, biases=bank.biases)
-    tables |= indices(starts=terms.indptr, columns=terms.indices)
+    listed = floats(coefficients=terms.data) | indices(starts=terms.indptr, columns=terms.indices)
+    tables = min(floats(coefficients=terms), listed, key=bytes_of) | floats(biases=bank.biases)
     shift = origin * kernel.is_radial
     if not kernel.is_radial and origin.any():
         tables |= floats(constants=kernel.coef0 + kernel.gamma * (vectors @ origin))
     if is_int8:
         steps, scales, middles = feature_bytes(vectors)
-        tables |= {"vectors": steps} | floats(scales=scales, middles=middles - shift)
+        tables |= {"vectors": steps.T} | floats(scales=scales, middles=middles - shift)
     else:
-        tables |= floats(vectors=vectors - shift if shift.any() else vectors)
+        tables |= floats(vectors=(vectors - shift if shift.any() else vectors).T)
     return Step("kernel", source, MARGINS, len(bank.biases), tables, vars(kernel))
 
 

@@ -36,12 +36,12 @@ def affine(graph: Graph, step: Step, x: str) -> str:
 def kernel(graph: Graph, step: Step, x: str) -> str:
     """In double precision, since distances come from products, and coefficients cancel."""
     tables, settings = step.tables, step.settings
-    vectors = graph.cast(tables["vectors"].T)
+    vectors = graph.cast(tables["vectors"])
     if "scales" in tables:
         vectors = graph.Mul(vectors, tables["scales"][:, None])
         vectors = graph.Add(vectors, tables["middles"][:, None])
     x, vectors = graph.cast(x, np.float64), graph.cast(vectors, np.float64)
-    gamma, n_vectors = np.array(settings["gamma"], np.float64), tables["vectors"].shape[0]
+    gamma, n_vectors = np.array(settings["gamma"], np.float64), tables["vectors"].shape[1]
     if settings["name"] == "poly":
         constants = np.asarray(tables.get("constants", settings["coef0"]), np.float64)
         bases = graph.Add(graph.Mul(graph.MatMul(x, vectors), gamma), constants)
@@ -52,9 +52,12 @@ def kernel(graph: Graph, step: Step, x: str) -> str:
         values = graph.Exp(graph.Mul(distances, -gamma))
     else:
         values = graph.Exp(graph.Mul(_manhattan(graph, x, vectors, n_vectors), -gamma))
-    terms = tables["coefficients"], tables["columns"], tables["starts"]
-    coefficients = graph.cast(sparse.csr_array(terms, shape=(n_vectors, step.width)), np.float64)
-    return graph.Add(graph.cast(graph.MatMul(values, coefficients)), tables["biases"])
+    coefficients = tables["coefficients"]
+    if "starts" in tables:
+        terms = coefficients, tables["columns"], tables["starts"]
+        coefficients = sparse.csr_array(terms, shape=(n_vectors, step.width))
+    sums = graph.MatMul(values, graph.cast(coefficients, np.float64))
+    return graph.Add(graph.cast(sums), tables["biases"])
 
 
 def trees(graph: Graph, step: Step, x: str) -> str:

@@ -36,7 +36,12 @@ class Step:
     @property
     def size(self) -> int:
         """The bytes of its tables."""
-        return sum(math.prod(one.shape) * one.dtype.itemsize for one in self.tables.values())
+        return bytes_of(self.tables)
+
+
+def bytes_of(tables: dict[str, Rows]) -> int:
+    """As they are stored."""
+    return sum(math.prod(one.shape) * one.dtype.itemsize for one in tables.values())
 
 
 def floats(**tables: Any) -> dict[str, Rows]:
