@@ -1,4 +1,4 @@
-"""Trains linear columns and the learned decoder together, as the network that they are."""
+"""Trains a small model as the network that it is: one hidden layer and a softmax."""
 
 from dataclasses import dataclass
 
@@ -10,84 +10,102 @@ from codesearch.core.arrays import Array
 from codesearch.decoders.fitted import LearnedDecoder
 from codesearch.decoders.fixed import PLAIN_LOSS
 from codesearch.learners.linear.trainer import LinearBank
+from codesearch.model import student_loops as loops
 
-_BATCH = 128
-_RATE, _DECAY = 0.02, 1e-5
-_MOMENTA = 0.9, 0.999  # Adam's
-_FROZEN = 0.1  # the share of the steps in which the decoder learns alone
+BATCH = 128
+_RATE, _DECAY = 0.02, 5e-5
+_FROZEN = 0.1  # the share of the steps in which the output layer learns alone
 
 
 @dataclass(frozen=True)
 class Lessons:
-    """Rows, with the probabilities to give them."""
+    """Rows, with the probabilities to give them. Both are in single precision."""
 
-    X: Array
+    X: Array  # less the centre, over the spreads
     targets: Array  # rows × classes; a row's sum is its weight
     centre: Array  # of the real rows
     spreads: Array
 
 
-def taught(
-    bank: LinearBank, code: CodingMatrix, lessons: Lessons, n_steps: int, rng: np.random.Generator
-) -> tuple[LinearBank, LearnedDecoder]:
-    """Adam on the cross-entropy, from these columns. The rate falls to 0 in the second half."""
-    X = np.ones((len(lessons.X), len(lessons.centre) + 1), np.float32)
-    X[:, :-1] = (lessons.X - lessons.centre) / lessons.spreads
-    start = np.vstack(
-        [(bank.weights * lessons.spreads).T, bank.biases + bank.weights @ lessons.centre]
-    )
-    network = Network(start, lessons.targets.shape[1])
-    values, slopes = network.values, network.slopes
-    mean, square = np.zeros((2, len(values)), np.float32)
-    (first, second), targets = _MOMENTA, lessons.targets.astype(np.float32)
-    for step, rows in enumerate(rng.integers(len(X), size=(n_steps, _BATCH), dtype=np.int32), 1):
-        stopping.check()
-        network.find_slopes(X[rows], targets[rows])
-        slopes += _DECAY * values
-        if step <= _FROZEN * n_steps:
-            slopes[: start.size] = 0
-        mean += (1 - first) * (slopes - mean)
-        square += (1 - second) * (slopes * slopes - square)
-        rate = _RATE * min(1, 2 * (1 - step / n_steps)) * (1 - second**step) ** 0.5
-        values -= rate / (1 - first**step) * mean / (np.sqrt(square) + 1e-8)
-    columns, decoder = network.parts(values.astype(np.float64))
-    weights = np.ascontiguousarray(columns[:-1].T) / lessons.spreads
-    return (
-        LinearBank(weights, columns[-1] - weights @ lessons.centre),
-        LearnedDecoder(code, "learned", PLAIN_LOSS, 0.0, decoder[:-1].T.copy(), decoder[-1]),
-    )
-
-
 class Network:
-    """All weights are in one vector, so that a step of Adam is a few operations."""
+    """All weights are in one vector, so that a step of Adam is one loop.
 
-    def __init__(self, columns: Array, n_classes: int) -> None:
-        """`columns` is features × columns, with the biases as its last row."""
-        self._shape, n_hinges = columns.shape, 2 * columns.shape[1]
-        self.values = np.r_[columns.ravel(), np.zeros((n_hinges + 1) * n_classes)].astype("f4")
-        self.slopes = np.zeros_like(self.values)
+    A subclass gives the hidden layer. The last of the `parts` is the output layer's, as
+    classes × hidden units, with the biases in its last column.
+    """
 
-    def parts(self, vector: Array) -> tuple[Array, Array]:
-        """The columns' part and the decoder's, each with its biases last."""
-        n_inputs, n_columns = self._shape
-        cut = n_inputs * n_columns
-        return vector[:cut].reshape(self._shape), vector[cut:].reshape(2 * n_columns + 1, -1)
+    def __init__(self, starts: list[Array], n_hidden: int, n_classes: int) -> None:
+        starts = [*starts, np.zeros((n_classes, n_hidden + 1))]
+        ends = np.cumsum([start.size for start in starts])
+        self._state = np.zeros((5, ends[-1]), np.float32)
+        self.values, self.slopes = self._state[:2]
+        self.values[:], self._state[2] = np.concatenate([start.ravel() for start in starts]), 1
+        self.parts, self._slopes, self._paces = (
+            [own.reshape(s.shape) for own, s in zip(np.split(row, ends), starts, strict=False)]
+            for row in self._state[:3]
+        )
+        self._hidden, self._back = np.ones((2, n_hidden + 1, BATCH), np.float32)
+        self._errors = np.empty((n_classes, BATCH), np.float32)
+        self._scratch = np.empty((3, BATCH), np.float32)
+
+    def learn(self, lessons: Lessons, n_steps: int, rng: np.random.Generator) -> None:
+        """Adam on the cross-entropy. The rate falls to 0 in the second half."""
+        X = np.ones((lessons.X.shape[1] + 1, BATCH), np.float32)
+        targets, (first, second) = np.empty_like(self._errors), loops.MOMENTA
+        hidden_slopes = self.slopes[: -self.parts[-1].size]
+        for step, rows in enumerate(rng.integers(len(lessons.X), size=(n_steps, BATCH)), 1):
+            stopping.check()
+            loops.gather(lessons.X, rows, X)
+            loops.gather(lessons.targets, rows, targets)
+            self.find_slopes(X, targets)
+            is_frozen = step <= _FROZEN * n_steps
+            rate = _RATE * min(1, 2 * (1 - step / n_steps)) * (1 - second**step) ** 0.5
+            loops.adam(
+                self._state, is_frozen * len(hidden_slopes), rate / (1 - first**step), _DECAY
+            )
 
     def find_slopes(self, X: Array, targets: Array) -> None:
-        """Of the mean cross-entropy on these rows, whose last feature is 1."""
-        (columns, decoder), n = self.parts(self.values), self._shape[1]
-        column_slopes, decoder_slopes = self.parts(self.slopes)
-        margins, hinges = columns.T @ X.T, np.ones((2 * n + 1, len(X)), np.float32)
-        hinges[:n] -= margins
-        hinges[n:-1] += margins
-        hinges *= (is_open := hinges > 0)
-        logits = decoder.T @ hinges
-        # The floor keeps clear of subnormal numbers, which are slow.
-        errors = np.exp(np.maximum(logits - logits.max(axis=0), -30))
-        errors *= targets.sum(axis=1) / errors.sum(axis=0)
-        errors -= targets.T
-        errors /= len(X)
-        np.matmul(hinges, errors.T, out=decoder_slopes)
-        back = decoder @ errors
-        back *= is_open
-        np.matmul(X.T, (back[n:-1] - back[:n]).T, out=column_slopes)
+        """Of the mean cross-entropy on a batch. X is features × rows, and its last feature is 1."""
+        output, hidden, errors = self.parts[-1], self._hidden, self._errors
+        self._forward(X, hidden[:-1])
+        loops.to_errors(np.dot(output, hidden, out=errors), targets, self._scratch)
+        np.dot(errors, hidden.T, out=self._slopes[-1])
+        self._backward(X, hidden[:-1], np.dot(output.T, errors, out=self._back)[:-1])
+
+    def _forward(self, X: Array, hidden: Array) -> None:
+        raise NotImplementedError
+
+    def _backward(self, X: Array, hidden: Array, back: Array) -> None:
+        """`back` has the slopes of the hidden units."""
+        raise NotImplementedError
+
+
+class HingeNetwork(Network):
+    """Linear columns and the learned decoder."""
+
+    def __init__(self, columns: Array, n_classes: int) -> None:
+        """`columns` is columns × features, with the biases as its last feature."""
+        super().__init__([columns], 2 * len(columns), n_classes)
+        self._margins = np.empty((len(columns), BATCH), np.float32)
+
+    def _forward(self, X: Array, hidden: Array) -> None:
+        loops.to_hinges(np.dot(self.parts[0], X, out=self._margins), hidden)
+
+    def _backward(self, X: Array, hidden: Array, back: Array) -> None:
+        loops.through_hinges(back, self._margins)
+        np.dot(self._margins, X.T, out=self._slopes[0])
+
+
+def taught_columns(
+    bank: LinearBank, code: CodingMatrix, lessons: Lessons, n_steps: int, rng: np.random.Generator
+) -> tuple[LinearBank, LearnedDecoder]:
+    """These columns, trained on together with a decoder."""
+    start = np.c_[bank.weights * lessons.spreads, bank.biases + bank.weights @ lessons.centre]
+    network = HingeNetwork(start, lessons.targets.shape[1])
+    network.learn(lessons, n_steps, rng)
+    columns, decoder = (part.astype(np.float64) for part in network.parts)
+    weights = columns[:, :-1] / lessons.spreads
+    return (
+        LinearBank(weights, columns[:, -1] - weights @ lessons.centre),
+        LearnedDecoder(code, "learned", PLAIN_LOSS, 0.0, decoder[:, :-1].copy(), decoder[:, -1]),
+    )

@@ -131,6 +131,8 @@ def _code(record: Record) -> str:
         length += f" in the {next(iter(views))} view"
     if record["code"] == "refitted":
         return f"It uses a searched code of {length}, refitted together with the decoder."
+    if record["code"] == "prototypes":
+        return f"It uses a tree code of {length}, refitted on shared prototypes."
     if record["code"] in ("searched", "refined"):
         return f"It uses a searched code of {length}."
     if record["stopped"] == "skipped":

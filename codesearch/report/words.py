@@ -11,6 +11,7 @@ VIEW_MARKS = {STANDARD: "s", "weighted": "w", "whitened": "h", "ranked": "r"}
 CODE_NAMES = {
     "refined": "searched, refined",
     "refitted": "searched, refitted",
+    "prototypes": "refitted on prototypes",
     "ovo": "one-vs-one",
     "ova": "one-vs-all",
     "ovo+ova": "one-vs-one + one-vs-all",
@@ -106,7 +107,7 @@ def footnotes(record: Record) -> list[str]:
     if record.get("size"):
         weights = ", with int8 weights, as are all figures" * record["int8"]
         notes.append(f"Bytes are those of the exported model's data{weights}.")
-    if any(line["code"] == "refitted" for line in lines):
+    if any(line["code"] in ("refitted", "prototypes") for line in lines):
         notes.append(
             "Refitted columns are no longer plain SVMs: they were trained on with the decoder, "
             "taught by a kernel model. Their δ and support vectors are from before that."

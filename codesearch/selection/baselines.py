@@ -44,6 +44,8 @@ def baselines(job: Job, learner: Learner, heats: Heats) -> Iterator[Entry]:
         caution = _CAUTION.index(name) + 1 if name in _CAUTION else 0
         return Entry(name, learner, code, None, name in FROM_FEATURES, cuts, caution)
 
+    if learner.is_brief:  # A search of views has tried the other short ones as its starts.
+        names = [n for n in names if n == "ova" or (n == "ovo" and not learner.has_views)]
     for name in names:
         config = learner.configs[heats.best_configs.get(name, 0)]
         yield entry(name, _fitted_to_limits(name, job, designer).configured(config))
@@ -54,6 +56,7 @@ def baselines(job: Job, learner: Learner, heats: Heats) -> Iterator[Entry]:
         and n_classes > 2
         and n_pairs + n_classes <= longest
         and "gamma" not in learner.given
+        and not learner.is_brief
     ):
         both = CodingMatrix.of(np.hstack([designer.design("ovo").entries, ova]))
         config = learner.configs[heats.best_configs.get("ovo+ova", 0)]

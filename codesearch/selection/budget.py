@@ -22,7 +22,7 @@ from codesearch.selection.job import Job
 from codesearch.selection.learners import Learner
 from codesearch.selection.settings import Settings
 
-_HOPELESS = 4  # times the limit
+_HOPELESS, _HOPELESS_BESIDE_STUDENTS = 4, 2  # times the limit
 _ALLOWANCE = 1.15  # for the error of an estimate, where the size depends on the fit
 
 
@@ -35,12 +35,13 @@ def overrun(model: Model, settings: Settings) -> str | None:
     return None
 
 
-def learners_that_may_fit(job: Job) -> list[Learner]:
+def learners_that_may_fit(job: Job, has_students: bool) -> list[Learner]:
     """The cheapest learner, and those whose one-vs-all is not far over a limit."""
     settings, kept = job.settings, job.learners[:1]
+    most = _HOPELESS_BESIDE_STUDENTS if has_students else _HOPELESS
     for learner in job.learners[1:]:
-        if settings.has_budget and _is_hopeless(_probe(job, learner, PLAIN), settings):
-            job.remarks.note(f"The {learner.name} learner is left out: it is far over the limit.")
+        if settings.has_budget and _share(_probe(job, learner, PLAIN), settings) > most:
+            job.remarks.note(f"Plain {learner.name} columns are left out: far over the limit.")
         else:
             kept.append(learner)
     return kept
@@ -99,6 +100,7 @@ def _probe(job: Job, learner: Learner, config: ColumnConfig) -> _Probe:
     return _Probe(block.bank.cost * growth, fixed - code.entries.size, own * growth)
 
 
-def _is_hopeless(probe: _Probe, settings: Settings) -> bool:
+def _share(probe: _Probe, settings: Settings) -> float:
+    """Of the tighter limit."""
     size, most_bytes = probe.fixed_bytes + probe.column_bytes, settings.max_bytes or math.inf
-    return max(probe.cost / (settings.max_cost or math.inf), size / most_bytes) > _HOPELESS
+    return max(probe.cost / (settings.max_cost or math.inf), size / most_bytes)

@@ -30,6 +30,7 @@ class Learner:
     views: tuple[str, ...] = (STANDARD,)
     given: Mapping[str, float] = field(default_factory=dict)  # settings that the user fixed
     configs: tuple[ColumnConfig, ...] = (PLAIN,)
+    is_brief: bool = False  # Then only its cheap codes compete, after a short search.
 
     @property
     def name(self) -> str:

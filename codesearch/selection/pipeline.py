@@ -11,14 +11,13 @@ from codesearch.core.threads import serial_blas
 from codesearch.learners.trainer import warn_unconverged
 from codesearch.scoring.objectives import ObjectiveError
 from codesearch.selection.baselines import baselines, given_entry, stopgap_entry
-from codesearch.selection.budget import learners_that_may_fit
 from codesearch.selection.entry import Entry
 from codesearch.selection.final import chosen, unchecked
 from codesearch.selection.job import Job
 from codesearch.selection.learners import Learner
 from codesearch.selection.offsets import decided
 from codesearch.selection.ranking import ranked
-from codesearch.selection.refit import refitted
+from codesearch.selection.refit import contenders, refitted
 from codesearch.selection.result import Choice, SearchResult
 from codesearch.selection.searching import Found, searched
 from codesearch.selection.tuning import Tuning
@@ -39,7 +38,7 @@ def run_pipeline(job: Job) -> SearchResult:
     searches: list[Found] = []
     with serial_blas():
         try:
-            for number, learner in enumerate(learners := learners_that_may_fit(job), 1):
+            for number, learner in enumerate(learners := contenders(job), 1):
                 deadline = job.deadline(_SEARCH_SHARE * number / len(learners))
                 searches.append(found := _tuned_and_searched(job, learner, deadline))
                 if found.failure is not None:

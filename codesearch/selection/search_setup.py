@@ -32,6 +32,7 @@ from codesearch.selection.limits import search_limits, usual_length
 from codesearch.selection.settings import Settings
 
 _LONGEST_BLOCK = 500  # columns; a longer design is a rival only
+_BRIEF = 200  # evaluations
 
 
 def set_up_search(job: Job, learner: Learner, state: SearchState) -> tuple[Search, Designer, Array]:
@@ -43,6 +44,7 @@ def set_up_search(job: Job, learner: Learner, state: SearchState) -> tuple[Searc
         room = len(cache.configs) * sum(b.shape[1] for b in blocks_of(learner, designer).values())
     cost_share = math.pow(min(1, len(data) / len(job.samples.data)), learner.spec.cost_growth)
     limits = search_limits(settings, data.n_codewords, len(data), cost_share, room)
+    limits = replace(limits, max_evaluations=_BRIEF) if learner.is_brief else limits
     given: dict[str, Any] = {"population": settings.population, "patience": settings.patience}
     params = OUT_OF_FOLD_PARAMS if problem.is_out_of_fold else SearchParams()
     search = Search(
@@ -75,7 +77,7 @@ def starts_of(
         seeds = range(designer.seed, designer.seed + len(problem.cache.configs))
         blocks = [blocks_of(learner, replace(designer, seed=seed)) for seed in seeds]
         yield from starting_blocks([list(own.values()) for own in blocks])
-        if blocks[0] and not settings.wants_short_code:
+        if blocks[0] and (learner.is_brief or not settings.wants_short_code):
             return
     yield from usual
 

@@ -119,6 +119,7 @@ def _conclude(
         with suppress(OutOfTime):
             found.heats = run_heats(job, learner, problem, designer)
     is_refined = learner.spec.trusts_own_margins and settings.decoder in (None, "learned")
+    is_refined &= not learner.is_brief
     if is_refined and not settings.objective_decides and (columns := refined(search, designer)):
         return [Entry("refined", learner, problem.code_of(columns), ())]
     return []

@@ -1,6 +1,6 @@
 """The best kernel model, as the teacher of a small one, and the rows that it labels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
@@ -94,7 +94,7 @@ class Teacher:
             )
             for config, (share, decoding) in self.parts.items()
         ]
-        return Course(data, own, voices)
+        return Course(data, own, voices, settings.random_state)
 
 
 @dataclass(frozen=True)
@@ -104,9 +104,18 @@ class Course:
     data: TrainingSet
     known: TrainingSet
     voices: list[tuple[float, Block, Decoding]]
+    seed: int
+    _known: dict[int, Lessons] = field(default_factory=dict)
 
-    def lessons(self, view: View, rng: np.random.Generator) -> Lessons:
-        """In the standard or a ranked view: the real rows, and made-up ones between neighbours."""
+    def lessons(self, view: View) -> Lessons:
+        """The real rows, then made-up ones between neighbours; as ranks, if the view has any."""
+        n_knots = 0 if view.knots is None else view.knots.shape[1]
+        if n_knots not in self._known:
+            rng = np.random.default_rng([self.seed, 10])
+            self._known[n_knots] = self._lessons(view if n_knots else View(), rng)
+        return self._known[n_knots]
+
+    def _lessons(self, view: View, rng: np.random.Generator) -> Lessons:
         data, real, known = self.data, view(self.data.X), view(self.known.X)
         centre, deviations = real.mean(axis=0, dtype=np.float64), real.std(axis=0, dtype=np.float64)
         # A rare feature is not blown up: its weight would dwarf the others in bytes.
@@ -127,8 +136,9 @@ class Course:
         hard = np.eye(data.n_codewords)[data.codewords] * data.weights[:, None]
         copies = max(1, round(_REAL_SHARE * count / len(data)))
         targets = np.vstack([*[hard] * copies, soft * self.known.weights[own, None]])
-        X = np.vstack([*[real] * copies, view(raw)])
-        return Lessons(X, targets / data.weights.mean(), centre, spreads)
+        X = (np.vstack([*[real] * copies, view(raw)]) - centre) / spreads
+        X, targets = (np.ascontiguousarray(a, "f4") for a in (X, targets / data.weights.mean()))
+        return Lessons(X, targets, centre, spreads)
 
     def _probabilities(self, X: Array) -> Array:
         shares = [

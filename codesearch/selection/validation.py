@@ -125,6 +125,7 @@ def _with_first_decoders(job: Job, entry: Entry, trained: TrainedCode) -> Iterat
 def _with_fitted_decoders(job: Job, finalists: list[Finalist]) -> Iterator[Finalist]:
     """Each code again with each decoder that is affordable and learns something."""
     plain = [one for one in finalists if one.decoder.name == PLAIN_DECODER]
+    plain = [one for one in plain if not one.entry.learner.is_brief]
     rivals = [one for one in plain if not one.entry.is_searched]
     rivals.sort(key=lambda one: one.selection_loss(~one.is_validation))
     leaders = [one for one in plain if one.entry.is_searched] + rivals[:_STACKED_RIVALS]

@@ -3,21 +3,28 @@
 import json
 import pickle
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
+from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
+from sklearn.base import clone
 
 import codesearch
 from codesearch import ECOCSearch, InputError
+from codesearch.codes.matrix import CodingMatrix
 from codesearch.decoders.fitted import hinges
+from codesearch.learners.trainer import TrainingSet
+from codesearch.model.prototypes import PrototypeNetwork, summing_decoder, taught_prototypes
 from codesearch.model.rounding import row_bytes
-from codesearch.model.student import Network
+from codesearch.model.student import BATCH, HingeNetwork, Lessons
 from codesearch.selection import refit, teacher
 from codesearch.selection.job import plan_job
 from codesearch.selection.pipeline import run_pipeline
 from codesearch.selection.settings import Settings
+from codesearch.selection.students import Shape
 
 QUICK = {"max_evaluations": 30}
 
@@ -35,21 +42,57 @@ def taught(rings):
     return ECOCSearch("linear", max_size=900, **QUICK).fit(*rings[:2])
 
 
+@pytest.fixture
+def assert_saved_whole(tmp_path):
+    def check(search, X, y):
+        codesearch.save(search, tmp_path / "run")
+        for copy in (codesearch.load(tmp_path / "run"), pickle.loads(pickle.dumps(search))):
+            np.testing.assert_array_equal(copy.predict_proba(X), search.predict_proba(X))
+        found = codesearch.stability(search, X, y)
+        assert found.kind == "before-refit"
+        assert found.delta == pytest.approx(search.comparison_[0]["delta"])
+        assert clone(search.best_estimator_).fit(X, y).model_.support.kind == "exact"
+
+    return check
+
+
 def codes(search):
     return [line["code"] for line in search.comparison_]
 
 
-def test_the_slopes_are_those_of_the_cross_entropy():
-    rng = np.random.default_rng(0)
-    X, targets = np.c_[rng.normal(size=(9, 3)), np.ones(9)].astype("f4"), rng.random((9, 5), "f4")
-    network = Network(np.zeros((4, 2)), 5)
+def hinge_units(columns, X):
+    return hinges(columns @ X)
+
+
+def kernel_units(norm, metric, prototypes, X):
+    metric = np.diag(metric[:, 0]) if metric.shape[1] == 1 else metric
+    distances = cdist((metric @ prototypes).T, (metric @ X[:-1]).T, norm)
+    return np.exp(-distances / (2 if norm == "sqeuclidean" else 1))
+
+
+@pytest.mark.parametrize(
+    ("network", "units"),
+    [(partial(HingeNetwork, np.ones((2, 4)), 5), hinge_units)]
+    + [
+        (
+            partial(PrototypeNetwork, np.ones((3, width)), np.ones((3, 4)), 5, norm == "cityblock"),
+            partial(kernel_units, norm),
+        )
+        for norm, width in [("sqeuclidean", 1), ("sqeuclidean", 3), ("cityblock", 1)]
+    ],
+)
+def test_the_slopes_are_those_of_the_cross_entropy(network, units):
+    rng, network = np.random.default_rng(0), network()
+    X = np.vstack([rng.normal(size=(3, BATCH)), np.ones(BATCH)]).astype("f4")
+    targets = rng.random((5, BATCH), "f4")
     network.values[:] = rng.normal(size=len(network.values))
     network.find_slopes(X, targets)
 
     def loss(values):
-        columns, decoder = network.parts(values)
-        logits = hinges((X @ columns).T).T @ decoder[:-1] + decoder[-1]
-        return -(targets * log_softmax(logits, axis=1)).sum() / len(X)
+        pieces = np.split(values, np.cumsum([part.size for part in network.parts])[:-1])
+        *first, last = (a.reshape(b.shape) for a, b in zip(pieces, network.parts, strict=True))
+        logits = last[:, :-1] @ units(*first, X) + last[:, -1:]
+        return -(targets * log_softmax(logits, axis=0)).sum() / BATCH
 
     expected = approx_fprime(network.values.astype(float), loss)
     np.testing.assert_allclose(network.slopes, expected, atol=1e-4)
@@ -65,13 +108,8 @@ def test_the_refit_wins_within_the_same_size(taught, rings, tmp_path):
         assert size == search.comparison_[0]["size"] <= 900
 
 
-def test_a_refitted_model_is_stored_whole_with_its_earlier_delta(taught, rings, tmp_path):
-    codesearch.save(taught, tmp_path / "run")
-    for copy in (codesearch.load(tmp_path / "run"), pickle.loads(pickle.dumps(taught))):
-        np.testing.assert_array_equal(copy.predict_proba(rings[2]), taught.predict_proba(rings[2]))
-    found = codesearch.stability(taught, *rings[:2])
-    assert found.kind == "before-refit"
-    assert found.delta == pytest.approx(taught.comparison_[0]["delta"])
+def test_a_refitted_model_is_stored_whole_with_its_earlier_delta(taught, rings, assert_saved_whole):
+    assert_saved_whole(taught, *rings[:2])
 
 
 def test_no_row_judges_a_student_or_teacher_that_saw_it(rings, monkeypatch):
@@ -134,6 +172,45 @@ def test_skewed_features_get_a_small_ranked_view(rings):
     )
     assert search.comparison_[0]["size"] <= 2048
     assert search.score(np.exp(4 * rings[2]), rings[3]) > 0.75
+
+
+def test_prototypes_win_where_few_classes_allow_few_columns(assert_saved_whole):
+    X = np.random.default_rng(0).uniform(-1, 1, size=(900, 2))
+    y = np.digitize(np.sin(5 * X[:, 0]) * np.sin(5 * X[:, 1]), [-0.2, 0.2])
+    search = ECOCSearch(max_size=1000).fit(X[:300], y[:300])
+    assert search.best_code_ == "prototypes"
+    assert search.comparison_[0]["size"] <= 1000
+    assert search.score(X[300:], y[300:]) > 0.75
+    assert_saved_whole(search, X[:300], y[:300])
+    # Beside students the plain codes' search is brief, but each cheap learner competes.
+    lines = {(line["code"], line["learner"]) for line in search.comparison_}
+    assert lines >= {("searched", "linear"), ("ova", "linear"), ("refitted", "linear")}
+    assert ("dense", "linear") not in lines
+
+
+@pytest.mark.parametrize("view", ["weighted", "whitened", "ranked"])
+def test_kernel_columns_answer_as_the_network_that_was_trained(view, monkeypatch):
+    rng, networks = np.random.default_rng(0), []
+    X = (rng.normal(size=(BATCH, 3)) * [1, 5, 0.2] + 2).astype("f4")
+    first = Shape(7, view, 9 * (view == "ranked")).first_view(
+        TrainingSet(X, np.zeros(BATCH, int), np.ones(BATCH), 1)
+    )
+    rows, targets = first(X), np.eye(4, dtype="f4")[np.digitize(X[:, 0], [1, 2, 3])]
+    centre, spreads = rows.mean(axis=0), rows.std(axis=0)
+    lessons = Lessons((rows - centre) / spreads, targets, centre, spreads)
+    code = CodingMatrix.of(np.array([[1, 1, 0], [1, -1, 1], [1, -1, -1], [-1, 0, 0]]))
+    learn = PrototypeNetwork.learn
+    monkeypatch.setattr(PrototypeNetwork, "learn", lambda *a: (learn(*a), networks.append(a[0])))
+    learned, bank = taught_prototypes(first, np.arange(7), code, lessons, 50, rng)
+    metric, prototypes, output = networks[0].parts
+    norm = "cityblock" if view == "ranked" else "sqeuclidean"
+    units = kernel_units(norm, metric, prototypes, np.vstack([lessons.X.T, np.ones(BATCH)]))
+    losses = summing_decoder(code).losses(bank.margins(learned(X)))
+    np.testing.assert_allclose(
+        log_softmax(-2 * code.n_columns * losses, axis=0),
+        log_softmax(output[:, :-1] @ units + output[:, -1:], axis=0),
+        atol=1e-3,
+    )
 
 
 def test_the_search_itself_keeps_to_the_size(blobs):

@@ -1,0 +1,106 @@
+"""Kernel columns on a few shared points, which are trained with the view and the coefficients."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import polar
+from scipy.spatial.distance import cdist
+
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.core.arrays import Array
+from codesearch.decoders.fixed import FixedDecoder
+from codesearch.learners.kernel.bank import KernelBank
+from codesearch.learners.kernel.kernels import Kernel
+from codesearch.model import student_loops as loops
+from codesearch.model.student import BATCH, Lessons, Network
+from codesearch.views.view import View
+
+_OUTPUT_PACE, _METRIC_PACE = 20.0, 0.5  # Kernel values are small, so coefficients must grow large.
+_NEAREST = 3.0  # the exponent of a typical row's nearest prototype, at the start
+_PROBES = 256  # rows that tell it
+
+
+class PrototypeNetwork(Network):
+    """Hidden unit j is exp(−‖A(x − pⱼ)‖), with the squared Euclidean norm or the L1 norm."""
+
+    def __init__(self, metric: Array, prototypes: Array, n_classes: int, is_laplacian: bool):
+        """`metric` is A, or its diagonal as one column. `prototypes` is features × prototypes."""
+        super().__init__([metric, prototypes], prototypes.shape[1], n_classes)
+        self._is_laplacian, self._is_diagonal = is_laplacian, metric.shape[1] == 1
+        self._paces[0][:] = _METRIC_PACE * np.sqrt(np.square(metric).mean())
+        self._paces[-1][:] = _OUTPUT_PACE
+        # With two more features, one product gives the whole exponent of the RBF kernel.
+        self._points = np.ones((len(metric) + 2, BATCH), np.float32)
+        self._centres = np.ones((len(metric) + 2, prototypes.shape[1]), np.float32)
+
+    def _forward(self, X: Array, hidden: Array) -> None:
+        (metric, prototypes, _), points, centres = self.parts, self._points, self._centres
+        mapped = np.multiply if self._is_diagonal else np.dot
+        z, c = mapped(metric, X[:-1], out=points[:-2]), mapped(metric, prototypes, out=centres[:-2])
+        if self._is_laplacian:
+            loops.manhattan_exponents(z, c, hidden)
+        else:
+            loops.half_norms(z, points[-2])
+            loops.half_norms(c, centres[-1])
+            np.dot(centres.T, points, out=hidden)
+        loops.exponentiate(hidden.ravel())
+
+    def _backward(self, X: Array, hidden: Array, back: Array) -> None:
+        (metric, prototypes, _), points, centres = self.parts, self._points, self._centres
+        back *= hidden
+        if self._is_laplacian:
+            of_z, of_c = np.empty_like(points[:-2]), np.empty_like(centres[:-2])
+            loops.manhattan_slopes(points[:-2], centres[:-2], back, of_z, of_c)
+        else:
+            of_z, of_c = np.dot(centres, back), np.dot(points, back.T)
+            of_z, of_c = of_z[:-2] - of_z[-2] * points[:-2], of_c[:-2] - of_c[-1] * centres[:-2]
+        if self._is_diagonal:
+            self._slopes[0][:, 0] = np.vecdot(of_z, X[:-1]) + np.vecdot(of_c, prototypes)
+            np.multiply(metric, of_c, out=self._slopes[1])
+        else:
+            np.add(np.dot(of_z, X[:-1].T), np.dot(of_c, prototypes.T), out=self._slopes[0])
+            np.dot(metric.T, of_c, out=self._slopes[1])
+
+
+def taught_prototypes(
+    view: View, starts: Array, code: CodingMatrix, lessons: Lessons, n_steps: int,
+    rng: np.random.Generator,
+) -> tuple[View, KernelBank]:  # fmt: skip
+    """From these of the lessons' rows. The lessons are in the view, whose weights are learned.
+
+    The ranked view has the Laplacian kernel, and the others the RBF kernel.
+    """
+    is_laplacian, points = view.name == "ranked", lessons.X[starts].astype(np.float64)
+    some = lessons.X[rng.integers(len(lessons.X), size=_PROBES)]
+    nearest = cdist(some, points, "cityblock" if is_laplacian else "euclidean").min(axis=1)
+    scale = (_NEAREST if is_laplacian else (2 * _NEAREST) ** 0.5) / (nearest.mean() or 1.0)
+    start = np.eye(points.shape[1]) if view.name == "whitened" else np.ones((points.shape[1], 1))
+    network = PrototypeNetwork(scale * start, points.T, len(code.entries), is_laplacian)
+    network.learn(lessons, n_steps, rng)
+    metric, prototypes, output = (part.astype(np.float64) for part in network.parts)
+    points = prototypes.T * lessons.spreads + lessons.centre
+    if view.name == "whitened":  # The same distances, from a symmetric matrix.
+        view = replace(view, axes=polar(metric / lessons.spreads)[1].astype(np.float32))
+        return view, prototype_bank(view, view(points), output, code)
+    scales = (np.abs(metric[:, 0]) / lessons.spreads).astype(np.float32)
+    if view.levels is None:
+        view = replace(view, scales=scales)
+    else:
+        view = replace(view, levels=view.levels * scales[:, None])
+    return view, prototype_bank(view, (points * scales).astype(np.float32), output, code)
+
+
+def prototype_bank(view: View, vectors: Array, output: Array, code: CodingMatrix) -> KernelBank:
+    """Columns whose sums over each codeword are the output layer's logits, up to a shift.
+
+    A tree's k − 1 columns and the shift span all logits, so nothing is lost.
+    """
+    columns = np.linalg.solve(np.c_[code.entries, np.ones(len(output))], output)[:-1]
+    kernel = Kernel("laplacian", 1.0) if view.name == "ranked" else Kernel("rbf", 0.5)
+    return KernelBank(kernel, vectors, sparse.csr_array(columns[:, :-1]), columns[:, -1])
+
+
+def summing_decoder(code: CodingMatrix) -> FixedDecoder:
+    """Its losses fall with each codeword's sum of entries × margins."""
+    return FixedDecoder(code, "loss-based", "linear")

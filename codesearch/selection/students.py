@@ -1,0 +1,205 @@
+"""The two kinds of student: the shapes that fit the limits, and how one is trained."""
+
+import bisect
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from codesearch.codes.configs import PLAIN, ColumnConfig
+from codesearch.codes.matrix import CodingMatrix, min_columns
+from codesearch.core.arrays import Array
+from codesearch.core.names import STANDARD
+from codesearch.decoders.decoder import Decoder
+from codesearch.decoders.decoding import Decoding
+from codesearch.decoders.fitted import LearnedDecoder
+from codesearch.decoders.fixed import PLAIN_LOSS
+from codesearch.learners.linear.trainer import LinearBank
+from codesearch.learners.trainer import TrainingSet
+from codesearch.model.blocks import Block
+from codesearch.model.prototypes import prototype_bank, summing_decoder, taught_prototypes
+from codesearch.model.student import taught_columns
+from codesearch.model.trainers import Trainers
+from codesearch.model.training import TrainedCode, train_code
+from codesearch.search.starts import lengthened
+from codesearch.selection.budget import overrun
+from codesearch.selection.job import Job
+from codesearch.selection.learners import Learner
+from codesearch.selection.limits import longest_allowed
+from codesearch.selection.teacher import Course
+from codesearch.views.fitting import plain_ranks
+from codesearch.views.view import View
+
+_MOST_WEIGHTS = 2**16
+_KNOTS = (33, 17, 9, 5)  # of a ranked view
+_KEPT_UNITS = 0.75  # A view may take the room of no more than the rest.
+_ROWS_PER_PROTOTYPE = 3
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The number of columns or prototypes, and the view."""
+
+    n_units: int
+    view: str
+    n_knots: int = 0
+
+    def first_view(self, data: TrainingSet) -> View:
+        """With tables of the final size, and no weights yet."""
+        ones = np.ones(data.X.shape[1], np.float32)
+        if self.n_knots:
+            return plain_ranks(data, self.n_knots)
+        if self.view == "whitened":
+            return View(self.view, axes=np.diag(ones))
+        return View(self.view, scales=None if self.view == STANDARD else ones)
+
+
+@dataclass(frozen=True, eq=False)
+class Students:
+    """One kind, in any shape. It begins as the learner's SVMs of the code that `start` gives."""
+
+    name: ClassVar[str]
+    units: ClassVar[str]
+    job: Job
+    learner: Learner
+    start: CodingMatrix
+    views: list[str]  # the cheapest first
+
+    def largest(self) -> Iterator[Shape]:
+        """For each view that leaves room enough."""
+        if first := self._largest(Shape(0, self.views[0])):
+            yield first
+            for view in self.views[1:]:
+                shapes = (Shape(0, view, n) for n in (_KNOTS if view == "ranked" else [0]))
+                fitting = filter(None, map(self._largest, shapes))
+                roomy = (one for one in fitting if one.n_units >= _KEPT_UNITS * first.n_units)
+                yield from filter(None, [next(roomy, None)])
+
+    def halved(self, shape: Shape) -> Shape | None:
+        """If that is allowed."""
+        half = shape.n_units // 2
+        return replace(shape, n_units=half) if half in self._allowed else None
+
+    def code(self, shape: Shape) -> CodingMatrix:
+        """With the config of its columns."""
+        raise NotImplementedError
+
+    def before(self, shape: Shape, data: TrainingSet) -> TrainedCode:
+        """The plain SVMs, from before the refit."""
+        settings, view = self.job.settings, shape.first_view(data)
+        trainers = Trainers.on(
+            replace(data, X=view(data.X)), None, self.learner.estimator,
+            replace(settings.resources(screening=True), n_threads=1), settings.random_state,
+        )  # fmt: skip
+        trained = train_code(trainers, CodingMatrix.of(self.code(shape).entries))
+        support = trained.support and replace(trained.support, kind="before-refit")
+        return replace(trained, blocks=(replace(trained.blocks[0], view=view),), support=support)
+
+    def taught(
+        self, shape: Shape, before: TrainedCode, course: Course, n_steps: int,
+        rng: np.random.Generator,
+    ) -> tuple[Block, Decoder]:  # fmt: skip
+        """It learns from the course's rows alone."""
+        raise NotImplementedError
+
+    @property
+    def _allowed(self) -> range:
+        """The numbers of units, whatever they cost."""
+        raise NotImplementedError
+
+    def _blank(self, n_units: int, view: View) -> tuple[Any, Decoder]:
+        """A bank and a decoder with this shape's cost and size."""
+        raise NotImplementedError
+
+    def _largest(self, shape: Shape) -> Shape | None:
+        job, view, allowed = self.job, shape.first_view(self.job.rows.sample), self._allowed
+
+        def is_over(n_units: int) -> bool:
+            bank, decoder = self._blank(n_units, view)
+            block = Block(view, bank, np.arange(decoder.code.n_columns), None)
+            model = job.model_of((block,), Decoding(decoder, 1.0, job.metric.costs))
+            return bool(overrun(model, job.settings))
+
+        count = bisect.bisect_left(allowed, True, key=is_over)
+        return replace(shape, n_units=allowed[count - 1]) if count else None
+
+
+class LinearStudents(Students):
+    """A searched code's linear columns, with the learned decoder."""
+
+    name, units = "refitted", "columns"
+
+    def code(self, shape: Shape) -> CodingMatrix:
+        seed = self.job.settings.random_state
+        entries = lengthened(self.start.entries, shape.n_units, self._distances, seed)
+        return CodingMatrix.of(entries).configured(ColumnConfig(shape.view))
+
+    def taught(
+        self, shape: Shape, before: TrainedCode, course: Course, n_steps: int,
+        rng: np.random.Generator,
+    ) -> tuple[Block, Decoder]:  # fmt: skip
+        block: Any = before.blocks[0]
+        lessons = course.lessons(block.view)
+        bank, decoder = taught_columns(block.bank, self.code(shape), lessons, n_steps, rng)
+        return replace(block, bank=bank), decoder
+
+    @cached_property
+    def _distances(self) -> Array:
+        trainers = self.job.search_trainers(self.learner, screening=False)
+        return trainers.designer(PLAIN).geometry.distances
+
+    @property
+    def _allowed(self) -> range:
+        settings, data = self.job.settings, self.job.rows.sample
+        most = min(
+            settings.n_columns or longest_allowed(data.n_codewords),
+            settings.n_columns or (math.inf if settings.has_budget else self.start.n_columns),
+            settings.max_columns or math.inf,
+            _MOST_WEIGHTS // (data.X.shape[1] + 2 * data.n_codewords),
+        )
+        return range(settings.n_columns or min_columns(data.n_codewords), int(most) + 1)
+
+    def _blank(self, n_units: int, view: View) -> tuple[Any, Decoder]:
+        data = self.job.rows.sample
+        weights = np.ones((data.n_codewords, 2 * n_units))
+        code = CodingMatrix.of(weights[:, :n_units])
+        decoder = LearnedDecoder(code, "learned", PLAIN_LOSS, 0.0, weights, weights[:, 0])
+        return LinearBank(np.ones((n_units, data.X.shape[1])), np.ones(n_units)), decoder
+
+
+class KernelStudents(Students):
+    """A tree's kernel columns, on prototypes that they all share."""
+
+    name, units = "prototypes", "prototypes"
+
+    def code(self, shape: Shape) -> CodingMatrix:
+        return self.start.configured(self.learner.config(shape.view, {}))
+
+    def taught(
+        self, shape: Shape, before: TrainedCode, course: Course, n_steps: int,
+        rng: np.random.Generator,
+    ) -> tuple[Block, Decoder]:  # fmt: skip
+        (block,), code, classes = before.blocks, self.code(shape), course.data.codewords
+        # The classes take turns, each with its rows in a random order.
+        order = np.lexsort((rng.random(len(classes)), classes))
+        turns = np.arange(len(classes)) - np.searchsorted(classes[order], classes[order])
+        shares = (turns + 0.5) / np.sqrt(np.bincount(classes))[classes[order]]
+        starts = np.resize(order[np.argsort(shares, kind="stable")], shape.n_units)
+        lessons = course.lessons(block.view)
+        view, bank = taught_prototypes(block.view, starts, code, lessons, n_steps, rng)
+        return replace(block, view=view, bank=bank), summing_decoder(code)
+
+    @property
+    def _allowed(self) -> range:
+        data = self.job.rows.sample
+        most = _MOST_WEIGHTS // (data.X.shape[1] + data.n_codewords)
+        return range(2, min(most, len(data) // _ROWS_PER_PROTOTYPE) + 1)
+
+    def _blank(self, n_units: int, view: View) -> tuple[Any, Decoder]:
+        rng, data = np.random.default_rng(0), self.job.rows.sample
+        output = rng.random((data.n_codewords, n_units + 1))
+        bank = prototype_bank(view, np.ones((n_units, data.X.shape[1])), output, self.start)
+        return bank, summing_decoder(self.start)
