@@ -1,33 +1,43 @@
 """Small models against an MLP and a forest, and their exports against Python and the compiler.
 
-Models and the rivals' errors are kept in --keep, so that a part can be run again alone.
-The size needs arm-none-eabi-gcc, and the speed an idle machine.
+The models are kept in --keep, so that a part can be run again alone. Every figure is stored, and
+--stored prints the tables without any model. The size needs arm-none-eabi-gcc, and the speed an
+idle machine.
 """
 
 import math
 import subprocess
 import tempfile
+import time
+from collections.abc import Callable
 from contextlib import chdir
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import protocol
 import small_peers
-from protocol import Split, Store, error_ratio, geometric_mean, print_table
+from protocol import RESULTS, Split, Store, error_ratio, geometric_mean, print_table
 from sklearn.svm import SVC
-from tuned_peers import peer
+from tuned_peers import STORED, peer
 
 import codesearch
 from codesearch import HMLSVM, ECOCClassifier, ECOCSearch, KernelSVM, LinearSVM
 from codesearch.exporting.program import Program
 from codesearch.exporting.running import c_runner, onnx_runner
+from codesearch.model.model import Model
 from codesearch.model.rounding import rounded
 from codesearch.runs.export_check import agreement
 from codesearch.storage.export_file import exported
 
 SIZES = {"4KB": 4096, "16KB": 16384, "64KB": 65536}
 BUDGETS = ("cost", *SIZES)
+FAR_LEARNERS = {
+    "linear": LinearSVM(), "RBF": KernelSVM(C=10),
+    "Laplacian": KernelSVM(kernel="laplacian", C=10), "HMLSVM": HMLSVM(n_trees=1),
+}  # fmt: skip
 CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", "-Os"]
 USE = """#include "model.h"
 const char *use(const float *x, float *p) { return model_labels[model_predict(x, p)]; }
@@ -48,148 +58,184 @@ int main(void) {
 """
 
 
+@dataclass
 class Bench:
-    def __init__(self, splits: list[Split], keep: Path, learner: str | None, budgets: list[str]):
-        self.splits, self.keep, self.learner, self.budgets = splits, keep, learner, budgets
-        self.peers = Store(keep / "peers.jsonl")
+    splits: list[Split]
+    budgets: list[str]
+    keep: Path
+    results: Store
+    only_stored: bool
 
-    def model(self, split: Split, budget: str) -> ECOCClassifier:
+    def figures(self, key: str, measure: Callable[..., Any], *arguments: Any) -> Any:
+        if not self.only_stored and (new := measure(*arguments)) != self.results.results.get(key):
+            self.results.put(key, new)
+        return self.results.results[key]
+
+    def of_model(self, measure: Callable[[Split, Model], Any], split: Split, budget: str) -> Any:
+        key = f"{measure.__name__}/{split.key}/{budget}"
+        return self.figures(key, lambda: measure(split, self.model(split, budget)))
+
+    def of_models(self, measure: Callable[[Split, Model], Any]) -> list[Any]:
+        return [self.of_model(measure, split, one) for split in self.splits for one in self.budgets]
+
+    def model(self, split: Split, budget: str) -> Model:
         """The cost is that of min(2k, ⌈10 log₂ k⌉) linear columns with a learned decoder."""
-        folder = self.keep / f"{split.name}-{budget}-{self.learner or 'auto'}"
+        folder = self.keep / f"{split.name}-{split.seed}-{budget}"
         if not (folder / "model.json").exists():
             k, d = split.n_classes, split.X.shape[1]
             cost = min(2 * k, math.ceil(10 * math.log2(k))) * (d + 2 * k)
             limit = {"max_cost": cost} if budget == "cost" else {"max_size": budget}
-            codesearch.save(ECOCSearch(self.learner, **limit).fit(split.X, split.y), folder)
-        return codesearch.load(folder)
+            started, search = time.process_time(), ECOCSearch(**limit).fit(split.X, split.y)
+            run = {"seconds": round(time.process_time() - started, 1), "code": search.best_code_}
+            self.results.put(f"run/{split.key}/{budget}", run)
+            codesearch.save(search, folder)
+        return codesearch.load(folder).model_
 
-    def models(self) -> list[tuple[Split, str, ECOCClassifier]]:
-        return [
-            (split, one, self.model(split, one)) for split in self.splits for one in self.budgets
-        ]
-
-    def rival(self, kind: str, split: Split, amount: int) -> int:
-        if (key := f"{kind}/{split.key}/{amount}") not in self.peers.results:
-            self.peers.put(key, getattr(small_peers, kind)(split, amount))
-        return self.peers.results[key]
+    def models(self) -> None:
+        """Set by set, so that a run that is cut off leaves whole sets."""
+        self.of_models(wrong)
 
     def errors(self) -> None:
-        header = [
-            "set",
-            "ours %",
-            "int8 %",
-            "MLP %",
-            "forest %",
-            "ratio",
-            "cost",
-            "bytes",
-            "columns",
-        ]
+        header = ["set", "ours %", "int8 %", "MLP %", "forest %", "ratio", "cost", "bytes"]
         changes = []
         for budget in self.budgets:
             lines = []
             for split in self.splits:
-                model, size = self.model(split, budget).model_, SIZES.get(budget)
-                if size:
-                    rivals = [self.rival("mlp", split, small_peers.hidden_for_size(split, size))]
-                    rivals.append(self.rival("forest", split, size))
-                else:
-                    rivals = [
-                        self.rival("mlp", split, small_peers.hidden_for_cost(split, model.cost))
-                    ]
-                wrong = [len(split.wrong_rows(one)) for one in (model, rounded(model))]
-                shares = [100 * count / len(split.y_test) for count in wrong + rivals]
+                own = self.of_model(wrong, split, budget)
+                run = self.results.results[f"run/{split.key}/{budget}"]
+                theirs = rivals(split, SIZES.get(budget), own["cost"])
+                counts = [own["float"], own["int8"], *theirs]
+                shares = [100 * count / len(split.y_test) for count in counts]
                 changes.append(shares[1] - shares[0])
-                kind = f"{model.code.n_columns} {model.blocks[0].learner}"
                 lines.append([
-                    split.name, *[*shares, "-"][:4], error_ratio(wrong[0], min(rivals)),
-                    round(model.cost), Program.of(model).size, kind,
+                    split.name, *[*shares, "-"][:4], error_ratio(own["float"], min(theirs)),
+                    own["cost"], own["size"], f"{run['code']}, {own['kind']}", run["seconds"],
                 ])  # fmt: skip
-            print(
-                f"Within the {budget} budget: ratio {geometric_mean(one[5] for one in lines):.2f}"
-            )
-            print_table(header, lines)
-        print(f"int8 changes the mean test error by {np.mean(changes):+.2f} points.\n")
+            ratio = geometric_mean(line[5] for line in lines)
+            print(f"Within the {budget} budget: ratio {ratio:.2f}")
+            print_table([*header, "model", "CPU s"], lines)
+        print(
+            f"int8 changes the mean test error by {np.mean(changes):+.2f} points, and one model's "
+            f"by {min(changes):+.2f} to {max(changes):+.2f}.\n"
+        )
 
     def agreement(self) -> None:
-        cases = [("searched", one.model_, split.X_test) for split, _, one in self.models()]
-        cases += [("searched, int8", rounded(model), X) for _, model, X in cases]
-        learners = (
-            LinearSVM(),
-            KernelSVM(C=10),
-            KernelSVM(kernel="laplacian", C=10),
-            HMLSVM(n_trees=1),
-        )
-        for split in self.splits:
-            # A device gets floats, which are 1/16 apart here. Python gets the same numbers.
-            X, X_test = ((part + 1e6).astype("f4").astype("f8") for part in (split.X, split.X_test))
-            for learner in learners:
-                model = ECOCClassifier(learner, "ova", scale=True).fit(X, split.y).model_
-                cases.append((f"{learner}, near 10⁶", model, X_test))
-        totals: dict[tuple[str, str], list[dict]] = {}
-        for kind, model, X in cases:
-            program = Program.of(model)
-            with c_runner(exported(program, "c", "model"), "model") as in_c:
-                runners = {
-                    "C": in_c,
-                    "ONNX": onnx_runner(exported(program, "onnx", "model"), program),
-                }
-                for name, run in runners.items():
-                    totals.setdefault((kind, name), []).append(agreement(run, model, model, [X]))
-        print_table(
-            ["models", "format", "rows", "other labels", "largest difference"],
-            (
-                [
-                    *key,
-                    sum(one["n_rows"] for one in own),
-                    sum(one["n_rows"] - one["same_labels"] for one in own),
-                    max(one["largest_probability_difference"] for one in own),
-                ]
-                for key, own in totals.items()
-            ),
-        )
+        cases = {"searched": self.of_models(agreed), "searched, int8": self.of_models(agreed_int8)}
+        for name in FAR_LEARNERS:
+            cases[f"{name}, near 10⁶"] = [
+                self.figures(f"agreed_far/{split.key}/{name}", agreed_far, split, name)
+                for split in self.splits
+            ]
+        lines = []
+        for kind, results in cases.items():
+            for form in ("C", "ONNX"):
+                n_rows, n_others, gaps = zip(*(one[form] for one in results), strict=True)
+                lines.append([kind, form, sum(n_rows), sum(n_others), max(gaps)])
+        print_table(["models", "format", "rows", "other labels", "largest difference"], lines)
 
     def size(self) -> None:
-        gaps = []
-        Path("use.c").write_text(USE)
-        for _, _, model in self.models():
-            for int8 in (False, True):
-                stated = codesearch.export(model, "model.h", int8=int8, overwrite=True)
-                output("arm-none-eabi-gcc", *CORTEX_M4, "-c", "use.c")
-                lines = [
-                    line.split()
-                    for line in output("arm-none-eabi-size", "-A", "use.o").splitlines()
-                ]
-                sections = [one for one in lines if one and one[0].startswith((".rodata", ".data"))]
-                gaps.append(stated / sum(int(one[1]) for one in sections) - 1)
+        gaps = [
+            stated / emitted - 1 for pairs in self.of_models(sizes) for stated, emitted in pairs
+        ]
         print(f"Stated over emitted, {len(gaps)} models: {min(gaps):+.1%} to {max(gaps):+.1%}\n")
 
     def speed(self) -> None:
+        lines = []
+        for split in self.splits:
+            budget, *own = self.figures(f"speed/{split.key}", self._timed, split)
+            lines.append([split.name, budget, *own, own[-1] / own[-2]])
+        header = ["set", "budget", "ours %", "SVC %", "ours µs", "SVC µs", "times faster"]
+        print_table(header, lines)
+        if even := [line[-1] for line in lines if line[2] <= line[3]]:
+            print(f"On the {len(even)} sets with an error no higher: {geometric_mean(even):.1f}×")
+
+    def _timed(self, split: Split) -> list[Any]:
         """Of the cheapest model that errs no more than the SVC, or else of the best."""
         import onnxruntime
         from skl2onnx import to_onnx
 
-        lines, options = [], onnxruntime.SessionOptions()
+        options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
+        svc = SVC(**peer(split, "rbf")["settings"]).fit(split.X, split.y)
+        rows, theirs = split.X_test[:200].astype(np.float32), split.error(svc)
+        content = to_onnx(svc, rows[:1], options={"zipmap": False}).SerializeToString()
+        session = onnxruntime.InferenceSession(content, options)
+        slow = protocol.seconds(partial(one_by_one, session, rows), 20) / len(rows)
+        models = {budget: self.model(split, budget) for budget in self.budgets}
+        budget = min(models, key=lambda b: (max(split.error(models[b]), theirs), models[b].cost))
+        Path("model.h").write_bytes(exported(Program.of(models[budget]), "c", "model"))
         Path("timer.c").write_text(TIMER)
-        for split in self.splits:
-            svc = SVC(**peer(split, "rbf")["settings"]).fit(split.X, split.y)
-            rows, theirs = split.X_test[:200].astype(np.float32), split.error(svc)
-            content = to_onnx(svc, rows[:1], options={"zipmap": False}).SerializeToString()
-            session = onnxruntime.InferenceSession(content, options)
-            slow = protocol.seconds(partial(one_by_one, session, rows), 20) / len(rows)
-            models = [self.model(split, budget) for budget in self.budgets]
-            model = min(models, key=lambda one: (max(split.error(one), theirs), one.cost_))
-            codesearch.export(model, "model.h", overwrite=True)
-            rows.tofile("rows")
-            output("gcc", "-O3", "-march=native", f"-DN_ROWS={len(rows)}", "timer.c", "-lm")
-            fast, ours = float(output("./a.out")), split.error(model)
-            lines.append(
-                [split.name, 100 * ours, 100 * theirs, 1e6 * fast, 1e6 * slow, slow / fast]
-            )
-        print_table(["set", "ours %", "SVC %", "ours µs", "SVC µs", "times faster"], lines)
-        if even := [line[-1] for line in lines if line[1] <= line[2]]:
-            print(f"On the {len(even)} sets with an error no higher: {geometric_mean(even):.1f}×")
+        rows.tofile("rows")
+        output("gcc", "-O3", "-march=native", f"-DN_ROWS={len(rows)}", "timer.c", "-lm")
+        fast, ours = float(output("./a.out")), split.error(models[budget])
+        return [budget, *(round(v, 3) for v in (100 * ours, 100 * theirs, 1e6 * fast, 1e6 * slow))]
+
+
+def rivals(split: Split, size: int | None, cost: float = 0) -> list[int]:
+    """The wrong rows of the MLP and, within a size, of the forest."""
+    store, amounts = (
+        Store(STORED / "small.jsonl"),
+        {"mlp": small_peers.hidden_for_cost(split, cost)},
+    )
+    if size:
+        amounts = {"mlp": small_peers.hidden_for_size(split, size), "forest": size}
+    keys = [f"{kind}/{split.key}/{amount}" for kind, amount in amounts.items()]
+    for key, (kind, amount) in zip(keys, amounts.items(), strict=True):
+        if key not in store.results:
+            store.put(key, getattr(small_peers, kind)(split, amount))
+    return [store.results[key] for key in keys]
+
+
+def wrong(split: Split, model: Model) -> dict[str, Any]:
+    views = "+".join(dict.fromkeys(model.column_views))
+    return {
+        "float": len(split.wrong_rows(model)),
+        "int8": len(split.wrong_rows(rounded(model))),
+        "cost": round(model.cost),
+        "size": Program.of(model).size,
+        "kind": f"{model.code.n_columns} {model.blocks[0].learner}, {views}",
+    }
+
+
+def agreed(split: Split, model: Model) -> dict[str, list[float]]:
+    """For each format: the rows, the other labels, and the largest difference of a probability."""
+    program = Program.of(model)
+    with c_runner(exported(program, "c", "model"), "model") as in_c:
+        runners = {"C": in_c, "ONNX": onnx_runner(exported(program, "onnx", "model"), program)}
+        found = {
+            name: agreement(run, model, model, [split.X_test]) for name, run in runners.items()
+        }
+    return {
+        name: [
+            one["n_rows"], one["n_rows"] - one["same_labels"],
+            float(f"{one['largest_probability_difference']:.2g}"),
+        ]
+        for name, one in found.items()
+    }  # fmt: skip
+
+
+def agreed_int8(split: Split, model: Model) -> dict[str, list[float]]:
+    return agreed(split, rounded(model))
+
+
+def agreed_far(split: Split, learner: str) -> dict[str, list[float]]:
+    """A device gets floats, which are 1/16 apart here. Python gets the same numbers."""
+    X, X_test = ((part + 1e6).astype("f4").astype("f8") for part in (split.X, split.X_test))
+    model = ECOCClassifier(FAR_LEARNERS[learner], "ova", scale=True).fit(X, split.y).model_
+    return agreed(replace(split, X_test=X_test), model)
+
+
+def sizes(split: Split, model: Model) -> list[list[int]]:
+    """The stated bytes and the compiler's, as floats and as int8."""
+    pairs = []
+    Path("use.c").write_text(USE)
+    for program in (Program.of(model), Program.of(rounded(model))):
+        Path("model.h").write_bytes(exported(program, "c", "model"))
+        output("arm-none-eabi-gcc", *CORTEX_M4, "-c", "use.c")
+        lines = [line.split() for line in output("arm-none-eabi-size", "-A", "use.o").splitlines()]
+        sections = [one for one in lines if one and one[0].startswith((".rodata", ".data"))]
+        pairs.append([program.size, sum(int(one[1]) for one in sections)])
+    return pairs
 
 
 def one_by_one(session, rows: np.ndarray) -> None:
@@ -202,19 +248,20 @@ def output(*command: str) -> str:
 
 
 def main() -> None:
-    parts = ["errors", "agreement", "size", "speed"]
+    parts = ["models", "errors", "agreement", "size", "speed"]
     parser = protocol.parser(__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--budgets", nargs="+", choices=BUDGETS, default=list(BUDGETS))
-    parser.add_argument("--learner", help="only this one, which takes less time")
+    parser.add_argument("--seed", type=int, default=protocol.QUICK_SEED)
     parser.add_argument("--keep", type=Path, help="a folder for the models  [default: none]")
-    arguments = parser.parse_args()
-    names = protocol.chosen_sets(arguments)
-    splits = [protocol.split_of(arguments.data, name, protocol.QUICK_SEED) for name in names]
-    keep = arguments.keep and arguments.keep.resolve()
+    parser.add_argument("--results", type=Path, default=RESULTS / "small_models.jsonl")
+    parser.add_argument("--stored", action="store_true", help="print the stored figures")
+    given = parser.parse_args()
+    splits = [protocol.split_of(given.data, one, given.seed) for one in protocol.chosen_sets(given)]
+    keep, results = given.keep and given.keep.resolve(), Store(given.results.resolve())
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        bench = Bench(splits, keep or Path.cwd(), arguments.learner, arguments.budgets)
-        for part in arguments.parts:
+        bench = Bench(splits, given.budgets, keep or Path.cwd(), results, given.stored)
+        for part in given.parts:
             getattr(bench, part)()
 
 

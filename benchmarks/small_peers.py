@@ -34,7 +34,7 @@ def mlp(split: Split, n_hidden: int) -> int:
         for alpha in PENALTIES
     ]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return len(split.wrong_rows(_best(models, split.X, split.y)))
+        return len(split.wrong_rows(_best(models, split.X.astype("f4"), split.y)))
 
 
 def forest(split: Split, size: int) -> int:
