@@ -1,13 +1,56 @@
+import gc
 import itertools
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from threadpoolctl import threadpool_limits
 
+import codesearch
 from codesearch.cli import main
+
+
+def pytest_configure():
+    """The workers fill the cores already, so a test gets threads only by asking for them."""
+    for name in ("LOKY_MAX_CPU_COUNT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ[name] = "1"
+    threadpool_limits(1)
+    # Without bytecode, each child process would parse every module again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The collector need not walk the libraries and the tests again and again.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_compiling(tmp_path_factory):
+    """Each worker compiles other learners into the cache, where all would compile the same."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        return
+    X, y = np.random.default_rng(0).normal(size=(60, 3)), np.arange(60) % 3
+    learners = {
+        "single": lambda: codesearch.ECOCClassifier(scale=True).fit(X, y).predict(X),
+        "hmlsvm": lambda: codesearch.HMLSVM().fit(X, y > 0).predict(X),
+        "linear": lambda: codesearch.ECOCSearch("linear", code="dense", C=1).fit(X, y),
+        "search": lambda: (
+            codesearch.Evaluator(X, y, "linear", C=1)(2 * np.eye(3) - 1).holdout.error
+        ),
+    }
+    for name, fit in learners.items():
+        with suppress(FileExistsError):
+            (tmp_path_factory.getbasetemp().parent / f"compiling-{name}").mkdir()
+            fit()
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """For a test that never looks at a report: drawing takes longer than a small run."""
+    monkeypatch.setattr("codesearch.report.page.drawn", lambda *_, **__: b"")
 
 
 @pytest.fixture(scope="session")

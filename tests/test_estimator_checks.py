@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
         ECOCClassifier(LinearSVM(), "dense", decoder="lda", scale=True),
         ECOCClassifier(HMLSVM(n_trees=1), "ova"),
         ECOCSearch(max_evaluations=20, C=1, gamma=0.5),
-        OutputCodeClassifier(LogisticRegression(), random_state=0),
+        OutputCodeClassifier(LogisticRegression(solver="liblinear"), random_state=0),
     ]
 )
 def test_scikit_learn_conventions(estimator, check):
@@ -39,7 +39,7 @@ def test_scikit_learn_conventions(estimator, check):
     ("estimator", "parameter"),
     [
         (ECOCClassifier(KernelSVM(), "sparse"), "ecocclassifier__estimator__C"),
-        (ECOCSearch("linear", max_evaluations=30), "ecocsearch__C"),
+        (ECOCSearch("linear", max_evaluations=30, decoder="lda", refit=False), "ecocsearch__C"),
     ],
 )
 def test_grid_search_pipeline_and_pickle(estimator, parameter, blobs):

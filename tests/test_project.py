@@ -16,7 +16,7 @@ PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if BLOCK.search(page.re
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_in_the_manual_runs(page, cli):
+def test_the_code_in_the_manual_runs(page, cli, no_pictures):
     names = {}
     for language, code in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":

@@ -12,7 +12,9 @@ from typing import Any
 import jinja2
 import matplotlib
 import numpy as np
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from codesearch.model.model import Model
 from codesearch.report import pictures, sentences, words
@@ -113,7 +115,9 @@ def drawn(
     stamps = ["Date", "Creator", "Type", "Format"] if kind == "svg" else ["CreationDate"]
     with matplotlib.rc_context(style | {"pdf.fonttype": 42}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, file = Figure(figsize=(width, height), layout="tight"), io.BytesIO()
+        figure, file = Figure(figsize=(width, height), dpi=72, layout="none"), io.BytesIO()
+        FigureCanvasSVG(figure)
         plot(ax=figure.add_subplot())
-        figure.savefig(file, format=kind, metadata=dict.fromkeys(stamps))
+        TightLayoutEngine().execute(figure)  # A figure that owned the engine would be drawn twice.
+        figure.savefig(file, format=kind, dpi=100, metadata=dict.fromkeys(stamps))
     return file.getvalue()

@@ -8,10 +8,11 @@ import pytest
 from codesearch import load, run_batch
 
 DEFAULTS = '[defaults]\nevaluations = 30\nlearner = "linear"\nC = 1\nno-refit = true\n'
+DEFAULTS += 'decoder = "loss-weighted"\n'
 GRID = DEFAULTS + '[grid]\ndata = ["t*.npz"]\nseed = [0, 1]\n'
 
 
-def test_the_grid_runs_in_shards_and_is_skipped_when_finished(cli, files):
+def test_the_grid_runs_in_shards_and_is_skipped_when_finished(cli, files, no_pictures):
     Path("jobs.toml").write_text(GRID + '[[job]]\ndata = "train.npz"\nmax-columns = 3\n')
     assert len(cli("batch jobs.toml --dry-run").stdout.splitlines()) == 5
     cli("batch jobs.toml --out out --shard 2/2 --jobs 1")
@@ -32,11 +33,8 @@ def test_the_grid_runs_in_shards_and_is_skipped_when_finished(cli, files):
     assert ranking["mean"][0] == pytest.approx(summary["check_score"][:2].mean())
     assert ranking["std"][0] == pytest.approx(summary["check_score"][:2].std())
     assert Path("out/index.html").read_text().count("/report.html") == 5
-    alone = json.loads(
-        cli(
-            "optimize --data train.npz --evaluations 30 --learner linear --C 1 --no-refit --json"
-        ).stdout
-    )
+    line = "optimize --data train.npz --evaluations 30 --learner linear --C 1 --no-refit"
+    alone = json.loads(cli(f"{line} --decoder loss-weighted --json").stdout)
     assert alone["comparison"][0]["check_score"] == pytest.approx(summary["check_score"][2])
 
 
@@ -79,7 +77,7 @@ def test_failures_are_recorded_and_the_rest_go_on(cli, files):
         ('[[job]]\ndata = "train.npz"\nseed = [1, 2]', "belong in [grid]"),
         ("[[job]]\nseed = 1", "data or example"),
         ("[jobs]", "Did you mean 'job'"),
-        ("metric = f1", "line 9"),
+        ("metric = f1", "line 10"),
     ],
 )
 def test_the_whole_file_is_checked_before_any_job(extra, message, cli, files):

@@ -11,6 +11,7 @@ import pytest
 from codesearch import compare
 
 distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.usefixtures("no_pictures")
 
 # The first job to reach this on the cluster kills its Dask worker, in the middle of the search.
 FATAL = """
@@ -27,8 +28,10 @@ def objective(candidate):
 """
 
 
-@pytest.fixture
-def cluster(tmp_path):
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """Its address, its workers and a client. Only the last test may lose a worker."""
+    tmp_path = tmp_path_factory.mktemp("cluster")
     options = {
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
@@ -59,12 +62,31 @@ def cluster(tmp_path):
                 worker.wait()
 
 
+def test_one_search_gets_the_same_matrix_from_the_workers(cluster, cli, files):
+    address, _, client = cluster
+    for learner in ("rbf", "hmlsvm"):
+        line = f"optimize --data train.npz --learner {learner} --objective literal --force"
+        line += " --C 4 --decoder loss-weighted --no-refit --evaluations 300"
+        cli(f"{line} --out remote --scheduler {address}")
+        cli(f"{line} --out local")
+        assert Path("remote/model.json").read_text() == Path("local/model.json").read_text()
+    assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 2
+
+
+def test_a_comparison_runs_on_the_cluster(cluster, cli, files):
+    line = "compare --data train.npz --methods ova --learner linear --C 1 --folds 2 --repeats 1"
+    cli(f"{line} --out remote --scheduler {cluster[0]}")
+    remote = pd.read_csv("remote/scores.csv")["score"].tolist()
+    local = compare(files[:2], ["ova"], folds=2, repeats=1, learner="linear", C=1).scores
+    assert remote == pytest.approx([line["score"] for line in local])
+
+
 def test_a_batch_survives_a_lost_worker_and_equals_the_local_one(cluster, cli, files):
     address, workers, _ = cluster
     Path("fatal.py").write_text(FATAL)
     Path("jobs.toml").write_text(
         '[grid]\ndata = "train.npz"\nobjective = "fatal.py"\nlearner = "linear"\n'
-        "evaluations = 40\nseed = [0, 1, 2]\n"
+        'C = 1\ndecoder = "loss-weighted"\nno-refit = true\nevaluations = 40\nseed = [0, 1, 2]\n'
     )
     cli(f"batch jobs.toml --out remote --scheduler {address}")
     cli("batch jobs.toml --out local --jobs 1")
@@ -78,22 +100,3 @@ def test_a_batch_survives_a_lost_worker_and_equals_the_local_one(cluster, cli, f
             Path("remote", job, "model.json").read_text()
             == Path("local", job, "model.json").read_text()
         )
-
-
-def test_a_comparison_runs_on_the_cluster(cluster, cli, files):
-    line = "compare --data train.npz --methods ova --learner linear --C 1 --folds 2 --repeats 1"
-    cli(f"{line} --out remote --scheduler {cluster[0]}")
-    remote = pd.read_csv("remote/scores.csv")["score"].tolist()
-    local = compare(files[:2], ["ova"], folds=2, repeats=1, learner="linear", C=1).scores
-    assert remote == pytest.approx([line["score"] for line in local])
-
-
-def test_one_search_gets_the_same_matrix_from_the_workers(cluster, cli, files):
-    address, _, client = cluster
-    for learner in ("rbf", "hmlsvm"):
-        line = f"optimize --data train.npz --learner {learner} --objective literal --force"
-        line += " --evaluations 300"
-        cli(f"{line} --out remote --scheduler {address}")
-        cli(f"{line} --out local")
-        assert Path("remote/model.json").read_text() == Path("local/model.json").read_text()
-    assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 2

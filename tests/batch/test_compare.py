@@ -12,7 +12,6 @@ from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 from sklearn.tree import ExtraTreeClassifier
-from threadpoolctl import threadpool_limits
 
 from codesearch import InputError, compare, design
 from codesearch.report import significance
@@ -102,11 +101,10 @@ def test_the_baselines_learn_from_text_and_gaps(blobs):
     X[0, 0] = np.nan
     frame = pd.DataFrame(X).add_prefix("x").assign(word=["p", "q"] * 45)
     methods = {name: name for name in ("svc", "boosting", "random-forest", "mlp")}
-    with threadpool_limits(1):
-        found = compare(
-            (frame, y), methods | {"mine": design("ova", 3)}, folds=2, repeats=1, metric="mae",
-            learner="linear", C=1,
-        )  # fmt: skip
+    found = compare(
+        (frame, y), methods | {"mine": design("ova", 3)}, folds=2, repeats=1, metric="mae",
+        learner="linear", C=1,
+    )  # fmt: skip
     assert max(line["score"] for line in found.scores) < 0.4
 
 

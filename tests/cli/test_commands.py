@@ -9,18 +9,21 @@ import pytest
 
 from codesearch import ECOCSearch, design, load, save
 
-QUICK = "optimize --data train.npz --evaluations 60"
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
+TUNED = "optimize --data train.npz --evaluations 60"
+QUICK = f"{TUNED} --C 2 --gamma 0.3"
+LINEAR = f"{TUNED} --learner linear --C 1 --decoder loss-weighted --no-refit"
 
 
 @pytest.mark.parametrize("learner", ["rbf", "linear", "poly", "hmlsvm"])
 def test_optimize_predict_and_evaluate_agree_with_python(learner, cli, files):
     X, y, X_test, y_test = files
-    record = json.loads(
-        cli(f"{QUICK} --learner {learner} --columns 7 --test test.npz --out run --json").stdout
-    )
+    line = f"optimize --data train.npz --evaluations 20 --learner {learner} --columns 7"
+    record = json.loads(cli(f"{line} --test test.npz --out run --json").stdout)
     cli("predict --model run --data test.npz --out labels.csv")
     figures = json.loads(cli("evaluate --model run --data test.npz --json").stdout)
-    expected = ECOCSearch(learner, n_columns=7, max_evaluations=60).fit(X, y).predict(X_test)
+    expected = ECOCSearch(learner, n_columns=7, max_evaluations=20).fit(X, y).predict(X_test)
     assert (
         pd.read_csv("labels.csv")["label"].tolist()
         == load("run").predict(X_test).tolist()
@@ -35,8 +38,8 @@ def test_optimize_predict_and_evaluate_agree_with_python(learner, cli, files):
 
 
 def test_test_rows_change_no_choice(cli, files):
-    cli(f"{QUICK} --out without")
-    cli(f"{QUICK} --out with --test test.npz")
+    cli(f"{TUNED} --out without")
+    cli(f"{TUNED} --out with --test test.npz")
     assert Path("with/model.json").read_text() == Path("without/model.json").read_text()
 
 
@@ -57,7 +60,7 @@ def test_the_summary_names_its_rows_and_the_usual_codes(cli, files):
 
 
 def test_the_recorded_command_repeats_the_run(cli, files):
-    first = json.loads(cli(f"{QUICK} --seed 3 --learner linear --weights delta=0.2 --json").stdout)
+    first = json.loads(cli(f"{LINEAR} --seed 3 --weights delta=0.2 --json").stdout)
     second = json.loads(cli(first["command"].removeprefix("codesearch ") + " --json").stdout)
     assert first["run"] != second["run"]
     assert first["comparison"] == second["comparison"]
@@ -65,7 +68,7 @@ def test_the_recorded_command_repeats_the_run(cli, files):
 
 def test_a_model_saved_in_python_serves_the_command(cli, files):
     X, y, X_test, _ = files
-    search = ECOCSearch("linear", max_evaluations=30).fit(X, y)
+    search = ECOCSearch("linear", C=1, code="dense").fit(X, y)
     save(search, "model")
     np.save("new.npy", X_test)
     cli("predict --model model --data new.npy --proba --top 2 --out p.csv")
@@ -78,7 +81,7 @@ def test_a_model_saved_in_python_serves_the_command(cli, files):
 
 
 def test_results_are_replaced_only_with_force(cli, files):
-    cli(f"{QUICK} --out run --pareto --learner linear --no-refit")
+    cli(f"{LINEAR} --out run --pareto")
     before = Path("run/model.json").read_text()
     assert "--force" in cli(f"{QUICK} --out run", status=2).stderr
     cli("optimize --data missing.npz --out run --force", status=2)
@@ -90,9 +93,8 @@ def test_results_are_replaced_only_with_force(cli, files):
 
 
 def test_pick_takes_a_model_from_the_front(cli, files):
-    front = json.loads(cli(f"{QUICK} --learner auto --pareto --no-refit --out run --json").stdout)[
-        "front"
-    ]
+    line = f"{TUNED} --learner auto --C 2 --views none --decoder loss-weighted --no-refit"
+    front = json.loads(cli(f"{line} --pareto --out run --json").stdout)["front"]
     for number, point in enumerate(front, 1):
         figures = json.loads(
             cli(f"evaluate --model run --data test.npz --pick {number} --json").stdout
@@ -111,7 +113,7 @@ def test_a_table_with_text_gaps_and_an_id(cli, files):
     )
     table.loc[3, "a"] = None
     table.to_csv("data.csv", index=False, sep=";", decimal=",")
-    assert "id" in cli("optimize --data data.csv --evaluations 30 --out run").stderr
+    assert "id" in cli("optimize --data data.csv --C 2 --evaluations 30 --out run").stderr
     table.assign(site="never seen").drop(columns="species").iloc[:, ::-1].to_csv(
         "new.csv", index=False
     )

@@ -26,7 +26,7 @@ def table(cli, blobs):
     return frame
 
 
-def test_predictions_join_back_to_their_rows(cli, table):
+def test_predictions_join_back_to_their_rows(cli, table, no_pictures):
     cli(f"{QUICK} --data rows.csv --out run")
     expected = load("run").predict(table).tolist()
     table.loc[5, list("abcd")] = np.nan
@@ -70,7 +70,7 @@ def test_the_report_and_evaluate_describe_the_data(cli, table):
         assert [line[key] for line in figures] == pytest.approx(values)
 
 
-def test_a_folder_of_parquet_parts_is_one_input(cli, table):
+def test_a_folder_of_parquet_parts_is_one_input(cli, table, no_pictures):
     Path("parts").mkdir()
     table[:60].to_parquet("parts/0.parquet")
     table[60:].to_parquet("parts/1.parquet")
@@ -101,7 +101,7 @@ def test_python_warns_of_an_id_and_keeps_it(model, table):
 @pytest.mark.parametrize("learner", ["linear", GaussianNB()])
 def test_a_fitted_search_describes_itself(learner, blobs, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("codesearch.report.display._LOG_EVERY", 0)
-    search = ECOCSearch(learner, max_evaluations=10, verbose=True).fit(*blobs(3))
+    search = ECOCSearch(learner, max_evaluations=10, refit=False, verbose=True).fit(*blobs(3))
     assert "Searching" in capsys.readouterr().err
     assert f"{search.comparison_[0]['check_score']:.2%}" in search.summary()
     assert pickle.loads(pickle.dumps(search)).summary() == search.summary()

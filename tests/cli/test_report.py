@@ -3,24 +3,29 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import chdir
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from matplotlib.figure import Figure
 
 from codesearch import ECOCSearch, plots
+from codesearch.cli import main
 
 NAMES = ["<b>bold</b>", "$x^$", "café", "中文", "=1+1", "</svg><script>"]
 
 
-@pytest.fixture
-def page(cli, blobs):
+@pytest.fixture(scope="module")
+def page(blobs, tmp_path_factory):
     X, y = blobs(6, spread=0.8)
-    np.savez("<i>data.npz", X=X, y=np.array(NAMES)[y])
-    cli("optimize --data '<i>data.npz' --learner linear --evaluations 50 --pareto --out run")
-    return Path("run/report.html").resolve()
+    with chdir(tmp_path_factory.mktemp("report")):
+        np.savez("<i>data.npz", X=X, y=np.array(NAMES)[y])
+        line = "optimize --data <i>data.npz --learner linear --C 1 --evaluations 50 --pareto"
+        assert CliRunner().invoke(main, f"{line} --out run").exit_code == 0
+        return Path("run/report.html").resolve()
 
 
 def test_names_stay_text_in_every_picture_and_nothing_is_fetched(page):
@@ -34,7 +39,7 @@ def test_names_stay_text_in_every_picture_and_nothing_is_fetched(page):
     assert len(pictures) == 8
     assert sum(set(NAMES) <= own for own in texts) == 2
     assert not re.search("<(b|i|script)>", html)
-    assert "'=1+1" in Path("run/matrix.csv").read_text()
+    assert "'=1+1" in page.with_name("matrix.csv").read_text()
 
 
 def test_the_page_opens_in_chromium_and_fits_a_phone(page, tmp_path):
@@ -63,7 +68,8 @@ def test_the_page_opens_in_chromium_and_fits_a_phone(page, tmp_path):
 
 
 def test_the_public_plots_draw_the_searchs_own_figures(blobs):
-    search = ECOCSearch("linear", max_evaluations=50, pareto=True).fit(*blobs())
+    search = ECOCSearch("linear", C=1, decoder="loss-weighted", max_evaluations=50, refit=False)
+    search.set_params(pareto=True).fit(*blobs())
     matrix, history, comparison, front = Figure().subplots(4)
     assert plots.plot_matrix(search.best_matrix_, search.classes_, ax=matrix) is matrix
     assert np.array_equal(matrix.images[0].get_array(), search.best_matrix_)

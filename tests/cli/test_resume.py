@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,14 @@ from codesearch import load
 from codesearch.storage import checkpoint
 from codesearch.storage.run_folder import locked
 
-RUN = "optimize --data train.npz --learner linear --no-refit --jobs 1"
+pytestmark = pytest.mark.usefixtures("no_pictures")
 
-# Sends its own process a signal at the call that the file "when" names.
+TUNED = "optimize --data train.npz --learner linear --no-refit --jobs 1"
+RUN = f"{TUNED} --C 1 --decoder loss-weighted"
+
+# At the call that the file "when" names, it raises that signal. For 0 it waits to be killed.
 SIGNALLING = """
-import os, pathlib, signal
+import pathlib, signal, time
 from codesearch.storage import checkpoint
 checkpoint._SECONDS_BETWEEN = 0
 # A job that a shell starts in the background inherits a deaf ear to Ctrl-C.
@@ -25,7 +29,7 @@ def objective(candidate):
     calls.append(1)
     if len(calls) == at:
         when.unlink()
-        os.kill(os.getpid(), number)
+        signal.raise_signal(number) if number else time.sleep(60)
     return candidate.smoothed_error
 """
 
@@ -36,31 +40,41 @@ def outcome(folder):
     return Path(folder, "model.json").read_text(), history, record["comparison"]
 
 
-@pytest.mark.parametrize("flags", ["", "--pareto", "--objective holdout --method genetic"])
-def test_a_larger_budget_extends_a_run_exactly(flags, cli, files):
-    cli(f"{RUN} {flags} --evaluations 1300 --out whole")
-    cli(f"{RUN} {flags} --evaluations 700 --out parts --resume")
-    cli(f"{RUN} {flags} --evaluations 1300 --out parts --resume --jobs 2")
+@pytest.mark.parametrize(
+    "line",
+    [TUNED, f"{RUN} --pareto", f"{RUN} --objective holdout --method genetic"],
+    ids=["tuned", "front", "genetic"],
+)
+def test_a_larger_budget_extends_a_run_exactly(line, cli, files):
+    cli(f"{line} --evaluations 1300 --out whole")
+    cli(f"{line} --evaluations 700 --out parts --resume")
+    cli(f"{line} --evaluations 1300 --out parts --resume --jobs 2")
     assert outcome("parts") == outcome("whole")
 
 
 def test_a_run_that_is_killed_and_signalled_ends_as_if_it_never_was(cli, files, monkeypatch):
     monkeypatch.setattr(checkpoint, "_SECONDS_BETWEEN", checkpoint._SECONDS_BETWEEN)
     Path("own.py").write_text(SIGNALLING)
-    line = f"{RUN} --objective own.py --evaluations 2500 --resume --out"
+    line = f"{TUNED} --objective own.py --evaluations 2500 --resume --out"
     cli(f"{line} whole")
     for at, number, status in [
-        (5, signal.SIGKILL, -9),
-        (600, signal.SIGKILL, -9),
+        (5, 0, None),
+        (600, 0, None),
         (500, signal.SIGTERM, 143),
         (500, signal.SIGINT, 130),
     ]:
-        Path("when").write_text(f"{at} {number.value}")
+        Path("when").write_text(f"{at} {number:d}")
         command = [sys.executable, "-m", "codesearch", *line.split(), "parts"]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert result.returncode == status
-        assert "Traceback" not in result.stderr
-        if status > 0:
+        with Path("output").open("w") as output:
+            process = subprocess.Popen(command, stdout=output, stderr=output)
+        if status is None:
+            while Path("when").exists():
+                assert process.poll() is None
+                time.sleep(0.02)
+            process.kill()
+        assert process.wait() == (status or (1 if sys.platform == "win32" else -9))
+        assert "Traceback" not in Path("output").read_text("utf-8")
+        if status is not None:
             assert load("parts").score(*files[2:]) > 0.6
     cli(f"{line} parts")
     assert outcome("parts") == outcome("whole")
@@ -70,9 +84,7 @@ def test_a_run_that_is_killed_and_signalled_ends_as_if_it_never_was(cli, files, 
 def test_resuming_with_other_data_or_settings_says_what_differs(cli, files):
     cli(f"{RUN} --evaluations 700 --out run")
     before = outcome("run")
-    refusal = cli(
-        "optimize --data test.npz --learner linear --no-refit --seed 4 --out run --resume", 2
-    ).stderr
+    refusal = cli(f"{RUN.replace('train', 'test')} --seed 4 --out run --resume", 2).stderr
     assert "--data has other contents; --seed was 0, and is now 4" in refusal
     assert "can only grow" in cli(f"{RUN} --evaluations 20 --out run --resume", 2).stderr
     Path("run/checkpoint.json").write_text("{")

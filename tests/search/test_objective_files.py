@@ -13,7 +13,7 @@ from codesearch import ECOCSearch
 FOLDER = Path(__file__).parents[2] / "objectives"
 
 
-def compare(name, measure, X, y, **settings):
+def compare(name, measure, X, y):
     """The measure under the file's objective, over that under the default one."""
     module, totals = runpy.run_path(str(FOLDER / name)), np.zeros(2)
     for seed in range(2):
@@ -23,9 +23,9 @@ def compare(name, measure, X, y, **settings):
                 objective=objective,
                 C=1,
                 refit=False,
+                decoder="loss-weighted",
                 max_evaluations=1000,
                 random_state=seed,
-                **settings,
             )
             model = search.fit(X[::2], y[::2]).best_estimator_
             totals[side] += measure(
@@ -71,9 +71,7 @@ def test_prediction_budget_makes_the_model_cheaper():
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.py")), ids=lambda path: path.name)
-def test_each_is_short_and_runs_from_the_command_line(path, cli, files):
+def test_each_is_short_and_runs_from_the_command_line(path, cli, files, no_pictures):
     assert len(path.read_text().splitlines()) < 40
-    assert (
-        "Chosen by your objective"
-        in cli(f"optimize --data train.npz --evaluations 30 --objective '{path}'").stdout
-    )
+    line = f"optimize --data train.npz --C 2 --gamma 0.3 --evaluations 30 --objective '{path}'"
+    assert "Chosen by your objective" in cli(line).stdout

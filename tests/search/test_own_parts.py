@@ -144,7 +144,7 @@ def test_a_part_that_returns_nonsense_is_located(kind, blobs):
 
 
 @pytest.mark.parametrize("flag", ["--moves", "--method"])
-def test_parts_from_a_file_are_seeded_and_resumable(flag, cli, files):
+def test_parts_from_a_file_are_seeded_and_resumable(flag, cli, files, no_pictures):
     shutil.copy(EXAMPLE, "parts.py")
     line = f"{QUICK} {flag} parts.py --decoder parts.py --population 4 --json --resume --out"
     cli(f"{line} twice --evaluations 30")

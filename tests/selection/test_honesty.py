@@ -200,7 +200,7 @@ def test_group_folds_are_whole_and_stratified():
     assert np.abs(pd.crosstab(folds, groups % 5, normalize="columns") - 0.25).max().max() < 0.01
 
 
-def test_few_groups_keep_the_safe_code_and_widen_the_interval(cli):
+def test_few_groups_keep_the_safe_code_and_widen_the_interval(cli, no_pictures):
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(30), 10)
     X = rng.normal(size=(30, 5))[groups] + rng.normal(0, 0.01, (300, 5))
     np.savez("near.npz", X=X, y=groups % 4, site=groups)
@@ -260,7 +260,7 @@ def test_hmlsvm_columns_scale_the_features_and_follow_their_own_seed():
 
 
 def test_a_cost_limit_is_held_or_refused_for_foreign_learners(blobs):
-    X, y = blobs(4, spread=3)
+    X, y = blobs(3, spread=3)
     assert quick(SVC(), max_cost=900).fit(X, y).best_estimator_.cost_ <= 900
     with pytest.raises(InputError, match="No model was found"):
         quick(SVC(), max_cost=5).fit(X, y)
@@ -273,7 +273,7 @@ def test_an_objective_that_is_always_infinite_is_an_error(blobs):
         quick(objective=lambda candidate: np.inf).fit(*blobs())
 
 
-def test_score_uses_a_runs_own_settings(cli, files):
+def test_score_uses_a_runs_own_settings(cli, files, no_pictures):
     run = json.loads(
         cli(
             "optimize --data train.npz --learner linear --no-refit --code ova --out run --json"

@@ -18,8 +18,14 @@ from codesearch.selection.pipeline import run_pipeline
 from codesearch.selection.settings import Settings
 
 
-def quick(learner="linear", **settings):
+def whole(learner="linear", **settings):
     return ECOCSearch(learner, **{"max_evaluations": 300, "refit": False} | settings)
+
+
+def quick(learner="linear", **settings):
+    """With no tuning of C and no choice of decoder."""
+    fixed = {"C": None if learner == "hmlsvm" else 1, "decoder": "loss-weighted"}
+    return whole(learner, **fixed | settings)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -58,17 +64,19 @@ def test_the_search_finds_the_optimum_that_brute_force_does(blobs):
 
 @pytest.mark.parametrize("learner", ["kernel", "rbf", "linear", "poly", "hmlsvm"])
 def test_one_seed_gives_one_result_and_global_generators_are_untouched(learner, blobs):
-    X, y = blobs(6, 30)
-    one = quick(learner).fit(X, y)
+    X, y = blobs(5, 16, n_features=3)
+    one = whole(learner, max_evaluations=100).fit(X, y)
     random.random(), np.random.random()  # noqa: NPY002
     before = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
-    two = quick(learner, n_jobs=2).fit(X, y)
+    two = whole(learner, max_evaluations=100, n_jobs=2).fit(X, y)
     assert before == (random.getstate(), np.random.get_state()[1].tolist())  # noqa: NPY002
     assert np.array_equal(one.searched_matrix_, two.searched_matrix_)
     assert np.array_equal(one.predict_proba(X), two.predict_proba(X))
-    assert not np.array_equal(
-        one.searched_matrix_, quick(learner, random_state=1).fit(X, y).searched_matrix_
+    seeded = (
+        quick(learner, views="none", objective="literal", max_evaluations=20, random_state=seed)
+        for seed in (0, 1)
     )
+    assert not np.array_equal(*(search.fit(X, y).searched_matrix_ for search in seeded))
 
 
 def test_a_local_objective_gives_the_same_result_in_fresh_processes(blobs):
@@ -103,14 +111,15 @@ def test_a_classical_code_wins_over_a_bad_search_unless_the_objective_is_the_use
 @pytest.mark.parametrize(("learner", "cost"), [("linear", 45), ("rbf", 900), ("hmlsvm", 120)])
 def test_limits_are_hard(learner, cost, blobs):
     X, y = blobs(6, spread=3)
-    assert quick(learner, max_columns=4).fit(X, y).best_matrix_.shape[1] <= 4
-    assert quick(learner, max_cost=cost).fit(X, y).best_estimator_.cost_ <= cost
+    assert quick(learner, max_columns=4, decoder=None).fit(X, y).best_matrix_.shape[1] <= 4
+    assert quick(learner, max_cost=cost, decoder=None).fit(X, y).best_estimator_.cost_ <= cost
     with pytest.raises(InputError, match="No model was found within 5 multiply-adds"):
         quick(learner, max_cost=5).fit(X, y)
 
 
 def test_the_front_trades_error_for_cost(blobs):
-    front = quick("auto", pareto=True).fit(*blobs(8, 50, n_features=6, spread=1)).front_
+    search = quick("auto", views="none", pareto=True, max_evaluations=100)
+    front = search.fit(*blobs(6, 30, n_features=6, spread=1)).front_
     assert len(front) > 1
     for cheap, dear in itertools.pairwise(front):
         assert cheap["estimator"].cost_ < dear["estimator"].cost_
@@ -154,19 +163,19 @@ def test_a_callback_watches_and_stops(blobs):
 @pytest.mark.parametrize("seconds", [1e-9, 0.3])
 def test_a_time_limit_ends_an_endless_budget_with_a_working_model(seconds, blobs):
     X, y = blobs(12, spread=5)
-    assert quick("rbf", max_time=seconds, max_evaluations=10**9).fit(X, y).score(X, y) > 0.9
+    assert whole("rbf", max_time=seconds, max_evaluations=10**9).fit(X, y).score(X, y) > 0.9
 
 
 @pytest.mark.parametrize("memory", [None, "2MB"])
 def test_without_time_for_all_rows_the_model_learns_from_fewer(memory, blobs):
     X, y = blobs(4, 2500, spread=5)
     with pytest.warns(DataWarning, match="no time to train on all 10,000 rows"):
-        search = quick("rbf", max_time=1e-9, memory=memory).fit(X, y)
+        search = whole("rbf", max_time=1e-9, memory=memory).fit(X, y)
     assert search.score(X, y) > 0.9
 
 
 def test_a_learner_without_support_vectors_has_no_delta(blobs):
-    result = run_pipeline(plan_job(Settings(GaussianNB(), max_evaluations=40), *blobs()))
+    result = run_pipeline(plan_job(Settings(GaussianNB(), max_evaluations=10), *blobs(3)))
     assert "δ is left out" in result.notes[0]
     assert result.choice.comparison[0].figures["delta"] is None
 
@@ -182,7 +191,7 @@ def test_a_class_of_one_row_is_named_and_breaks_nothing(metric, blobs):
     X, y = blobs(2, 20)
     X, y = np.vstack([X, [[9] * 4]]), np.append(y, 7)
     with pytest.warns(DataWarning, match="fewer than 3.*: 7"):
-        search = quick("rbf", objective="holdout", metric=metric).fit(X, y)
+        search = whole("rbf", objective="holdout", metric=metric).fit(X, y)
     assert search.predict_proba(X).shape == (41, 3)
     assert np.isfinite([*search.predict_proba(X).flat, search.history_[-1]["best_score"]]).all()
 

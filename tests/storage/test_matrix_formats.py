@@ -34,8 +34,8 @@ def test_a_mat_file_meets_matlabs_rules(tmp_path):
             save_matrix(entries, tmp_path / "other.mat", classes)
 
 
-def test_show_writes_the_searched_matrix(cli, files):
-    cli("optimize --data train.npz --learner linear --C 1 --evaluations 20 --out run")
+def test_show_writes_the_searched_matrix(cli, files, no_pictures):
+    cli("optimize --data train.npz --learner linear --C 1 --evaluations 20 --no-refit --out run")
     cli("show run --pick searched --out code.mat")
     ours, saved = read_matrix("code.mat"), read_matrix("run/searched.csv")
     assert (ours[0] == saved[0]).all() and ours[1] == saved[1]

@@ -89,7 +89,8 @@ def test_the_default_search_beats_one_kernel_on_skewed_data_and_its_code_keeps_t
 
 @pytest.mark.parametrize("learner", ["rbf", "linear", "poly", "hmlsvm"])
 def test_every_learner_takes_views(learner):
-    search = ECOCSearch(learner, views="standard,ranked", max_evaluations=30).fit(*skewed(200))
+    search = ECOCSearch(learner, views="standard,ranked", max_evaluations=30, refit=False)
+    search.fit(*skewed(200))
     assert "ranked" in search.best_estimator_.column_views_
     assert search.score(*skewed(500, 1)) > 0.85
 
