@@ -59,7 +59,8 @@ def draw(axes: Axes, model: Any, X: Array, y: Array) -> None:
     ticks = np.linspace(-1.05, 1.05, 300)
     grid = np.stack(np.meshgrid(ticks, ticks), axis=-1)
     regions = model.predict(grid.reshape(-1, 2)).reshape(grid.shape[:2])
-    axes.pcolormesh(ticks, ticks, regions, cmap=AREA_COLOURS, vmin=0, vmax=1)
+    extent = (ticks[0], ticks[-1], ticks[0], ticks[-1])
+    axes.imshow(regions, AREA_COLOURS, vmin=0, vmax=1, origin="lower", extent=extent)
     axes.scatter(X[:, 0], X[:, 1], c=y, cmap=POINT_COLOURS, s=3, linewidths=0)
     axes.set(xticks=[], yticks=[], aspect="equal")
 

@@ -5,6 +5,7 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
+import forked
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -45,6 +46,13 @@ def _shared_compiling(tmp_path_factory):
         with suppress(FileExistsError):
             (tmp_path_factory.getbasetemp().parent / f"compiling-{name}").mkdir()
             fit()
+
+
+@pytest.fixture
+def forked_workers(monkeypatch):
+    """For a batch whose subject is not how its processes start."""
+    if forked.CAN_FORK:
+        monkeypatch.setattr("codesearch.batch.processes._start", forked.batch_worker)
 
 
 @pytest.fixture

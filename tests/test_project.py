@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from sklearn.datasets import load_digits
 
 import codesearch
 
@@ -16,7 +17,7 @@ PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if BLOCK.search(page.re
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_in_the_manual_runs(page, cli, no_pictures):
+def test_the_code_in_the_manual_runs(page, cli, no_pictures, forked_workers):
     names = {}
     for language, code in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":
@@ -31,6 +32,8 @@ def test_the_code_in_the_manual_runs(page, cli, no_pictures):
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_each_example_runs_and_shows_something(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    X, y = load_digits(n_class=5, return_X_y=True)  # A part of the data runs the same lines.
+    monkeypatch.setattr("sklearn.datasets.load_digits", lambda **_: (X[:200], y[:200]))
     draws = "--out" in script.read_text("utf-8")
     monkeypatch.setattr(sys, "argv", [script.name, *["--out", "figure.png"] * draws])
     runpy.run_path(str(script), run_name="__main__")

@@ -7,12 +7,14 @@ import pytest
 
 from codesearch import load, run_batch
 
+pytestmark = pytest.mark.usefixtures("no_pictures", "forked_workers")
+
 DEFAULTS = '[defaults]\nevaluations = 30\nlearner = "linear"\nC = 1\nno-refit = true\n'
 DEFAULTS += 'decoder = "loss-weighted"\n'
 GRID = DEFAULTS + '[grid]\ndata = ["t*.npz"]\nseed = [0, 1]\n'
 
 
-def test_the_grid_runs_in_shards_and_is_skipped_when_finished(cli, files, no_pictures):
+def test_the_grid_runs_in_shards_and_is_skipped_when_finished(cli, files):
     Path("jobs.toml").write_text(GRID + '[[job]]\ndata = "train.npz"\nmax-columns = 3\n')
     assert len(cli("batch jobs.toml --dry-run").stdout.splitlines()) == 5
     cli("batch jobs.toml --out out --shard 2/2 --jobs 1")

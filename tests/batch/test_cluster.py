@@ -1,17 +1,16 @@
 """A real Dask scheduler and two worker processes, on loopback."""
 
-import os
-import subprocess
-import sys
+from contextlib import chdir
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from forked import python_module
 
 from codesearch import compare
 
 distributed = pytest.importorskip("distributed")
-pytestmark = pytest.mark.usefixtures("no_pictures")
+pytestmark = pytest.mark.usefixtures("no_pictures", "forked_workers")
 
 # The first job to reach this on the cluster kills its Dask worker, in the middle of the search.
 FATAL = """
@@ -19,9 +18,9 @@ import os, time
 calls = []
 def objective(candidate):
     calls.append(1)
-    marker = os.environ.get("KILL_MARKER")
-    if marker and len(calls) == 15 and not os.path.exists(marker):
-        open(marker, "x").close()
+    is_remote = os.path.basename(os.getcwd()) == "elsewhere"
+    if is_remote and len(calls) == 15 and not os.path.exists("killed"):
+        open("killed", "x").close()
         os.kill(os.getppid(), 9)
         time.sleep(60)
     return candidate.smoothed_error
@@ -41,17 +40,9 @@ def cluster(tmp_path_factory):
         (tmp_path / "elsewhere").mkdir()
         flags = "--nthreads 1 --no-nanny --no-dashboard --host 127.0.0.1"
         flags += " --dashboard-address 127.0.0.1:0"
-        command = [
-            sys.executable,
-            "-m",
-            "distributed.cli.dask_worker",
-            local.scheduler_address,
-            *flags.split(),
-        ]
-        environment = os.environ | {"KILL_MARKER": str(tmp_path / "killed")}
-        workers = [
-            subprocess.Popen(command, cwd=tmp_path / "elsewhere", env=environment) for _ in range(2)
-        ]
+        command = ["distributed.cli.dask_worker", local.scheduler_address, *flags.split()]
+        with chdir(tmp_path / "elsewhere"):
+            workers = [python_module(*command, output=tmp_path / f"{n}.log") for n in range(2)]
         try:
             with distributed.Client(local, set_as_default=False) as client:
                 client.wait_for_workers(2, timeout=120)
@@ -64,9 +55,9 @@ def cluster(tmp_path_factory):
 
 def test_one_search_gets_the_same_matrix_from_the_workers(cluster, cli, files):
     address, _, client = cluster
-    for learner in ("rbf", "hmlsvm"):
+    for learner in ("rbf --C 4", "hmlsvm"):
         line = f"optimize --data train.npz --learner {learner} --objective literal --force"
-        line += " --C 4 --decoder loss-weighted --no-refit --evaluations 300"
+        line += " --decoder loss-weighted --no-refit --evaluations 300"
         cli(f"{line} --out remote --scheduler {address}")
         cli(f"{line} --out local")
         assert Path("remote/model.json").read_text() == Path("local/model.json").read_text()

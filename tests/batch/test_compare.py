@@ -116,7 +116,7 @@ def test_names_stay_text():
     assert r"| \[a\]\|\<b\>-- | **1.0%** |" in markdown
 
 
-def test_the_command_shards_resumes_and_writes_the_tables(cli, files):
+def test_the_command_shards_resumes_and_writes_the_tables(cli, files, forked_workers):
     Path("mine.toml").write_text('["<b>short"]\nmax_columns = 3\nevaluations = 10\n')
     cli("design --classes 5 --columns 7 --out code.npy")
     line = (

@@ -1,11 +1,11 @@
 import json
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
+from forked import python_module
 
 from codesearch import load
 from codesearch.storage import checkpoint
@@ -55,7 +55,7 @@ def test_a_larger_budget_extends_a_run_exactly(line, cli, files):
 def test_a_run_that_is_killed_and_signalled_ends_as_if_it_never_was(cli, files, monkeypatch):
     monkeypatch.setattr(checkpoint, "_SECONDS_BETWEEN", checkpoint._SECONDS_BETWEEN)
     Path("own.py").write_text(SIGNALLING)
-    line = f"{TUNED} --objective own.py --evaluations 2500 --resume --out"
+    line = f"{TUNED} --decoder lda --objective own.py --evaluations 2500 --resume --out"
     cli(f"{line} whole")
     for at, number, status in [
         (5, 0, None),
@@ -64,9 +64,7 @@ def test_a_run_that_is_killed_and_signalled_ends_as_if_it_never_was(cli, files, 
         (500, signal.SIGINT, 130),
     ]:
         Path("when").write_text(f"{at} {number:d}")
-        command = [sys.executable, "-m", "codesearch", *line.split(), "parts"]
-        with Path("output").open("w") as output:
-            process = subprocess.Popen(command, stdout=output, stderr=output)
+        process = python_module("codesearch", *line.split(), "parts", output=Path("output"))
         if status is None:
             while Path("when").exists():
                 assert process.poll() is None

@@ -163,7 +163,7 @@ def test_parts_from_a_file_are_seeded_and_resumable(flag, cli, files, no_picture
     assert "not the file" in cli("evaluate --model one --data test.npz --decoder parts.py").stderr
 
 
-def test_a_batch_takes_codes_decoders_and_files(cli, files):
+def test_a_batch_takes_codes_decoders_and_files(cli, files, forked_workers):
     Path("mine.py").write_text(
         "import numpy as np\ndef design(X, y, rng):\n    return 2 * np.eye(y.max() + 1) - 1\n"
     )
