@@ -27,8 +27,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
         ECOCClassifier(LinearSVM(), "dense", decoder="learned", scale=True),
         ECOCClassifier(LinearSVM(), "dense", decoder="lda", scale=True),
         ECOCClassifier(HMLSVM(n_trees=1), "ova"),
-        ECOCSearch(max_evaluations=20, C=1, gamma=0.5),
-        OutputCodeClassifier(LogisticRegression(solver="liblinear"), random_state=0),
+        ECOCSearch(max_evaluations=20, C=1, gamma=0.5, decoder="loss-weighted", patience=1),
+        OutputCodeClassifier(LogisticRegression(tol=0.01), random_state=0),
     ]
 )
 def test_scikit_learn_conventions(estimator, check):
