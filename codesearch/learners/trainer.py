@@ -15,7 +15,7 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.core.threads import thread_map
 
-_BATCH_ENTRIES = 2**18  # columns × rows in one batch of sparse columns
+_BATCH_ENTRIES = 2**17  # columns × rows in one batch of sparse columns
 
 
 @dataclass(frozen=True)

@@ -136,11 +136,11 @@ def _fit_columns(
     counts, alphas = np.zeros((2, len(weights)))
     models: list[list[Any]] = [[] for _ in range(1 if folds is None else folds.max() + 2)]
     for fits in trainer.train_all(signs, folds, scored=False):
-        is_support = fits.duals > 0
-        counts += is_support.sum(axis=0)
-        for duals in fits.duals:  # One by one, as the size of a batch follows the threads.
-            alphas += duals
-        column_weights.append(np.einsum("cm,m->c", is_support, weights))
+        places = np.flatnonzero(fits.duals > 0)
+        columns, rows = np.divmod(places, len(weights))
+        np.add.at(counts, rows, 1.0)
+        np.add.at(alphas, rows, fits.duals.flat[places])  # in order, whatever the batches are
+        column_weights.append(np.bincount(columns, weights[rows], len(fits.duals)))
         for known, new in zip(models, fits.models, strict=True):
             known += new
         part.converged &= fits.converged

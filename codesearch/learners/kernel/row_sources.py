@@ -46,20 +46,20 @@ class QuickRows:
 
     def fill(self, rows: Array | slice, out: Array) -> None:
         """Write these rows of the kernel matrix into `out`, which must be contiguous."""
-        np.matmul(swapped_extras(self.factors[rows]), self.factors.T, out=out)
+        np.matmul(self.factors[rows], self._by_factor, out=out)
         exponentiate(out.reshape(-1))
 
     def exponents(self, rows: slice, columns: slice) -> Array:
         """Of one tile of the kernel matrix."""
-        return self._swapped[rows] @ self.factors[columns].T
+        return self.factors[rows] @ self._by_factor[:, columns]
 
     def subset(self, rows: Array) -> "QuickRows":
         """The source for the matrix of these points alone."""
         return QuickRows(self.factors[rows])
 
     @cached_property
-    def _swapped(self) -> Array:
-        return swapped_extras(self.factors)
+    def _by_factor(self) -> Array:
+        return np.ascontiguousarray(swapped_extras(self.factors).T)
 
 
 @dataclass(frozen=True)

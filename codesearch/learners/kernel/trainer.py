@@ -87,7 +87,7 @@ class KernelTrainer(Trainer):
         if signs is not None and n > _ALWAYS_SHARED:
             sizes = self.count_rows(signs != 0).astype(np.float64)
             # A column reads about a quarter of its own block, and at least a few rows of it.
-            is_worthwhile = (sizes * np.minimum(sizes, sizes / 4 + 200) + 3e5).sum() >= 1.3 * n * n
+            is_worthwhile = (sizes * np.minimum(sizes, sizes / 4 + 200) + 3e5).sum() >= 1.6 * n * n
         self._will_share |= bool(is_worthwhile) and 4 * n * n <= self.resources.memory
 
     def prepare(self, signs: Array | None = None) -> None:
@@ -134,7 +134,9 @@ class KernelTrainer(Trainer):
 
     def bank(self, models: Sequence[Any]) -> Bank:
         supports, betas, biases = zip(*models, strict=True)
-        support, positions = np.unique(np.concatenate(supports), return_inverse=True)
+        rows = np.concatenate(supports)
+        is_support = np.bincount(rows, minlength=len(self.data)) > 0
+        support, positions = np.flatnonzero(is_support), (np.cumsum(is_support) - 1)[rows]
         pointers = np.cumsum([0, *map(len, supports)])
         coefficients = sparse.csr_array(
             (np.concatenate(betas), positions, pointers), shape=(len(models), len(support))
