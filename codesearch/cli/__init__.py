@@ -23,7 +23,7 @@ from codesearch.cli import (
 def main() -> None:
     """Design the coding matrix of a multiclass classifier, and use the model.
 
-    Start with: codesearch optimize --example digits
+    Start with: codesearch optimize --example pumps
     """
 
 

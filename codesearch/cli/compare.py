@@ -10,7 +10,7 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.core.names import BASELINES
+from codesearch.core.names import BASELINES, EXAMPLES
 from codesearch.runs.options import RunOptions
 
 _OWN = ("data", "example", "test", "code", "memory", "jobs")
@@ -18,9 +18,7 @@ _OWN = ("data", "example", "test", "code", "memory", "jobs")
 
 @click.command("compare")
 @click.option("--data", multiple=True, metavar="FILE", help="Labelled rows; repeat for several.")
-@click.option(
-    "--example", multiple=True, type=click.Choice(["digits", "iris", "wine"]), help="Built-in data."
-)
+@click.option("--example", multiple=True, type=click.Choice(EXAMPLES), help="Built-in data.")
 @click.option(
     "--methods", default="", metavar="LIST",
     help=f"Of searched, designs, matrix files, {', '.join(BASELINES)}, and names in --settings.",

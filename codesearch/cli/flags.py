@@ -52,7 +52,7 @@ def run_flags(*names: str) -> Decorator:
 def require_data(data: str | None, example: str | None) -> None:
     """A usage error, raised before anything heavy is imported."""
     if (data is None) == (example is None):
-        raise click.UsageError("Give either --data FILE or --example digits.")
+        raise click.UsageError("Give either --data FILE or --example pumps.")
 
 
 def check_new(path: str | None, replace: bool) -> None:

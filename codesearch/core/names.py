@@ -17,3 +17,4 @@ DECODERS = (
     "attenuated-euclidean", "laplacian",
 )  # fmt: skip
 LOSS_NAMES = ("squareplus", "hinge", "linear", "exponential", "logistic", "quadratic", "hamming")
+EXAMPLES = ("digits", "iris", "wine", "pumps")

@@ -41,7 +41,7 @@ def training_data(
 ) -> Dataset:
     """The rows to train on, with any test rows. The reader's guesses are told to the user."""
     if (path is None) == (example is None):
-        raise InputError("Give either --data FILE or --example digits.")
+        raise InputError("Give either --data FILE or --example pumps.")
     with progress.step("Reading"):
         data = (
             example_dataset(example or "")

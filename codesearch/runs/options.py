@@ -6,6 +6,7 @@ from typing import Any
 from codesearch.core.names import (
     DECODERS,
     DESIGNS,
+    EXAMPLES,
     LEARNERS,
     LOSS_NAMES,
     METHODS,
@@ -49,7 +50,7 @@ class SearchFlags:
     """What to search on, and how."""
 
     data: str | None = _flag(str, "FILE", "Labelled rows to train on.")
-    example: str | None = _flag(("digits", "iris", "wine"), None, "Use built-in data instead.")
+    example: str | None = _flag(EXAMPLES, None, "Use built-in data instead.")
     test: str | None = _flag(str, "FILE", "Labelled rows that are used only to report an error.")
     learner: str | None = _flag(
         (*LEARNERS, "auto"), None, "What trains each column.  [default: kernel]"

@@ -137,12 +137,14 @@ class _Test:
         resources = replace(self.trainers.resources, n_threads=n_threads)
         return replace(self, trainers=replace(self.trainers, resources=resources, room=room))
 
-    def loss(self, config: ColumnConfig) -> float:
-        total = 0.0
+    def losses(self, config: ColumnConfig) -> Array:
+        """Each class's part of the loss."""
+        total = np.zeros(self.trainers.data.n_codewords)
         for code in self.codes:
             rows = held_out_margins(self.trainers, code.signs, config)
             result = cross_validated(FixedDecoder(code), rows, self.metric)
-            total += float(np.average(result.selection_losses, weights=rows.weights))
+            shares = rows.weights / rows.weights.sum()
+            total += np.bincount(rows.classes, shares * result.selection_losses, len(total))
         return total
 
 
@@ -153,7 +155,7 @@ class _Grid:
     learner: Learner
     view: str
     usual: dict[str, float] | None = None
-    scores: dict[Point, float] = field(default_factory=dict)
+    losses: dict[Point, Array] = field(default_factory=dict)  # of each class
 
     def __post_init__(self) -> None:
         self.axes: dict[str, Axis] = {
@@ -174,22 +176,22 @@ class _Grid:
         usual, steps = self.usual or {}, zip(self.axes.items(), point, strict=True)
         return {name: float(f"{usual[name] * axis.base**step:.3g}") for (name, axis), step in steps}
 
-    def measured(self, point: Point, test: _Test) -> float:
+    def measured(self, point: Point, test: _Test) -> Array:
         price = sum(
             axis.price * max(step, 0) for axis, step in zip(self.axes.values(), point, strict=True)
         )
-        return (1 + price) * test.loss(self.learner.config(self.view, self.values(point)))
+        return (1 + price) * test.losses(self.learner.config(self.view, self.values(point)))
 
     def climb(self, test: _Test, is_new_test: bool, step: progress.Listener) -> None:
         """Step along each axis and across pairs of them, for as long as that gains."""
         if is_new_test:
-            self.scores = {}
+            self.losses = {}
 
         def score(point: Point) -> float:
-            if point not in self.scores:
-                self.scores[point] = self.measured(point, test)
+            if point not in self.losses:
+                self.losses[point] = self.measured(point, test)
                 step.advance(1)
-            return self.scores[point]
+            return float(self.losses[point].sum())
 
         units = list(np.eye(len(self.axes), dtype=int))
         units += [first - second for first, second in itertools.combinations(units, 2)]
@@ -214,8 +216,9 @@ def _try_coarse_points(grids: list[_Grid], test: _Test, step: progress.Listener)
     n_threads = min(resources.n_threads, max(1, resources.memory // _COARSE_MEMORY))
     losses = thread_map(lambda task: task[0].measured(task[1], test.alone(1)), tasks, n_threads)
     for (grid, point), loss in zip(tasks, losses, strict=True):
-        grid.scores[point] = loss
-        grid.best = min(grid.best, point, key=grid.scores.__getitem__)
+        grid.losses[point] = loss
+        if loss.sum() < grid.losses[grid.best].sum():
+            grid.best = point
         step.advance(1)
 
 
@@ -232,9 +235,10 @@ def _climb(grids: list[_Grid], test: _Test, is_new_test: bool, step: progress.Li
 
 
 def _hopeful(grids: list[_Grid], test: _Test, ratio: float) -> list[_Grid]:
-    """The views that are not far behind, the best first."""
+    """The views that are not far behind, or are far ahead on some class; the best first."""
     slack = _SLACK_ROWS * test.metric.scale / np.count_nonzero(test.trainers.folds >= 0)
-    losses: Array = np.array([grid.scores[grid.best] for grid in grids]) + slack
-    return [
-        grids[at] for at in np.argsort(losses, kind="stable") if losses[at] <= ratio * losses.min()
-    ]
+    losses = np.array([grid.losses[grid.best] for grid in grids])
+    totals = losses.sum(axis=1) + slack
+    is_kept = totals <= ratio * totals.min()
+    is_kept |= (ratio * (losses + slack) < losses[is_kept].min(axis=0) + slack).any(axis=1)
+    return [grids[at] for at in np.argsort(totals, kind="stable") if is_kept[at]]

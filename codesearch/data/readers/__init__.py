@@ -1,7 +1,7 @@
 """Read data files as people save them."""
 
 from codesearch.data.readers.dataset import Chunk, Dataset, Layout, ReadOptions
-from codesearch.data.readers.examples import EXAMPLES, example_dataset
+from codesearch.data.readers.examples import example_dataset
 from codesearch.data.readers.reading import (
     read_chunks,
     read_chunks_with_cells,
@@ -10,7 +10,6 @@ from codesearch.data.readers.reading import (
 )
 
 __all__ = [
-    "EXAMPLES",
     "Chunk",
     "Dataset",
     "Layout",
