@@ -1,6 +1,7 @@
 """`codesearch optimize`."""
 
 import sys
+import time
 from contextlib import redirect_stdout
 from dataclasses import fields
 from pathlib import Path
@@ -24,7 +25,7 @@ def command(
     out: str | None, resume: bool, force: bool, scheduler: str | None, as_json: bool, **given: Any
 ) -> None:
     """Search for a coding matrix, and save the best model."""
-    options = RunOptions(**given)
+    options, started = RunOptions(**given), time.monotonic()
     flags.require_data(options.data, options.example)
     if resume and (force or out is None):
         raise click.UsageError("--resume needs --out, and does not go with --force.")
@@ -36,7 +37,14 @@ def command(
         # What an objective prints must not end up in the result.
         with trainers_on(scheduler) as new_trainer, redirect_stdout(sys.stderr):
             folder = None if out is None else Path(out)
-            outcome = optimize(options, folder, resume=resume, force=force, new_trainer=new_trainer)
+            outcome = optimize(
+                options,
+                folder,
+                resume=resume,
+                force=force,
+                new_trainer=new_trainer,
+                started=started,
+            )
         saved = f"Saved in {outcome.folder}. Open {outcome.folder / 'report.html'} for the report."
         emit(
             {"run": str(outcome.folder), **outcome.record},

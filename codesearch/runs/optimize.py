@@ -1,5 +1,6 @@
 """One run into one folder: check, search with checkpoints, save, report."""
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -27,6 +28,8 @@ from codesearch.storage.matrix_file import write_matrix
 from codesearch.storage.model_file import MODEL, remove_model
 from codesearch.storage.work_file import discard_work, keeping_work
 
+_SAVING_SECONDS = 1.5  # most of it for the report
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -40,8 +43,13 @@ class Outcome:
 def optimize(
     options: RunOptions, folder: Path | None, *, resume: bool = False, force: bool = False,
     located: Mapping[str, str] | None = None, new_trainer: TrainerMaker = trainer_for,
+    started: float | None = None,
 ) -> Outcome:  # fmt: skip
-    """`located` gives the real path of a file option, where it is not the one to record."""
+    """`located` gives the real path of a file option, where it is not the one to record.
+
+    The time limit counts from `started`, or else from this call.
+    """
+    started = started or time.monotonic()
     if folder is not None and resume and identity.has_first_defaults(options, folder):
         options = identity.with_first_defaults(options)
     paths: dict[str, Any] = dict(located or {})
@@ -62,6 +70,7 @@ def optimize(
         )
     y = ordered_labels(data.y, options.order)
     job = plan_job(settings, data.X, y, data.groups, data.weights, data.rows)
+    job = replace(job, started=started, reserve=_SAVING_SECONDS, new_trainer=new_trainer)
     if data.test is not None and (overlap := overlap_warning(data.X, data.test.X)):
         job.remarks.warn(overlap)
     # The job has its own copy of the training rows, and these may be most of the memory.
@@ -76,7 +85,7 @@ def optimize(
         checkpoint.write()  # A folder that cannot be written must show before the search.
         try:
             with keeping_work(folder / run_folder.WORK, resume):
-                result = run_pipeline(replace(job, journal=checkpoint, new_trainer=new_trainer))
+                result = run_pipeline(replace(job, journal=checkpoint))
         except (InputError, KeyboardInterrupt):
             checkpoint.discard_if_empty()
             raise

@@ -77,6 +77,8 @@ class Job:
     started: float
     journal: Journal = field(default_factory=Journal)
     new_trainer: TrainerMaker = trainer_for
+    reserve: float = 0.0  # seconds of the time limit that the caller needs afterwards
+    planned: float = field(default_factory=time.monotonic)
 
     @property
     def is_sampled(self) -> bool:
@@ -89,8 +91,9 @@ class Job:
         return FoldViews(self.rows.sample, self.rows.folds, self.settings.random_state)
 
     def deadline(self, share: float) -> float:
-        """When this share of the time limit is over."""
-        return self.started + share * (self.settings.max_time or math.inf)
+        """When this share is over of the time that the limit left, once the job was planned."""
+        end = self.started + (self.settings.max_time or math.inf) - self.reserve
+        return self.planned + share * (end - self.planned)
 
     def model_of(self, blocks: tuple[Block, ...], decoding: Decoding) -> Model:
         """Of parts that are rounded already, if the run's models are."""
