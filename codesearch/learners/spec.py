@@ -55,6 +55,7 @@ class LearnerSpec:
     knows_cost: bool = True
     is_cheap: bool = False  # Then cheap prediction is what its user wants, and a refit competes.
     cost_growth: float = 0.9  # A column's cost grows with the rows to this power.
+    time_growth: float = 1.2  # The same for the time that it takes to train.
     bytes_per_feature: int = 0  # that a column's fits hold
 
     def estimator(self, **settings: Any) -> Any:

@@ -46,10 +46,9 @@ class Comparison:
         """All that the table shows of one finalist."""
         rows, losses = self._rows(one), one.result.losses
         score, error = self._figure(losses, rows)
-        groups, is_share = self.job.rows.groups, self.job.metric.is_plain_error
+        groups, is_share = self.job.rows.groups_of(rows), self.job.metric.is_plain_error
         if score is not None and error is not None and groups is not None and is_share:
-            n_groups = len(np.unique(groups[self.job.rows.is_held_out][rows]))
-            error = wilson_widened(score, error, n_groups)
+            error = wilson_widened(score, error, int(groups.max()) + 1)
         behind, behind_error = self._figure(
             losses - self.winner.result.losses, rows & self._rows(self.winner)
         )
@@ -81,10 +80,10 @@ class Comparison:
         copies = np.bincount(distinct.position, distinct.share > 0)
         counts = copies[origins] * held_out.weights[rows] / distinct.weights[origins]
         totals = np.bincount(job.samples.data.codewords, job.samples.data.weights, n_classes)
-        groups = job.rows.groups
+        groups = job.rows.groups_of(rows)
         return Validation(
             n_rows=int(rows.sum()),
-            n_groups=None if groups is None else len(np.unique(groups[job.rows.is_held_out][rows])),
+            n_groups=None if groups is None else int(groups.max()) + 1,
             can_choose=job.rows.can_choose,
             optimism=self.optimism,
             is_weighted=not np.allclose(distinct.weights / copies, distinct.weights[0] / copies[0]),
@@ -117,9 +116,8 @@ class Comparison:
         return one.is_validation if self.job.rows.can_choose else one.is_unseen
 
     def _figure(self, values: Array, rows: Array) -> tuple[float | None, float | None]:
-        groups = self.job.rows.groups
-        groups = None if groups is None else groups[self.job.rows.is_held_out][rows]
-        if not rows.any() or (groups is not None and len(np.unique(groups)) < 2):
+        groups = self.job.rows.groups_of(rows)
+        if not rows.any() or (groups is not None and not groups.any()):
             return None, None
         return mean_and_error(values[rows], self.winner.trained.held_out.weights[rows], groups)
 

@@ -1,33 +1,24 @@
 """Fits the winner on all rows, and checks that it is the model that was validated."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 
-from codesearch.core import stopping
 from codesearch.core.errors import InputError
-from codesearch.core.stopping import OutOfTime, until
-from codesearch.decoders.decoding import calibrated
-from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
-from codesearch.decoders.registry import decoder_for
 from codesearch.exporting.program import size_of
 from codesearch.model.blocks import margins_of
 from codesearch.model.classifier import ECOCClassifier, classifier_of
-from codesearch.model.fitting import Recipe, fit_model, traced
+from codesearch.model.fitting import traced
 from codesearch.model.model import Model
-from codesearch.model.rounding import rounded
-from codesearch.model.training import train_code
 from codesearch.scoring.metrics import mean_and_error
 from codesearch.selection import ranking
 from codesearch.selection.budget import overrun
 from codesearch.selection.comparison import Comparison
 from codesearch.selection.entry import Entry
+from codesearch.selection.final_fit import FinalFit, Fitted
 from codesearch.selection.job import Job
 from codesearch.selection.result import Choice, Rated
 from codesearch.selection.validation import Finalist
 
-_QUICK_FIT = 2  # A fit on up to so many times the search's rows is never cut short.
 _GUARD_ROWS = 2000
 # A model is broken if its own training rows go wrong so much more often than held-out ones did.
 _GUARD_ERRORS, _GUARD_MARGIN = 3.0, 0.03  # standard errors, and a share of the rows on top
@@ -67,15 +58,10 @@ def chosen(job: Job, finalists: list[Finalist], order: list[Finalist]) -> Choice
 def unchecked(job: Job, entries: list[Entry], is_hurried: bool = False) -> Choice:
     """The best of these codes by its objective, without any comparison."""
     settings, entry = job.settings, min(entries, key=lambda one: one.terms or (math.inf,))
-    decoder, loss = settings.decoder or PLAIN_DECODER, settings.loss or PLAIN_LOSS
-    fit = partial(_fitted, job, entry, decoder, loss)
-    is_large = len(job.samples.data) > _QUICK_FIT * len(job.rows.searched)
-    if is_large and (is_hurried or settings.max_time):
-        small = _on_search_rows(job, entry, decoder, loss)
-        with until(0 if is_hurried else job.deadline(1)):
-            model, converged = _or_fewer_rows(job, fit, small, len(job.rows.searched))
-    else:
-        model, converged = fit()
+    deadline = 0 if is_hurried else job.deadline(1)
+    model, converged, *_ = FinalFit(job, entry, settings.first_decoder, settings.usual_loss).by(
+        deadline
+    )
     if excess := overrun(model, settings):
         raise InputError(
             f"No model was found within {excess}. Raise the limit, or ask for a smaller model: "
@@ -107,17 +93,13 @@ class _FinalModels:
             if one.fit_on_all_rows is not None:
                 model = one.fit_on_all_rows()
             elif self.job.is_sampled:
-                given = (
-                    self.job.settings.decoder or one.decoder.name,
-                    self.job.settings.loss or one.decoder.loss,
+                job, settings = self.job, self.job.settings
+                decoder, loss = (
+                    settings.decoder or one.decoder.name,
+                    settings.loss or one.decoder.loss,
                 )
-                job, fit = self.job, partial(_fitted, self.job, one.entry, *given)
-                with until(
-                    job.deadline(1) if len(job.rows.sample) < len(job.samples.data) else math.inf
-                ):
-                    model, converged = _or_fewer_rows(
-                        job, fit, (model, converged), len(job.rows.sample)
-                    )
+                fit, known = FinalFit(job, one.entry, decoder, loss), len(job.rows.sample)
+                model, converged, *_ = fit.by(job.deadline(1), Fitted(model, converged, known))
             else:
                 model = traced(model, self.job.samples)
             self._known[one], self.converged = model, self.converged and converged
@@ -143,40 +125,6 @@ class _FinalModels:
             f"though cross-validation gave {estimate:.1%}."
         )
         return False
-
-
-def _fitted(job: Job, entry: Entry, decoder: str, loss: str) -> tuple[Model, bool]:
-    settings = job.settings
-    recipe = Recipe(
-        entry.learner.estimator, entry.code, decoder, loss, job.metric.costs, settings.resources(),
-        settings.random_state,
-    )  # fmt: skip
-    model, converged = fit_model(job.samples, recipe)
-    return rounded(model) if settings.int8 else model, converged
-
-
-def _on_search_rows(job: Job, entry: Entry, decoder: str, loss: str) -> tuple[Model, bool]:
-    trained = train_code(job.search_trainers(entry.learner, screening=False), entry.code)
-    decoding, _ = calibrated(
-        decoder_for(entry.code, decoder, loss), trained.held_out, job.metric.costs
-    )
-    model = replace(job.model_of(trained.blocks, decoding), is_int8=False)
-    return rounded(model) if job.settings.int8 else model, trained.converged
-
-
-def _or_fewer_rows(
-    job: Job, fit: Callable[[], tuple[Model, bool]], small: tuple[Model, bool], n_rows: int
-) -> tuple[Model, bool]:
-    """The fit on all rows or, if the time runs out first, the one on so many."""
-    try:
-        stopping.check()
-        return fit()
-    except OutOfTime:
-        job.remarks.warn(
-            f"There was no time to train on all {len(job.samples.data):,} rows, so the model "
-            f"learned from {n_rows:,}. Give the run more time for a better one."
-        )
-        return small
 
 
 def _classifier(job: Job, entry: Entry, model: Model) -> ECOCClassifier:

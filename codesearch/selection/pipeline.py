@@ -23,8 +23,8 @@ from codesearch.selection.searching import Found, searched
 from codesearch.selection.tuning import Tuning
 from codesearch.selection.validation import validated
 
-_SEARCH_SHARE = 0.65  # of the time limit
-_VALIDATED_BY = 0.85  # where a fit on all rows is still to come
+# Shares of the time limit. The second of each is for data with far more rows than the search's.
+_SEARCHED_BY, _VALIDATED_BY = (0.65, 0.4), (0.9, 0.75)
 _TUNING_SHARE = 0.35  # of one learner's time
 _PEAK_COST_ROWS = 20_000
 _NO_WORK = {"evaluations": 0, "tuning_seconds": 0.0}
@@ -36,14 +36,15 @@ def run_pipeline(job: Job) -> SearchResult:
     Ctrl-C or a failing objective ends it early, with the best matrix so far as the model.
     """
     searches: list[Found] = []
+    is_large = job.rows.is_search_capped
     with serial_blas():
         try:
             for number, learner in enumerate(learners := contenders(job), 1):
-                deadline = job.deadline(_SEARCH_SHARE * number / len(learners))
+                deadline = job.deadline(_SEARCHED_BY[is_large] * number / len(learners))
                 searches.append(found := _tuned_and_searched(job, learner, deadline))
                 if found.failure is not None:
                     raise found.failure
-            with until(job.deadline(_VALIDATED_BY if job.is_sampled else 1)):
+            with until(job.deadline(_VALIDATED_BY[is_large])):
                 finalists = validated(job, ((one.learner, _contest(job, one)) for one in searches))
                 finalists += refitted(job, searches)
             for found in searches:
@@ -83,8 +84,17 @@ def _tuned_and_searched(job: Job, learner: Learner, deadline: float) -> Found:
 
 
 def _contest(job: Job, found: Found) -> Iterator[Entry]:
-    is_alone = job.settings.code is not None
-    return chain(found.entries, () if is_alone else baselines(job, found.learner, found.heats))
+    """Against the clock, one-vs-one comes first: it is by far the quickest to train."""
+    settings, entries = job.settings, iter(found.entries)
+    if settings.code is not None:
+        return entries
+    rivals = baselines(job, found.learner, found.heats)
+    if not settings.max_time or settings.objective_decides or settings.wants_short_code:
+        return chain(entries, rivals)
+    first = next(rivals)
+    return (
+        chain([first], entries, rivals) if first.name == "ovo" else chain(entries, [first], rivals)
+    )
 
 
 def _result(

@@ -55,15 +55,14 @@ def optimism(job: Job, order: list[Finalist]) -> float:
     The choice is made again on resamples of the rows, and judged on the rows that each leaves
     out (bootstrap bias correction; Tsamardinos, Greasidou and Borboudakis, 2018).
     """
-    rows, groups = order[0].is_validation, job.rows.groups
+    rows = order[0].is_validation
     if job.settings.objective_decides or not job.rows.can_choose or rows.sum() < 2:
         return 0.0
     rivals = [one for one in order if not one.entry.is_searched]
     order = [one for one in order if one not in rivals[1:]]
     weights = order[0].trained.held_out.weights[rows]
-    units = np.arange(len(weights))
-    if groups is not None:
-        units = np.unique(groups[job.rows.is_held_out][rows], return_inverse=True)[1]
+    groups = job.rows.groups_of(rows)
+    units = np.arange(len(weights)) if groups is None else groups
 
     def totals(values: Iterable[Array]) -> Array:
         return np.array([np.bincount(units, weights * own[rows]) for own in values])

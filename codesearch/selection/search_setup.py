@@ -108,7 +108,7 @@ def _problem(job: Job, learner: Learner) -> tuple[Problem, Array]:
 
 def _decoder(settings: Settings, shape: CodingMatrix) -> Callable[[CodingMatrix], Decoder] | None:
     """A decoder that learns is too dear for every matrix, so the plain one stands in."""
-    decoder, loss = settings.decoder or PLAIN_DECODER, settings.loss or PLAIN_LOSS
+    decoder, loss = settings.first_decoder, settings.usual_loss
     if decoder_for(shape, decoder, loss).training_rows():
         decoder = PLAIN_DECODER
     is_plain = (decoder, loss) == (PLAIN_DECODER, PLAIN_LOSS)

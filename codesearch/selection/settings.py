@@ -69,7 +69,7 @@ class Settings:
         if self.max_bytes == 0:
             raise InputError(f"The size limit is {self.max_size!r}. Give bytes, as in 900 or 16KB.")
         check_choice("metric", self.metric, METRICS)
-        check_decoder(self.decoder or PLAIN_DECODER, self.loss or PLAIN_LOSS)
+        check_decoder(self.first_decoder, self.usual_loss)
         check_loss_applies(self.decoder, self.loss)
         if self.n_columns and self.max_columns and self.n_columns > self.max_columns:
             raise InputError(
@@ -91,6 +91,16 @@ class Settings:
     def objective_decides(self) -> bool:
         """Whether the objective has the last word, so that the comparison only informs."""
         return not isinstance(self.objective, str) or self.objective == "literal"
+
+    @property
+    def first_decoder(self) -> Any:
+        """The one given, or else the plain one, which others may still beat."""
+        return self.decoder or PLAIN_DECODER
+
+    @property
+    def usual_loss(self) -> Any:
+        """The one given, or else the plain one."""
+        return self.loss or PLAIN_LOSS
 
     @property
     def max_bytes(self) -> int | None:

@@ -38,6 +38,12 @@ class Rows:
         """The sample's rows that get a cross-validated prediction."""
         return self.folds >= 0
 
+    def groups_of(self, held_out: Array) -> Array | None:
+        """The groups of some of the held-out rows, numbered from 0; None without groups."""
+        if self.groups is None:
+            return None
+        return np.unique(self.groups[self.is_held_out][held_out], return_inverse=True)[1]
+
     @property
     def validation_groups(self) -> int | None:
         """How many groups the validation rows have, if there are groups."""

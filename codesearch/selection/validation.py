@@ -11,7 +11,7 @@ from codesearch.core.stopping import OutOfTime
 from codesearch.core.threads import thread_map
 from codesearch.decoders.decoder import Decoder
 from codesearch.decoders.decoding import Decoding
-from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
+from codesearch.decoders.fixed import PLAIN_DECODER
 from codesearch.decoders.registry import decoder_for
 from codesearch.decoders.temperature import best_inverse_temperature
 from codesearch.model.model import Model
@@ -116,10 +116,10 @@ def _in_bytes(job: Job, one: Finalist) -> Finalist:
 
 
 def _with_first_decoders(job: Job, entry: Entry, trained: TrainedCode) -> Iterator[Finalist]:
-    decoder, loss = job.settings.decoder, job.settings.loss
-    has_votes = entry.name == "ovo" and decoder is None and loss is None
-    for name in [decoder or PLAIN_DECODER, *["voting"] * has_votes]:
-        yield finalist_of(job, entry, trained, decoder_for(entry.code, name, loss or PLAIN_LOSS))
+    settings = job.settings
+    has_votes = entry.name == "ovo" and settings.decoder is None and settings.loss is None
+    for name in [settings.first_decoder, *["voting"] * has_votes]:
+        yield finalist_of(job, entry, trained, decoder_for(entry.code, name, settings.usual_loss))
 
 
 def _with_fitted_decoders(job: Job, finalists: list[Finalist]) -> Iterator[Finalist]:
@@ -148,7 +148,7 @@ def _with_fitted_decoders(job: Job, finalists: list[Finalist]) -> Iterator[Final
 
 
 def _fitted_decoders(job: Job, one: Finalist) -> list[Decoder]:
-    code, loss = one.entry.code, job.settings.loss or PLAIN_LOSS
+    code, loss = one.entry.code, job.settings.usual_loss
 
     def affordable(name: str) -> list[Decoder]:
         decoder = decoder_for(code, name, loss)

@@ -23,6 +23,7 @@ class KernelSpec(LearnerSpec):
 
     estimator_class: str = "codesearch.learners.svm.KernelSVM"
     has_gram: bool = True
+    time_growth: float = 2.0
 
     def trainer(
         self, estimator: Any, data: TrainingSet, resources: Resources, seed: int
