@@ -1,11 +1,12 @@
 """One trainer for each config and fold of a training set, within one memory budget."""
 
+import threading
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from codesearch.model.designs import Designer, by_codeword
 from codesearch.model.rounding import rounded_bank
 from codesearch.views.fitting import fit_view
 from codesearch.views.view import View
+
+Result = TypeVar("Result")
 
 FULL = -1  # stands for the fit on all rows, beside the numbers of the folds
 
@@ -64,6 +67,7 @@ class Trainers:
 
     def __post_init__(self) -> None:
         self._kept: OrderedDict[tuple[ColumnConfig, int], Trainer] = OrderedDict()
+        self._lock = threading.Lock()
 
     @classmethod
     def on(
@@ -94,14 +98,25 @@ class Trainers:
     def of(self, config: ColumnConfig, fold: int = FULL) -> Trainer:
         """The trainer whose view and rows leave out this fold. It still scores every row."""
         key, room = (config, fold), self.room or self.resources.memory
-        if key not in self._kept:
-            self._kept[key] = self._made(config, fold)
+        with self._lock:
+            if key in self._kept:
+                self._kept.move_to_end(key)
+                return self._kept[key]
+            twins = [t for (c, f), t in self._kept.items() if (c.view, f) == (config.view, fold)]
+        trainer = self._made(config, fold, twins)
+        del twins  # One may be about to give up its Gram matrix.
+        with self._lock:
+            self._kept[key] = trainer
             while len(self._kept) > 1 and len(self._kept) * self.bytes_each > room:
                 self._kept.popitem(last=False)
-            if self.for_many_columns:
-                self._kept[key].prepare()
-        self._kept.move_to_end(key)
-        return self._kept[key]
+        if self.for_many_columns:
+            trainer.prepare()
+        return trainer
+
+    def for_each(self, work: Callable[[int], Result], folds: Sequence[int]) -> list[Result]:
+        """Side by side if there is room for all their trainers, so that no thread waits."""
+        has_room = len(folds) * self.bytes_each <= (self.room or self.resources.memory)
+        return list(thread_map(work, folds, self.resources.n_threads if has_room else 1))
 
     def bank(self, trainer: Trainer, models: list[Any]) -> Bank:
         """The trainer's columns, as the model will have them."""
@@ -126,8 +141,8 @@ class Trainers:
         data, order = by_codeword(self.data, code)
         return replace(self, data=data, folds=self.folds[order]), order
 
-    def _made(self, config: ColumnConfig, fold: int) -> Trainer:
-        twins = [t for (c, f), t in self._kept.items() if (c.view, f) == (config.view, fold)]
+    def _made(self, config: ColumnConfig, fold: int, twins: list[Trainer]) -> Trainer:
+        """The twins have the same view and fold."""
         X = twins[0].data.X if twins else self.views.get(config.view, fold)(self.data.X)
         data = replace(self.data, X=X)
         if fold != FULL:

@@ -119,12 +119,16 @@ def _train_part(
         list(thread_map(lambda fold: score(fold, by_fold[fold], trainer), folds, n_threads))
         part.models = full
         return part
-    for fold in folds:
-        batches = trainers.of(config, fold).train_all(signs, scored=False)
-        models = [model for fits in batches for model in fits.models[0]]
-        score(fold, models, trainers.of(config, fold))
-    if with_full:
-        (part.models,) = _fit_columns(trainers.of(config), signs, None, part, step)
+
+    def fit(fold: int) -> None:
+        trainer = trainers.of(config, fold)
+        if fold == FULL:
+            (part.models,) = _fit_columns(trainer, signs, None, part, step)
+        else:
+            batches = trainer.train_all(signs, scored=False)
+            score(fold, [model for fits in batches for model in fits.models[0]], trainer)
+
+    trainers.for_each(fit, folds + [FULL] * with_full)
     return part
 
 

@@ -144,14 +144,18 @@ class ColumnCache:
         if not columns:
             return
         signs, trainers = signs_of([one.column for one in columns]), self.trainers
-        margins, counts = np.zeros((len(signs), len(self.data)), np.float32), np.zeros(len(signs))
-        for fold in trainers.fold_numbers:
+        margins = np.zeros((len(signs), len(self.data)), np.float32)
+
+        def fit(fold: int) -> Array:
             # A row that is never held out gets a training margin, as in the standard view.
-            rows, done = np.flatnonzero((trainers.folds == fold) | (trainers.folds < 0)), 0
+            is_spare = (trainers.folds < 0) & (fold == trainers.fold_numbers[-1])
+            rows, done, counts = np.flatnonzero((trainers.folds == fold) | is_spare), 0, []
             for fits in trainers.of(config, fold).train_all(signs):
-                batch = slice(done, done := done + len(fits.signs))
-                margins[batch, rows] = fits.margins[:, rows]
-                counts[batch] += _n_support(fits) / max(1, len(trainers.fold_numbers) - 1)
+                margins[done : (done := done + len(fits.signs)), rows] = fits.margins[:, rows]
+                counts.append(_n_support(fits))
+            return np.concatenate(counts) / max(1, len(trainers.fold_numbers) - 1)
+
+        counts = sum(trainers.for_each(fit, trainers.fold_numbers), np.zeros(len(signs)))
         for one, outputs in zip(columns, Outputs.each(margins, counts), strict=True):
             one.holdout = outputs
 
