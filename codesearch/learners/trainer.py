@@ -49,6 +49,8 @@ class Resources:
     memory: int = DEFAULT_MEMORY
     # A search trains many columns only to compare them, so its fits may be rougher.
     screening: bool = False
+    # A fold's fit only scores its held-out rows, so its margins need fewer digits.
+    is_for_fold: bool = False
 
 
 @dataclass

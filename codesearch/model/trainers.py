@@ -148,7 +148,8 @@ class Trainers:
         if fold != FULL:
             data = data.without(self.folds == fold)
         estimator = configured(self.estimator, config, data)
-        trainer = self.new_trainer(estimator, data, self.resources, self.seed)
+        resources = replace(self.resources, is_for_fold=fold != FULL)
+        trainer = self.new_trainer(estimator, data, resources, self.seed)
         for twin in twins:
             trainer.borrow(twin)
         if self.spec in SPECS.values():  # Only our own learners' fits are plain arrays.

@@ -90,7 +90,7 @@ def finalist(name, losses, cost=100.0, n_columns=5, caution=0):
 
 
 def job_of(can_choose=True, **settings):
-    rows = SimpleNamespace(can_choose=can_choose, groups=None)
+    rows = SimpleNamespace(can_choose=can_choose, groups_of=lambda _: None)
     return SimpleNamespace(
         settings=Settings(**settings), rows=rows, model_of=lambda _, decoding: decoding.decoder
     )

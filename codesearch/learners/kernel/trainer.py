@@ -47,7 +47,7 @@ class KernelTrainer(Trainer):
 
     def __init__(self, data: TrainingSet, resources: Resources, settings: KernelSettings) -> None:
         super().__init__(data, resources)
-        if resources.screening:
+        if resources.screening or resources.is_for_fold:
             settings = replace(settings, tol=max(settings.tol, _SCREENING_TOL))
         self.settings, self.C = settings, settings.C
         self._starts = np.concatenate([[0], np.cumsum(self._sizes)])
