@@ -1,9 +1,11 @@
 """How long a user waits: a whole default run, beside an earlier release's, and a prediction.
+The part `compiling` times the compiler in the README's first command, from an empty cache.
 
 Give --baseline a folder that holds the earlier release's `codesearch` package. Both sides run
-warm, one after the other, with the libraries of this environment.
+one after the other, with the libraries of this environment.
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -45,6 +47,14 @@ for path in sys.stdin:
         codesearch.save(search, sys.argv[2], overwrite=True)
     print(flush=True)
 """
+FIRST_COMMAND = ("optimize", "--example", "digits")
+TIMED_COMMAND = """
+import sys
+from numba.core import event
+from codesearch.cli import main
+with event.install_timer("numba:compile", lambda seconds: print("\\n", seconds)):
+    main(sys.argv[1:], standalone_mode=False)
+"""
 
 
 def fitter(package: Path, *arguments: Path) -> subprocess.Popen[str]:
@@ -66,13 +76,27 @@ def command_seconds(*words: object) -> float:
     return seconds(lambda: subprocess.run(line, check=True, capture_output=True), 5, 20)
 
 
-def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--baseline", type=Path, required=True)
-    arguments.add_argument("--results", type=Path, default=RESULTS / "waiting.jsonl")
-    given, rng = arguments.parse_args(), np.random.default_rng(0)
-    warnings.simplefilter("ignore")
-    store, names = Store(given.results), chosen_sets(given)
+def compile_seconds(package: Path) -> float:
+    """On one thread, so that no time is spent waiting for another's compiling."""
+    with tempfile.TemporaryDirectory() as folder:
+        result = subprocess.run(
+            [sys.executable, "-P", "-c", TIMED_COMMAND, *FIRST_COMMAND, "--jobs", "1"],
+            cwd=folder, check=True, capture_output=True, encoding="utf-8",
+            env=os.environ | {"PYTHONPATH": str(package.resolve()), "NUMBA_CACHE_DIR": folder},
+        )  # fmt: skip
+    return float(result.stdout.split()[-1])
+
+
+def compiling(given: argparse.Namespace, store: Store) -> None:
+    if "compiling" not in store.results:
+        rounds = [[*map(compile_seconds, (HERE, given.baseline))] for _ in range(given.rounds)]
+        store.put("compiling", np.min(rounds, axis=0).tolist())
+    ours, theirs = store.results["compiling"]
+    print(f"Compiling takes {ours:.1f} s, {ours / theirs:.2f} of the baseline's {theirs:.1f} s.")
+
+
+def runs(given: argparse.Namespace, store: Store) -> None:
+    names, rng = chosen_sets(given), np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         data, model, new = (Path(folder, name) for name in ("data.npz", "model", "new.csv"))
         warm, first = Path(folder, "warm.npz"), split_of(given.data, "glass", QUICK_SEED)
@@ -99,15 +123,28 @@ def main() -> None:
                 )
                 store.put("command", [predict, command_seconds("-c", "import pandas")])
     times = np.array([store.results[name] for name in names])
-    runs, predictions = times[:, 0] / times[:, 1], times[:, 3] / times[:, 2]
-    lines = [*zip(names, times[:, 0], times[:, 1], runs, predictions, strict=True)]
-    lines.append(("geometric mean", *map(geometric_mean, (*times.T[:2], runs, predictions))))
+    ratios, predictions = times[:, 0] / times[:, 1], times[:, 3] / times[:, 2]
+    lines = [*zip(names, times[:, 0], times[:, 1], ratios, predictions, strict=True)]
+    lines.append(("geometric mean", *map(geometric_mean, (*times.T[:2], ratios, predictions))))
     print_table(
         ["set", "run, s", "the baseline's", "ratio", "predict, times faster than SVC"], lines
     )
     print(
         f"predict on 100 rows takes {np.divide(*store.results['command']):.1f} × importing pandas."
     )
+
+
+def main() -> None:
+    parts = {"runs": runs, "compiling": compiling}
+    arguments = parser(__doc__)
+    arguments.add_argument("--baseline", type=Path, required=True)
+    arguments.add_argument("--results", type=Path, default=RESULTS / "waiting.jsonl")
+    arguments.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    arguments.add_argument("--rounds", type=int, default=3, help="of compiling; the least counts")
+    given = arguments.parse_args()
+    warnings.simplefilter("ignore")
+    for part in given.parts:
+        parts[part](given, Store(given.results))
 
 
 if __name__ == "__main__":

@@ -7,24 +7,63 @@ A first run waits for the compiler. Each NumPy function that a loop calls is com
 type, so let Python make the arrays.
 """
 
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import codegen, compiler
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Library(codegen.JITCodeLibrary):
+    """Where no references are counted, the passes on the whole module do all the work.
+
+    This class and the next override numba's private methods. Should those go, code still
+    compiles, only more slowly.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+
+class _HelperLibrary(_Library):
+    """Numba would optimise a helper and emit it, and then do both again in each caller."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if not function.is_declaration and b"alwaysinline" in b" ".join(function.attributes):
+                function.linkage = "available_externally"
+
+
+class _Compiler(compiler.Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        if not self.state.flags.nrt:
+            kind = _HelperLibrary if self.state.flags.forceinline else _Library
+            self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.enable_object_caching()
+        was_collecting = gc.isenabled()
+        gc.disable()  # The compiler makes many objects, and little garbage.
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
 
 _OPTIONS = {
     # Enough freedom to vectorise sums. Infinities keep their meaning, unlike with fastmath=True.
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    "pipeline_class": _Compiler,
 }
 
 
 def _compile(function: Function, **extra: Any) -> Function:
-    options = {"nogil": True, **_OPTIONS, **extra}
+    options = {"nogil": True, "forceinline": False, **_OPTIONS, **extra}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # No cache folder is writable: compile in every process.
@@ -46,4 +85,5 @@ def borrowing(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A helper that is compiled into its callers. It makes no array, and Python never calls it."""
-    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
+    options = {"forceinline": True, "_nrt": False, "no_rewrites": True, **_OPTIONS}
+    return cast(Function, register_jitable(**options)(function))

@@ -115,7 +115,7 @@ def drawn(
     stamps = ["Date", "Creator", "Type", "Format"] if kind == "svg" else ["CreationDate"]
     with matplotlib.rc_context(style | {"pdf.fonttype": 42}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, file = Figure(figsize=(width, height), dpi=72, layout="none"), io.BytesIO()
+        figure, file = Figure(figsize=(width, height), dpi=72), io.BytesIO()
         FigureCanvasSVG(figure)
         plot(ax=figure.add_subplot())
         TightLayoutEngine().execute(figure)  # A figure that owned the engine would be drawn twice.

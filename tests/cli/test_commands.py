@@ -20,10 +20,13 @@ LINEAR = f"{TUNED} --learner linear --C 1 --decoder loss-weighted --no-refit"
 def test_optimize_predict_and_evaluate_agree_with_python(learner, cli, files):
     X, y, X_test, y_test = files
     line = f"optimize --data train.npz --evaluations 20 --learner {learner} --columns 7"
+    refits = learner in ("rbf", "linear")
+    line += " --no-refit" * (not refits)
     record = json.loads(cli(f"{line} --test test.npz --out run --json").stdout)
     cli("predict --model run --data test.npz --out labels.csv")
     figures = json.loads(cli("evaluate --model run --data test.npz --json").stdout)
-    expected = ECOCSearch(learner, n_columns=7, max_evaluations=20).fit(X, y).predict(X_test)
+    search = ECOCSearch(learner, n_columns=7, max_evaluations=20, refit=refits)
+    expected = search.fit(X, y).predict(X_test)
     assert (
         pd.read_csv("labels.csv")["label"].tolist()
         == load("run").predict(X_test).tolist()

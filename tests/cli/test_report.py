@@ -24,7 +24,7 @@ def page(blobs, tmp_path_factory):
     with chdir(tmp_path_factory.mktemp("report")):
         np.savez("<i>data.npz", X=X, y=np.array(NAMES)[y])
         line = "optimize --data <i>data.npz --learner linear --C 1 --evaluations 50 --pareto"
-        assert CliRunner().invoke(main, f"{line} --out run").exit_code == 0
+        assert CliRunner().invoke(main, f"{line} --no-refit --out run").exit_code == 0
         return Path("run/report.html").resolve()
 
 

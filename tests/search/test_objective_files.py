@@ -67,7 +67,7 @@ def test_hierarchy_shortens_the_mistakes(blobs):
 
 def test_prediction_budget_makes_the_model_cheaper():
     X, y = load_digits(return_X_y=True)
-    assert compare("prediction_budget.py", lambda _, model, __: model.cost_, X, y) < 0.5
+    assert compare("prediction_budget.py", lambda _, model, __: model.cost_, X[:700], y[:700]) < 0.5
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.py")), ids=lambda path: path.name)

@@ -46,7 +46,7 @@ def test_the_ordinal_code_follows_a_declared_order(ordered, grades):
 
 def test_numbers_give_an_order_and_words_do_not(grades):
     X, y = grades
-    search = ECOCSearch("linear", C=1, metric="mae", max_evaluations=20)
+    search = ECOCSearch("linear", C=1, metric="mae", max_evaluations=20, refit=False)
     assert "ordinal" in {line["code"] for line in search.fit(X, 5 * y).comparison_}
     with pytest.raises(InputError, match="ordered Categorical"):
         search.fit(X, NAMES[y])

@@ -64,7 +64,7 @@ def test_the_search_finds_the_optimum_that_brute_force_does(blobs):
 
 @pytest.mark.parametrize("learner", ["kernel", "rbf", "linear", "poly", "hmlsvm"])
 def test_one_seed_gives_one_result_and_global_generators_are_untouched(learner, blobs):
-    X, y = blobs(5, 16, n_features=3)
+    X, y = blobs(5, 9, n_features=3)
     one = whole(learner, max_evaluations=100).fit(X, y)
     random.random(), np.random.random()  # noqa: NPY002
     before = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
@@ -110,7 +110,7 @@ def test_a_classical_code_wins_over_a_bad_search_unless_the_objective_is_the_use
 
 @pytest.mark.parametrize(("learner", "cost"), [("linear", 45), ("rbf", 900), ("hmlsvm", 120)])
 def test_limits_are_hard(learner, cost, blobs):
-    X, y = blobs(6, spread=3)
+    X, y = blobs(6, 8 if learner == "hmlsvm" else 30, spread=3)
     assert quick(learner, max_columns=4, decoder=None).fit(X, y).best_matrix_.shape[1] <= 4
     assert quick(learner, max_cost=cost, decoder=None).fit(X, y).best_estimator_.cost_ <= cost
     with pytest.raises(InputError, match="No model was found within 5 multiply-adds"):

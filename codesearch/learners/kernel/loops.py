@@ -3,7 +3,7 @@
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import compiled, inlined
+from codesearch.core.compiled import borrowing, inlined
 from codesearch.core.vectors import use_widest_vectors
 
 _F = np.float32
@@ -25,7 +25,7 @@ def _exp(x: np.float32) -> np.float32:
     return series * np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
 
 
-@compiled
+@borrowing
 def exponentiate(exponents: Array) -> None:
     """Replace each exponent, which only rounding can make positive, by its exponential."""
     use_widest_vectors()
@@ -33,7 +33,7 @@ def exponentiate(exponents: Array) -> None:
         exponents[i] = _exp(exponents[i])
 
 
-@compiled
+@borrowing
 def store_mirrored(tile: Array, gram: Array, row: int, column: int) -> None:
     """Copy the tile to this place in the matrix, and to the opposite one. Padding is left out."""
     height, width = np.uint64(len(tile)), np.uint64(min(tile.shape[1], len(gram) - column))
@@ -46,7 +46,7 @@ def store_mirrored(tile: Array, gram: Array, row: int, column: int) -> None:
             gram[left + j, top + i] = tile[i, j]
 
 
-@compiled
+@borrowing
 def rbf_from_dots(
     dots: Array, row_norms: Array, column_norms: Array, gamma: float, out: Array, offset: int
 ) -> None:
@@ -57,7 +57,6 @@ def rbf_from_dots(
             target[j] = _exp(_F(gamma * (2 * source[j] - own - column_norms[j])))
 
 
-@compiled
 def add_radial_terms(
     exponents: Array, pointers: Array, columns: Array, coefficients: Array,
     margins: Array,
@@ -66,8 +65,16 @@ def add_radial_terms(
 
     The values are exp(exponents), support vectors × samples. The coefficients are CSR.
     """
-    use_widest_vectors()
     values = np.empty(exponents.shape[1], np.float32)
+    _add_terms(exponents, pointers, columns, coefficients, margins, values)
+
+
+@borrowing
+def _add_terms(
+    exponents: Array, pointers: Array, columns: Array, coefficients: Array, margins: Array,
+    values: Array,
+) -> None:  # fmt: skip
+    use_widest_vectors()
     for s in range(exponents.shape[0]):
         if pointers[s] == pointers[s + 1]:
             continue

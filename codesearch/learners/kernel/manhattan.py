@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
-from codesearch.core.compiled import compiled
+from codesearch.core.compiled import borrowing
 
 LANES = 16  # points in a panel
 _ROWS = 6  # that share one pass over a panel; their sums fill AVX2's registers
@@ -80,7 +80,7 @@ def _parts(matrix: Any) -> tuple[Array, Array, Array]:
     return matrix.indptr, matrix.indices, matrix.data
 
 
-@compiled
+@borrowing
 def _dense_distances(left: Array, right: Array, out: Array) -> None:
     size = 1 + _CACHED // right.shape[1]
     for first in range(0, len(right), size):
@@ -92,7 +92,7 @@ def _dense_distances(left: Array, right: Array, out: Array) -> None:
                 out[i, j] = total
 
 
-@compiled
+@borrowing
 def _subtract_overlaps(
     row_starts: Array, features: Array, values: Array, feature_starts: Array, others: Array,
     other_values: Array, out: Array,
@@ -106,7 +106,7 @@ def _subtract_overlaps(
                 out[i, others[q]] -= abs(a) + abs(b) - abs(a - b)
 
 
-@compiled
+@borrowing
 def _panel_distances(rows: Array, row_sums: Array, panels: Array, sums: Array, out: Array) -> None:
     size = 1 + _CACHED // (rows.shape[1] * LANES)
     for first in range(0, len(panels), size):

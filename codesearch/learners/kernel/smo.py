@@ -12,6 +12,8 @@ second-order SMO there, and updates f with one row of K for each variable that c
 Row i of K is `rows[slot[i]]`; a negative slot means that the row is not computed yet.
 """
 
+from typing import Any
+
 import numpy as np
 
 from codesearch.core.arrays import Array
@@ -70,6 +72,11 @@ def add_rows(
 
 
 @inlined
+def _level(scaled: float) -> Any:
+    return np.int64(scaled) if scaled < _BINS else _BINS
+
+
+@inlined
 def _take_worst(violation: Array, top: float, count: int, chosen: Array, integers: Array) -> None:
     """Choose about `count` of the largest positive violations, spread evenly among ties."""
     bins, places = integers[1], integers[2]
@@ -80,14 +87,14 @@ def _take_worst(violation: Array, top: float, count: int, chosen: Array, integer
         places[n_positive] = t
         n_positive += violation[t] > 0
     for p in range(n_positive):
-        bins[min(int(violation[places[p]] * scale), _BINS)] += 1
+        bins[_level(violation[places[p]] * scale)] += 1
     edge, room = _BINS, count
     while edge > 0 and bins[edge] <= room:
         room -= bins[edge]
         edge -= 1
     credit = 0
     for p in range(n_positive):
-        level = min(int(violation[places[p]] * scale), _BINS)
+        level = _level(violation[places[p]] * scale)
         if level == edge:
             credit += room
         if level > edge or credit >= bins[edge] > 0:
@@ -141,8 +148,9 @@ def _choose(
             worst_falling = t if falling[t] == lowest else worst_falling
             rising[t] = -1.0 if chosen[t] else rising[t] - bias + slack
             falling[t] = -1.0 if chosen[t] else bias - falling[t] + slack
-        _take_worst(rising, max(highest - bias, 0.0) + slack, n_new, chosen, integers)
-        _take_worst(falling, max(bias - lowest, 0.0) + slack, n_new, chosen, integers)
+        for side in range(2):
+            top = max(bias - lowest if side else highest - bias, 0.0) + slack
+            _take_worst(reals[side, :n], top, n_new, chosen, integers)
         chosen[worst_rising] = chosen[worst_falling] = True
     size = 0
     for t in range(n):
@@ -176,14 +184,12 @@ def _seat(
     return max(t, n_seated), n_fresh
 
 
-@inlined
+@borrowing
 def _load(
     rows: Array, slot: Array, working: Array, fresh: Array, block: Array, age: Array,
     t: np.int64,
 ) -> None:  # fmt: skip
     """Bring a row of the block up to date. One from the last round lacks only the fresh seats."""
-    if age[t] == 0:
-        return
     source = slot[working[t]]
     if age[t] == 1:
         for p in range(len(fresh)):
@@ -222,7 +228,8 @@ def _optimise_block(
     real = rows.dtype.type  # Arithmetic on these stays in the precision of K.
     floor, unit, zero, move = real(1e-12), real(1.0 / gap), real(0), real(0)
     i = j = np.int64(0)
-    _load(rows, slot, working, fresh, block, age, i)
+    if age[i]:
+        _load(rows, slot, working, fresh, block, age, i)
     max_steps = min(10 * n + 2000, 2**28 // width)
     for steps in range(max_steps):
         best = np.int32(0)
@@ -233,7 +240,8 @@ def _optimise_block(
             if best <= _PLACE:
                 return steps
             i = np.int64(best & _PLACE)
-            _load(rows, slot, working, fresh, block, age, i)
+            if age[i]:
+                _load(rows, slot, working, fresh, block, age, i)
             top, own = g[i], curvature[i]
             best, widest = np.int32(0), np.int32(0)
             for s in range(width):
@@ -245,7 +253,8 @@ def _optimise_block(
             if np.int32(widest).view(np.float32) * gap <= tol:
                 return steps
             j = np.int64(best & _PLACE)
-            _load(rows, slot, working, fresh, block, age, j)
+            if age[j]:
+                _load(rows, slot, working, fresh, block, age, j)
             bend = max(own + curvature[j] - block[i, j] - block[i, j], floor)
             room_i, room_j = high[i] - value[i], value[j] - low[j]
             distance = min(min(np.float64((top - g[j]) / bend), room_i), room_j)
@@ -259,7 +268,8 @@ def _optimise_block(
             i = j = np.int64(best & _PLACE)
             if best <= _PLACE or 2.01 * abs(g[i]) <= tol:
                 return steps
-            _load(rows, slot, working, fresh, block, age, i)
+            if age[i]:
+                _load(rows, slot, working, fresh, block, age, i)
             target = min(max(value[i] + g[i] / max(curvature[i], floor), low[i]), high[i])
             distance, value[i] = target - value[i], target
         move = real(distance)
@@ -269,8 +279,8 @@ def _optimise_block(
     return max_steps
 
 
-@borrowing
-def solve(
+@inlined
+def _solve(
     rows: Array, slot: Array, diagonal: Array, members: Array, runs: Array, y: Array, cap: Array,
     beta: Array, f: Array, has_bias: bool, tol: float, max_steps: int, space: Space,
     working: Array, progress: Array,
@@ -335,8 +345,8 @@ def runs_of(flags: Array) -> Array:
     return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
 
 
-@borrowing
-def leave_out(
+@inlined
+def _leave_out(
     members: Array, folds: Array, fold: int, cap: Array, beta: Array, has_bias: bool,
     kept: Array, changed: Array, change: Array,
 ) -> tuple[int, int]:  # fmt: skip
@@ -379,6 +389,10 @@ def leave_out(
     return n_kept, n_changed
 
 
+# For Python, which drives the columns that are large or lack rows of K.
+solve, leave_out = borrowing(_solve), borrowing(_leave_out)
+
+
 def solve_small_columns(
     gram: Array, diagonal: Array, signs: Array, columns: Array, starts: Array, cap: Array,
     folds: Array, has_bias: bool, tol: float, max_steps: int, buffer: Array, betas: Array,
@@ -403,7 +417,7 @@ def _solve_columns(
     cap: Array, folds: Array, has_bias: bool, tol: float, max_steps: int, space: Space,
     both_runs: Array, betas: Array, biases: Array, margins: Array, solved: Array,
 ) -> None:  # fmt: skip
-    m, reals, integers = len(gram), space[0], space[1]
+    m, (reals, integers, _, _) = len(gram), space
     y, f, full_f, change, progress = reals[3], reals[4], reals[5], reals[6], reals[7]
     members, working, kept, changed = integers[8], integers[9], integers[10], integers[11]
     own_runs, others = both_runs[0], both_runs[1]
@@ -424,16 +438,18 @@ def _solve_columns(
             for i in range(m):
                 f[i], beta[i] = full_f[i] if fit > 0 else 0.0, first[i]
             if fit > 0:
-                n_kept, n_changed = leave_out(
+                n_kept, n_changed = _leave_out(
                     own, folds, fit - 1, cap, beta, has_bias, kept, changed, change
                 )
                 rows = kept[:n_kept]
                 add_rows(gram, slot, changed[:n_changed], change, runs, f)
             progress[STEPS] = 0
-            status |= solve(
+            status |= _solve(
                 gram, slot, diagonal, rows, runs, y, cap, beta, f, has_bias, tol, max_steps,
                 space, working[: n + 1], progress,
             )  # fmt: skip
+            if status != SOLVED:
+                break
             biases[fit, column], n_support = progress[BIAS], 0
             if fit == 0:
                 for i in range(m):

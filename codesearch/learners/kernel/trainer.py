@@ -19,7 +19,7 @@ from codesearch.learners.kernel.row_sources import ExactRows, LaplacianRows, Qui
 from codesearch.learners.kernel.solver import ColumnSolver, Solution, scratch
 from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
 
-_SMALL_COLUMN = 768  # rows
+_SMALL_COLUMN = 2048  # rows
 _SMALL_STEPS = 20_000
 _SCREENING_TOL = 0.02
 _ALWAYS_SHARED = 1200  # rows

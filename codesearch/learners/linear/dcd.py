@@ -12,7 +12,7 @@ three arrays of a CSR matrix. Sparse rows are never centred.
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import borrowing, inlined
+from codesearch.core.compiled import borrowing, compiled, inlined
 
 SOLVED, CAPPED, PAUSED = 0, 1, 2
 # Any factor below 2 still gains. Rows are far from orthogonal, so a longer step needs fewer passes.
@@ -80,7 +80,7 @@ def write_margins(rows: PackedRows, centre: Array, unit: float, w: Array, out: A
         out[i] = _dot(rows, np.uint64(i), centre, w) + unit * w[-1]
 
 
-@borrowing
+@compiled
 def solve(
     rows: PackedRows, members: Array, y: Array, cap: Array, norms: Array, centre: Array,
     unit: float, tol: float, max_steps: int, alpha: Array, w: Array, progress: Array, order: Array,
@@ -99,7 +99,8 @@ def solve(
             alpha[t] = cap[t]
         order[n] = t
         n += cap[t] > 0
-    width = len(w) if len(rows[3]) == 0 else 4 * len(rows[1]) // len(rows[3])
+    _, data, _, pointers = rows
+    width = len(w) if len(pointers) == 0 else 4 * len(data) // len(pointers)
     pause = progress[0] + _PAUSE_AFTER / (width + 60)
     state = np.uint64(progress[0] + 1) * np.uint64(0x9E3779B97F4A7C15)
     n_active, last_full, full_gap, settled = n, 0, np.inf, np.inf
