@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from functools import cache
 from typing import Any
 
 import jinja2
@@ -22,19 +23,11 @@ _PLAIN_BYTES = frozenset(range(32, 127)) - set(b'"\\?')  # Two question marks st
 def c_header(program: Program, name: str) -> str:
     """Every identifier that it defines starts with the name."""
     program.check()
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("codesearch.exporting"), undefined=jinja2.StrictUndefined,
-        trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True,
-    )  # fmt: skip
-    environment.filters |= {
-        "number": _number, "values": _values, "c_type": _c_type, "string": _string,
-        "remark": _remark, "scratch": _scratch,
-    }  # fmt: skip
     buffers: dict[str, int] = {}
     for step in program.steps:
         buffers[step.target] = max(buffers.get(step.target, 1), step.offset + step.width)
     scratch = sum(sum(_scratch(step).values()) for step in program.steps)
-    return environment.get_template("header.h.jinja").render(
+    return _template().render(
         name=name, program=program, preprocessor=program.model.preprocessor, buffers=buffers,
         stack=4 * (sum(buffers.values()) + scratch) + _SCALARS, version=__version__,
         largest=LARGEST, margins=MARGINS, block=_BLOCK,
@@ -47,6 +40,19 @@ def check_name(name: str) -> None:
         raise InputError(
             f"The name is {name!r}. Give ASCII letters, digits and underscores, a letter first."
         )
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("codesearch.exporting"), undefined=jinja2.StrictUndefined,
+        trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True,
+    )  # fmt: skip
+    environment.filters |= {
+        "number": _number, "values": _values, "c_type": _c_type, "string": _string,
+        "remark": _remark, "scratch": _scratch,
+    }  # fmt: skip
+    return environment.get_template("header.h.jinja")
 
 
 def _scratch(step: Step) -> dict[str, int]:

@@ -53,7 +53,7 @@ class ECOCSearch(Predictor):
     int8 : bool, default=False
         Round the weights to bytes. The size, the scores and the predictions are that model's.
     refit : bool, default=True
-        Let linear columns compete that are refitted together with their decoder, taught by a
+        Let columns compete that are refitted together with their decoder, taught by a
         kernel model: under a cost or size limit, on a front, and with "linear" or "hmlsvm".
     objective : str, callable or tuple of callables, default="stability"
         "stability", "holdout", "literal", or a function from a `Candidate` to a number, lower

@@ -21,7 +21,7 @@ def gcc(monkeypatch):
         pytest.skip("it needs gcc and its sanitisers")
     monkeypatch.setenv("CC", "gcc")
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # It needs ptrace, and nothing allocates.
-    return STRICT
+    return (*STRICT, *["-fuse-ld=gold"] * bool(shutil.which("ld.gold")))  # It links far sooner.
 
 
 @pytest.fixture

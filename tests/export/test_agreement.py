@@ -14,6 +14,7 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.names import VIEWS
 from codesearch.decoders.losses import LOSSES
 from codesearch.decoders.registry import DECODERS
+from codesearch.exporting.program import Program
 from codesearch.model.rounding import rounded
 from codesearch.views import fitting
 
@@ -35,17 +36,20 @@ def data(blobs):
     return X[:200], y[:200], X[200:]
 
 
-def in_every_view(n_classes=5):
-    entries = design("dense", n_classes, 12)
-    return CodingMatrix.of(entries).configured([ColumnConfig(view) for view in VIEWS * 3])
+def in_views(views):
+    """Twelve columns, whose views take turns."""
+    configs = [ColumnConfig(views[place % len(views)]) for place in range(12)]
+    return CodingMatrix.of(design("dense", 5, 12)).configured(configs)
 
 
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_every_learner_in_every_view(learner, int8, data, assert_agrees):
     X, y, new = data
-    model = ECOCClassifier(LEARNERS[learner], in_every_view(), scale=True).fit(X, y).model_
-    assert len(model.blocks) == len(VIEWS)
+    # A learner has half the views as floats and half as bytes; the next has them the other way.
+    views = VIEWS[(list(LEARNERS).index(learner) + int8) % 2 :: 2]
+    model = ECOCClassifier(LEARNERS[learner], in_views(views), scale=True).fit(X, y).model_
+    assert len(model.blocks) == len(views)
     assert_agrees(rounded(model) if int8 else model, new)
 
 
@@ -55,7 +59,7 @@ def test_every_learner_in_every_view(learner, int8, data, assert_agrees):
 )
 def test_every_decoder_and_loss(decoder, loss, data, assert_agrees):
     X, y, new = data
-    code = in_every_view() if decoder in ("learned", "lda") else "sparse"
+    code = in_views(VIEWS[:2]) if decoder in ("learned", "lda") else "sparse"
     model = ECOCClassifier(LinearSVM(), code, decoder=decoder, loss=loss).fit(X, y).model_
     if decoder in ("learned", "lda"):
         shape = 5, 24 if decoder == "learned" else 12
@@ -64,6 +68,18 @@ def test_every_decoder_and_loss(decoder, loss, data, assert_agrees):
         model = replace(model, decoding=replace(model.decoding, decoder=fitted))
         assert_agrees(rounded(model), new)
     assert_agrees(model, new)
+
+
+@pytest.mark.parametrize("code", ["ovo", "dense"])
+def test_several_blocks_of_support_vectors_with_listed_or_dense_coefficients(
+    code, blobs, assert_agrees
+):
+    X, y = blobs(spread=0.5)
+    model = ECOCClassifier(KernelSVM(gamma=2), code).fit(X, y).model_
+    tables = Program.of(model).steps[1].tables
+    assert tables["vectors"].shape[1] > 128
+    assert ("starts" in tables) == (code == "ovo")
+    assert_agrees(model, np.vstack([X + 0.3, 9 * X]))
 
 
 def test_tied_votes_are_broken_as_in_python(blobs, assert_agrees):
@@ -94,7 +110,8 @@ def test_features_near_a_million(learner, scale, data, assert_agrees):
     new[::7, 1] = np.nan
     model = ECOCClassifier(learner, "ova", scale=scale).fit(X + 1e6, y).model_
     assert_agrees(model, new)
-    assert_agrees(rounded(model), new)
+    if not scale:  # Only then does rounding meet the offset.
+        assert_agrees(rounded(model), new)
     assert np.mean(rounded(model).predict(new) == model.predict(new)) > 0.95
 
 

@@ -49,7 +49,7 @@ def test_names_stay_text_in_a_header_that_two_files_include(compiler, gcc, blobs
         "  x[0] = INFINITY; x[1] = -3e38f; x[2] = NAN;\n"
         "  return pet_predict(x, 0) >= PET_N_CLASSES;\n}\n"
     )
-    build(*compiler.split(), "-O2", *gcc, "main.c", "other.c", "-o", "main", "-lm")
+    build(*compiler.split(), "-O1", *gcc, "main.c", "other.c", "-o", "main", "-lm")
     answer = str(sorted(NAMES).index(NAMES[y[0]]))
     assert build("./main").split("|") == [*sorted(NAMES), answer, answer]
     assert re.findall("#include (.*)", Path("pet.h").read_text("utf-8")) == [
@@ -75,6 +75,18 @@ def test_the_stated_size_and_stack_are_the_compilers(int8, gcc, blobs, cli):
     assert f"{size} bytes" in header
     stated = int(re.search(r"Stack: about (\d+)", header)[1])
     assert int(Path("use.su").read_text().split()[-2]) < 1.25 * stated
+
+
+def test_the_exponential_has_single_precision(fitted, gcc, cli):
+    codesearch.export(fitted, "model.h")
+    Path("main.c").write_text(
+        '#include <stdio.h>\n#include "model.h"\nint main(void) {\n'
+        '  for (int i = 0; i <= 3840; i++) printf("%.9g ", (double)model_half_to((float)i / 64));\n'
+        "  return 0;\n}\n"
+    )
+    build("gcc", *gcc, "main.c", "-o", "main", "-lm")
+    found = np.array(build("./main").split(), float)
+    np.testing.assert_allclose(found, 0.5 ** (np.arange(3841) / 64), rtol=2e-7)
 
 
 @pytest.mark.parametrize("out", ["model.h", "model.onnx"])

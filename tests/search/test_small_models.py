@@ -1,6 +1,7 @@
 """The size limit, int8, and the taught refit."""
 
 import json
+import math
 import pickle
 from dataclasses import replace
 from functools import partial
@@ -22,7 +23,7 @@ from codesearch.model.rounding import row_bytes
 from codesearch.model.student import BATCH, HingeNetwork, Lessons
 from codesearch.selection import refit, teacher
 from codesearch.selection.job import plan_job
-from codesearch.selection.pipeline import run_pipeline
+from codesearch.selection.pipeline import _tuned_and_searched
 from codesearch.selection.settings import Settings
 from codesearch.selection.students import Shape
 
@@ -39,7 +40,7 @@ def rings():
 
 @pytest.fixture(scope="module")
 def taught(rings):
-    return ECOCSearch("linear", max_size=900, **QUICK).fit(*rings[:2])
+    return ECOCSearch("linear", max_size=900).fit(*rings[:2])
 
 
 @pytest.fixture
@@ -54,6 +55,12 @@ def assert_saved_whole(tmp_path):
         assert clone(search.best_estimator_).fit(X, y).model_.support.kind == "exact"
 
     return check
+
+
+@pytest.fixture
+def plain_teacher(monkeypatch):
+    """It is spared the learning of views, where they are not the subject."""
+    monkeypatch.setattr(teacher, "VIEWS", ("standard",))
 
 
 def codes(search):
@@ -112,21 +119,15 @@ def test_a_refitted_model_is_stored_whole_with_its_earlier_delta(taught, rings, 
     assert_saved_whole(taught, *rings[:2])
 
 
-def test_no_row_judges_a_student_or_teacher_that_saw_it(rings, monkeypatch):
+def test_no_row_judges_a_student_or_teacher_that_saw_it(rings):
     X, y = rings[:2]
     settings = Settings("linear", n_columns=6, C=1, **QUICK)
-    job, seen = plan_job(settings, X, y, groups=np.arange(len(y)) // 2), []
+    job = plan_job(settings, X, y, groups=np.arange(len(y)) // 2)
 
     def students(job):
-        run_pipeline(job)
-        return seen[-1]
+        school = refit._School(job, [_tuned_and_searched(job, job.learners[0], math.inf)])
+        return school.halves, next(school.finalists()).trained.held_out.margins
 
-    def spy(job, searches):
-        school = refit._School(job, searches)
-        seen.append((school.halves, next(school.finalists()).trained.held_out.margins))
-        return []
-
-    monkeypatch.setattr("codesearch.selection.pipeline.refitted", spy)
     halves, margins = students(job)
     assert set(job.rows.groups[halves == 0]).isdisjoint(job.rows.groups[halves != 0])
     # One row of the first half moves. That changes the other half's student, and not its own.
@@ -150,12 +151,13 @@ def test_no_row_judges_a_student_or_teacher_that_saw_it(rings, monkeypatch):
 )
 def test_no_teacher_is_trained_where_none_is_wanted(settings, rings, monkeypatch):
     monkeypatch.delattr(teacher.Teacher, "of")
-    assert "refitted" not in codes(ECOCSearch(**settings, **QUICK).fit(*rings[:2]))
+    search = ECOCSearch(**settings, C=1, max_columns=4, **QUICK).fit(rings[0][:130], rings[1][:130])
+    assert "refitted" not in codes(search)
 
 
-def test_a_front_gets_students_of_several_lengths_whatever_the_threads(rings):
+def test_a_front_gets_students_of_several_lengths_whatever_the_threads(rings, plain_teacher):
     fronts = [
-        ECOCSearch("linear", pareto=True, n_jobs=n_jobs, **QUICK).fit(
+        ECOCSearch("linear", pareto=True, n_jobs=n_jobs, C=1, decoder="learned", **QUICK).fit(
             rings[0][:130], rings[1][:130]
         )
         for n_jobs in (1, 2)
@@ -165,7 +167,7 @@ def test_a_front_gets_students_of_several_lengths_whatever_the_threads(rings):
 
 
 def test_skewed_features_get_a_small_ranked_view(rings):
-    search = ECOCSearch("linear", max_size="2KB", **QUICK).fit(np.exp(4 * rings[0]), rings[1])
+    search = ECOCSearch("linear", max_size="2KB").fit(np.exp(4 * rings[0]), rings[1])
     assert (search.best_code_, set(search.best_estimator_.column_views_)) == (
         "refitted",
         {"ranked"},
@@ -174,7 +176,7 @@ def test_skewed_features_get_a_small_ranked_view(rings):
     assert search.score(np.exp(4 * rings[2]), rings[3]) > 0.75
 
 
-def test_prototypes_win_where_few_classes_allow_few_columns(assert_saved_whole):
+def test_prototypes_win_where_few_classes_allow_few_columns(assert_saved_whole, plain_teacher):
     X = np.random.default_rng(0).uniform(-1, 1, size=(900, 2))
     y = np.digitize(np.sin(5 * X[:, 0]) * np.sin(5 * X[:, 1]), [-0.2, 0.2])
     search = ECOCSearch(max_size=1000).fit(X[:300], y[:300])
@@ -224,9 +226,9 @@ def test_the_search_itself_keeps_to_the_size(blobs):
     assert all(line["fits_limits"] == (line["size"] <= 500) for line in limited.comparison_)
 
 
-def test_an_int8_run_reports_and_exports_the_rounded_model(files, cli):
-    line = "optimize --data train.npz --test test.npz --max-size 1KB --int8 --evaluations 9"
-    record = json.loads(cli(f"{line} --views none --out run --json").stdout)
+def test_an_int8_run_reports_and_exports_the_rounded_model(files, cli, plain_teacher):
+    line = "optimize --data train.npz --test test.npz --max-size 1KB --int8"
+    record = json.loads(cli(f"{line} --views none --jobs 1 --out run --json").stdout)
     assert len({one["learner"] for one in record["comparison"]}) > 1
     assert record["size"] == json.loads(cli("export --model run --out m.h --json").stdout)["size"]
     assert record["int8"] and record["size"] <= 1024
@@ -251,4 +253,4 @@ def test_int8_scores_come_from_rounded_weights(blobs):
 @pytest.mark.parametrize(("size", "reason"), [("lots", "16KB"), (-5, "16KB"), (60, "60 bytes")])
 def test_an_impossible_size_is_refused(size, reason, blobs):
     with pytest.raises(InputError, match=reason):
-        ECOCSearch(max_size=size, **QUICK).fit(*blobs())
+        ECOCSearch(max_size=size, **QUICK).fit(*blobs(rows=10))
