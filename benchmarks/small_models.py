@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable
 from contextlib import chdir
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -156,11 +155,13 @@ class Bench:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        svc = SVC(**peer(split, "rbf")["settings"]).fit(split.X, split.y)
+        # With the default shape, the graph has slow steps that the label does not need.
+        svc = SVC(**peer(split, "rbf")["settings"], decision_function_shape="ovo")
+        svc.fit(split.X, split.y)
         rows, theirs = split.X_test[:200].astype(np.float32), split.error(svc)
         content = to_onnx(svc, rows[:1], options={"zipmap": False}).SerializeToString()
         session = onnxruntime.InferenceSession(content, options)
-        slow = protocol.seconds(partial(one_by_one, session, rows), 20) / len(rows)
+        slow = min(seconds_for_a_row(session, rows) for _ in range(20))
         models = {budget: self.model(split, budget) for budget in self.budgets}
         budget = min(models, key=lambda b: (max(split.error(models[b]), theirs), models[b].cost))
         Path("model.h").write_bytes(exported(Program.of(models[budget]), "c", "model"))
@@ -238,9 +239,12 @@ def sizes(split: Split, model: Model) -> list[list[int]]:
     return pairs
 
 
-def one_by_one(session, rows: np.ndarray) -> None:
+def seconds_for_a_row(session, rows: np.ndarray) -> float:
+    """In processor time, as the C is."""
+    started = time.process_time()
     for row in rows[:, None]:
         session.run(["label"], {"X": row})
+    return (time.process_time() - started) / len(rows)
 
 
 def output(*command: str) -> str:
