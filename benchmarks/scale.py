@@ -1,17 +1,20 @@
-"""Time and peak memory of whole commands on large inputs, each in a fresh process."""
+"""Time and peak memory of whole commands on large inputs, each in a fresh process.
+
+No learner is named, but in the table of growth. Stored results are only printed.
+"""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from protocol import parser, print_table, seconds, split_of
+from protocol import RESULTS, Store, parser, print_table, seconds, split_of
 from scipy import sparse
 from tuned_peers import peer
 
@@ -52,7 +55,8 @@ def optimize(name: str, X: Any, y: np.ndarray, n_test: int, *flags: Any) -> tupl
         "--json",
         *flags,
     )
-    note = f"test error {record['test_error']:.3%}, {record['code']}, {record['n_columns']} columns"
+    note = f"test error {record['test_error']:.3%}, {record['code']}, {record['n_columns']} "
+    note += f"{record['learner']} columns"
     return [name, took, peak, note], record
 
 
@@ -67,14 +71,14 @@ def gaussians(n_samples: int, n_features: int, n_classes: int, spread: float) ->
 def shuttle(folder: Path) -> Iterator[Line]:
     split = split_of(folder, "shuttle", 0)
     X, y = np.vstack([split.X_test, split.X]), np.concatenate([split.y_test, split.y])
-    line, _ = optimize("shuttle, RBF", X, y, len(split.y_test))
+    line, _ = optimize("shuttle", X, y, len(split.y_test))
     tuned = peer(split, "rbf")
     yield [*line[:3], f"{line[3]}; tuned SVC {len(tuned['wrong']) / tuned['n_test']:.3%}"]
 
 
 def classes(folder: Path) -> Iterator[Line]:
     X, y = gaussians(55_000, 128, 1000, 0.5)
-    line, _ = optimize("1,000 classes × 50 rows × 128, linear", X, y, 5000, "--learner", "linear")
+    line, _ = optimize("1,000 classes × 50 rows × 128", X, y, 5000)
     model, weights = load("run"), np.ones((128, 4995), np.float32)
     # One-vs-one's 499,500 dot products, without its voting: less than it could ever take.
     least = 100 * seconds(lambda: X[:1000] @ weights, 5)
@@ -82,11 +86,15 @@ def classes(folder: Path) -> Iterator[Line]:
     yield [*line[:3], f"{line[3]}; predicts in {ratio:.3f} of one-vs-one's bare product"]
 
 
+def learner(folder: Path) -> Iterator[Line]:
+    X, y = gaussians(25_000, 128, 1000, 0.5)
+    yield optimize("1,000 classes × 20 rows × 128", X, y, 5000)[0]
+    yield optimize("the same with --learner linear", X, y, 5000, "--learner", "linear")[0]
+
+
 def rows(folder: Path) -> Iterator[Line]:
     X, y = gaussians(1_010_000, 50, 20, 0.5)
-    yield optimize(
-        "1,000,000 rows × 50 (191 MB), 20 classes, linear", X, y, 10_000, "--learner", "linear"
-    )[0]
+    yield optimize("1,000,000 rows × 50 (191 MB), 20 classes", X, y, 10_000)[0]
 
 
 def text(folder: Path) -> Iterator[Line]:
@@ -98,9 +106,7 @@ def text(folder: Path) -> Iterator[Line]:
     words = np.hstack([common, topical]).ravel()
     X = sparse.csr_array((np.ones(len(words), np.float32), words, np.arange(len(y) + 1) * 60))
     X.sum_duplicates()
-    yield optimize(
-        "100,000 sparse rows × 50,000, 50 classes, linear", X, y, 5000, "--learner", "linear"
-    )[0]
+    yield optimize("100,000 sparse rows × 50,000, 50 classes", X, y, 5000)[0]
 
 
 def streaming(folder: Path) -> Iterator[Line]:
@@ -123,21 +129,12 @@ def growth(folder: Path) -> Iterator[Line]:
         "10× classes": (3000, 100, 10),
         "10× columns": (3000, 10, 100),
     }
-    for learner in ("linear", "rbf"):
+    for kind in ("linear", "rbf"):
         for name, (n_samples, n_classes, n_columns) in cases.items():
             X, y = gaussians(n_samples + 500, 20, n_classes, 1)
-            settings = [
-                "--learner",
-                learner,
-                "--C",
-                1,
-                "--columns",
-                n_columns,
-                "--evaluations",
-                1000,
-            ]
-            settings += ["--gamma", 0.02] * (learner == "rbf")
-            yield optimize(f"{learner}, {name}", X, y, 500, *settings)[0]
+            flags = f"--learner {kind} --C 1 --columns {n_columns} --evaluations 1000"
+            flags += " --gamma 0.02" * (kind == "rbf")
+            yield optimize(f"{kind}, {name}", X, y, 500, *flags.split())[0]
 
 
 def startup(folder: Path) -> Iterator[Line]:
@@ -154,20 +151,24 @@ def startup(folder: Path) -> Iterator[Line]:
         ]
 
 
-CASES = {case.__name__: case for case in (startup, shuttle, classes, rows, text, streaming, growth)}
+CASES = {
+    case.__name__: case
+    for case in (startup, shuttle, classes, learner, rows, text, streaming, growth)
+}
 
 
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
+    arguments.add_argument("--results", type=Path, default=RESULTS / "scale.jsonl")
     given = arguments.parse_args()
-    folder = given.data.resolve()
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        print_table(
-            ["case", "seconds", "peak MB", "notes"],
-            (line for name in given.cases for line in CASES[name](folder)),
-        )
+    folder, store = given.data.resolve(), Store(given.results.resolve())
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        for name in given.cases:
+            if name not in store.results:
+                store.put(name, list(CASES[name](folder)))
+    lines = (line for name in given.cases for line in store.results[name])
+    print_table(["case", "seconds", "peak MB", "notes"], lines)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Speed as ratios to the faster of scikit-learn and scikit-learn-intelex, on one core.
 
 Both sides get the same rows, C, γ and tolerance. Column timings use at most 6,000 rows.
+Results are stored as they finish, and stored ones are only printed.
 """
 
 import math
@@ -12,8 +13,11 @@ from typing import Any
 
 import numpy as np
 from protocol import (
+    CAPPED_SETS,
+    RESULTS,
     SETS,
     Split,
+    Store,
     chosen_sets,
     geometric_mean,
     load_set,
@@ -22,15 +26,17 @@ from protocol import (
     seconds,
     split_of,
 )  # fmt: skip
+from sklearn.metrics.pairwise import laplacian_kernel
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_limits
-from tuned_peers import tuned
+from tuned_peers import GRIDS
 
 from codesearch import ECOCClassifier, ECOCSearch, KernelSVM, LinearSVM, design
 from codesearch.codes.configs import PLAIN
 from codesearch.core.threads import serial_blas
-from codesearch.learners.kernel import smo
+from codesearch.learners.kernel import loops, manhattan, smo
 from codesearch.learners.trainer import Resources, TrainingSet
 from codesearch.scoring.column import signs_of
 from codesearch.search.state import SearchState
@@ -161,46 +167,73 @@ def models(whole: Split, split: Split) -> dict[str, float]:
     }
 
 
-def cores(whole: Split, split: Split) -> dict[str, float]:
-    if len(split.y) + len(split.y_test) <= 5000:
-        return {}
-    one, two = (seconds(partial(ECOCSearch(n_jobs=n).fit, split.X, split.y)) for n in (1, 2))
-    return {"whole search, 2 cores over 1": one / two}
-
-
-def grid(whole: Split, split: Split) -> dict[str, float]:
-    if len(split.y) + len(split.y_test) <= 5000:
-        return {}
-    ours = seconds(partial(ECOCSearch().fit, split.X, split.y))
+def laplacian(whole: Split, split: Split) -> dict[str, float]:
+    """The limit of each loop is a bare product of its shape, or a plain write of its result."""
+    X, y = split.X[:6000], np.unique(split.y[:6000], return_inverse=True)[1]
+    svm, data = KernelSVM(C, kernel="laplacian"), by_class(X, y)
+    model, many = ECOCClassifier(svm, "ovo").fit(X, y), np.resize(split.X_test, (5000, X.shape[1]))
+    bank: Any = model.model_.blocks[0].bank
+    gram = seconds(lambda: svm._trainer(data, Resources()).prepare(), 5)
+    model.predict(many[:200])
+    predict, gamma = seconds(partial(model.predict, many), 5), bank.kernel.gamma
+    points = np.resize(X, (784, X.shape[1])).astype("f4")
+    panels, rows = manhattan.Panels.of(points), points[:128]
+    distances = seconds(partial(panels.negated_distances, rows, panels.sums[:128]), 200)
+    tile = panels.negated_distances(rows, panels.sums[:128]).reshape(-1)
+    write = seconds(lambda: np.empty((len(X), len(X)), "f4").fill(1), 5)
     return {
-        "whole run's time over SVC's grid search": ours
-        / seconds(partial(tuned, split, "rbf", True))
+        "Laplacian Gram matrix": seconds(partial(laplacian_kernel, X, gamma=gamma), 3) / gram,
+        "Laplacian predict": seconds(partial(laplacian_kernel, many, bank.vectors, gamma), 3)
+        / predict,
+        "Gram matrix's time over a plain write's": gram / write,
+        "L1 distances' time over a bare product's": distances
+        / seconds(lambda: rows @ points.T, 200),
+        "exponentials' time over NumPy's": seconds(partial(loops.exponentiate, tile.copy()), 200)
+        / seconds(partial(np.exp, -tile.clip(0, 1), out=tile), 200),
     }
 
 
-PARTS = {part.__name__: part for part in (columns, linear, search, models, cores, grid)}
+def cores(whole: Split, split: Split) -> dict[str, float]:
+    one, two = (seconds(partial(ECOCSearch(n_jobs=n).fit, split.X, split.y)) for n in (1, 2))
+    return {"whole run, 2 cores over 1": one / two, "whole run on 2 cores, s": two}
+
+
+def grid(whole: Split, split: Split) -> dict[str, float]:
+    """The grid search's five folds are alike, so one is timed, and counted five times."""
+    settings = GRIDS["rbf"] | {"gamma": np.divide(GRIDS["rbf"]["gamma"], split.X.shape[1])}
+    fold = next(StratifiedKFold(5).split(split.X, split.y))
+    searches = ECOCSearch(), GridSearchCV(SVC(), settings, cv=[fold], refit=False)
+    ours, theirs = (seconds(partial(one.fit, split.X, split.y)) for one in searches)
+    return {"whole run, over SVC's grid search": 5 * theirs / ours, "whole run, s": ours}
+
+
+ENGINE_SETS = SETS[2:11]
+LARGE_SETS = ("optdigits", "satimage", "pendigits", "letter", *CAPPED_SETS)  # above 5,000 rows
+PARTS = dict.fromkeys((columns, linear, search, models, laplacian), ENGINE_SETS)
+PARTS |= dict.fromkeys((cores, grid), LARGE_SETS)
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
+    arguments, names = parser(__doc__), [part.__name__ for part in PARTS]
+    arguments.add_argument("--parts", nargs="+", default=names, choices=names)
+    arguments.add_argument("--results", type=Path, default=RESULTS / "speed.jsonl")
     given = arguments.parse_args()
     warnings.simplefilter("ignore")
-    sets, results = chosen_sets(given, SETS[2:]), {}
-    with threadpool_limits(1):
-        first = split_of(given.data, "glass", 0)
-        ECOCSearch("auto", max_evaluations=50).fit(first.X, first.y)  # loads the compiled code
-        for name in sets:
-            whole = whole_set(given.data, name)
-            split = split_of(given.data, name, 0)
-            results[name] = {
-                k: v for part in given.parts for k, v in PARTS[part](whole, split).items()
-            }
-    table = []
-    for key in dict.fromkeys(key for figures in results.values() for key in figures):
-        mean = geometric_mean(figures[key] for figures in results.values() if key in figures)
-        table.append([key, mean, *(results[name].get(key, "") for name in sets)])
-    print_table(["times faster, unless stated", "geometric mean", *sets], table)
+    store, table, is_warm = Store(given.results), [], False
+    for part in (one for one in PARTS if one.__name__ in given.parts):
+        keys = {name: f"{part.__name__}/{name}" for name in chosen_sets(given, PARTS[part])}
+        for name in (name for name, key in keys.items() if key not in store.results):
+            with threadpool_limits(1):
+                if not is_warm:  # Loads the compiled code.
+                    first, is_warm = split_of(given.data, "glass", 0), True
+                    ECOCSearch().fit(first.X, first.y)
+                figures = part(whole_set(given.data, name), split_of(given.data, name, 0))
+            store.put(keys[name], {key: float(f"{value:.4g}") for key, value in figures.items()})
+        for figure in store.results[next(iter(keys.values()))]:
+            own = sorted((store.results[key][figure], name) for name, key in keys.items())
+            ends = (f"{value:.3g} ({name})" for value, name in (own[0], own[-1]))
+            table.append([figure, geometric_mean(value for value, _ in own), *ends])
+    print_table(["times faster, unless stated", "geometric mean", "lowest", "highest"], table)
 
 
 if __name__ == "__main__":

@@ -36,16 +36,13 @@ _SMOOTHED = 20  # rounds over which the error is averaged
 _WIDE_FROM = 60  # features
 
 
-def tuned(split: Split, kernel: str, plain: bool = False) -> dict[str, Any]:
-    """A 5-fold grid search on one core. γ is the grid's value over the number of features.
-
-    `plain` asks for the search as a user would write it, for timing.
-    """
+def tuned(split: Split, kernel: str) -> dict[str, Any]:
+    """A 5-fold grid search on one core. γ is the grid's value over the number of features."""
     grid = dict(GRIDS[kernel])
     if kernel == "rbf":
         grid["gamma"] = [value / split.X.shape[1] for value in grid["gamma"]]
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-        if plain or len(split.y) > _PRECOMPUTED_UP_TO:
+        if len(split.y) > _PRECOMPUTED_UP_TO:
             search = GridSearchCV(SVC(kernel=kernel), grid, cv=_folds(split), refit=False)
             best = search.fit(split.X, split.y).best_params_
         else:

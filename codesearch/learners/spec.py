@@ -24,6 +24,19 @@ class Axis:
 
 
 @dataclass(frozen=True)
+class Pace:
+    """A run's seconds on one core of the benchmarks' machine, fitted to runs there."""
+
+    # Tuning and searching, for each thousand of the search's rows:
+    base: float
+    per_feature: float
+    per_class: float
+    # For thousands of rows to the power `time_growth`:
+    validation: float
+    final_fit: float
+
+
+@dataclass(frozen=True)
 class LearnerSpec:
     """A subclass gives `trainer` and, if its models can be saved, `bank_state` and `load_bank`."""
 
@@ -56,6 +69,7 @@ class LearnerSpec:
     is_cheap: bool = False  # Then cheap prediction is what its user wants, and a refit competes.
     cost_growth: float = 0.9  # A column's cost grows with the rows to this power.
     time_growth: float = 1.2  # The same for the time that it takes to train.
+    pace: Pace | None = None
     bytes_per_feature: int = 0  # that a column's fits hold
 
     def estimator(self, **settings: Any) -> Any:

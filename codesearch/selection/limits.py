@@ -7,7 +7,7 @@ from codesearch.search.params import Limits
 from codesearch.selection.settings import Settings
 
 MOST_PAIRS = 20_000  # Past this, one-vs-one is not built.
-_EVALUATIONS, _FEWEST_EVALUATIONS = 15_000, 1500
+USUAL_EVALUATIONS, _FEWEST_EVALUATIONS = 15_000, 1500
 _TABLE_WORK = 1e10  # entries scored in a default search
 _ONE_VS_ALL_UP_TO = 200  # classes
 _LONGEST_ALLOWED = 4  # times the usual length
@@ -43,6 +43,6 @@ def search_limits(
     evaluations: float | None = settings.max_evaluations
     if evaluations is None:
         affordable = _TABLE_WORK // (n_codewords * (n_rows + n_codewords))
-        usual = max(_FEWEST_EVALUATIONS, min(_EVALUATIONS, affordable))
+        usual = max(_FEWEST_EVALUATIONS, min(USUAL_EVALUATIONS, affordable))
         evaluations = usual if settings.max_time is None else math.inf
     return Limits(shortest, longest, (settings.max_cost or math.inf) * cost_share, evaluations)

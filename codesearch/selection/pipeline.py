@@ -13,6 +13,7 @@ from codesearch.scoring.objectives import ObjectiveError
 from codesearch.selection.baselines import baselines, given_entry, stopgap_entry
 from codesearch.selection.entry import Entry
 from codesearch.selection.final import chosen, unchecked
+from codesearch.selection.forecast import forecast
 from codesearch.selection.job import Job
 from codesearch.selection.learners import Learner
 from codesearch.selection.offsets import decided
@@ -39,7 +40,9 @@ def run_pipeline(job: Job) -> SearchResult:
     is_large = job.rows.is_search_capped
     with serial_blas():
         try:
-            for number, learner in enumerate(learners := contenders(job), 1):
+            if sentence := forecast(job, learners := contenders(job)):
+                progress.say(sentence)
+            for number, learner in enumerate(learners, 1):
                 deadline = job.deadline(_SEARCHED_BY[is_large] * number / len(learners))
                 searches.append(found := _tuned_and_searched(job, learner, deadline))
                 if found.failure is not None:

@@ -11,10 +11,11 @@ from codesearch.core.names import VIEWS
 from codesearch.learners.kernel.bank import KernelBank
 from codesearch.learners.kernel.gradients import margin_gradients
 from codesearch.learners.kernel.kernels import Kernel, Points
-from codesearch.learners.spec import Arrays, Axis, LearnerSpec
+from codesearch.learners.spec import Arrays, Axis, LearnerSpec, Pace
 from codesearch.learners.trainer import Bank, Resources, Trainer, TrainingSet
 
 _PROBES, _PROBE_WORK = (50, 1000), 2e8  # support vectors at which a gradient is taken
+_PACE = Pace(3.5, 0.035, 0.08, 0.1, 0.02)
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class KernelSpec(LearnerSpec):
     estimator_class: str = "codesearch.learners.svm.KernelSVM"
     has_gram: bool = True
     time_growth: float = 2.0
+    pace: Pace | None = _PACE
 
     def trainer(
         self, estimator: Any, data: TrainingSet, resources: Resources, seed: int
