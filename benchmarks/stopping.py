@@ -70,9 +70,8 @@ def main() -> None:
     arguments.add_argument("--results", type=Path, default=RESULTS / "stopping.jsonl")
     given = arguments.parse_args()
     folder, store = given.data.resolve(), Store(given.results.resolve())
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # Or a background job's runs ignore it.
+    # The runs of a background job would otherwise ignore Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for name in (name for name in given.cases if name not in store.results):
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
             store.put(name, measure(*CASES[name](folder)))

@@ -10,6 +10,7 @@ from codesearch.selection.limits import USUAL_EVALUATIONS
 
 # Machines differ, and hard data takes longer than easy data of the same shape.
 _RANGE = 1 / 3, 2.0
+_FIXED_SECONDS = 2
 _THREAD_GAIN, _MOST_THREADS = 0.6, 8  # n threads are n to this power times as quick as one
 _UNITS = ((3600, "h"), (60, "min"), (1, "s"))
 
@@ -33,7 +34,7 @@ def expected_seconds(job: Job, learners: list[Learner]) -> float:
         if (pace := spec.pace) is None:
             return math.inf
         each = pace.base + pace.per_feature * n_features + pace.per_class * n_classes
-        total += 1 + effort * each * len(job.rows.searched) / 1000
+        total += _FIXED_SECONDS + effort * each * len(job.rows.searched) / 1000
         sample, whole = (
             (n_rows / 1000) ** spec.time_growth for n_rows in (len(job.rows.sample), X.shape[0])
         )

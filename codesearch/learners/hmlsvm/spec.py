@@ -7,7 +7,7 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.seeds import seed_of
 from codesearch.learners.hmlsvm.forest import Forest
 from codesearch.learners.hmlsvm.trainer import ForestBank, TreeTrainer
-from codesearch.learners.spec import Arrays, LearnerSpec
+from codesearch.learners.spec import Arrays, LearnerSpec, Pace
 from codesearch.learners.trainer import Bank, Resources, Trainer, TrainingSet
 
 
@@ -45,4 +45,5 @@ TREES = TreeSpec(
     takes_sparse=False,
     needs_scaling=True,
     is_cheap=True,
+    pace=Pace(20.0, 0.05, 0.2, 2.5, 0.3),
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 from codesearch.core.arrays import Array
 from codesearch.learners.linear.trainer import LinearBank
-from codesearch.learners.spec import Arrays, Axis, LearnerSpec
+from codesearch.learners.spec import Arrays, Axis, LearnerSpec, Pace
 from codesearch.learners.trainer import Bank, Resources, Trainer, TrainingSet
 
 
@@ -38,4 +38,5 @@ LINEAR = LinearSpec(
     is_cheap=True,
     cost_growth=0.0,
     bytes_per_feature=64,
+    pace=Pace(9.0, 0.02, 0.005, 0.3, 0.005),
 )
