@@ -21,7 +21,7 @@ def main() -> None:
         r"\bv(?:fn?m\w+p[sd]|(?:add|sub|mul|div|min|max)p[sd]|p(?:add|max)\w+)\s.*%([xyz])mm"
     )
     for loop in (
-        smo.solve,
+        smo._solve_columns,
         smo.add_rows,
         dcd.solve,
         loops.exponentiate,

@@ -49,11 +49,20 @@ for path in sys.stdin:
 """
 FIRST_COMMAND = ("optimize", "--example", "digits")
 TIMED_COMMAND = """
-import sys
+import sys, time
 from numba.core import event
 from codesearch.cli import main
-with event.install_timer("numba:compile", lambda seconds: print("\\n", seconds)):
+class Clock(event.Listener):
+    depth = seconds = 0
+    def on_start(self, _):
+        self.seconds -= time.thread_time() * (self.depth == 0)
+        self.depth += 1
+    def on_end(self, _):
+        self.depth -= 1
+        self.seconds += time.thread_time() * (self.depth == 0)
+with event.install_listener("numba:compile", Clock()) as clock:
     main(sys.argv[1:], standalone_mode=False)
+print(clock.seconds)
 """
 
 
@@ -77,7 +86,7 @@ def command_seconds(*words: object) -> float:
 
 
 def compile_seconds(package: Path) -> float:
-    """On one thread, so that no time is spent waiting for another's compiling."""
+    """The processor's time in the compiler, from an empty cache."""
     with tempfile.TemporaryDirectory() as folder:
         result = subprocess.run(
             [sys.executable, "-P", "-c", TIMED_COMMAND, *FIRST_COMMAND, "--jobs", "1"],
