@@ -7,10 +7,12 @@ delete the --results file or name a new one. --quick takes the quick protocol.
 import math
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import protocol
 from joblib import Parallel, delayed
 from protocol import (
     GROUP_SEEDS,
@@ -29,13 +31,15 @@ from protocol import (
     seeds_of,
     split_of,
 )
+from sklearn.svm import SVC
 from tuned_peers import peer
 
 from codesearch.selection.job import plan_job
 from codesearch.selection.pipeline import run_pipeline
 from codesearch.selection.settings import Settings
 
-CASES = ("default", "groups", "published", "hmlsvm", "rbf", "linear")
+LEARNERS = ("hmlsvm", "rbf", "linear")
+CASES = ("default", "groups", "published", *LEARNERS)
 PEERS = {"default": ("rbf", "lightgbm", "extra-trees"), "linear": ("linear",)}
 # Rifkin and Klautau, "In defense of one-vs-all classification", JMLR 5, 2004: their best code.
 BEST_PUBLISHED = {"letter": 0.0275, "satimage": 0.0765, "optdigits": 0.0261}
@@ -51,7 +55,7 @@ def split_for(folder: Path, case: str, name: str, seed: int) -> Split:
 def measure(folder: Path, case: str, name: str, seed: int, results: Path) -> None:
     warnings.simplefilter("ignore")
     split, started = split_for(folder, case, name, seed), time.process_time()
-    settings = Settings(case if case in ("hmlsvm", "rbf", "linear") else None)
+    settings = Settings(case if case in LEARNERS else None)
     choice = run_pipeline(plan_job(settings, split.X, split.y, split.groups)).choice
     seconds = time.process_time() - started
     rivals = [one for one in choice.comparison if one.figures["code"] not in SEARCHED]
@@ -67,7 +71,17 @@ def measure(folder: Path, case: str, name: str, seed: int, results: Path) -> Non
         ),
         "classical": len(split.wrong_rows(rival.classifier)),
     }
+    if case in LEARNERS:
+        result["faster"] = round(prediction_speed(split, choice.classifier), 2)
     Store(results).put(f"{case}/{name}/{seed}", result)
+
+
+def prediction_speed(split: Split, model: Any) -> float:
+    """How many times faster than the tuned RBF SVC, on 5,000 rows."""
+    rows = np.resize(split.X_test, (5000, split.X.shape[1]))
+    svc = SVC(**peer(split, "rbf")["settings"]).fit(split.X, split.y)
+    theirs, ours = (protocol.seconds(partial(one.predict, rows), 3) for one in (svc, model))
+    return theirs / ours
 
 
 def paired_errors(split: Split, ours: list[int], theirs: list[int]) -> tuple[float, float]:
@@ -116,6 +130,11 @@ def report(folder: Path, case: str, runs: dict[str, dict[int, Run]]) -> None:
         ),
     )
     every = [run for own in runs.values() for run in own.values()]
+    if speeds := [run["faster"] for run in every if "faster" in run]:
+        print(
+            f"It predicts {geometric_mean(speeds):.1f} times faster than the RBF SVC, from "
+            f"{min(speeds):.1f} to {max(speeds):.0f}."
+        )
     searched = [run["length"] for run in every if run["code"] in SEARCHED]
     print(f"The searched code was returned in {len(searched)} of {len(every)} runs.")
     if searched:
