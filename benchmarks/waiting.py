@@ -47,7 +47,6 @@ for path in sys.stdin:
         codesearch.save(search, sys.argv[2], overwrite=True)
     print(flush=True)
 """
-FIRST_COMMAND = ("optimize", "--example", "digits")
 TIMED_COMMAND = """
 import sys, time
 from numba.core import event
@@ -85,11 +84,12 @@ def command_seconds(*words: object) -> float:
     return seconds(lambda: subprocess.run(line, check=True, capture_output=True), 5, 20)
 
 
-def compile_seconds(package: Path) -> float:
+def compile_seconds(package: Path, example: str) -> float:
     """The processor's time in the compiler, from an empty cache."""
+    command = "optimize", "--example", example, "--jobs", "1"
     with tempfile.TemporaryDirectory() as folder:
         result = subprocess.run(
-            [sys.executable, "-P", "-c", TIMED_COMMAND, *FIRST_COMMAND, "--jobs", "1"],
+            [sys.executable, "-P", "-c", TIMED_COMMAND, *command],
             cwd=folder, check=True, capture_output=True, encoding="utf-8",
             env=os.environ | {"PYTHONPATH": str(package.resolve()), "NUMBA_CACHE_DIR": folder},
         )  # fmt: skip
@@ -98,7 +98,8 @@ def compile_seconds(package: Path) -> float:
 
 def compiling(given: argparse.Namespace, store: Store) -> None:
     if "compiling" not in store.results:
-        rounds = [[*map(compile_seconds, (HERE, given.baseline))] for _ in range(given.rounds)]
+        firsts = (HERE, "pumps"), (given.baseline, "digits")  # each README's example
+        rounds = [[compile_seconds(*one) for one in firsts] for _ in range(given.rounds)]
         store.put("compiling", np.min(rounds, axis=0).tolist())
     ours, theirs = store.results["compiling"]
     print(f"Compiling takes {ours:.1f} s, {ours / theirs:.2f} of the baseline's {theirs:.1f} s.")

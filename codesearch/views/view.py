@@ -77,12 +77,11 @@ def _interpolate(X: Array, knots: Array, levels: Array, result: Array) -> None:
     last = knots.shape[1] - 1
     for i in range(X.shape[0]):
         for j in range(X.shape[1]):
-            x, least, most, low, size = X[i, j], knots[j, 0], knots[j, last], 0, last
+            x, least, most, count = X[i, j], knots[j, 0], knots[j, last], np.int32(0)
             x = least if x < least else (most if x > most else x)
-            while size > 1:
-                half = size // 2
-                low += half if knots[j, low + half] <= x else 0
-                size -= half
+            for k in range(last):  # In vectors, this beats a binary search's wrong guesses.
+                count = np.int32(count + np.int32(knots[j, k] <= x))
+            low = count - (count > 0)
             width = knots[j, low + 1] - knots[j, low]
             share = (x - knots[j, low]) / width if width > 0 else np.float32(0)
             result[i, j] = levels[j, low] + share * (levels[j, low + 1] - levels[j, low])

@@ -42,7 +42,7 @@ def space_for(n_rows: int, block: Array) -> Space:
     """What the functions below need for a kernel matrix of this many rows."""
     width = max(n_rows + 2, _BINS + 1) + PADDING
     lanes = np.empty((4, min(width, MAX_WORKING + PADDING)), block.dtype)
-    return np.empty((8, width)), np.empty((12, width), np.int32), lanes, block
+    return np.empty((5, width)), np.empty((10, width), np.int32), lanes, block
 
 
 @inlined
@@ -389,8 +389,29 @@ def _leave_out(
     return n_kept, n_changed
 
 
-# For Python, which drives the columns that are large or lack rows of K.
-solve, leave_out = borrowing(_solve), borrowing(_leave_out)
+leave_out = borrowing(_leave_out)
+
+# What `_solve_columns` takes as signs, columns, starts, folds, others, biases, margins and solved
+# when it is to advance one fit that is set up already.
+_NO_BATCH = (
+    np.empty((0, 0), np.int8), *np.zeros((3, 1), np.int64), np.empty((0, 2), np.int64),
+    np.empty((0, 0)), np.empty((0, 0, 0), np.float32), np.empty(0, bool),
+)  # fmt: skip
+
+
+def solve(
+    rows: Array, slot: Array, diagonal: Array, members: Array, runs: Array, y: Array, cap: Array,
+    beta: Array, f: Array, has_bias: bool, tol: float, max_steps: int, space: Space,
+    working: Array, progress: Array,
+) -> int:  # fmt: skip
+    """`_solve` for Python, which drives the columns that are large or lack rows of K.
+
+    It shares the entry of the small columns, since each entry would compile the whole solver.
+    """
+    return _solve_columns(
+        rows, slot, diagonal, members, runs, y, cap, beta.reshape(1, 1, -1), f, has_bias, tol,
+        max_steps, space, working, progress, *_NO_BATCH,
+    )  # fmt: skip
 
 
 def solve_small_columns(
@@ -404,50 +425,67 @@ def solve_small_columns(
     that takes more than `max_steps` is left unsolved, since this loop cannot pause. A row with a
     cap of 0 is in no fit.
     """
+    m, (runs, others) = len(gram), np.empty((2, len(starts), 2), np.int64)
+    (y, f), (members, working) = np.empty((2, m)), np.empty((2, m + 1), np.int32)
     _solve_columns(
-        gram, np.arange(len(gram)), diagonal, signs, columns, starts, cap, folds, has_bias, tol,
-        max_steps, space_for(len(gram), buffer), np.empty((2, len(starts), 2), np.int64), betas,
-        biases, margins, solved,
+        gram, np.arange(m), diagonal, members, runs, y, cap, betas, f, has_bias, tol, max_steps,
+        space_for(m, buffer), working, np.zeros(3), signs, columns, starts, folds, others, biases,
+        margins, solved,
     )  # fmt: skip
+
+
+@inlined
+def _lay_out(
+    signs: Array, starts: Array, cap: Array, members: Array, y: Array, runs: Array, others: Array
+) -> tuple[int, int]:
+    """List one column's rows and labels, and the runs inside and outside it. Gives the counts."""
+    n, n_runs, others[0, 0] = 0, 0, 0
+    for r in range(len(signs)):
+        if signs[r] != 0:
+            if r == 0 or signs[r - 1] == 0:
+                runs[n_runs, 0] = others[n_runs, 1] = starts[r]
+                n_runs += 1
+            runs[n_runs - 1, 1] = others[n_runs, 0] = starts[r + 1]
+            for i in range(starts[r], starts[r + 1]):
+                members[n], y[i] = i, signs[r]
+                n += cap[i] > 0
+    others[n_runs, 1] = len(y)
+    return n, n_runs
 
 
 @borrowing
 def _solve_columns(
-    gram: Array, slot: Array, diagonal: Array, signs: Array, columns: Array, starts: Array,
-    cap: Array, folds: Array, has_bias: bool, tol: float, max_steps: int, space: Space,
-    both_runs: Array, betas: Array, biases: Array, margins: Array, solved: Array,
-) -> None:  # fmt: skip
-    m, (reals, integers, _, _) = len(gram), space
-    y, f, full_f, change, progress = reals[3], reals[4], reals[5], reals[6], reals[7]
-    members, working, kept, changed = integers[8], integers[9], integers[10], integers[11]
-    own_runs, others = both_runs[0], both_runs[1]
+    gram: Array, slot: Array, diagonal: Array, members: Array, runs: Array, y: Array, cap: Array,
+    betas: Array, f: Array, has_bias: bool, tol: float, max_steps: int, space: Space,
+    working: Array, progress: Array, signs: Array, columns: Array, starts: Array, folds: Array,
+    others: Array, biases: Array, margins: Array, solved: Array,
+) -> int:  # fmt: skip
+    m, (reals, integers, _, _), is_batch = len(y), space, len(signs) > 0
+    full_f, change, kept, changed = reals[3], reals[4], integers[8], integers[9]
+    n, n_runs, room, status = len(members), len(runs), len(working), SOLVED
     for column in columns:
-        n, n_runs, others[0, 0] = 0, 0, 0
-        for r in range(signs.shape[1]):
-            if signs[column, r] != 0:
-                if r == 0 or signs[column, r - 1] == 0:
-                    own_runs[n_runs, 0] = others[n_runs, 1] = starts[r]
-                    n_runs += 1
-                own_runs[n_runs - 1, 1] = others[n_runs, 0] = starts[r + 1]
-                for i in range(starts[r], starts[r + 1]):
-                    members[n], y[i] = i, signs[column, r]
-                    n += cap[i] > 0
-        own, runs, others[n_runs, 1], status = members[:n], own_runs[:n_runs], m, SOLVED
+        if is_batch:
+            n, n_runs = _lay_out(signs[column], starts, cap, members, y, runs, others)
+            room = n + 1
+        own, own_runs = members[:n], runs[:n_runs]
         for fit in range(len(betas)):
             rows, beta, first = own, betas[fit, column], betas[0, column]
-            for i in range(m):
-                f[i], beta[i] = full_f[i] if fit > 0 else 0.0, first[i]
+            if is_batch:
+                progress[STEPS] = 0
+                for i in range(m):
+                    f[i], beta[i] = full_f[i] if fit > 0 else 0.0, first[i]
             if fit > 0:
                 n_kept, n_changed = _leave_out(
                     own, folds, fit - 1, cap, beta, has_bias, kept, changed, change
                 )
                 rows = kept[:n_kept]
-                add_rows(gram, slot, changed[:n_changed], change, runs, f)
-            progress[STEPS] = 0
-            status |= _solve(
-                gram, slot, diagonal, rows, runs, y, cap, beta, f, has_bias, tol, max_steps,
-                space, working[: n + 1], progress,
+                add_rows(gram, slot, changed[:n_changed], change, own_runs, f)
+            status = _solve(
+                gram, slot, diagonal, rows, own_runs, y, cap, beta, f, has_bias, tol, max_steps,
+                space, working[:room], progress,
             )  # fmt: skip
+            if not is_batch:
+                return status
             if status != SOLVED:
                 break
             biases[fit, column], n_support = progress[BIAS], 0
@@ -462,3 +500,4 @@ def _solve_columns(
                 for i in range(m):
                     margins[fit, column, i] = f[i] + progress[BIAS]
         solved[column] = status == SOLVED
+    return status
