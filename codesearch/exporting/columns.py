@@ -106,7 +106,8 @@ def _kernel_step(bank: KernelBank, source: str, origin: Array, is_int8: bool) ->
     if kernel.name == "linear" or not bank.coefficients.nnz:  # Each column is one hyperplane.
         weights = dense(bank.coefficients @ vectors.astype(np.float64))
         return affine(source, MARGINS, weights, bank.biases + weights @ origin)
-    terms = sparse.csr_array(bank.coefficients.T)
+    order = bank.mixed_order
+    vectors, terms = vectors[order], sparse.csr_array(bank.coefficients.T)[order]
     listed = floats(coefficients=terms.data) | indices(starts=terms.indptr, columns=terms.indices)
     tables = min(floats(coefficients=terms), listed, key=bytes_of) | floats(biases=bank.biases)
     shift = origin * kernel.is_radial

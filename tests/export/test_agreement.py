@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.metrics.pairwise import rbf_kernel
 
 from codesearch import HMLSVM, ECOCClassifier, KernelSVM, LinearSVM, design, load
 from codesearch.codes.configs import ColumnConfig
@@ -15,6 +16,7 @@ from codesearch.core.names import VIEWS
 from codesearch.decoders.losses import LOSSES
 from codesearch.decoders.registry import DECODERS
 from codesearch.exporting.program import Program
+from codesearch.learners.kernel.kernels import dense
 from codesearch.model.rounding import rounded
 from codesearch.views import fitting
 
@@ -80,6 +82,17 @@ def test_several_blocks_of_support_vectors_with_listed_or_dense_coefficients(
     assert tables["vectors"].shape[1] > 128
     assert ("starts" in tables) == (code == "ovo")
     assert_agrees(model, np.vstack([X + 0.3, 9 * X]))
+
+
+def test_large_coefficients_that_cancel_keep_their_digits():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2000, 2)), np.arange(2000) % 2
+    model = ECOCClassifier(KernelSVM(C=30, gamma=0.05), "ova").fit(X, y).model_
+    bank, rows = model.blocks[0].bank, X[:200].astype(np.float32)
+    exact = bank.coefficients @ rbf_kernel(bank.vectors.astype(float), rows, gamma=0.05)
+    np.testing.assert_allclose(bank.margins(rows), exact + bank.biases[:, None], atol=5e-3)
+    sums = np.cumsum(dense(Program.of(model).steps[1].tables["coefficients"]), axis=0)
+    assert np.abs(sums).max() < abs(bank.coefficients).sum(axis=1).max() / 8
 
 
 def test_tied_votes_are_broken_as_in_python(blobs, assert_agrees):

@@ -22,6 +22,7 @@ from codesearch.learners.kernel.manhattan import Panels, feature_sums
 _FAST_FROM = 128  # rows; fewer are not worth a second copy of the support vectors
 _LAPLACIAN_FAST_FROM = 8  # Its exact values have no matrix product to speed them up.
 _TILE_SAMPLES, _TILE_VECTORS = 256, 256
+_RUN = 8  # vectors that stay together, since they share their columns
 _EXACT_BLOCK = 2**19
 _MARGIN_TOLERANCE = 2e-3
 
@@ -43,6 +44,12 @@ class KernelBank:
     @property
     def cost(self) -> float:
         return float(self.vectors.size + self.coefficients.nnz)
+
+    @cached_property
+    def mixed_order(self) -> Array:
+        """Of the vectors, for sums in single precision. Class by class, those would grow large."""
+        places = np.arange(len(self._points))
+        return np.argsort(np.random.default_rng(0).random(len(places))[places // _RUN], stable=True)
 
     def margins(self, X: Rows) -> Array:
         """Columns × samples."""
@@ -73,7 +80,8 @@ class KernelBank:
             > _MARGIN_TOLERANCE**2
         ):
             return None
-        rows = sparse.csr_array(self.coefficients.T, dtype=np.float32)
+        points = points[self.mixed_order]
+        rows = sparse.csr_array(self.coefficients.T, dtype=np.float32)[self.mixed_order]
         terms = rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
         if self._is_laplacian:
             return stretched(points, gamma), terms
@@ -81,7 +89,7 @@ class KernelBank:
 
     @cached_property
     def _vector_sums(self) -> Array:
-        return feature_sums(stretched(self._points, self.kernel.gamma))
+        return feature_sums(stretched(self._points[self.mixed_order], self.kernel.gamma))
 
     def _fast_margins(
         self, points: Points, vectors: Array, terms: tuple[Array, Array, Array]
