@@ -32,6 +32,10 @@ from codesearch.runs.export_check import agreement
 from codesearch.storage.export_file import exported
 
 SIZES = {"4KB": 4096, "16KB": 16384, "64KB": 65536}
+SETS = (
+    "glass", "vowel", "yeast", "segment", "satimage", "pendigits", "letter", "optdigits",
+    "covertype", "avila", "ecoli", "obesity", "anuran", "dry_bean",
+)  # fmt: skip
 BUDGETS = ("cost", *SIZES)
 FAR_LEARNERS = {
     "linear": LinearSVM(), "RBF": KernelSVM(C=10),
@@ -261,7 +265,8 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=RESULTS / "small_models.jsonl")
     parser.add_argument("--stored", action="store_true", help="print the stored figures")
     given = parser.parse_args()
-    splits = [protocol.split_of(given.data, one, given.seed) for one in protocol.chosen_sets(given)]
+    names = protocol.chosen_sets(given, SETS)
+    splits = [protocol.split_of(given.data, name, given.seed) for name in names]
     keep, results = given.keep and given.keep.resolve(), Store(given.results.resolve())
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         bench = Bench(splits, given.budgets, keep or Path.cwd(), results, given.stored)
