@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.core import stopping
+from codesearch.core import memo, stopping
 from codesearch.core.arrays import Array
 from codesearch.decoders.fitted import LearnedDecoder
 from codesearch.decoders.fixed import PLAIN_LOSS
@@ -49,11 +49,18 @@ class Network:
         self._scratch = np.empty((3, BATCH), np.float32)
 
     def learn(self, lessons: Lessons, n_steps: int, rng: np.random.Generator) -> None:
+        """From the present values. A resumed run recalls the result."""
+        batches = rng.integers(len(lessons.X), size=(n_steps, BATCH))
+        arrays = self._state, lessons.X, lessons.targets, batches
+        key = memo.key_of(lambda: (type(self).__name__, *map(memo.checksum, arrays)))
+        self.values[:] = memo.remembered(key, lambda: self._descended(lessons, batches))
+
+    def _descended(self, lessons: Lessons, batches: Array) -> Array:
         """Adam on the cross-entropy. The rate falls to 0 in the second half."""
         X = np.ones((lessons.X.shape[1] + 1, BATCH), np.float32)
         targets, (first, second) = np.empty_like(self._errors), loops.MOMENTA
-        hidden_slopes = self.slopes[: -self.parts[-1].size]
-        for step, rows in enumerate(rng.integers(len(lessons.X), size=(n_steps, BATCH)), 1):
+        hidden_slopes, n_steps = self.slopes[: -self.parts[-1].size], len(batches)
+        for step, rows in enumerate(batches, 1):
             stopping.check()
             loops.gather(lessons.X, rows, X)
             loops.gather(lessons.targets, rows, targets)
@@ -63,6 +70,7 @@ class Network:
             loops.adam(
                 self._state, is_frozen * len(hidden_slopes), rate / (1 - first**step), _DECAY
             )
+        return self.values
 
     def find_slopes(self, X: Array, targets: Array) -> None:
         """Of the mean cross-entropy on a batch. X is features × rows, and its last feature is 1."""

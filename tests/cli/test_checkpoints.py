@@ -13,6 +13,8 @@ from codesearch.learners.linear.trainer import LinearTrainer
 from codesearch.selection import pipeline, tuning
 from codesearch.storage import work_file
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 TRAINERS = {"kernel": KernelTrainer, "linear": LinearTrainer, "hmlsvm": TreeTrainer}
 
 
@@ -54,8 +56,8 @@ def test_a_kill_in_tuning_or_validation_repeats_no_fit(learner, cli, files, monk
     assert not Path("parts/work.sqlite").exists()
 
 
-def test_a_resumed_run_learns_no_decoder_again(cli, files, monkeypatch):
-    line = "optimize --data train.npz --learner linear --C 1 --no-refit --evaluations 30 --resume"
+def test_a_resumed_run_learns_no_decoder_or_student_again(cli, files, monkeypatch):
+    line = "optimize --data train.npz --learner linear --C 1 --columns 4 --evaluations 30 --resume"
     cli(f"{line} --out whole")
     monkeypatch.setattr(work_file, "_QUIET_SECONDS", 0)
 
@@ -63,11 +65,12 @@ def test_a_resumed_run_learns_no_decoder_again(cli, files, monkeypatch):
         raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(pipeline, "chosen", kill)
+        patch.setattr(pipeline, "_result", kill)
         cli(f"{line} --out parts")
     for name in ("learn_correction", "fit_lda"):
         monkeypatch.setattr(fitted, name, kill)
     monkeypatch.setattr("codesearch.selection.refinement._boosted", kill)
+    monkeypatch.setattr("codesearch.model.student.Network._descended", kill)
     cli(f"{line} --out parts")
     assert outcome("parts") == outcome("whole")
 

@@ -21,6 +21,6 @@ def test_the_forecast_follows_the_rows_the_budget_and_the_limit(blobs):
     assert forecast(*planned(100, learner=GaussianNB())) is None
 
 
-def test_a_run_starts_with_it(cli, files):
+def test_a_run_starts_with_it(cli, files, no_pictures):
     told = cli("optimize --data train.npz --learner rbf --C 1 --gamma 1 --code ova").stderr
     assert told.startswith("This should take ")
