@@ -171,20 +171,22 @@ def laplacian(whole: Split, split: Split) -> dict[str, float]:
     """The limit of each loop is a bare product of its shape, or a plain write of its result."""
     X, y = split.X[:6000], np.unique(split.y[:6000], return_inverse=True)[1]
     svm, data = KernelSVM(C, kernel="laplacian"), by_class(X, y)
-    model, many = ECOCClassifier(svm, "ovo").fit(X, y), np.resize(split.X_test, (5000, X.shape[1]))
-    bank: Any = model.model_.blocks[0].bank
+    many = np.resize(split.X_test, (5000, X.shape[1]))
+    models = {"one column": svm.fit(X, y % 2), "ovo": ECOCClassifier(svm, "ovo").fit(X, y)}
+    vectors = {name: X[model.support_] for name, model in models.items()}
     gram = seconds(lambda: svm._trainer(data, Resources()).prepare(), 5)
-    model.predict(many[:200])
-    predict, gamma = seconds(partial(model.predict, many), 5), bank.kernel.gamma
     points = np.resize(X, (784, X.shape[1])).astype("f4")
     panels, rows = manhattan.Panels.of(points), points[:128]
     distances = seconds(partial(panels.negated_distances, rows, panels.sums[:128]), 200)
     tile = panels.negated_distances(rows, panels.sums[:128]).reshape(-1)
     write = seconds(lambda: np.empty((len(X), len(X)), "f4").fill(1), 5)
     return {
-        "Laplacian Gram matrix": seconds(partial(laplacian_kernel, X, gamma=gamma), 3) / gram,
-        "Laplacian predict": seconds(partial(laplacian_kernel, many, bank.vectors, gamma), 3)
-        / predict,
+        "Laplacian Gram matrix": seconds(partial(laplacian_kernel, X), 3) / gram,
+        **{
+            f"Laplacian predict, {name}": seconds(partial(laplacian_kernel, many, vectors[name]), 3)
+            / seconds(partial(model.predict, many), 5)
+            for name, model in models.items()
+        },
         "Gram matrix's time over a plain write's": gram / write,
         "L1 distances' time over a bare product's": distances
         / seconds(lambda: rows @ points.T, 200),

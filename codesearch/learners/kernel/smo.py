@@ -18,6 +18,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.compiled import borrowing, inlined
+from codesearch.core.vectors import use_widest_vectors
 
 SOLVED, CAPPED, PAUSED, NEEDS_ROWS = 0, 1, 2, 3
 # The entries of `progress`, which carries a solve across pauses.
@@ -60,6 +61,7 @@ def add_rows(
     rows: Array, slot: Array, changed: Array, change: Array, runs: Array, f: Array
 ) -> None:
     """f += Σ change × row of K, on the given runs of rows. Four rows share one pass over f."""
+    use_widest_vectors()
     n, real = len(changed), rows.dtype.type
     for t0 in range(0, n, 4):
         t1, t2, t3 = t0 + (t0 + 1 < n), t0 + 2 * (t0 + 2 < n), t0 + 3 * (t0 + 3 < n)
@@ -460,6 +462,7 @@ def _solve_columns(
     working: Array, progress: Array, signs: Array, columns: Array, starts: Array, folds: Array,
     others: Array, biases: Array, margins: Array, solved: Array,
 ) -> int:  # fmt: skip
+    use_widest_vectors()
     m, (reals, integers, _, _), is_batch = len(y), space, len(signs) > 0
     full_f, change, kept, changed = reals[3], reals[4], integers[8], integers[9]
     n, n_runs, room, status = len(members), len(runs), len(working), SOLVED
