@@ -113,8 +113,8 @@ def _on_check_rows(record: Record) -> list[str]:
         sentences.append(f"Always guessing {guess} would give {figure(facts['baseline'], record)}.")
     if rows["sample"] < rows["distinct"]:
         sentences.append(
-            f"The figure holds for a sample of {rows['sample']:,} rows; the saved model learned "
-            "from all, and may do much better."
+            f"The figure holds for a sample of {rows['sample']:,} rows; a model that learned "
+            "from more may do much better."
         )
     if score == 0 and is_share(record):
         most = 1 - 0.05 ** (1 / (n_groups or rows["check"]))
@@ -138,8 +138,10 @@ def _code(record: Record) -> str:
     if record["stopped"] == "skipped":
         return f"It uses the given code, of {length}."
     if not lines:
-        return f"No matrix was scored in time, so it uses a random code of {length}."
+        return f"No matrix was scored in time, so it uses a classical code of {length}."
     reason = "No searched code proved better than a classical one, so it uses"
+    if all(line["terms"] is None for line in lines):
+        reason = "There was no time to check a searched code, so it uses"
     if not _can_choose(record):
         reason = "There are too few groups to choose between codes, so it keeps the safe choice,"
     return f"{reason} {code_name(lines[0], record)}, of {length}."

@@ -121,7 +121,7 @@ def footnotes(record: Record) -> list[str]:
     if rows["sample"] < rows["distinct"]:
         notes.append(
             f"The table's models were trained on a sample of {rows['sample']:,} rows, and only "
-            "the chosen one again on all."
+            "the chosen one again on more."
         )
     return notes
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from codesearch.core.errors import InputError
+from codesearch.core.stopping import OutOfTime, until
 from codesearch.exporting.program import size_of
 from codesearch.model.blocks import margins_of
 from codesearch.model.classifier import ECOCClassifier, classifier_of
@@ -58,10 +59,8 @@ def chosen(job: Job, finalists: list[Finalist], order: list[Finalist]) -> Choice
 def unchecked(job: Job, entries: list[Entry], is_hurried: bool = False) -> Choice:
     """The best of these codes by its objective, without any comparison."""
     settings, entry = job.settings, min(entries, key=lambda one: one.terms or (math.inf,))
-    deadline = 0 if is_hurried else job.deadline(1)
-    model, converged, *_ = FinalFit(job, entry, settings.first_decoder, settings.usual_loss).by(
-        deadline
-    )
+    fit = FinalFit(job, entry, settings.first_decoder, settings.usual_loss)
+    model, converged, *_ = fit.by(0 if is_hurried else job.deadline(1))
     if excess := overrun(model, settings):
         raise InputError(
             f"No model was found within {excess}. Raise the limit, or ask for a smaller model: "
@@ -89,19 +88,23 @@ class _FinalModels:
     def final(self, one: Finalist) -> Model:
         """The model of all rows."""
         if one not in self._known:
-            model, converged = self.validated(one), one.trained.converged
+            job, model, converged = self.job, self.validated(one), one.trained.converged
             if one.fit_on_all_rows is not None:
-                model = one.fit_on_all_rows()
-            elif self.job.is_sampled:
-                job, settings = self.job, self.job.settings
-                decoder, loss = (
-                    settings.decoder or one.decoder.name,
-                    settings.loss or one.decoder.loss,
-                )
-                fit, known = FinalFit(job, one.entry, decoder, loss), len(job.rows.sample)
-                model, converged, *_ = fit.by(job.deadline(1), Fitted(model, converged, known))
+                try:
+                    with until(job.deadline(1)):
+                        model = one.fit_on_all_rows()
+                except OutOfTime:
+                    job.remarks.warn(
+                        "There was no time to refit on all rows, so the model is the brief one "
+                        "that was checked. Give the run more time for a better one."
+                    )
+            elif job.is_sampled:
+                decoder = job.settings.decoder or one.decoder.name
+                fit = FinalFit(job, one.entry, decoder, job.settings.loss or one.decoder.loss)
+                known = Fitted(model, converged, len(job.rows.sample))
+                model, converged, *_ = fit.by(job.deadline(1), known)
             else:
-                model = traced(model, self.job.samples)
+                model = traced(model, job.samples)
             self._known[one], self.converged = model, self.converged and converged
         return self._known[one]
 

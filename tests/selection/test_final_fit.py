@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from codesearch import DataWarning
+from codesearch import DataWarning, ECOCSearch
 from codesearch.core import stopping
-from codesearch.selection import final_fit
+from codesearch.selection import final_fit, pipeline, refit, validation
 from codesearch.selection.baselines import stopgap_entry
 from codesearch.selection.job import plan_job
 from codesearch.selection.settings import Settings
@@ -30,3 +30,29 @@ def test_against_a_deadline_the_final_fit_grows_as_far_as_the_time_allows(blobs,
     assert sizes == sorted(sizes) and len(sizes) == 3 and 30 < clock[0] <= 40
     assert fitted.n_rows > 4000 and np.mean(fitted.model.predict(X) == y) > 0.9
     assert fit.by(1000).n_rows == 10_000
+
+
+def test_against_the_clock_one_vs_one_is_checked_first(blobs, monkeypatch):
+    real = validation.train_code
+
+    def only_ovo(trainers, code, title, *rest):
+        if "ovo " not in title:
+            raise stopping.OutOfTime
+        return real(trainers, code, title, *rest)
+
+    monkeypatch.setattr(validation, "train_code", only_ovo)
+    search = ECOCSearch("rbf", C=1, gamma=0.1, max_evaluations=20, max_time=1e4).fit(*blobs())
+    assert search.best_code_ == "ovo"
+    assert "no time to check a searched code" in " ".join(search.summary().split())
+
+
+def test_a_student_without_time_for_all_rows_stays_as_it_was_checked(blobs, monkeypatch):
+    def late(*_):
+        raise stopping.OutOfTime
+
+    monkeypatch.setattr(refit._School, "_final", late)
+    monkeypatch.setattr(pipeline, "ranked", lambda _, finalists: finalists[::-1])
+    X, y = blobs(4, spread=5)
+    with pytest.warns(DataWarning, match="no time to refit on all rows"):
+        search = ECOCSearch("linear", C=1, n_columns=4, max_evaluations=5).fit(X, y)
+    assert search.best_code_ == "refitted" and search.score(X, y) > 0.9
