@@ -1,5 +1,8 @@
 """The command line: one file for each command. Each imports its heavy modules when it runs."""
 
+import atexit
+import gc
+
 import click
 
 from codesearch import __version__
@@ -25,6 +28,9 @@ def main() -> None:
 
     Start with: codesearch optimize --example pumps
     """
+    # Imports make a million lasting objects. Walking them, also at exit, is a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 for _module in (
