@@ -22,7 +22,6 @@ N_TEST = 3000
 CASES = {
     "letter": lambda folder: load_set(folder, "letter"),
     "1,000,000 rows": lambda _: gaussians(1_000_000 + N_TEST, 50, 20, 0.5),
-    "1,000 classes": lambda _: gaussians(20_000 + N_TEST, 128, 1000, 0.5),
 }
 
 
