@@ -45,5 +45,5 @@ TREES = TreeSpec(
     takes_sparse=False,
     needs_scaling=True,
     is_cheap=True,
-    pace=Pace(20.0, 0.05, 0.2, 2.5, 0.3),
+    pace=Pace(15.0, 0.15, 1.0, 2.5, 0.3),
 )

@@ -38,5 +38,5 @@ LINEAR = LinearSpec(
     is_cheap=True,
     cost_growth=0.0,
     bytes_per_feature=64,
-    pace=Pace(9.0, 0.02, 0.03, 0.3, 0.005),
+    pace=Pace(9.0, 0.02, 0.03, 0.3, 0.02),
 )
