@@ -89,7 +89,8 @@ class KernelBank:
 
     @cached_property
     def _vector_sums(self) -> Array:
-        return feature_sums(stretched(self._points[self.mixed_order], self.kernel.gamma))
+        assert self._single is not None
+        return feature_sums(self._single[0])
 
     def _fast_margins(
         self, points: Points, vectors: Array, terms: tuple[Array, Array, Array]

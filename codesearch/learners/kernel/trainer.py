@@ -91,9 +91,10 @@ class KernelTrainer(Trainer):
         self._will_share |= bool(is_worthwhile) and 4 * n * n <= self.resources.memory
 
     def prepare(self, signs: Array | None = None) -> None:
-        if self._shared is None:
-            self.plan(signs)
-        if self._shared is None and self._will_share:
+        if self._shared is not None:
+            return
+        self.plan(signs)
+        if self._will_share:
             self._shared = self._lent or KernelRows(
                 gram_matrix(self._source, self._diagonal, self.resources.n_threads), self._diagonal
             )
