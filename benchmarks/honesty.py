@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from honesty_sets import N_CLASSES, Case, generated, public
+from honesty_tables import TABLES
 from protocol import RESULTS, SETS, Store, parser, print_table
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -33,7 +34,7 @@ def measure(case: Case, learner: str, max_evaluations: int | None) -> Run:
     with warnings.catch_warnings(record=True, action="always") as caught:
         search = ECOCSearch(learner, max_evaluations=max_evaluations)
         search.fit(case.X, case.y, case.groups, **weights)
-    wrong = search.predict(case.X_test) != case.y_test
+        wrong = search.predict(case.X_test) != case.y_test
     error, error_se = error_of(wrong, case.weights_test, case.groups_test)
     run = {
         "reported": search.comparison_[0]["check_score"],
@@ -121,7 +122,7 @@ def main() -> None:
         report({tuple(key.split("/")[1:]): run for key, run in stored if key.startswith("full/")})
         return
     sets = {name: partial(public, given.data, name) for name in given.sets or SETS}
-    kinds = generated(given.data) | {"public": sets}
+    kinds = generated(given.data) | TABLES | {"public": sets}
     if unknown := set(given.kinds or ()) - set(kinds):
         arguments.error(f"unknown kinds {sorted(unknown)}; choose from {list(kinds)}")
     store, runs = Store(given.results), {}

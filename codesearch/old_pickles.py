@@ -1,4 +1,4 @@
-"""Opens estimators that release 0.1 pickled, whose modules and attributes have since moved."""
+"""Opens estimators that earlier releases pickled, whose modules and attributes have since moved."""
 
 import sys
 from collections.abc import Iterator
@@ -69,6 +69,29 @@ def code_state(state: dict[str, Any]) -> dict[str, Any]:
     return state | {"configs": tuple(ColumnConfig(gamma_factor=f) for f in factors.tolist())}
 
 
+def preprocessor_state(state: dict[str, Any]) -> dict[str, Any]:
+    """The attributes of a `Preprocessor`. Those of releases 0.1 and 0.2 could only clip."""
+    if "bounds" in state:
+        return state
+    import numpy as np
+
+    from codesearch.data.preprocessing.bounds import Bounds
+
+    gone, bounds = ("_numeric", "n_features_out", "lows", "highs", "wild"), None
+    if (lows := state.get("lows")) is not None:
+        bounds = Bounds(
+            np.full_like(lows, -np.inf), lows, state["highs"], np.full_like(lows, np.inf)
+        )
+    added: dict[str, Any] = {
+        "bounds": bounds,
+        "flagged": np.empty(0, int),
+        "ignored": [],
+        "_is_frame": False,
+    }
+    kept = {name: value for name, value in state.items() if name not in gone}
+    return {"_kept": None} | kept | added | {"numeric": state["_numeric"]}
+
+
 def _blocks_of(bank: Any, code: Any, learner: str | None) -> Iterator[Any]:
     """One bank served all columns, whatever their γ. Now each γ has its block."""
     from codesearch.model.blocks import Block
@@ -107,6 +130,6 @@ def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
 def search_state(state: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
     """The attributes of an `ECOCSearch`, with the parameters that it lacked."""
     if "views" in state:
-        return state
+        return defaults | state
     fitted = {"model_": state["best_estimator_"].model_} if "best_estimator_" in state else {}
     return defaults | state | {"views": "none"} | fitted

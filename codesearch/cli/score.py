@@ -35,6 +35,7 @@ def command(as_json: bool, **given: Any) -> None:
 
         reading = ReadFlags(**{name: given[name] for name in flags.READING})
         data = training_data(given["data"], given["example"], reading, given["test"])
+        data = data.features_only()
         terms = all_terms(classifier_to_score(given, np.unique(data.y)), data, given["retrain"])
         lines = (
             f"{name:22}{value:.6g}" if isinstance(value, float) else f"{name:22}{value}"

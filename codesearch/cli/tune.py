@@ -52,6 +52,7 @@ def command(cv: int | None, plot: str | None, force: bool, as_json: bool, **give
         model = given_classifier(KernelSVM(fit_intercept=not given["no_intercept"]), given)
         reading = ReadFlags(**{name: given[name] for name in flags.READING})
         data = training_data(given["data"], given["example"], reading, given["test"])
+        data = data.features_only()
         lines = sweep(
             model, data.X, data.y, given["sigma"] or usual_sigmas(data.X, model.scale), given["C"],
             n_folds=cv or (5 if plot and data.test is None else None), groups=data.groups,

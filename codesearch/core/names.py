@@ -18,3 +18,4 @@ DECODERS = (
 )  # fmt: skip
 LOSS_NAMES = ("squareplus", "hinge", "linear", "exponential", "logistic", "quadratic", "hamming")
 EXAMPLES = ("digits", "iris", "wine", "pumps")
+INDEPENDENT = "none"  # as groups: no rows belong together

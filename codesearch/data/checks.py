@@ -10,7 +10,7 @@ from codesearch.core.arrays import Array
 from codesearch.data.fingerprints import row_fingerprints
 from codesearch.data.leaks import leaking_features
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.preprocessing.inputs import as_features, as_pandas, column_names, listed
+from codesearch.data.preprocessing.inputs import as_features, column_names
 
 _SHOWN = 5  # rows or columns that a sentence names
 _OVERLAP_ERRORS = 4  # standard errors by which an overlap must exceed what repeats explain,
@@ -28,7 +28,8 @@ def data_warnings(
     """
     numbers = np.arange(1, len(classes) + 1) if row_numbers is None else row_numbers
     warnings = _wild_value_warnings(preprocessor, numbers)
-    leaks = leaking_features(preprocessor.matched(X), classes, list(preprocessor.categories))
+    text, ignored = list(preprocessor.categories), preprocessor.ignored
+    leaks = leaking_features(preprocessor.matched(X), classes, text, ignored)
     if leaks:
         verb, it = ("gives", "it") if len(leaks) == 1 else ("each give", "them")
         warnings.append(
@@ -37,28 +38,6 @@ def data_warnings(
             f"with that knowledge, the reported error is far too low: leave {it} out."
         )
     return warnings
-
-
-def id_warnings(X: Any) -> list[str]:
-    """Warn of the columns of a table that reading it from a file would have left out."""
-    X = as_pandas(X)
-    if not (names := column_names(X)):
-        return []
-    from codesearch.data.readers.guesses import reason_to_leave_out  # It imports pandas.
-
-    found: dict[str, list[str]] = {}
-    for place, name in enumerate(names):
-        column = X.iloc[:, place]
-        is_number = column.dtype.kind in "biuf"
-        values = column.astype(np.float64) if is_number else column.dropna().astype(str)
-        if reason := reason_to_leave_out(values, name, is_first=place == 0):
-            found.setdefault(reason, []).append(name)
-    return [
-        f"X has {'a column' if len(own) == 1 else 'columns'} that may be no feature, "
-        f"{listed(own, _SHOWN)}: {reason}. Such a column can spoil the model, or make its "
-        "reported error far too low. Drop it, unless you mean to use it."
-        for reason, own in found.items()
-    ]
 
 
 def overlap_warning(X_train: Any, X_test: Any) -> str | None:
@@ -91,11 +70,10 @@ def overlap_warning(X_train: Any, X_test: Any) -> str | None:
 
 def _wild_value_warnings(preprocessor: Preprocessor, row_numbers: Array) -> list[str]:
     wild = preprocessor.wild
-    effect = (
-        "Such values were clipped to just beyond the others."
-        if preprocessor.scale
-        else "Without scaling such values are used as they are, and can spoil the model."
-    )
+    effect = "Without scaling such values are used as they are, and can spoil the model."
+    if preprocessor.scale:  # Those that tell classes apart are no fault.
+        wild = [found for found in wild if found.wildest not in found.telling]
+        effect = "Such values say nothing about the class, so they are treated as missing."
     n_wild_in = Counter(row for found in wild for row in found.rows)
     corrupt = sorted(row for row, n in n_wild_in.items() if n >= max(2, len(wild) / 2))
     columns = [found for found in wild if found.count > len(set(found.rows) & set(corrupt))]

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array
 from codesearch.data.preprocessing import frames
+from codesearch.data.preprocessing.categories import factorize
 from codesearch.data.preprocessing.inputs import is_frame, row_chunks
 
 
@@ -31,7 +32,7 @@ def _text_numbers(column: Any) -> Array:
     """A number for each cell: its own if it spells one, and otherwise a hash of the text."""
     import pandas as pd
 
-    codes, names = frames.factorize(column)
+    codes, names = factorize(column)
     texts = np.array(names, dtype=object)
     numbers = pd.to_numeric(texts, errors="coerce").astype(np.float64)
     return np.append(np.where(np.isnan(numbers), pd.util.hash_array(texts), numbers), np.nan)[codes]

@@ -13,6 +13,7 @@ from scipy.special import gammaln
 from codesearch.core.arrays import Array
 from codesearch.data.fingerprints import row_fingerprints
 from codesearch.data.preprocessing import frames
+from codesearch.data.preprocessing.categories import factorize
 from codesearch.data.preprocessing.inputs import is_frame, row_chunks
 
 # Rows to sample, and the changes of class allowed as a share of those that chance would give.
@@ -24,9 +25,10 @@ _FALSE_ALARMS = 1e-4  # the chance that any of the features passes by luck
 _MOST = 3  # If more pass, and most of the features, then the classes are simply far apart.
 
 
-def leaking_features(X: Any, classes: Array, text: list[int]) -> list[int]:
+def leaking_features(X: Any, classes: Array, text: list[int], ignored: list[int]) -> list[int]:
     """The positions of such features in what `as_features` returns. `text` lists its text ones."""
     features = np.unique(X.indices) if sparse.issparse(X) else np.arange(X.shape[1])
+    features = np.setdiff1d(features, ignored)
     n_features = len(features)
     for size, allowed in _ROUNDS:
         rows = _balanced_sample(classes, size)
@@ -68,7 +70,7 @@ def _values(part: Any, features: Array, text: list[int]) -> Array:
         values, is_text = np.empty((len(features), len(part))), np.isin(features, text)
         values[~is_text] = frames.frame_numbers(part.iloc[:, features[~is_text]]).T
         for place in np.flatnonzero(is_text):
-            codes, names = frames.factorize(part.iloc[:, features[place]])
+            codes, names = factorize(part.iloc[:, features[place]])
             values[place] = np.append(np.unique(names, return_inverse=True)[1], np.nan)[codes]
     return np.where(np.isnan(values), np.inf, values)
 

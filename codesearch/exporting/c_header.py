@@ -3,6 +3,7 @@
 import re
 import textwrap
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import jinja2
@@ -12,6 +13,7 @@ from codesearch import __version__
 from codesearch.core.arrays import Rows
 from codesearch.core.errors import InputError
 from codesearch.exporting.program import Program, encoded
+from codesearch.exporting.spellings import letter_forms
 from codesearch.exporting.steps import LARGEST, MARGINS, Step
 from codesearch.learners.kernel.kernels import dense
 
@@ -31,6 +33,7 @@ def c_header(program: Program, name: str) -> str:
         name=name, program=program, preprocessor=program.model.preprocessor, buffers=buffers,
         stack=4 * (sum(buffers.values()) + scratch) + _SCALARS, version=__version__,
         largest=LARGEST, margins=MARGINS, block=_BLOCK,
+        letter_forms=letter_forms(chain(*program.model.preprocessor.categories.values())),
     )  # fmt: skip
 
 

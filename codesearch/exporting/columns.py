@@ -1,4 +1,4 @@
-"""The steps from raw features to margins.
+"""The steps from prepared rows to margins.
 
 Single precision cannot hold a small difference between large numbers. So the exported rows are
 Python's rows less an `origin`, which is folded into the tables in double precision.
@@ -11,10 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array
-from codesearch.data.preprocessing import Preprocessor
 from codesearch.exporting.steps import (
-    FEATURES,
-    LARGEST,
     MARGINS,
     ROWS,
     NotExportable,
@@ -35,33 +32,6 @@ from codesearch.model.rounding import LEVELS, feature_bytes
 from codesearch.views.view import View
 
 _VIEWED = "viewed"
-_NEGLIGIBLE = 1e-6  # of a feature's spread
-
-
-def input_step(preprocessor: Preprocessor) -> tuple[Step, Array]:
-    """Centring, scaling, filling, clipping and one-hot encoding; and the origin."""
-    means, is_sparse = preprocessor.means, preprocessor.is_sparse
-    spreads = preprocessor.spreads if preprocessor.scale else np.ones_like(means)
-    centres = np.zeros_like(means) if is_sparse else means.astype(np.float32).astype(np.float64)
-    origin = np.zeros(preprocessor.n_features_out)
-    origin[: len(means)] = (centres - means * (preprocessor.scale and not is_sparse)) / spreads
-
-    def moved(values: Array | None) -> Array | None:
-        return None if values is None else np.clip((values - centres) / spreads, -LARGEST, LARGEST)
-
-    has_fills = (np.abs(means - centres) > _NEGLIGIBLE * preprocessor.spreads).any()
-    tables = floats(
-        centres=centres if centres.any() else None,
-        spreads=spreads if (spreads != 1).any() else None,
-        fills=moved(means) if has_fills else None,
-        lows=moved(preprocessor.lows),
-        highs=moved(preprocessor.highs),
-    )
-    positions = preprocessor.feature_of_output[: len(means)]
-    if (positions != np.arange(len(means))).any():
-        tables |= indices(positions=positions)
-    settings = {"n_numbers": len(means), "categories": preprocessor.categories, "sparse": is_sparse}
-    return Step("inputs", FEATURES, ROWS, len(origin), tables, settings), origin
 
 
 def block_steps(block: Block, origin: Array, offset: int, is_int8: bool) -> Iterator[Step]:

@@ -11,6 +11,7 @@ from codesearch.exporting.program import check_size
 from codesearch.learners.kernel.kernels import dense
 
 OWN = "codesearch/"  # starts the name of every inner value
+OUTPUTS = ("label", "probabilities")
 
 
 def onnx_module(name: str) -> Any:

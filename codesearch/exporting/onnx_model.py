@@ -1,4 +1,4 @@
-"""A program as an ONNX model of standard operators: its inputs, its decoder and its outputs."""
+"""A program as an ONNX model of standard operators: its decoder and its outputs."""
 
 import json
 import math
@@ -10,14 +10,13 @@ from scipy import sparse
 
 from codesearch import __version__
 from codesearch.core.arrays import Array
-from codesearch.data.preprocessing import Preprocessor
 from codesearch.exporting import onnx_columns
-from codesearch.exporting.onnx_graph import OWN, Graph
+from codesearch.exporting.onnx_graph import OUTPUTS, Graph
+from codesearch.exporting.onnx_inputs import prepared_rows
 from codesearch.exporting.program import Program, encoded
 from codesearch.exporting.steps import LARGEST, LOSSES, MARGINS, ROWS, Step
 
-_OPSET, _IR_VERSION = 19, 9  # the first that compares strings
-_OUTPUTS = ("label", "probabilities")
+_OPSET, _IR_VERSION = 20, 9  # the first that matches regular expressions
 
 
 def onnx_bytes(program: Program, name: str) -> bytes:
@@ -25,7 +24,7 @@ def onnx_bytes(program: Program, name: str) -> bytes:
     program.check()
     graph, preprocessor = Graph(), program.model.preprocessor
     first, *steps, last = program.steps
-    inputs, rows = _inputs(graph, first, preprocessor)
+    inputs, rows = prepared_rows(graph, first, preprocessor)
     buffers, blocks = {ROWS: rows}, list[str]()
     for step in steps:
         if step.source == MARGINS and MARGINS not in buffers:
@@ -59,44 +58,6 @@ def label_table(program: Program) -> Array:
 
 def _strings(names: list[str]) -> Array:
     return np.array([encoded(name) for name in names], object)
-
-
-def _inputs(graph: Graph, step: Step, preprocessor: Preprocessor) -> tuple[list[Any], str]:
-    tables, categories, n_numbers = step.tables, preprocessor.categories, step.settings["n_numbers"]
-    positions, parts = tables.get("positions", np.arange(n_numbers)), []
-    if categories:
-        names = _input_names(preprocessor.input_names)
-        inputs = [
-            graph.declared(name, object if at in categories else np.float32, ["N", 1])
-            for at, name in enumerate(names)
-        ]
-        parts = [
-            graph.cast(graph.Equal(names[at], _strings(own))) for at, own in categories.items()
-        ]
-        if not n_numbers:
-            return inputs, graph.Concat(*parts, axis=1)
-        x = graph.Concat(*(names[at] for at in positions), axis=1)
-    else:
-        inputs = [graph.declared("X", np.float32, ["N", preprocessor.n_features_in])]
-        x = "X" if n_numbers == preprocessor.n_features_in else graph.columns("X", positions)
-    x = graph.Sub(x, tables["centres"]) if "centres" in tables else x
-    x = graph.Div(x, tables["spreads"]) if "spreads" in tables else x
-    x = graph.Where(graph.IsNaN(x), tables.get("fills", 0.0), x)
-    if "lows" in tables:
-        fenced = graph.Min(graph.Max(x, tables["lows"]), tables["highs"])
-        x = graph.Where(graph.Equal(x, 0.0), x, fenced) if step.settings["sparse"] else fenced
-    return inputs, graph.Concat(graph.Clip(x, -LARGEST, LARGEST), *parts, axis=1)
-
-
-def _input_names(features: list[str]) -> list[str]:
-    """A name that the graph needs for itself gets underscores in front."""
-    names: dict[str, None] = {}
-    for feature in features:
-        name = encoded(feature).decode()
-        while name in ("", *_OUTPUTS) or name.startswith(OWN) or name in names:
-            name = f"_{name}"
-        names[name] = None
-    return list(names)
 
 
 def _hinges(graph: Graph, step: Step, f: str) -> str:
@@ -150,7 +111,7 @@ def _codewords(graph: Graph, step: Step, f: str) -> str:
 
 
 def _answer(graph: Graph, step: Step, losses: str, labels: Array) -> list[Any]:
-    tables, (label, probabilities) = step.tables, _OUTPUTS
+    tables, (label, probabilities) = step.tables, OUTPUTS
     losses = graph.Sub(losses, tables["offsets"]) if "offsets" in tables else losses
     leads = graph.Sub(graph.ReduceMin(losses, [1]), losses)
     beta = float(step.settings["inverse_temperature"])

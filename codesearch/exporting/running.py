@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import Preprocessor, frames
+from codesearch.data.preprocessing.categories import category_places
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.exporting.onnx_graph import onnx_module
 from codesearch.exporting.onnx_model import label_table
@@ -43,20 +45,19 @@ def raw_features(preprocessor: Preprocessor, X: Any) -> Array:
     X = preprocessor.matched(X)
     if not is_frame(X):
         return dense(X).astype(np.float32)
-    raw = np.empty(X.shape, np.float32)
-    for position, (_, column) in enumerate(X.items()):
-        if position in preprocessor.categories:
-            marks = frames.one_hot(column, preprocessor.categories[position])
-            raw[:, position] = marks @ np.arange(1, marks.shape[1] + 1) - 1
-        else:
-            raw[:, position] = frames.column_numbers(column)
+    raw = np.full(X.shape, np.nan, np.float32)
+    raw[:, preprocessor.numeric] = frames.frame_numbers(X.iloc[:, preprocessor.numeric])
+    for position, categories in preprocessor.categories.items():
+        raw[:, position] = np.maximum(category_places(X.iloc[:, position], categories), -1)
     return raw
 
 
 def c_compiler() -> list[str]:
     """The command in $CC, or the first usual one that is installed."""
-    commands = [shlex.split(os.environ["CC"])] if os.environ.get("CC", "").strip() else []
-    for command in commands or [["cc"], ["gcc"], ["clang"]]:
+    given = os.environ.get("CC", "").strip()
+    # On Windows a backslash parts folders, and escapes nothing.
+    words = shlex.split(given.replace("\\", "\\\\") if sys.platform == "win32" else given)
+    for command in [[given], words] if given else [["cc"], ["gcc"], ["clang"]]:
         if shutil.which(command[0]):
             return command
     raise InputError("The check needs a C compiler. Install gcc or clang, or name one in $CC.")
@@ -84,7 +85,9 @@ def onnx_runner(content: bytes, program: Program) -> Runner:
     """Loads the model into ONNX Runtime."""
     runtime = onnx_module("onnxruntime")
     session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    categories, labels = program.model.preprocessor.categories, label_table(program).tolist()
+    preprocessor, labels = program.model.preprocessor, label_table(program).tolist()
+    categories = preprocessor.categories
+    used = [at for at in range(preprocessor.n_features_in) if at not in preprocessor.ignored]
     places = {one.decode() if isinstance(one, bytes) else one: at for at, one in enumerate(labels)}
 
     def column(raw: Array, position: int) -> Array:
@@ -95,7 +98,7 @@ def onnx_runner(content: bytes, program: Program) -> Runner:
         return np.array([*names, other], object)[raw[:, [position]].astype(np.int64)]
 
     def run(raw: Array) -> tuple[Array, Array]:
-        inputs = enumerate(session.get_inputs())
+        inputs = zip(used, session.get_inputs(), strict=False)
         feed = {one.name: column(raw, at) for at, one in inputs} if categories else {"X": raw}
         answers, probabilities = session.run(None, feed)
         return np.array([places[answer] for answer in answers.tolist()]), probabilities

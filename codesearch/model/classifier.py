@@ -14,7 +14,7 @@ from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.memory import memory_bytes
 from codesearch.core.seeds import seed_of
 from codesearch.core.threads import serial_blas
-from codesearch.data.checks import id_warnings
+from codesearch.data.preprocessing.inputs import as_pandas, is_frame
 from codesearch.data.weights import ClassWeight
 from codesearch.decoders.costs import cost_table
 from codesearch.decoders.registry import check_decoder, check_loss_applies, parameters_of
@@ -25,7 +25,9 @@ from codesearch.model.designs import FROM_FEATURES
 from codesearch.model.fitting import Recipe, fit_model
 from codesearch.model.model import Model
 from codesearch.model.predictor import Predictor
-from codesearch.model.samples import prepare_samples
+from codesearch.model.samples import prepare_samples, surveyed
+
+_DROP_IT = "Such a column can spoil the model. Drop it, unless you mean to use it."
 
 
 class ECOCClassifier(Predictor):
@@ -119,8 +121,10 @@ class ECOCClassifier(Predictor):
             sample_weight=sample_weight, groups=groups, merge=spec.merges_rows,
             pairwise=is_pairwise,
         )  # fmt: skip
-        for message in id_warnings(X):
-            warnings.warn(message, DataWarning, stacklevel=2)
+        if is_frame(as_pandas(X)):
+            for why in surveyed(X, y, sample_weight, (), find_groups=False).left_out.values():
+                message = f"X has a column that may be no feature, {why}. {_DROP_IT}"
+                warnings.warn(message, DataWarning, stacklevel=2)
         recipe = Recipe(
             self._learner, self._code_for(samples.labels), self.decoder, self.loss,
             cost_table(self.costs, samples.labels),

@@ -8,7 +8,10 @@ from codesearch.model.model import Model
 
 
 def linear_form(model: Model) -> tuple[Array, Array]:
-    """Columns × features and each column's intercept. AttributeError if it is not linear."""
+    """Columns × features and each column's intercept, for rows without gaps or far values.
+
+    AttributeError if the model is not linear.
+    """
     preprocessor, n_columns = model.preprocessor, model.code.n_columns
     weights, biases = np.empty((n_columns, preprocessor.n_features_out)), np.empty(n_columns)
     for block in model.blocks:
@@ -21,7 +24,7 @@ def linear_form(model: Model) -> tuple[Array, Array]:
         numeric /= preprocessor.spreads
         biases -= 0 if preprocessor.is_sparse else numeric @ preprocessor.means
     if preprocessor.categories:
-        return weights, biases
+        return weights[:, : weights.shape[1] - len(preprocessor.flagged)], biases
     whole = np.zeros((n_columns, preprocessor.n_features_in))
-    whole[:, preprocessor.feature_of_output] = weights
+    whole[:, preprocessor.numeric] = numeric
     return whole, biases

@@ -1,5 +1,6 @@
 """What the classifier and the search share once fitted: predictions and attributes of a model."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_count
+from codesearch.core.errors import DataWarning
 from codesearch.core.threads import thread_count
+from codesearch.data.preprocessing.surprises import Surprises
 from codesearch.model.coefficients import linear_form
 from codesearch.model.explanation import Explanation, explanation_of
 from codesearch.model.model import Model
@@ -22,7 +25,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """The label of each row."""
-        X = self._matched(X)
+        X = self._inspected(X)
         return self.model_.predict(X, self._n_threads)
 
     def decision_function(self, X: Any) -> Array:
@@ -33,7 +36,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class. Without `costs`, the largest is the prediction."""
-        X = self._matched(X)
+        X = self._inspected(X)
         return self.model_.from_losses(X, self.model_.decoding.probabilities, self._n_threads)
 
     def explain(self, X: Any, row: int = 0, *, top: int = 5) -> Explanation:
@@ -80,6 +83,13 @@ class Predictor(ClassifierMixin, BaseEstimator):
     @property
     def _n_threads(self) -> int:
         return thread_count(self.n_jobs)
+
+    def _inspected(self, X: Any) -> Any:
+        """X matched to the model, with a warning if cells of it will be treated as missing."""
+        X = self._matched(X)
+        for note in Surprises(self.model_.preprocessor).add(X).notes():
+            warnings.warn(note, DataWarning, stacklevel=3)
+        return X
 
     def _matched(self, X: Any) -> Any:
         if not hasattr(self, "model_"):

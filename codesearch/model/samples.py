@@ -1,5 +1,6 @@
 """From a user's X, y and weights to the sorted, preprocessed rows that columns train on."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +11,14 @@ from sklearn.utils.validation import column_or_1d
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_CLASSES
+from codesearch.core.names import INDEPENDENT
 from codesearch.data.distinct import DistinctRows, distinct_rows
 from codesearch.data.order import class_positions, declared_positions
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.frames import frame_numbers
 from codesearch.data.preprocessing.inputs import as_features, is_frame
 from codesearch.data.repeats import draws_of
+from codesearch.data.survey import Survey, survey_of
 from codesearch.data.weights import ClassWeight, row_weights
 from codesearch.learners.binary import canonical
 from codesearch.learners.svm import select_rows
@@ -33,6 +36,7 @@ class Samples:
     groups: Array | None
     draws: Array | None = None  # where rows repeat by chance, the observations in each
     order: Array | None = None  # each class's place, if y declared one
+    grouping: str | None = None  # what the groups are, if they were found and not given
 
     @property
     def positions(self) -> Array | None:
@@ -59,16 +63,17 @@ def prepare_samples(
     groups: Any = None,
     merge: bool = False,
     pairwise: bool = False,
+    ignored: Collection[int] = (),
 ) -> Samples:
     """Check and prepare training data. `merge` turns repeated rows into weights."""
     if not is_frame(X) and not is_frame(X := as_features(X)):
         X = canonical(X)
     labels, classes = encode_labels(y, np.shape(X)[0])
     weights = row_weights(labels, classes, sample_weight, class_weight)
-    groups = None if groups is None else _group_numbers(groups, len(classes))
-    preprocessor = Preprocessor(scale and not pairwise).fit(X, weights)
+    groups = None if given_groups(groups) is None else _group_numbers(groups, len(classes))
+    preprocessor = Preprocessor(scale and not pairwise).fit(X, weights, classes, ignored)
     # Numbers are sorted as given, so that neither their type nor their container sets the folds.
-    if not (preprocessor.categories or pairwise):
+    if not (preprocessor.categories or ignored or pairwise):
         distinct = distinct_rows(
             frame_numbers(X) if is_frame(X) else X, classes, weights, merge, groups
         )
@@ -85,11 +90,23 @@ def prepare_samples(
     return Samples(labels, preprocessor, data, distinct, None, draws, order)
 
 
+def surveyed(X: Any, y: Any, sample_weight: Any, keep: Any, find_groups: bool) -> Survey:
+    """The survey of a user's data, once that is checked."""
+    labels, classes = encode_labels(y, as_features(X).shape[0])
+    weights = row_weights(labels, classes, sample_weight, None)
+    return survey_of(X, classes, weights, keep, find_groups)
+
+
+def given_groups(groups: Any) -> Any:
+    """None for "none", which says that the rows are independent."""
+    return None if isinstance(groups, str) and groups == INDEPENDENT else groups
+
+
 def _group_numbers(groups: Any, n_samples: int) -> Array:
     if np.shape(groups) != (n_samples,):
         raise InputError(
             f"groups has shape {np.shape(groups)}, but there are {n_samples} rows. "
-            "Give one group for each row."
+            f"Give one group for each row, or {INDEPENDENT!r}."
         )
     return np.unique(np.asarray(groups).astype(str), return_inverse=True)[1]
 

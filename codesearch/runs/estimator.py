@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,13 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 from codesearch import old_pickles
 from codesearch.core.errors import InputError
 from codesearch.core.seeds import seed_of
-from codesearch.data.checks import id_warnings
 from codesearch.data.readers import Dataset
 from codesearch.data.weights import ClassWeight
 from codesearch.learners.registry import SPECS
 from codesearch.model.predictor import Predictor
 from codesearch.report import terminal
 from codesearch.report.display import showing_progress
+from codesearch.runs.inputs import matrix_input
 from codesearch.runs.options import RunOptions
 from codesearch.runs.record import fit_record, importances_of
 from codesearch.search.loop import Callback
@@ -71,6 +72,8 @@ class ECOCSearch(Predictor):
         None chooses by cross-validation. γ applies to the scaled features of the standard view.
     scale : bool, default=True
         Standardise the features, as part of the model.
+    keep : sequence of str or int, default=()
+        The names or positions of columns to use though they look like IDs, clocks or free text.
     code : str, array, DataFrame, callable or None, default=None
         A design or a matrix as in `ECOCClassifier`, to tune and fit in place of a search.
     decoder, loss : str, callable or None, default=None
@@ -89,8 +92,9 @@ class ECOCSearch(Predictor):
         Search the trade-off between the objective and the cost, into `front_`.
     subclasses : bool, default=False
         Give several codewords to a class that the columns cannot separate.
-    start_from : ECOCClassifier, DataFrame, array or None, default=None
-        An earlier matrix. Where its rows have names, the classes may have changed since.
+    start_from : path, ECOCClassifier, DataFrame, array or None, default=None
+        An earlier matrix, or the run folder or file that holds it. Where its rows have names,
+        the classes may have changed since.
     callbacks : sequence of callables, default=()
         Each gets a `Generation`, and stops the search by returning True.
     memory, n_jobs, random_state
@@ -137,6 +141,7 @@ class ECOCSearch(Predictor):
         C: float | None = None,
         gamma: float | None = None,
         scale: bool = True,
+        keep: Sequence[str | int] = (),
         code: Any = None,
         decoder: Any = None,
         loss: Any = None,
@@ -171,6 +176,7 @@ class ECOCSearch(Predictor):
         self.C = C
         self.gamma = gamma
         self.scale = scale
+        self.keep = keep
         self.code = code
         self.decoder = decoder
         self.loss = loss
@@ -192,12 +198,14 @@ class ECOCSearch(Predictor):
     def fit(self, X: Any, y: Any, groups: Any = None, *, sample_weight: Any = None) -> Self:
         """Search on X and y. Rows of one of the `groups` stay on one side of every split.
 
-        A whole-number `sample_weight` acts as so many copies of its row.
+        Without `groups`, a repeated ID or a time order in X gives them; "none" says that the
+        rows are independent. A whole-number `sample_weight` acts as so many copies of its row.
         """
         given = self.get_params(deep=False) | {"random_state": seed_of(self.random_state)}
+        if isinstance(self.start_from, str | PathLike):
+            given["start_from"] = matrix_input(Path(self.start_from))
         with showing_progress() if given.pop("verbose") else nullcontext():
             job = plan_job(settings := Settings(**given), X, y, groups, sample_weight)
-            job.remarks.warn(*id_warnings(X))
             result = run_pipeline(job)
         self._record = fit_record(_as_options(settings), Dataset(None, np.empty(0)), result)
         choice = result.choice

@@ -49,7 +49,7 @@ def training_data(
             else read_dataset(path, flags.read_options())
         )
         if test is not None:
-            layout = Preprocessor(scale=False).fit(data.X)
+            layout = Preprocessor(scale=False).fit(data.X, ignored=data.ignored)
             options = replace(flags.read_options(), labels=None, groups=None, row_weights=None)
             rows = read_labelled(test, options, layout, np.unique(data.y), data.layout)
             layout.transform(rows.X)  # A fault in it must show now, not after the search.

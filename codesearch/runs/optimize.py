@@ -12,6 +12,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.data.checks import overlap_warning
 from codesearch.data.readers import Dataset
+from codesearch.data.survey import Survey
 from codesearch.learners.registry import TrainerMaker, trainer_for
 from codesearch.model.samples import encode_labels
 from codesearch.runs import identity
@@ -69,7 +70,8 @@ def optimize(
             f"This machine has little memory, so --memory is {known_by['memory'] >> 20}MB."
         )
     y = ordered_labels(data.y, options.order)
-    job = plan_job(settings, data.X, y, data.groups, data.weights, data.rows)
+    survey = Survey(dict.fromkeys(data.ignored, ""), grouping=data.grouping)
+    job = plan_job(settings, data.X, y, data.groups, data.weights, data.rows, survey)
     job = replace(job, started=started, reserve=_SAVING_SECONDS, new_trainer=new_trainer)
     if data.test is not None and (overlap := overlap_warning(data.X, data.test.X)):
         job.remarks.warn(overlap)

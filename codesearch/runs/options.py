@@ -28,10 +28,14 @@ class ReadFlags:
     target: str | None = _flag(str, "NAME", "The label column (name or number) or array.")
     features: str | None = _flag(str, "NAME", "The feature array of an NPZ or MAT file.")
     labels: str | None = _flag(str, "FILE", "A separate file of labels.")
-    groups: str | None = _flag(str, "NAME", "A column or array whose rows are never split.")
+    groups: str | None = _flag(
+        str, "NAME", "What names the rows that are never split, or none.  [default: found]"
+    )
     row_weights: str | None = _flag(str, "NAME", "A column or array of weights for the rows.")
     drop: tuple[str, ...] = _flag(tuple, "NAME", "Columns to leave out.", ())
-    keep: tuple[str, ...] = _flag(tuple, "NAME", "Columns to use though they look like IDs.", ())
+    keep: tuple[str, ...] = _flag(
+        tuple, "NAME", "Columns to use though they look like IDs or clocks.", ()
+    )
     text: tuple[str, ...] = _flag(tuple, "NAME", "Columns to read as categories.", ())
     sheet: str | None = _flag(str, "NAME", "The sheet of a workbook (name or number).")
     header: str | None = _flag(("yes", "no"), None, "Whether the first row holds names.")

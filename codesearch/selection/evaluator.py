@@ -15,7 +15,6 @@ from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
 from codesearch.core.seeds import seed_of
 from codesearch.core.threads import serial_blas
-from codesearch.data.checks import id_warnings
 from codesearch.scoring.candidate import Candidate
 from codesearch.scoring.column import Columns, columns_in_views
 from codesearch.scoring.scored import ScoredMatrix
@@ -71,7 +70,6 @@ class Evaluator:
         job = plan_job(Settings(learner, **settings), X, y, groups, sample_weight)
         if len(job.learners) > 1:
             raise InputError('An Evaluator has one learner, so it takes no "auto". Name one.')
-        job.remarks.warn(*id_warnings(X))
         job = replace(job, rows=replace(job.rows, searched=np.arange(len(job.rows.sample))))
         with serial_blas():
             tuned = job.learners[0].with_settings(tuned_settings(job, job.learners[0]))

@@ -14,12 +14,13 @@ from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning
 from codesearch.data.checks import data_warnings
+from codesearch.data.survey import Survey
 from codesearch.decoders.costs import cost_table
 from codesearch.decoders.decoding import Decoding
 from codesearch.learners.registry import TrainerMaker, trainer_for
 from codesearch.model.blocks import Block
 from codesearch.model.model import Model
-from codesearch.model.samples import Samples, encode_labels, prepare_samples
+from codesearch.model.samples import Samples, encode_labels, given_groups, prepare_samples, surveyed
 from codesearch.model.trainers import FoldViews, Trainers
 from codesearch.scoring.metrics import Metric
 from codesearch.search.state import SearchState
@@ -130,14 +131,24 @@ def plan_job(
     groups: Any = None,
     sample_weight: Any = None,
     row_numbers: Array | None = None,
+    survey: Survey | None = None,
 ) -> Job:
-    """Check all that can be checked before the work starts, and split the rows."""
+    """Check all that can be checked before the work starts, and split the rows.
+
+    `survey` is that of the reader, if these rows come from a file.
+    """
     started, remarks, specs = time.monotonic(), Remarks(), specs_of(settings)
+    find_groups, groups = groups is None, given_groups(groups)
+    if survey is None:
+        survey = surveyed(X, y, sample_weight, settings.keep, find_groups)
+        remarks.warn(*(f"Left out {why}. `keep` uses it." for why in survey.left_out.values()))
+    groups = survey.groups if groups is None else groups
     samples = prepare_samples(
         X, y, scale=settings.scale or all(spec.needs_scaling for spec in specs),
         class_weight=settings.class_weights, sample_weight=sample_weight, groups=groups,
-        merge=all(spec.merges_rows for spec in specs),
+        merge=all(spec.merges_rows for spec in specs), ignored=survey.left_out,
     )  # fmt: skip
+    samples = replace(samples, grouping=survey.grouping)
     learners = learners_for(settings, samples, remarks.note)
     if not settings.subclasses:
         search_limits(settings, len(samples.labels))

@@ -42,6 +42,7 @@ class Settings:
     C: float | None = None
     gamma: float | None = None
     scale: bool = True
+    keep: Sequence[str | int] = ()
     code: Any = None
     decoder: Any = None
     loss: Any = None

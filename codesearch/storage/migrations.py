@@ -33,6 +33,17 @@ def model_from_version_1(content: dict[str, Any], arrays: Arrays) -> tuple[dict[
     }, arrays
 
 
+def model_from_version_2(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """Its preprocessing used every column, flagged no gaps, and could only clip."""
+    added: Arrays = {"flagged": np.empty(0, np.int64)}
+    if (lows := arrays.get("preprocessor/lows")) is not None:
+        added |= {"floors": np.full_like(lows, -np.inf), "ceilings": np.full_like(lows, np.inf)}
+        added |= {"ramp_places": np.empty(0, np.int64), "ramps": np.empty((0, 3))}
+    settings = content["preprocessor"] | {"ignored": [], "frame": False}
+    arrays = arrays | {f"preprocessor/{name}": array for name, array in added.items()}
+    return content | {"preprocessor": settings}, arrays
+
+
 def _some_columns(bank: Arrays, places: Any) -> Arrays:
     data, indices, pointers, shape = (
         bank[f"coefficients.{part}"] for part in ("data", "indices", "indptr", "shape")

@@ -24,10 +24,10 @@ from codesearch.storage.documents import (
     write_document,
 )
 from codesearch.storage.matrix_file import write_matrix
-from codesearch.storage.migrations import model_from_version_1
+from codesearch.storage.migrations import model_from_version_1, model_from_version_2
 from codesearch.storage.model_state import model_from_state, model_to_state
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MODEL, MATRIX = "model.json", "matrix.csv"
 _ARRAYS = re.compile(r"model-[0-9a-f]{12}\.npz")
 _REMEDY = "Restore it from a copy, or train the model again."
@@ -68,6 +68,8 @@ def read_model(folder: str | Path) -> tuple[Model, dict[str, Any]]:
             arrays = dict(stored)
         if version == 1:
             content, arrays = model_from_version_1(content, arrays)
+        if version <= 2:
+            content, arrays = model_from_version_2(content, arrays)
         return model_from_state(content, arrays), content
 
 

@@ -13,7 +13,7 @@ FORMS = [np.asarray, pd.DataFrame, sparse.csr_array]
 
 
 def warnings_of(X, classes, scale=True):
-    return data_warnings(X, classes, Preprocessor(scale).fit(X))
+    return data_warnings(X, classes, Preprocessor(scale).fit(X, classes=classes))
 
 
 def sorted_rows(n=300, n_features=6):
@@ -26,9 +26,10 @@ def test_a_corrupt_row_and_a_sentinel_are_named(form):
     X, classes = sorted_rows()
     X[16], X[40, 2] = 1e6, -9999
     row, column = warnings_of(form(X), classes)
-    assert row.startswith("Row 17 ") and "clipped" in row
+    assert row.startswith("Row 17 ") and "treated as missing" in row
     assert column.startswith("Feature 3 ")
-    renumbered = data_warnings(X, classes, Preprocessor(True).fit(X), np.arange(300) + 5)
+    fitted = Preprocessor(True).fit(X, classes=classes)
+    renumbered = data_warnings(X, classes, fitted, np.arange(300) + 5)
     assert renumbered[0].startswith("Row 21 ")
 
 
@@ -37,7 +38,7 @@ def test_a_sentinel_is_quoted_with_its_column_also_without_scaling():
     X[40, 2] = -9999
     (warning,) = warnings_of(pd.DataFrame(X, columns=list("abcdef")), classes, scale=False)
     assert warning.startswith("Column 'c' ") and "-9999 in row 41" in warning
-    assert "clipped" not in warning
+    assert "treated as missing" not in warning
 
 
 @pytest.mark.parametrize("n", [40, 30_000])

@@ -177,7 +177,7 @@ def test_limits(read, monkeypatch, limit):
         ("winequality-red.csv", None, (1599, 11), 6),
         ("abalone.csv", None, (4177, 8), 28),
         ("soybean.arff", None, (683, 35), 19),
-        ("vowel.arff", None, (990, 13), 11),
+        ("vowel.arff", None, (990, 12), 11),
         ("yeast.arff", None, (1484, 8), 10),
         ("yale.mat", None, (165, 1024), 15),
     ],

@@ -56,9 +56,9 @@ def test_weights_equal_repeated_rows(form):
 def test_table_is_encoded_and_matched_by_name(frame):
     fitted = Preprocessor(False).fit(frame)
     assert fitted.text_features == ["colour", "grade"]
-    assert_array_equal(fitted.transform(frame)[:2], [[1, 1, 0, 1, 0, 1], [3, 0, 1, 0, 1, 0]])
+    assert_array_equal(fitted.transform(frame)[:2], [[1, 1, 0, 1, 0, 1, 0], [3, 0, 1, 0, 1, 0, 1]])
     new = pd.DataFrame({"grade": ["1"], "x": 0, "ripe": "TRUE", "size": 7.0, "colour": "pink"})
-    assert_array_equal(fitted.transform(new), [[7, 1, 0, 0, 1, 0]])
+    assert_array_equal(fitted.transform(new), [[7, 1, 0, 0, 1, 0, 0]])
     with pytest.raises(InputError, match="'colour', 'ripe'"):
         fitted.transform(frame[["size", "grade"]])
     with pytest.raises(InputError, match=r"'size'.*'big'"):
@@ -84,7 +84,7 @@ def test_other_tables_are_treated_like_pandas(frame, library):
 def test_outputs_are_traced_to_inputs(frame):
     fitted = Preprocessor(True).fit(frame)
     names = [fitted.input_names[at] for at in fitted.feature_of_output]
-    assert names == ["size", "ripe", "colour", "colour", "grade", "grade"]
+    assert names == ["size", "ripe", "colour", "colour", "grade", "grade", "size"]
     assert Preprocessor(True).fit(np.eye(2)).input_names == ["x0", "x1"]
 
 
@@ -113,7 +113,7 @@ def test_sparse_features_that_never_occur_cost_nothing():
 def test_lists_of_words_and_numbers():
     rows = [["a", 1.5], ["b", None], ["c", 2.5]]
     fitted = Preprocessor(False).fit(rows, np.array([1, 1, 0]))
-    assert_array_equal(fitted.transform(rows), [[1.5, 1, 0], [1.5, 0, 1], [2.5, 0, 0]])
+    assert_array_equal(fitted.transform(rows), [[1.5, 1, 0, 0], [1.5, 0, 1, 1], [2.5, 0, 0, 0]])
 
 
 def test_sparse_and_dense_rows_are_interchangeable():
@@ -160,3 +160,37 @@ def test_state_round_trip(frame):
     assert_array_equal(restored.transform(frame), fitted.transform(frame))
     with pytest.raises(ValueError, match="does not fit"):
         Preprocessor.from_state(settings, {**arrays, "means": np.zeros(9)})
+
+
+def test_gaps_are_flagged_once_for_the_columns_that_share_them():
+    X = np.random.default_rng(0).normal(size=(50, 5))
+    X[:, 0], X[::2, 0], X[::3, 2:4], X[:, 4] = 1, np.nan, np.nan, np.nan
+    out = Preprocessor(True).fit(X).transform(X)
+    assert_array_equal(out[:, 5:], np.isnan(X[:, [0, 2]]))
+
+
+@pytest.mark.parametrize("names", [[410, 520, "red"], [0, 1, 2], [2, 0, 1], [1.5, 2.0, (1, 2)]])
+def test_columns_are_matched_by_names_of_any_type(names):
+    frame = pd.DataFrame(np.random.default_rng(0).normal([0, 5, 50], size=(30, 3)), columns=names)
+    settings, arrays = Preprocessor(True).fit(frame).to_state()
+    fitted = Preprocessor.from_state(json.loads(json.dumps(settings)), arrays)
+    expected = fitted.transform(frame.to_numpy())
+    assert_array_equal(fitted.transform(frame.iloc[:, [1, 2, 0]]), expected)
+    assert_array_equal(fitted.transform(frame.iloc[:, ::-1].assign(extra=1)), expected)
+
+
+def test_a_numeric_name_that_is_missing_is_named():
+    frame = pd.DataFrame(np.eye(2), columns=[410, 520])
+    with pytest.raises(InputError, match=r"lacks .*'520'"):
+        Preprocessor(True).fit(frame).transform(frame.rename(columns={520: 530}))
+
+
+def test_a_polars_array_is_that_many_features():
+    polars = pytest.importorskip("polars")
+    vectors = polars.Series([[1.0, 2], None, [5, None]], dtype=polars.Array(polars.Float64, 2))
+    table = polars.DataFrame({"emb": vectors, "size": [7, 8, 9]})
+    fitted = Preprocessor(False).fit(table)
+    assert fitted.feature_names == ["emb[0]", "emb[1]", "size"]
+    assert_array_equal(fitted.transform(table)[:, :3], [[1, 2, 7], [3, 2, 8], [5, 2, 9]])
+    with pytest.raises(InputError, match="'emb' holds lists that are not all numbers of one"):
+        Preprocessor(False).fit(polars.DataFrame({"emb": [[1], [2, 3]]}))

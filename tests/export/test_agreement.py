@@ -136,7 +136,7 @@ def test_categories_missing_and_wild_values(numbers, blobs, assert_agrees):
     table[numbers] = X[:, : len(numbers)]
     table["side"] = np.where(X[:, 2] > 0, "left", "right")
     model = ECOCClassifier(code="ova", scale=True).fit(table, np.array(list("vwxyz"))[y]).model_
-    assert (model.preprocessor.lows is not None) == bool(numbers)
+    assert len(model.preprocessor.wild) == len(model.preprocessor.flagged) == bool(numbers)
     table.loc[::5, "side"] = "unseen"
     assert_agrees(model, table)
 

@@ -105,7 +105,7 @@ def test_a_foreign_learner_is_never_pickled(blobs, tmp_path):
 
 @pytest.mark.parametrize("pattern", ["model.json", "*.npz"])
 @pytest.mark.parametrize(
-    "damage", [lambda b: b[:-40], lambda b: b"", lambda b: b.replace(b"3", b"4"), lambda b: b"[]"]
+    "damage", [lambda b: b[:-40], lambda b: b"", lambda b: b.replace(b"5", b"4"), lambda b: b"[]"]
 )
 def test_damage_is_noticed(saved, pattern, damage):
     (path,) = saved.glob(pattern)

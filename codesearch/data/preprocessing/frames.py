@@ -1,6 +1,5 @@
-"""Read the columns of a DataFrame as numbers or as categories."""
+"""Tell a DataFrame's numbers from its text, and read the numbers."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 
-MAX_CATEGORIES = 100
 TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
 
@@ -45,7 +43,7 @@ def column_numbers(column: Any) -> Array:
 
 def _number(value: Any, feature: Any) -> float:
     try:
-        return float(TRUTH_VALUES.get(str(value).lower(), value))
+        return float(TRUTH_VALUES.get(str(value).strip().lower(), value))
     except (TypeError, ValueError):
         raise InputError(
             f"Feature {feature!r} held numbers in training, but now holds {value!r}. "
@@ -58,44 +56,3 @@ def frame_numbers(frame: Any) -> Array:
     if all(dtype.kind in "biuf" for dtype in set(frame.dtypes)):
         return frame.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
     return np.column_stack([column_numbers(column) for _, column in frame.items()])
-
-
-def category_name(value: Any) -> str:
-    """Spell a value so that 1, 1.0 and "1" are one category."""
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    return str(value)
-
-
-def factorize(column: Any) -> tuple[Array, list[str]]:
-    """Return each cell's code, which is −1 if it is missing, and the name of each code."""
-    try:
-        codes, values = column.factorize()
-    except TypeError:  # unhashable cells, such as lists
-        codes, values = column.map(str).factorize()
-    return codes, [category_name(value) for value in values]
-
-
-def frequent_categories(column: Any, weights: Array) -> list[str]:
-    """Return, in sorted order, the categories that carry the most weight."""
-    codes, names = factorize(column)
-    sums = np.bincount(codes + 1, weights, minlength=len(names) + 1)[1:]
-    totals: dict[str, float] = defaultdict(float)
-    for name, weight in zip(names, sums, strict=True):
-        if weight > 0:
-            totals[name] += weight
-    return sorted(sorted(totals, key=lambda name: (-totals[name], name))[:MAX_CATEGORIES])
-
-
-def one_hot(column: Any, categories: list[str]) -> Array:
-    """Mark each row's category. A missing or unseen one is all zeros.
-
-    The marks are not scaled: two different categories lie √2 apart, which is the
-    root-mean-square distance between two values of a standardised feature.
-    """
-    codes, names = factorize(column)
-    place = {name: index for index, name in enumerate(categories)}
-    places = np.array([*(place.get(name, -1) for name in names), -1])
-    return places[codes][:, None] == np.arange(len(categories))

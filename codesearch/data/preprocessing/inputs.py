@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.data.preprocessing.categories import category_name
 
 CHUNK_CELLS = 2**17
 
@@ -33,14 +34,28 @@ def as_pandas(X: Any) -> Any:
     table = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(table, nw.DataFrame):
         return X
-    # Column by column, since Polars's own conversion needs pyarrow.
-    columns = {
-        column.name: pd.Categorical(column.to_list())
-        if column.dtype in (nw.Categorical, nw.Enum)
-        else column.to_numpy()
-        for column in table.iter_columns()
-    }
+    columns: dict[str, Any] = {}
+    for column in table.iter_columns():  # Polars's own conversion needs pyarrow.
+        if column.dtype in (nw.Categorical, nw.Enum):
+            columns[column.name] = pd.Categorical(column.to_list())
+        elif column.dtype in (nw.Array, nw.List):
+            columns |= _vector_features(column.name, column.to_list())
+        else:
+            columns[column.name] = column.to_numpy()
     return pd.DataFrame(columns, copy=False)
+
+
+def _vector_features(name: str, cells: list[Any]) -> dict[str, Array]:
+    """A column of equally long lists of numbers is that many features, as in a Parquet file."""
+    try:
+        blank = np.full(np.shape(next(cell for cell in cells if cell is not None)), np.nan)
+        table = np.array([blank if cell is None else cell for cell in cells], np.float64)
+    except (StopIteration, TypeError, ValueError):
+        raise InputError(
+            f"The column {name!r} holds lists that are not all numbers of one length. "
+            "Give each part a column of its own, or drop it."
+        ) from None
+    return {f"{name}[{at}]": values for at, values in enumerate(table.reshape(len(cells), -1).T)}
 
 
 def as_features(X: Any) -> Any:
@@ -87,10 +102,12 @@ def _as_canonical_csr(X: Any) -> Any:
 
 
 def column_names(X: Any) -> list[str] | None:
-    """Return a DataFrame's column names if all are text, as scikit-learn does."""
-    if is_frame(X) and all(isinstance(name, str) for name in X.columns):
-        return [str(name) for name in X.columns]
-    return None
+    """Return a DataFrame's column names as text, unless they are pandas's own 0, 1, 2, ..."""
+    if not is_frame(X) or all(
+        type(name) is int and name == at for at, name in enumerate(X.columns)
+    ):
+        return None
+    return list(map(category_name, X.columns))
 
 
 def check_distinct(names: Sequence[str]) -> None:
@@ -99,25 +116,31 @@ def check_distinct(names: Sequence[str]) -> None:
         raise InputError(f"X has several columns named {listed(repeated)}. Rename or drop them.")
 
 
-def select_columns(frame: Any, names: list[str]) -> Any:
+def select_columns(frame: Any, names: list[str], optional: Collection[str] = ()) -> Any:
     """Return the named columns of a DataFrame, in the order of `names`."""
-    if list(frame.columns) == names:
+    own = list(map(category_name, frame.columns))
+    if own == names:
         return frame
-    missing = [name for name in names if name not in frame.columns]
-    if missing:
+    available = {*own, *optional}
+    if missing := [name for name in names if name not in available]:
         raise InputError(
             f"The data lacks columns that the model was trained on: {listed(missing)}. "
-            f"It has {listed(list(frame.columns))}. Add or rename the missing columns."
+            f"It has {listed(own)}. Add or rename the missing columns."
         )
-    selected = frame[names]
+    selected = frame.set_axis(own, axis=1).loc[:, np.isin(own, names)]
     check_distinct(list(selected.columns))
-    return selected
+    return selected.reindex(columns=names)
 
 
 def listed(names: Sequence[Any], limit: int = 12) -> str:
     """Quote names for a message, cutting a long list short."""
     shown = ", ".join(repr(str(name)[:60]) for name in names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+def take_rows(X: Any, rows: Any) -> Any:
+    """Return some rows of what `as_features` returns."""
+    return X.iloc[rows] if is_frame(X) else X[rows]
 
 
 def row_chunks(n_samples: int, n_features: int) -> Iterator[slice]:

@@ -13,7 +13,7 @@ Blocks = Callable[[], Iterator[tuple[Array, Array]]]
 
 
 def mean_and_deviation(blocks: Blocks, n_features: int) -> tuple[Array, Array]:
-    """Return each feature's mean and standard deviation (1 if constant), ignoring NaN."""
+    """Return each feature's mean and standard deviation (0 if constant), ignoring NaN."""
     with np.errstate(over="ignore", invalid="ignore"):
         rough_mean, _ = _moments_about(np.zeros(n_features), blocks)
         # A second pass about the mean keeps the digits of a small spread round a large value.
@@ -22,8 +22,32 @@ def mean_and_deviation(blocks: Blocks, n_features: int) -> tuple[Array, Array]:
         raise InputError("X holds values too large to square (above 1e150). Rescale them.")
     mean = rough_mean + correction
     deviation = np.sqrt(np.maximum(square - correction**2, 0))
-    deviation[deviation <= 2 * np.finfo(np.float64).eps * np.abs(mean)] = 1
+    deviation[deviation <= 2 * np.finfo(np.float64).eps * np.abs(mean)] = 0
     return mean, deviation
+
+
+def extremes(blocks: Blocks, n_features: int) -> tuple[Array, Array]:
+    """Return each feature's least and greatest value, or NaN if it has none."""
+    least, greatest = np.full((2, n_features), np.nan)
+    for block, weights in blocks():
+        block[weights == 0] = np.nan
+        least = np.fmin(least, np.fmin.reduce(block))
+        greatest = np.fmax(greatest, np.fmax.reduce(block))
+    return least, greatest
+
+
+def with_gaps(blocks: Blocks, n_features: int) -> Array:
+    """Return the features that only some rows lack: the first of any that the same rows lack."""
+    marks, has_values = np.zeros(n_features, np.uint64), np.zeros(n_features, bool)
+    rng = np.random.default_rng(0)
+    for block, weights in blocks():
+        is_missing = np.isnan(block)[weights > 0]
+        has_values |= ~is_missing.all(axis=0)
+        if is_missing.any():
+            marks += rng.integers(1, 2**63, len(is_missing), np.uint64) @ is_missing
+    marks[~has_values] = 0
+    firsts = np.sort(np.unique(marks, return_index=True)[1])
+    return firsts[marks[firsts] > 0]
 
 
 def _moments_about(centre: Array, blocks: Blocks) -> tuple[Array, Array]:
@@ -41,19 +65,26 @@ def _moments_about(centre: Array, blocks: Blocks) -> tuple[Array, Array]:
 
 
 def sparse_mean_and_peak(X: Rows, weights: Array) -> tuple[Array, Array]:
-    """Return each feature's mean and largest magnitude (1 if all zero), ignoring NaN."""
-    sums, missing_weight, peak = np.zeros((3, X.shape[1]))
+    """Return each feature's mean and largest magnitude, ignoring NaN. Both are 0 if constant."""
+    sums, missing_weight, n_entries = np.zeros((3, X.shape[1]))
+    least, greatest = np.outer([1, -1], np.full(X.shape[1], np.inf))
     for start in range(0, X.nnz, CHUNK_CELLS):
         places = np.arange(start, min(start + CHUNK_CELLS, X.nnz))
+        places = places[weights[_rows_of(X, places)] > 0]
         values, features = X.data[places].astype(np.float64), X.indices[places]
-        entry_weights = weights[_rows_of(X, places)]
-        missing = np.isnan(values)
-        values[missing | (entry_weights == 0)] = 0
-        np.add.at(sums, features, values * entry_weights)
+        entry_weights, missing = weights[_rows_of(X, places)], np.isnan(values)
         np.add.at(missing_weight, features[missing], entry_weights[missing])
-        np.maximum.at(peak, features, np.abs(values))
+        values[missing] = 0
+        np.add.at(sums, features, values * entry_weights)
+        np.add.at(n_entries, features, 1.0)
+        np.minimum.at(least, features, values)
+        np.maximum.at(greatest, features, values)
     total = weights.sum() - missing_weight
-    return sums / np.where(total > 0, total, 1), np.where(peak > 0, peak, 1)
+    is_constant = (n_entries == 0) | (
+        (n_entries == np.count_nonzero(weights)) & (least == greatest)
+    )
+    means = sums / np.where(total > 0, total, 1)
+    return np.where(is_constant, 0, means), np.where(is_constant, 0, np.maximum(-least, greatest))
 
 
 def occurring_features(X: Rows, weights: Array) -> Array:

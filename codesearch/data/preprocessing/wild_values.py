@@ -2,6 +2,7 @@
 
 The bulk of a feature starts as its middle 80%, and takes in each next value unless a gap of many
 times its span comes first. Sorting every feature would be slow, so one pass picks the suspects.
+Wild values that go with the classes, such as spikes, are told from those that do not.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,12 +15,10 @@ from codesearch.data.preprocessing.inputs import row_chunks
 
 _FEWEST_ROWS = 20
 _TAIL = 0.1  # the largest share of the rows that can be wild on one side
-_GAP = 10  # spans
+GAP = 10  # spans
 _GAP_IF_MOSTLY_CONSTANT = 50  # Counts and amounts that are mostly 0 have long tails by nature.
-# Many different far values are a population, not faults. There may be 3, or this share of the rows,
-_DIFFERENT_SHARE = 0.02
-_EVIDENCE = 5  # and for each of them, this many rows of the bulk must differ from its median.
-_MARGIN = 0.1  # spans from the bulk to a fence
+_EVIDENCE = 5  # rows of the bulk that must differ from its median, for each different wild value
+_LUCK = 0.05  # the chance that wild values seem to go with the classes, when they do not
 _SAMPLE, _EXAMPLES = 101, 5  # rows
 _FINEST = 2.0**-20
 
@@ -30,7 +29,7 @@ class WildValues:
 
     feature: int  # its position in X
     bulk: tuple[float, float]  # the range of its other values
-    fences: tuple[float, float]  # infinite on a side without wild values
+    telling: tuple[float, ...]  # sorted: those that go with the classes, and any nearer ones
     count: int
     rows: tuple[int, ...]  # those of the wildest few, counting from 0
     wildest: float
@@ -62,7 +61,9 @@ def suspects(sample: Array, blocks: Iterable[tuple[Array, Array]]) -> Array:
     return np.flatnonzero(_has_gap(octaves) | (n_known < _SAMPLE // 2))
 
 
-def in_sparse(X: Rows, counts: Array, features: Array) -> Iterator[WildValues]:
+def in_sparse(
+    X: Rows, counts: Array, classes: Array | None, features: Array
+) -> Iterator[WildValues]:
     """The wild values of a CSR matrix, whose columns are these features."""
     octaves, n_entries = np.zeros(X.shape[1], np.uint64), np.zeros(X.shape[1])
     for chunk in row_chunks(X.shape[0], X.nnz // X.shape[0]):
@@ -73,20 +74,18 @@ def in_sparse(X: Rows, counts: Array, features: Array) -> Iterator[WildValues]:
         np.bitwise_or.at(octaves, part.indices, _octave_bits(sizes))
         np.add.at(n_entries, part.indices, entry_counts)
     chosen = np.flatnonzero(_has_gap(octaves) & (n_entries > _EVIDENCE))
-    columns, total = X[:, chosen].tocsc(), counts.sum()
-    for at, start, stop in zip(chosen, columns.indptr, columns.indptr[1:], strict=False):
-        rows, values = columns.indices[start:stop], columns.data[start:stop].astype(np.float64)
-        # One more entry stands for all the zeros.
-        entry_counts = np.append(counts[rows], total - n_entries[at])
-        found = in_feature(int(features[at]), np.append(values, 0), entry_counts, rows)
-        if found:
-            yield found
+    columns = X[:, chosen].tocsc()
+    for place, at in enumerate(chosen):
+        values = columns[:, [place]].toarray().ravel().astype(np.float64)
+        found = in_feature(int(features[at]), values, counts, classes)
+        if found and (found.bulk[0] <= 0 <= found.bulk[1] or values.all()):
+            yield found  # Sparse zeros cannot be moved, so they may not be wild.
 
 
 def in_feature(
-    feature: int, values: Array, counts: Array, rows: Array | None = None
+    feature: int, values: Array, counts: Array, classes: Array | None
 ) -> WildValues | None:
-    """The wild ones among a feature's values. `rows` numbers them, unless there is one a row."""
+    """The wild ones among a feature's values. Without classes, all of them count as telling."""
     known = np.flatnonzero((counts > 0) & ~np.isnan(values))
     levels, level_of = np.unique(values[known], return_inverse=True)
     bulk = _bulk(levels, np.bincount(level_of, counts[known]))
@@ -94,16 +93,43 @@ def in_feature(
         return None
     low, high = bulk
     wild = known[(values[known] < low) | (values[known] > high)]
-    if rows is not None and wild[-1] == len(rows):  # Sparse zeros cannot be moved.
-        return None
     wildest = wild[np.argsort(-np.abs(values[wild] - low), kind="stable")[:_EXAMPLES]]
-    margin = _MARGIN * (high - low)
-    fences = (
-        low - margin if levels[0] < low else -np.inf,
-        high + margin if levels[-1] > high else np.inf,
-    )
-    examples = tuple((wildest if rows is None else rows[wildest]).tolist())
-    return WildValues(feature, bulk, fences, len(wild), examples, float(values[wildest[0]]))
+    telling = wild
+    if classes is not None:
+        # Shuffled, so that equal values are not left in the order of a sorted file.
+        mixed = np.random.default_rng(0).permutation(wild)
+        sides = (low - values[mixed], values[mixed] - high)
+        telling = np.concatenate([_telling(mixed, away, counts, classes) for away in sides])
+    kept, examples = tuple(np.unique(values[telling]).tolist()), tuple(wildest.tolist())
+    return WildValues(feature, bulk, kept, len(wild), examples, float(values[wildest[0]]))
+
+
+def _telling(rows: Array, distances: Array, counts: Array, classes: Array) -> Array:
+    """The rows on one side of the bulk, up to the farthest cluster that goes with the classes."""
+    order = np.argsort(distances, kind="stable")[np.count_nonzero(distances <= 0) :]
+    rows, distances = rows[order], distances[order]
+    edges = np.r_[0, np.flatnonzero(distances[1:] / GAP > distances[:-1]) + 1, len(rows)]
+    shares = np.bincount(classes, counts) / counts.sum()
+    for start, stop in zip(edges[-2::-1], edges[:0:-1], strict=True):
+        own = rows[start:stop]
+        if len(own) and _chance_of(classes[own], counts[own], shares) < _LUCK:
+            return rows[:stop]
+    return rows[:0]
+
+
+def _chance_of(classes: Array, counts: Array, shares: Array) -> float:
+    """That random rows, in this order, hold so much of one class or so many like neighbours."""
+    total, found = counts.sum(), np.bincount(classes, counts, len(shares))
+    of_one_class = _at_least(found, total, shares).min() * len(shares)
+    n_alike = total - 1 - np.count_nonzero(np.diff(classes))
+    return 2 * min(float(of_one_class), float(_at_least(n_alike, total - 1, shares @ shares)))
+
+
+def _at_least(k: Array | float, n: float, p: Array | float) -> Array:
+    """The upper tail of the binomial distribution."""
+    from scipy.special import betainc  # Predicting does without this import.
+
+    return np.where(k > 0, betainc(np.maximum(k, 1e-9), n - k + 1, p), 1.0)
 
 
 def _bulk(levels: Array, counts: Array) -> tuple[float, float] | None:
@@ -116,7 +142,7 @@ def _bulk(levels: Array, counts: Array) -> tuple[float, float] | None:
     if first == last:  # A constant has no span, so the nearest other value belongs to the bulk.
         below, above = np.diff(np.r_[-np.inf, levels, np.inf][first : first + 3])
         first, last = (first - 1, last) if below < above else (first, last + 1)
-    gap = _GAP_IF_MOSTLY_CONSTANT if counts[median] > total / 2 else _GAP
+    gap = _GAP_IF_MOSTLY_CONSTANT if counts[median] > total / 2 else GAP
     while True:
         low, high = float(levels[first]), float(levels[last])
         reach = gap * (high - low)
@@ -129,8 +155,7 @@ def _bulk(levels: Array, counts: Array) -> tuple[float, float] | None:
         first, last = wider
     n_different = len(levels) - (last + 1 - first)
     n_varying = counts[first : last + 1].sum() - counts[median]
-    most = min(max(3, _DIFFERENT_SHARE * total), n_varying / _EVIDENCE)
-    return (low, high) if 0 < n_different <= most else None
+    return (low, high) if 0 < n_different <= n_varying / _EVIDENCE else None
 
 
 def _octave_bits(sizes: Array) -> Array:
@@ -143,6 +168,6 @@ def _octave_bits(sizes: Array) -> Array:
 
 
 def _has_gap(octaves: Array) -> Array:
-    """Whether two empty octaves lie between used ones, as a jump by a factor of `_GAP` leaves."""
+    """Whether two empty octaves lie between used ones, as a jump by a factor of `GAP` leaves."""
     bridged = octaves | (octaves << 1)
     return np.bitwise_count(bridged & ~(bridged << 1)) > 1

@@ -1,11 +1,14 @@
 """What the readers are told, and what they return."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.data.preprocessing.inputs import is_frame
 
 # How the training file was arranged, as JSON. Tables record "target", "columns", "header",
 # "decimal" and "roles"; files of arrays "target" and "features"; LIBSVM files "zero_based".
@@ -64,3 +67,15 @@ class Dataset:
     layout: Layout = field(default_factory=dict)
     weights: Array | None = None
     rows: Array | None = None
+    kept: tuple[int, ...] = ()  # the columns of X that are features whatever they hold
+    ignored: tuple[int, ...] = ()  # those that are none, and that X still has
+    grouping: str | None = None  # what the groups are, if they were found and not given
+
+    def features_only(self) -> "Dataset":
+        """Without the ignored columns."""
+        if not self.ignored:
+            return self
+        used = np.delete(np.arange(self.X.shape[1]), self.ignored)
+        test = self.test and replace(self.test, ignored=self.ignored).features_only()
+        X = self.X.iloc[:, used] if is_frame(self.X) else self.X[:, used]
+        return replace(self, X=X, test=test, kept=(), ignored=())

@@ -1,9 +1,7 @@
-"""Guess which column holds the labels, and which columns only identify a row."""
+"""Guess which column holds the labels."""
 
 import re
 from typing import Any
-
-import numpy as np
 
 from codesearch.core import limits
 from codesearch.core.errors import InputError
@@ -11,23 +9,7 @@ from codesearch.data.formats.cells import LABEL_NAMES, cell_kind, cell_number, n
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.data.readers.labels import FEW_ROWS, NO_LABEL, distinct_texts
 from codesearch.data.readers.table import Table
-
-ID_NAME = re.compile(
-    r"(.* )?(id|uuid)|#|no|nr|idx|index|row|unnamed \d+|index level \d+"
-    r"|(row|sample|record|case|serial|patient|subject|specimen|id) (number|no|nr|num|code)"
-)
-REMARK_NAME = re.compile(r"(comment|note|remark)s?")
-DATE = r"\d{4}-\d\d-\d\d|\d\d?[./-]\d\d?[./-]\d{4}|\d{4}/\d\d?/\d\d?|\d\d?/\d\d?/\d\d$"
-MIN_ROWS_TO_JUDGE = 10
-
-
-def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W_]+|#", spaced)).lower()
-
-
-def has_id_name(name: str) -> bool:
-    return bool(ID_NAME.fullmatch(_words(name)))
+from codesearch.data.survey.identifiers import has_id_name
 
 
 def label_named(table: Table) -> list[int]:
@@ -85,37 +67,3 @@ def _by_position(table: Table, frame: Any, free: list[int], kinds: dict[int, str
     # In "digit, pixel1, ..., pixel64" the last column is one of a series.
     stems = [re.sub(r"\d+", "", table.names[at]) for at in (first, free[-2], last)]
     return None if texts or (first in kinds and stems[0] != stems[1] == stems[2]) else last
-
-
-def reason_to_leave_out(values: Any, name: str, is_first: bool) -> str | None:
-    """Say why a column, of numbers or of text, is no feature. Return None if it is one."""
-    filled = values.dropna()
-    if filled.empty:
-        return "it is empty"
-    if values.dtype.kind == "f":
-        return "it is an ID or row number" if _is_row_number(filled, name, is_first) else None
-    n_distinct = filled.nunique()
-    if has_id_name(name) and (n_distinct == len(filled) or n_distinct > FEW_ROWS):
-        return "it is an ID"
-    if filled.head(100).str.match(DATE).all():
-        return "it holds dates"
-    if REMARK_NAME.fullmatch(_words(name)):
-        return "it is free text"
-    if len(filled) >= MIN_ROWS_TO_JUDGE and n_distinct > max(
-        len(filled) / 2, MIN_ROWS_TO_JUDGE - 1
-    ):
-        return "it holds names or free text, different in most rows"
-    return None
-
-
-def _is_row_number(column: Any, name: str, is_first: bool) -> bool:
-    numbers = column.to_numpy()
-    if (numbers[:100] % 1).any() or (numbers % 1).any():
-        return False
-    n_rows, n_distinct = len(numbers), column.nunique()
-    if has_id_name(name):
-        return n_distinct == n_rows or n_distinct > FEW_ROWS
-    if n_distinct < n_rows or n_rows < MIN_ROWS_TO_JUDGE:
-        return False
-    rising = is_first and n_rows >= FEW_ROWS and (np.diff(numbers) > 0).all()
-    return bool(rising or np.ptp(numbers) < 1.05 * n_rows)

@@ -8,19 +8,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
 from codesearch.core.arrays import Array
-from codesearch.core.errors import DataWarning
+from codesearch.core.errors import DataWarning, InputError
+from codesearch.core.names import INDEPENDENT
 from codesearch.data.formats.array_files import ARRAY_FORMATS
 from codesearch.data.formats.files import file_format, reading
 from codesearch.data.formats.text import TextFile
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.preprocessing.inputs import is_frame, listed
+from codesearch.data.preprocessing.inputs import is_frame
+from codesearch.data.preprocessing.surprises import Surprises
 from codesearch.data.readers.array_data import ArrayFile
 from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout, ReadOptions
 from codesearch.data.readers.labels import check_classes, match_classes
 from codesearch.data.readers.libsvm import LibsvmFile, is_libsvm
+from codesearch.data.readers.notes import count_missing, left_out_note, missing_notes, text_notes
+from codesearch.data.survey import survey_of
 
 if TYPE_CHECKING:
     from codesearch.data.readers.table_data import TableFile
@@ -28,10 +31,18 @@ if TYPE_CHECKING:
 
 def read_dataset(path: str | Path, options: ReadOptions | None = None) -> Dataset:
     """Read a file to train on. What was guessed or left out is in the result's `notes`."""
+    options = options or ReadOptions()
+    are_independent = options.groups == INDEPENDENT
+    options = replace(options, groups=None) if are_independent else options
     with reading(path):
         data = _open(path, options).for_training()
     check_classes(data.y, data.target, data.notes)
-    data.notes.extend(_missing_note(_count_missing(data.X)))
+    if not is_frame(data.X):
+        data = replace(data, kept=_feature_numbers(options.keep, data.X.shape[1]))
+    data = surveyed(data, find_groups=not are_independent)
+    if is_frame(data.X):  # Columns go by name, so a file to predict need not have those.
+        data = data.features_only()
+    data.notes.extend(text_notes(data.X) + missing_notes(count_missing(data.X)))
     if data.test is None:
         return data
     y = match_classes(data.test.y, np.unique(data.y), data.notes)
@@ -48,7 +59,8 @@ def read_labelled(
     """Read a file to evaluate a model on. `layout` is that of the model's training data."""
     with reading(path):
         data = _open(path, options).for_evaluation(preprocessor, _as_layout(layout))
-    data.notes.extend(_missing_note(_count_missing(data.X)))
+    data.notes.extend(missing_notes(count_missing(data.X)))
+    data.notes.extend(Surprises(preprocessor).add(data.X).notes())
     return replace(data, y=match_classes(data.y, classes, data.notes))
 
 
@@ -70,35 +82,37 @@ def read_chunks_with_cells(
     copied: Copied,
 ) -> Iterator[Chunk]:
     """As `read_chunks`, with the text of some columns. If any is copied, empty rows are kept."""
-    missing = Counter[Any]()
+    missing, surprises = Counter[Any](), Surprises(preprocessor)
     with reading(path):
         file = _open(path, options)
         copied = None if copied is None else tuple(copied)
         for chunk in file.for_prediction(preprocessor, _as_layout(layout), copied):
-            missing += _count_missing(chunk.X)
+            missing += count_missing(chunk.X)
+            surprises.add(chunk.X)
             while file.notes:
                 warnings.warn(file.notes.pop(0), DataWarning, stacklevel=2)
             yield chunk
-    for note in file.notes + _missing_note(missing):
+    for note in file.notes + missing_notes(missing) + surprises.notes():
         warnings.warn(note, DataWarning, stacklevel=2)
 
 
-def _count_missing(X: Any) -> Counter[Any]:
-    """Count the missing numbers of each feature."""
-    if is_frame(X):
-        return +Counter(X.select_dtypes("number").isna().sum().to_dict())
-    values = X.data if sparse.issparse(X) else X
-    if not np.isnan(values.min(initial=0)):
-        return Counter()
-    gaps = np.isnan(values)
-    counts = np.bincount(X.indices[gaps]) if sparse.issparse(X) else gaps.sum(axis=0)
-    return Counter({f"feature {at + 1}": int(counts[at]) for at in np.flatnonzero(counts)})
+def surveyed(data: Dataset, find_groups: bool) -> Dataset:
+    """With any groups that its rows show, and the columns that are no features marked."""
+    classes = np.unique(data.y, return_inverse=True)[1]
+    found = survey_of(data.X, classes, data.weights, data.kept, find_groups and data.groups is None)
+    data.notes.extend(map(left_out_note, found.left_out.values()))
+    if len(found.left_out) == data.X.shape[1]:
+        raise InputError(f"No feature is left. {' '.join(data.notes[-3:])}")
+    groups = found.groups if data.groups is None else data.groups
+    return replace(data, groups=groups, grouping=found.grouping, ignored=tuple(found.left_out))
 
 
-def _missing_note(counts: Counter[Any]) -> list[str]:
-    places = listed([name for name, _ in counts.most_common()], 6)
-    note = f"{counts.total():,} missing number(s) are filled with the training mean, in {places}."
-    return [note] if counts else []
+def _feature_numbers(keep: tuple[str, ...], width: int) -> tuple[int, ...]:
+    """The positions that --keep gives for features without names."""
+    numbers = [part.strip() for one in keep for part in str(one).split(",")]
+    if not all(number.isdecimal() and 1 <= int(number) <= width for number in numbers):
+        raise InputError(f"These features have no names. Give --keep numbers from 1 to {width}.")
+    return tuple(int(number) - 1 for number in numbers)
 
 
 def _as_layout(layout: Layout | str | None) -> Layout:

@@ -27,6 +27,7 @@ from codesearch.data.readers.table_features import model_features, training_feat
 from codesearch.data.readers.table_formats import open_table
 
 SUMMARY = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
+Values = Collection[tuple[int, str]]  # each with the position of its column
 
 
 @dataclass
@@ -67,7 +68,9 @@ class TableFile:
         roles = [table.names[at] for at in (group, weight) if at is not None]
         layout |= {"decimal": table.decimal, "roles": roles}
         groups = None if group is None else _groups(frame[group], table.names[group])
-        X = training_features(table, frame, free, options, self.notes)
+        X, kept = training_features(table, frame, free, options, self.notes)
+        if not X.shape[1]:
+            raise InputError(f"No feature is left. {' '.join(self.notes[-3:])}")
         rows, weights = frame.index.to_numpy() + 1, None
         if weight is not None:
             weights = column_numbers(frame[weight], table.names[weight], table.decimal)
@@ -75,14 +78,18 @@ class TableFile:
         elif table.is_arff and (given := frame[len(table.names)]).notna().any():
             weights = column_numbers(given.fillna("1"), "{weight}", ".")
             weights = labels.checked_weights(weights, rows, "{weight}")
-        return Dataset(X, y, groups, name, self.notes, None, layout, weights, rows)
+        return Dataset(X, y, groups, name, self.notes, None, layout, weights, rows, kept)
 
     def for_evaluation(self, model: Preprocessor, layout: Layout) -> Dataset:
         table = self._open_for(model, layout, None)
         found = align(table, model, layout, self.options, not self.options.labels, self.notes)
         target = None if self.options.labels else found.target
         as_typed = {found.features[place] for place in model.categories}
-        frame = self._whole(table, as_typed if target is None else as_typed | {target})
+        frame = self._whole(
+            table,
+            as_typed if target is None else as_typed | {target},
+            _categories(model, found.features),
+        )
         self._check_calculated(table, frame, {*found.features, target})
         frame, y = self._labelled(table, frame, target, typed=False)
         X = model_features(table, frame, model, found.features).reset_index(drop=True)
@@ -94,7 +101,8 @@ class TableFile:
         features = align(table, model, layout, self.options, False, self.notes).features
         names = table.names if ids is None else ids
         places = [at for name in names for at in sorted(table.positions([name], "--id"))]
-        for frame in self._chunks(table, {*places, *(features[at] for at in model.categories)}):
+        as_typed = {*places, *(features[at] for at in model.categories)}
+        for frame in self._chunks(table, as_typed, _categories(model, features)):
             self._check_calculated(table, frame, {*features, *places})
             cells = {table.names[at]: list(map(_original, frame[at].tolist())) for at in places}
             yield Chunk(model_features(table, frame, model, features), cells)
@@ -117,24 +125,35 @@ class TableFile:
     def _given(table: Table, column: str | None, flag: str) -> int | None:
         return None if column is None else table.position(column, flag)
 
-    def _chunks(self, table: Table, as_typed: Collection[int]) -> Iterator[Any]:
-        n_rows = 0
-        for frame in table.chunks(as_typed):
-            frame.index = pd.RangeIndex(n_rows, n_rows + len(frame))
-            n_rows += len(frame)
-            yield frame
-        if not n_rows:
-            raise InputError(f"{self.path} has a header but no rows. Check that it is complete.")
+    def _chunks(self, table: Table, as_typed: Collection[int], values: Values) -> Iterator[Any]:
+        """The rows in pieces, without a closing summary such as "Total".
 
-    def _whole(self, table: Table, as_typed: Collection[int]) -> Any:
-        table.check_size()
-        frame = pd.concat(self._chunks(table, as_typed))
-        last = map(cell_text, frame.iloc[-1].tolist())
+        That word is no summary if an earlier row has it there, or if it is among the `values`.
+        """
+        n_rows, openings, waiting = 0, set[tuple[int, str]](), None
+        for frame in table.chunks(as_typed):
+            if frame.empty:
+                continue
+            if waiting is not None:
+                openings.update(_summary_words(waiting))
+                yield waiting
+            frame.index = pd.RangeIndex(n_rows, n_rows + len(frame))
+            n_rows, waiting = n_rows + len(frame), frame
+        if waiting is None:
+            raise InputError(f"{self.path} has a header but no rows. Check that it is complete.")
+        last = map(cell_text, waiting.iloc[-1].tolist())
         at, opening = next(((at, text) for at, text in enumerate(last) if text), (0, ""))
-        if SUMMARY.fullmatch(opening) and len(frame) > 1 and (frame[at] == opening).sum() <= 1:
-            self.notes.append(f"Left out the last row, {opening!r}, as a summary.")
-            return frame.iloc[:-1]
-        return frame
+        if SUMMARY.fullmatch(opening) and n_rows > 1 and (at, opening) not in values:
+            openings.update(_summary_words(waiting.iloc[:-1]))
+            if (at, opening) not in openings:
+                self.notes.append(f"Left out the last row, {opening!r}, as a summary.")
+                waiting = waiting.iloc[:-1]
+        if len(waiting):
+            yield waiting
+
+    def _whole(self, table: Table, as_typed: Collection[int], values: Values = ()) -> Any:
+        table.check_size()
+        return pd.concat(self._chunks(table, as_typed, values))
 
     def _labelled(self, table: Table, frame: Any, target: int | None, typed: bool) -> Any:
         if target is None:
@@ -145,6 +164,16 @@ class TableFile:
             convert = labels.typed_labels if typed else labels.text_labels
         present = labels.has_label(values, self.notes, ("",) if table.is_arff else labels.NO_LABEL)
         return (frame if present.all() else frame[present]), convert(values[present])
+
+
+def _categories(model: Preprocessor, features: list[int]) -> Values:
+    return {(features[at], name) for at, names in model.categories.items() for name in names}
+
+
+def _summary_words(frame: Any) -> Values:
+    texts = {at: one.unique() for at, one in frame.items() if one.dtype.kind == "O"}
+    cells = ((at, cell) for at, own in texts.items() for cell in own if isinstance(cell, str))
+    return {(at, cell.strip()) for at, cell in cells if SUMMARY.fullmatch(cell.strip())}
 
 
 def _original(cell: Any) -> str:

@@ -1,0 +1,114 @@
+"""Which values of a text column are categories, and which spellings mean the same one."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+
+MAX_CATEGORIES = 100
+SPACES = " \t\r\n\xa0"
+DECIMAL = re.compile(r"(-?[0-9]+)(?:\.([0-9]*?)0*)?")  # its whole part, and the digits that count
+_FEWEST_ROWS = 10  # to call a column free text
+_FREE_TEXT_ROWS, _FREE_TEXT_SHARE = 3, 0.01  # that a value of free text needs, to be a category
+
+
+def category_name(value: Any) -> str:
+    """Spell a value so that 1, 1.0 and "1" are one category."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def factorize(column: Any) -> tuple[Array, list[str]]:
+    """Return each cell's code, which is −1 if it is missing, and the name of each code."""
+    try:
+        codes, values = column.factorize()
+    except TypeError:  # unhashable cells, such as lists
+        codes, values = column.map(str).factorize()
+    return codes, [category_name(value) for value in values]
+
+
+def is_free_text(n_distinct: int, n_rows: int) -> bool:
+    """Whether a text column is different in most of its filled rows."""
+    return n_distinct >= _FEWEST_ROWS and n_distinct > n_rows / 2
+
+
+def learned_categories(column: Any, counts: Array) -> list[str]:
+    """The commonest categories, sorted, if each row counts so often. A constant column has none."""
+    codes, names = factorize(column)
+    totals: Counter[str] = Counter()
+    sums = np.bincount(codes + 1, counts, minlength=len(names) + 1)
+    for name, count in zip(names, sums[1:], strict=True):
+        if count and trimmed(name):
+            totals[name] += count
+    n_filled = totals.total()
+    if len(totals) == 1 and np.isclose(n_filled, sums.sum()):
+        return []
+    if is_free_text(len(totals), n_filled):
+        fewest = max(_FREE_TEXT_ROWS, _FREE_TEXT_SHARE * n_filled)
+        totals = Counter({name: count for name, count in totals.items() if count >= fewest})
+    return sorted(sorted(totals, key=lambda name: (-totals[name], name))[:MAX_CATEGORIES])
+
+
+def trimmed(text: str) -> str:
+    """Without outer spaces."""
+    return text.strip(SPACES)
+
+
+def folded(letter: str) -> str:
+    """One letter for all cases of a letter, so that an export can do the same by a table."""
+    return next((one for one in (letter.casefold(), letter.lower()) if len(one) == 1), letter)
+
+
+def spelling_key(text: str) -> str:
+    """What is left of a value without outer spaces, letter case, or zeros after the point."""
+    text = trimmed(text)
+    if number := DECIMAL.fullmatch(text):
+        return f"{number[1]}.{number[2]}" if number[2] else number[1]
+    if text.isascii():
+        return text.lower()
+    return "".join(map(folded, unicodedata.normalize("NFC", text)))
+
+
+# From the strictest way to compare two spellings to the loosest.
+COMPARISONS: tuple[Callable[[str], str], ...] = (str, trimmed, spelling_key)
+
+
+def looseness(categories: Sequence[str]) -> list[int]:
+    """For each category, the last of `COMPARISONS` that still tells it from the others."""
+    counts = [Counter(map(form, categories)) for form in COMPARISONS]
+    return [
+        max((at for at, form in enumerate(COMPARISONS) if counts[at][form(name)] == 1), default=0)
+        for name in categories
+    ]
+
+
+def category_places(column: Any, categories: Sequence[str]) -> Array:
+    """Each row's index into the categories: −1 if it is missing, and −2 if it is none of them."""
+    codes, names = factorize(column)
+    known = {(0, name): place for place, name in enumerate(categories)}
+    if any((0, name) not in known for name in names):
+        for place, (name, level) in enumerate(zip(categories, looseness(categories), strict=True)):
+            known[level, COMPARISONS[level](name)] = place
+
+    def place_of(name: str) -> int:
+        forms = ((level, form(name)) for level, form in enumerate(COMPARISONS))
+        return next((known[one] for one in forms if one in known), -2 if trimmed(name) else -1)
+
+    return np.array([*map(place_of, names), -1])[codes]
+
+
+def one_hot(column: Any, categories: Sequence[str]) -> Array:
+    """Mark each row's category. A missing or unseen one is all zeros.
+
+    The marks are not scaled: two different categories lie √2 apart, which is the
+    root-mean-square distance between two values of a standardised feature.
+    """
+    return category_places(column, categories)[:, None] == np.arange(len(categories))

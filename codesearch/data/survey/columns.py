@@ -1,0 +1,92 @@
+"""Each column of any X as plain numbers, with the words of its name."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.core.arrays import Array
+from codesearch.data.preprocessing import frames
+from codesearch.data.preprocessing.categories import factorize, trimmed
+from codesearch.data.preprocessing.inputs import column_names, is_frame
+
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[./-]\d\d?[./-]\d{4}|\d\d?/\d\d?/\d\d$")
+_DATES_READ = 100
+_SPARSE_COLUMNS = 256
+
+
+@dataclass(frozen=True)
+class Column:
+    """`values` has NaN for a missing cell. Of text, it has each cell's index into `texts`."""
+
+    position: int
+    name: str | None
+    values: Array
+    texts: Sequence[str] | None = None  # sorted
+    is_date: bool = False
+
+    @property
+    def title(self) -> str:
+        """As messages name it."""
+        return f"feature {self.position + 1}" if self.name is None else repr(self.name[:60])
+
+    @property
+    def words(self) -> str:
+        """Those of its name."""
+        return words_of(self.name or "")
+
+    @property
+    def filled(self) -> Array:
+        """The values that are not missing."""
+        return self.values[~np.isnan(self.values)]
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether most of its values occur in an earlier row too."""
+        return len(np.unique(self.filled)) < len(self.filled) / 2
+
+
+class Columns:
+    """Some rows of what `as_features` returns. A column is read when it is asked for."""
+
+    def __init__(self, X: Any, rows: Array, parse_strings: bool) -> None:
+        self._names, self._parse_strings, self.n_rows = column_names(X), parse_strings, len(rows)
+        self._rows = slice(None) if len(rows) == X.shape[0] else rows
+        self.positions: list[int] = list(range(X.shape[1])) if not sparse.issparse(X) else []
+        if sparse.issparse(X):  # Only a column that most rows have can be a clock or an ID.
+            used, counts = np.unique(X.indices, return_counts=True)
+            self.positions = np.sort(used[np.argsort(-counts)[:_SPARSE_COLUMNS]]).tolist()
+        self._X = X[:, self.positions].tocsc() if sparse.issparse(X) else X
+
+    def __getitem__(self, position: int) -> Column:
+        X, name = self._X, self._names[position] if self._names else None
+        if sparse.issparse(X):
+            values = X[:, [self.positions.index(position)]].toarray()[self._rows, 0]
+            return Column(position, name, values.astype(np.float64))
+        if not is_frame(X):
+            return Column(position, name, X[self._rows, position].astype(np.float64))
+        cells = X.iloc[self._rows, position]
+        if cells.dtype.kind == "M":
+            ranks = cells.rank(method="dense").to_numpy(np.float64)
+            return Column(position, name, ranks, is_date=True)
+        if not frames.is_text(cells, self._parse_strings):
+            return Column(position, name, frames.column_numbers(cells))
+        return _text_column(position, name, cells)
+
+
+def _text_column(position: int, name: str | None, cells: Any) -> Column:
+    codes, names = factorize(cells)
+    texts = sorted({text for text in names if trimmed(text)})
+    places = {text: place for place, text in enumerate(texts)}
+    values = np.array([*(places.get(text, np.nan) for text in names), np.nan])[codes]
+    is_date = bool(texts) and all(map(_DATE.match, texts[:: -(-len(texts) // _DATES_READ)]))
+    return Column(position, name, values, texts, is_date)
+
+
+def words_of(name: str) -> str:
+    """The words of a name in lower case, as "patient id" for PatientID."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+|#", spaced)).lower()

@@ -1,0 +1,147 @@
+"""The whole survey: first the columns that are no features, then the groups among the rest."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.data.folds import groups_per_class
+from codesearch.data.preprocessing.categories import category_name
+from codesearch.data.preprocessing.inputs import (
+    as_features,
+    as_pandas,
+    column_names,
+    is_frame,
+    listed,
+)
+from codesearch.data.survey import clocks
+from codesearch.data.survey.columns import Column, Columns
+from codesearch.data.survey.identifiers import Identifier, identifier_in, reason_if_unique
+from codesearch.data.survey.resemblance import Residuals
+from codesearch.data.survey.time_order import stretches_in
+
+_COUNTS = "it only counts time or rows"
+_MOST_TRIED = 1000  # columns, as IDs
+_ENOUGH_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What was found. `grouping` says in a sentence what the groups are, and what is done."""
+
+    left_out: dict[int, str] = field(default_factory=dict)  # by position: "NAME: the reason"
+    groups: Array | None = None
+    grouping: str | None = None
+
+
+def survey_of(
+    X: Any, classes: Array, weights: Array | None = None, keep: Any = (), find_groups: bool = True
+) -> Survey:
+    """`keep` has the names or positions of columns that are features whatever they hold."""
+    X = as_pandas(X)
+    parse_strings, X = not is_frame(X), as_features(X)
+    rows = np.arange(len(classes)) if weights is None else np.flatnonzero(weights > 0)
+    if len(rows) < 2:
+        return Survey()
+    columns, kept, classes = Columns(X, rows, parse_strings), _positions(keep, X), classes[rows]
+    reasons, timers = _no_features(columns, [at for at in columns.positions if at not in kept])
+    features = [at for at in columns.positions if at not in reasons]
+    if not features:  # Then the clocks are all that there is to learn from.
+        reasons = {at: reason for at, reason in reasons.items() if reason != _COUNTS}
+        return Survey({at: f"{columns[at].title}: {reason}" for at, reason in reasons.items()})
+    residuals = Residuals.of(columns, features, classes)
+    not_tried = {*kept, *(one.position for one in timers)}
+    tried = [at for at in columns.positions if at not in not_tried][:_MOST_TRIED]
+    ids = [one for at in tried if (one := identifier_in(columns[at], residuals, not find_groups))]
+    if ids and (rest := sorted(set(features) - {one.column.position for one in ids})):
+        reasons |= {one.column.position: "it is an ID" for one in ids}
+        residuals = Residuals.of(columns, rest, classes)
+    found = (_by_id(ids, classes) or _by_time(residuals, timers)) if find_groups else None
+    groups = None
+    if found is not None:
+        reasons |= {at: _COUNTS for at in found.clocks if at not in kept}
+        groups = np.zeros(X.shape[0], np.int64)
+        groups[rows] = found.groups
+    left_out = {at: f"{columns[at].title}: {reasons[at]}" for at in sorted(reasons)}
+    return Survey(left_out, groups, found.sentence if found else None)
+
+
+class _Grouping(NamedTuple):
+    groups: Array
+    sentence: str
+    clocks: Collection[int] = ()
+
+
+def _no_features(columns: Columns, positions: Iterable[int]) -> tuple[dict[int, str], list[Column]]:
+    """The reason for each column that is none, and those among them that tell the time."""
+    reasons, timers, shuffled = {}, [], []
+    for column in map(columns.__getitem__, positions):
+        is_number = column.texts is None
+        if column.is_date or (is_number and clocks.runs_with_the_file(column)):
+            reasons[column.position] = "it holds dates" if column.is_date else _COUNTS
+            timers.append(column)
+        elif reason := reason_if_unique(column):
+            reasons[column.position] = reason
+            timers += [column] * is_number
+        elif is_number and clocks.ticks(column):
+            shuffled.append(column)
+    # Clocks agree on the order of the rows. Columns that were turned into ranks do not.
+    if len({np.argsort(column.values).tobytes() for column in shuffled}) <= 2:
+        reasons |= {column.position: _COUNTS for column in shuffled}
+        timers += shuffled
+    return reasons, timers
+
+
+def _by_id(ids: list[Identifier], classes: Array) -> _Grouping | None:
+    """Of nested IDs the outer one, such as the patient of a visit, if it has groups enough."""
+    usable = [
+        one
+        for one in ids
+        if one.n_groups < len(classes)
+        and np.mean(groups_per_class(classes, one.groups)[classes] > 1) > 0.5
+    ]
+    if not usable:
+        return None
+    best = min(usable, key=lambda one: (max(_ENOUGH_GROUPS - one.n_groups, 0), one.n_groups))
+    sentence = (
+        f"The {len(classes):,} rows come in {best.n_groups:,} groups with the same ID in "
+        f"{best.column.title}, so each group was held out whole."
+    )
+    return _Grouping(best.groups, sentence)
+
+
+def _by_time(residuals: Residuals, timers: list[Column]) -> _Grouping | None:
+    """In the order of the file or of a clock, whichever makes neighbours most alike."""
+    orders: dict[str, Array | None] = {"time order": None}
+    for column in timers:
+        orders[f"the order of {column.title}"] = np.argsort(clocks.times_of(column), kind="stable")
+    found = {name: one for name, order in orders.items() if (one := stretches_in(residuals, order))}
+    if not found:
+        return None
+    name, best = max(found.items(), key=lambda pair: pair[1].likeness)
+    n_groups = int(best.groups.max()) + 1
+    sentence = (
+        f"In {name}, neighbouring rows are much alike, so they were held out together, in "
+        f"{n_groups:,} stretches of about {len(best.groups) / n_groups:,.0f} rows."
+    )
+    if best.is_single:
+        sentence += " Most classes have only one run of rows, so a new recording may do worse."
+    return _Grouping(best.groups, sentence, best.clocks)
+
+
+def _positions(keep: Any, X: Any) -> Collection[int]:
+    names, positions = column_names(X) or [], set()
+    for one in [keep] if np.isscalar(keep) else (() if keep is None else keep):
+        if category_name(one) in names:
+            positions.add(names.index(category_name(one)))
+        elif isinstance(one, int | np.integer) and 0 <= one < X.shape[1]:
+            positions.add(int(one))
+        else:
+            raise InputError(
+                f"keep has {one!r}, which is no column. Give positions from 0 to {X.shape[1] - 1}"
+                + (f", or some of {listed(names)}." if names else ".")
+            )
+    return positions

@@ -1,0 +1,51 @@
+"""The step from raw features to prepared rows."""
+
+import numpy as np
+
+from codesearch.core.arrays import Array, Rows
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.bounds import STEP, Bounds
+from codesearch.exporting.steps import FEATURES, LARGEST, ROWS, Step, floats, indices
+
+_NEGLIGIBLE = 1e-6  # of a feature's spread
+_ROUNDING = 1e-4  # steps
+
+
+def input_step(preprocessor: Preprocessor) -> tuple[Step, Array]:
+    """Centring, scaling, bounding, filling, one-hot encoding and flagging; and the origin."""
+    means, is_sparse = preprocessor.means, preprocessor.is_sparse
+    spreads = preprocessor.spreads if preprocessor.scale else np.ones_like(means)
+    centres = np.zeros_like(means) if is_sparse else means.astype(np.float32).astype(np.float64)
+    origin = np.zeros(preprocessor.n_features_out)
+    origin[: len(means)] = (centres - means * (preprocessor.scale and not is_sparse)) / spreads
+    has_fills = (np.abs(means - centres) > _NEGLIGIBLE * preprocessor.spreads).any()
+    tables = floats(
+        centres=centres if centres.any() else None,
+        spreads=spreads if (spreads != 1).any() else None,
+        fills=np.clip((means - centres) / spreads, -LARGEST, LARGEST) if has_fills else None,
+    )
+    if preprocessor.bounds is not None and len(means):
+        tables |= _bound_tables(preprocessor.bounds, centres, spreads)
+    if (preprocessor.numeric != np.arange(len(means))).any():
+        tables |= indices(positions=preprocessor.numeric)
+    if len(preprocessor.flagged):
+        tables |= indices(flagged=preprocessor.flagged)
+    settings = {"n_numbers": len(means), "categories": preprocessor.categories}
+    settings |= {"sparse": is_sparse, "step": STEP}
+    return Step("inputs", FEATURES, ROWS, len(origin), tables, settings), origin
+
+
+def _bound_tables(bounds: Bounds, centres: Array, spreads: Array) -> dict[str, Rows]:
+    """Each bound as steps from the centre, floors and lows counting downwards."""
+    tables: dict[str, Rows] = {}
+    for name, sign in {"floors": -1, "lows": -1, "highs": 1, "ceilings": 1}.items():
+        steps = np.minimum(sign * (getattr(bounds, name) - centres) / spreads / STEP, LARGEST)
+        whole = np.clip(steps.round(), 0, 2**16 - 1)
+        is_whole = np.abs(steps - whole).max() < _ROUNDING
+        tables |= indices(**{name: whole.astype(int)}) if is_whole else floats(**{name: steps})
+    if len(places := bounds.ramp_places):
+        (starts, ends, rises), units = bounds.ramps.T, spreads[places]
+        starts, widths = (starts - centres[places]) / units, (ends - starts) / units
+        starts, widths = np.clip([starts, widths], -LARGEST, LARGEST)
+        tables |= floats(starts=starts, widths=widths, rises=rises / units) | indices(ramped=places)
+    return tables

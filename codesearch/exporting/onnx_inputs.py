@@ -1,0 +1,70 @@
+"""The inputs of an ONNX model, and the operators that prepare them."""
+
+from typing import Any
+
+import numpy as np
+
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.exporting.onnx_graph import OUTPUTS, OWN, Graph
+from codesearch.exporting.program import encoded
+from codesearch.exporting.spellings import patterns
+from codesearch.exporting.steps import LARGEST, Step
+
+
+def prepared_rows(graph: Graph, step: Step, preprocessor: Preprocessor) -> tuple[list[Any], str]:
+    """The declared inputs, and the name of the rows that the columns see."""
+    categories, positions, marks = preprocessor.categories, preprocessor.numeric, []
+    if categories:
+        names = _input_names(preprocessor.input_names)
+        inputs = [
+            graph.declared(name, object if at in categories else np.float32, ["N", 1])
+            for at, name in enumerate(names)
+            if at not in preprocessor.ignored
+        ]
+        for at in filter(categories.get, categories):
+            found = (graph.RegexFullMatch(names[at], pattern=p) for p in patterns(categories[at]))
+            marks.append(graph.cast(graph.Concat(*found, axis=1)))
+        if not len(positions):
+            return inputs, graph.Concat(*marks, axis=1)
+        x = graph.Concat(*(names[at] for at in positions), axis=1)
+    else:
+        inputs = [graph.declared("X", np.float32, ["N", preprocessor.n_features_in])]
+        x = "X" if len(positions) == preprocessor.n_features_in else graph.columns("X", positions)
+    numbers, is_known = _numbers(graph, step, x)
+    if "flagged" in step.tables:
+        marks.append(graph.cast(graph.Not(graph.columns(is_known, step.tables["flagged"]))))
+    return inputs, graph.Concat(numbers, *marks, axis=1)
+
+
+def _numbers(graph: Graph, step: Step, x: str) -> tuple[str, str]:
+    """The numeric features, and which of them were neither missing nor far."""
+    tables, unit = step.tables, np.float32(step.settings["step"])
+    x = graph.Sub(x, tables["centres"]) if "centres" in tables else x
+    held = x = graph.Div(x, tables["spreads"]) if "spreads" in tables else x
+    if "lows" in tables:
+        names = ("floors", "lows", "highs", "ceilings")
+        floors, lows, highs, ceilings = (unit * tables[name].astype(np.float32) for name in names)
+        is_known = graph.And(graph.GreaterOrEqual(x, -floors), graph.LessOrEqual(x, ceilings))
+        held = graph.Min(graph.Max(x, -lows), highs)
+        held = graph.Where(graph.Equal(x, 0.0), x, held) if step.settings["sparse"] else held
+    else:
+        is_known = graph.Not(graph.IsNaN(x))
+    if "ramped" in tables:
+        own = graph.columns(graph.Where(is_known, x, 0.0), tables["ramped"])
+        shares = graph.Clip(graph.Div(graph.Sub(own, tables["starts"]), tables["widths"]), 0.0, 1.0)
+        places = graph.Expand(tables["ramped"].astype(np.int64), graph.Shape(shares))
+        rises = graph.Mul(shares, tables["rises"])
+        held = graph.ScatterElements(held, places, rises, axis=1, reduction="add")
+    filled = graph.Where(is_known, held, tables.get("fills", 0.0))
+    return graph.Clip(filled, -LARGEST, LARGEST), is_known
+
+
+def _input_names(features: list[str]) -> list[str]:
+    """A name that the graph needs for itself gets underscores in front."""
+    names: dict[str, None] = {}
+    for feature in features:
+        name = encoded(feature).decode()
+        while name in ("", *OUTPUTS) or name.startswith(OWN) or name in names:
+            name = f"_{name}"
+        names[name] = None
+    return list(names)
