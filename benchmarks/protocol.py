@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import GroupShuffleSplit, train_test_split
 from sklearn.preprocessing import StandardScaler
 
@@ -19,6 +20,22 @@ SETS = (
     "glass", "ecoli", "vowel", "leaves", "yeast", "isolet", "segment", "optdigits", "satimage",
     "pendigits", "letter", "lrs_spectra", "obesity", *CAPPED_SETS,
 )  # fmt: skip
+TABLES = (
+    "ames",
+    "arrhythmia",
+    "car",
+    "diamonds",
+    "eucalyptus",
+    "fifty_words",
+    "hpc_jobs",
+    "kr_vs_k",
+    "loan_grade",
+    "page_blocks",
+    "plant_shape",
+    "soybean",
+    "theorem",
+    "wine_white",
+)
 GROUPED_SETS = {"vowel": "speaker", "anuran": "group", "gas_drift": "group"}  # and their arrays
 GROUP_SEEDS = range(3)
 QUICK_SEED = 100  # Seeds from this one on give the quick protocol's smaller splits.
@@ -91,6 +108,22 @@ def split_of(folder: Path, name: str, seed: int) -> Split:
         rows, train_size=n_train, test_size=n_test, stratify=y, random_state=seed
     )
     return _standardised(name, seed, X, y, *parts)
+
+
+def raw_split_of(folder: Path, name: str, seed: int) -> Split:
+    """The quick protocol's split of a set or one of `TABLES`, with its features as they come."""
+    if name in TABLES:
+        X = pd.read_csv(folder / "tables" / f"{name}.csv.gz")
+        y = X.pop("label").to_numpy(str)
+    else:
+        X, y = load_set(folder, name)
+    n_test = math.ceil(_TEST_SHARE * len(y))
+    sizes = {
+        "train_size": min(len(y) - n_test, _QUICK_ROWS),
+        "test_size": min(n_test, _QUICK_TEST_ROWS),
+    }
+    X, X_test, y, y_test = train_test_split(X, y, **sizes, stratify=y, random_state=seed)
+    return Split(name, seed, X, y, X_test, y_test)
 
 
 def group_split_of(folder: Path, name: str, seed: int) -> Split:
