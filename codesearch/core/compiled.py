@@ -9,11 +9,14 @@ type, so let Python make the arrays.
 
 import gc
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import codegen, compiler
 from numba.extending import register_jitable
+
+from codesearch.core.compile_cache import ForgivingCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -64,10 +67,10 @@ _OPTIONS = {
 
 def _compile(function: Function, **extra: Any) -> Function:
     options = {"nogil": True, "forceinline": False, **_OPTIONS, **extra}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # No cache folder is writable: compile in every process.
-        return cast(Function, numba.njit(**options)(function))
+    dispatcher = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # No cache folder is writable: compile in every process.
+        dispatcher._cache = ForgivingCache(function)  # `cache=True` puts numba's own here.
+    return cast(Function, dispatcher)
 
 
 def compiled(function: Function) -> Function:

@@ -39,9 +39,32 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def serial_blas() -> AbstractContextManager[Any]:
+class _SerialBlas:
+    """The limit is the whole process's: the first thread in sets it, and the last out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._n_inside = threading.Lock(), 0
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_inside:
+                self._limit = _blas().limit(limits=1)
+            self._n_inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_inside -= 1
+            if not self._n_inside:
+                self._limit.restore_original_limits()
+
+
+_SERIAL_BLAS = _SerialBlas()
+
+
+def serial_blas() -> AbstractContextManager[None]:
     """BLAS rounds differently on more threads, and they would compete with ours."""
-    return _blas().limit(limits=1)
+    return _SERIAL_BLAS
 
 
 def thread_map(
