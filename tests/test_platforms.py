@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import tomllib
+from concurrent.futures import Future
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -126,6 +127,24 @@ def test_a_worker_is_interrupted_without_posix_signals(monkeypatch):
     requests = worker.queue.SimpleQueue()
     worker._listen(requests)
     assert (requests.qsize(), interrupts) == (1, [worker.signal.SIGTERM])
+
+
+def test_a_worker_does_not_wait_on_standard_input_itself(tmp_path):
+    objective = tmp_path / "probe.py"
+    objective.write_text(
+        "import os\nis_free = os.path.samestat(os.fstat(0), os.stat(os.devnull))\n"
+        "raise SystemError(f'free: {is_free}')\n"
+    )
+    options, workers = RunOptions(example="iris", objective=str(objective)), processes.Workers()
+    reason = workers.run(options, {}, tmp_path / "run", None)
+    workers.close()
+    assert "free: True" in reason
+
+
+def test_a_job_that_dask_gave_up_says_so(tmp_path):
+    distributed, future = pytest.importorskip("distributed"), Future()
+    future.set_exception(distributed.KilledWorker("job", SimpleNamespace(address="mock"), 3))
+    assert "after 4 workers were lost" in cluster._collect(future, tmp_path)
 
 
 def test_a_folder_is_locked_on_a_file_system_without_flock(tmp_path, monkeypatch):

@@ -16,8 +16,9 @@ from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.storage.atomic import atomic_write, make_folder
 from codesearch.storage.checkpoint import CHECKPOINT
+from codesearch.storage.folder_lock import LOCK, locked
 from codesearch.storage.model_file import MATRIX, MODEL
-from codesearch.storage.run_folder import LOCK, RESULT, locked
+from codesearch.storage.run_folder import RESULT
 
 Files = dict[str, bytes]
 _CONNECT_SECONDS = 15
@@ -52,7 +53,7 @@ def connected(address: str) -> Iterator[Any]:
 def run_on_cluster(
     jobs: list[BatchJob], out: Path, address: str
 ) -> Generator[tuple[BatchJob, str | None]]:
-    """Each job with why it failed, as they end. Dask runs a lost worker's job again."""
+    """Each job with why it failed, as they end. Dask retries a lost worker's job a few times."""
     with connected(address) as client:
         from distributed import as_completed
 
@@ -87,15 +88,25 @@ def _inputs(job: BatchJob) -> dict[str, tuple[str, Files]]:
 
 
 def _files_in(folder: Path, pattern: str) -> Files:
-    paths = (path for path in folder.glob(pattern) if path.is_file() and path.name != LOCK)
+    paths = (
+        path for path in folder.glob(pattern) if path.is_file() and not path.name.startswith(LOCK)
+    )
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
 def _collect(future: Any, folder: Path) -> str | None:
+    from distributed import KilledWorker
+
     try:
         reason, files = future.result()
         with locked(folder):
             _write_files(folder, files)
+    except KilledWorker as error:
+        return (
+            f"Dask gave the job up after {error.allowed_failures + 1} workers were lost while "
+            "running it. Give the workers more memory or time, or raise the scheduler's "
+            "distributed.scheduler.allowed-failures. Then run the same command again."
+        )
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     return reason

@@ -26,6 +26,7 @@ def serve() -> None:
     warnings.simplefilter("ignore")
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # An objective's prints must not be taken for a reply.
+    _move_input()
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     gc.freeze()
     with suppress(KeyboardInterrupt):
@@ -34,6 +35,16 @@ def serve() -> None:
         while True:
             reason = _reason_for_failure(json.loads(requests.get()))
             print(json.dumps(reason), file=replies, flush=True)
+
+
+def _move_input() -> None:
+    """On Windows a library that probes standard input as it loads hangs while a thread reads it.
+
+    Our own libraries are loaded by now, but a reader's or an objective's are not.
+    """
+    sys.stdin = os.fdopen(os.dup(sys.stdin.fileno()))
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
 
 
 def _listen(requests: "queue.SimpleQueue[bytes]") -> None:

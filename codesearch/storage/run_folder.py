@@ -1,4 +1,4 @@
-"""The folder of one run, and the lock that keeps a second process out of it."""
+"""The folder of one run."""
 
 import itertools
 import time
@@ -7,18 +7,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from codesearch.core.errors import InputError
-from codesearch.storage.atomic import make_folder, write_error
+from codesearch.storage.atomic import write_error
 from codesearch.storage.documents import read_document, write_document
+from codesearch.storage.folder_lock import locked as locked
 from codesearch.storage.migrations import record_from_version_1
 from codesearch.storage.model_file import MATRIX, MODEL
 
 FORMAT_VERSION = 2
 RESULT, REPORT, CHECKPOINT = "result.json", "report.html", "checkpoint.json"
 FRONT, SEARCHED, SEARCHED_MATRIX = "front", "searched", "searched.csv"
-WORK, LOCK = "work.sqlite", ".lock"
+WORK = "work.sqlite"
 _REMEDY = "Run the search again with --force."
 
 
@@ -35,25 +34,6 @@ def fresh_folder() -> Path:
         except OSError as error:
             raise write_error(folder, error) from error
     return folder
-
-
-@contextmanager
-def locked(folder: Path, wait: float = 0) -> Iterator[None]:
-    """Hold the folder. The system frees the lock when its process dies, however that happens."""
-    make_folder(folder)
-    lock = FileLock(folder / LOCK)
-    try:
-        lock.acquire(timeout=wait)
-    except Timeout:
-        raise InputError(
-            f"Another process is writing to {folder}. Wait for it, or choose another --out."
-        ) from None
-    except OSError as error:
-        raise write_error(folder, error) from error
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def refuse_to_replace(folder: Path, resume: bool) -> None:

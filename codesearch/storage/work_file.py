@@ -1,6 +1,7 @@
 """The columns and decoders that an unfinished run has trained, in an SQLite file."""
 
 import json
+import os
 import sqlite3
 import threading
 import time
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -91,7 +93,7 @@ class _WorkFile:
                 if self._is_closed:  # A thread was still at work when the run was stopped.
                     raise KeyboardInterrupt
                 if self._database is None:
-                    self._database = sqlite3.connect(self._path, check_same_thread=False)
+                    self._database = _connect(self._path)
                     self._database.execute(
                         "CREATE TABLE IF NOT EXISTS work (key PRIMARY KEY, version, layout, arrays)"
                     )
@@ -101,6 +103,14 @@ class _WorkFile:
                 f"Cannot use {self._path}: {error}. If the disk is full, free some space. "
                 "Otherwise delete that file. Then go on with --resume."
             ) from error
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    """Without SQLite's locks, which some file systems lack. The folder's lock does their work."""
+    # `nolock=1` would still ask for a lock when it finds the journal of a killed run.
+    system = "win32" if os.name == "nt" else "unix"
+    address = f"file:{quote(os.fsencode(path), safe='')}?vfs={system}-none"
+    return sqlite3.connect(address, uri=True, check_same_thread=False)
 
 
 def _packed(value: Any, arrays: bytearray) -> Any:
