@@ -7,12 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
@@ -38,20 +35,6 @@ def binary_labels(estimator: Any, signs: Array) -> Array:
     # Without scores, its answers serve as margins.
     has_scores = hasattr(estimator, "decision_function") or hasattr(estimator, "predict_proba")
     return (signs > 0 if has_scores and not names_minus_one else signs).astype(np.int64)
-
-
-def weight_parameter(estimator: Any) -> str:
-    """The name under which its `fit` takes the rows' weights. A pipeline's go to its last step."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        inner = weight_parameter(last)
-        return "sample_weight" if get_config()["enable_metadata_routing"] else f"{name}__{inner}"
-    if not has_fit_parameter(estimator, "sample_weight"):
-        raise InputError(
-            f"{type(estimator).__name__} takes no sample weights. "
-            "Leave out the weights, or use a learner that takes them."
-        )
-    return "sample_weight"
 
 
 @dataclass
@@ -96,8 +79,11 @@ class EstimatorTrainer(RefittingTrainer):
             raise InputError(f"{estimator!r} is not a scikit-learn classifier. Pass an instance.")
         self._estimator = estimator
         self._is_pairwise = get_tags(estimator).input_tags.pairwise
-        is_weighted = (data.weights[data.weights > 0] != 1).any()
-        self._weight_names = [weight_parameter(estimator)] if is_weighted else []
+        self._weight_names = []
+        if (data.weights[data.weights > 0] != 1).any():
+            from codesearch.learners.routing import weight_parameters  # It is slow to import.
+
+            self._weight_names = weight_parameters(estimator)
         settings = estimator.get_params()
         self._is_liblinear = any(
             isinstance(part, LinearSVC) or getattr(part, "solver", None) == "liblinear"

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
@@ -15,7 +16,6 @@ from codesearch.core.arrays import Array
 from codesearch.data.folds import assign_folds
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.weights import row_weights
-from codesearch.learners.adapter import weight_parameter
 from codesearch.learners.kernel.kernels import dense
 from codesearch.model.samples import encode_labels
 from codesearch.scoring.metrics import Metric, confusion_matrix
@@ -36,6 +36,7 @@ class Peer:
     metric: Metric
     seed: int
 
+    @config_context(enable_metadata_routing=False)  # The parts below make no requests.
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Only `svc` is tuned, on inner folds that keep the groups whole."""
         self.classes_, classes = encode_labels(y, X.shape[0])
@@ -44,7 +45,7 @@ class Peer:
         self._preprocessor = Preprocessor(scale=True).fit(X, weights)
         rows, rng = self._rows(X), np.random.default_rng(self.seed)
         model = SVC() if self.name == "svc" else _UNTUNED[self.name](random_state=self.seed)
-        given = {weight_parameter(model): weights} if (weights != 1).any() else {}
+        given = {"sample_weight": weights} if (weights != 1).any() else {}
         if self.name == "svc":
             folds = PredefinedSplit(assign_folds(classes, _TUNING_FOLDS, rng, groups))
             grid = {"C": _C, "gamma": np.divide(_GAMMA_TIMES_FEATURES, rows.shape[1])}

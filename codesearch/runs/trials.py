@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils import _safe_indexing, get_tags
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
@@ -18,7 +17,7 @@ from codesearch.data.folds import assign_folds
 from codesearch.data.order import class_positions, declared_positions
 from codesearch.data.readers import Dataset
 from codesearch.decoders.costs import cost_table
-from codesearch.learners.adapter import weight_parameter
+from codesearch.learners.routing import group_parameters, weight_parameters
 from codesearch.model.predictor import Predictor
 from codesearch.model.samples import encode_labels
 from codesearch.runs.estimator import ECOCSearch
@@ -79,14 +78,15 @@ def measured(trial: Trial, method: Any, data: Dataset, costs: Any) -> dict[str, 
         model: Any = Peer(method, metric_for(trial.metric, costs, y), trial.seed_for(trial.seed))
     else:
         model = _reseeded(method, trial)
-    given = {}
-    if data.groups is not None and has_fit_parameter(model, "groups"):
-        given["groups"] = data.groups[inside]
+    given: dict[str, Array] = {}
+    if data.groups is not None:
+        given |= dict.fromkeys(group_parameters(model), data.groups[inside])
     if data.weights is not None:
-        given[weight_parameter(model)] = data.weights[inside]
-    model.fit(_safe_indexing(data.X, inside), y, **given)
+        given |= dict.fromkeys(weight_parameters(model), data.weights[inside])
+    model.fit(_rows_for(model, data.X, inside, inside), y, **given)
 
-    X, (labels, classes) = _safe_indexing(data.X, outside), encode_labels(data.y, len(data.y))
+    X = _rows_for(model, data.X, outside, inside)
+    labels, classes = encode_labels(data.y, len(data.y))
     answers = np.searchsorted(labels, model.predict(X))
     probabilities = np.zeros((len(labels), len(outside)))
     if trial.metric == "log-loss":
@@ -126,6 +126,19 @@ def read_score(folder: Path) -> dict[str, Any] | None:
     if not (folder / SCORE).exists():
         return None
     return read_document(folder / SCORE, "score", FORMAT_VERSION, "Delete it, and run again.")[0]
+
+
+def _rows_for(model: Any, X: Any, rows: Array, training_rows: Array) -> Any:
+    """Of a precomputed kernel, only the columns of the training rows."""
+    if not (hasattr(model, "__sklearn_tags__") and get_tags(model).input_tags.pairwise):
+        return _safe_indexing(X, rows)
+    X = X if hasattr(X, "shape") else np.asarray(X)
+    if X.shape != (X.shape[0], X.shape[0]):
+        raise InputError(
+            f"{type(model).__name__} takes a precomputed kernel or distances, but X has the "
+            f"shape {X.shape}. Give a square matrix over all the rows."
+        )
+    return _safe_indexing(_safe_indexing(X, rows), training_rows, axis=1)
 
 
 def _reseeded(estimator: Any, trial: Trial) -> Any:
