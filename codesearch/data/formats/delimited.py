@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from codesearch.data.formats.cells import cell_kind
@@ -19,7 +19,7 @@ SNIFFED_CELLS = 2_000
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
 
 
-def split_rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+def split_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Yield each row that is not a blank line, with the count of lines read up to its end."""
     rows: Iterator[tuple[int, list[str]]]
     if separator == SPACES:
@@ -69,9 +69,9 @@ def _fitness(lines: list[str], separator: str) -> float:
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if 2 * widths.total() < len(rows) or not widths:
         return 0
-    cells = [cell for row in rows[-20:] for cell in row][-SNIFFED_CELLS:]
-    numbers = sum(cell_kind(cell) == "number" and cell[0] != "," for cell in cells) / len(cells)
-    fitness = max(widths.values()) / len(rows) + numbers
+    cells = [cell for row in rows[-20:] for cell in row if cell][-SNIFFED_CELLS:]
+    n_numbers = sum(cell_kind(cell) == "number" and cell[0] != "," for cell in cells)
+    fitness = max(widths.values()) / len(rows) + n_numbers / max(len(cells), 1)
     if separator != SPACES:
         return fitness
     # Spaces occur inside cells too, so they lose a tie, and lose if they leave cells uncut.

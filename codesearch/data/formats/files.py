@@ -61,7 +61,7 @@ def import_extra(module: str, extra: str) -> Any:
     except ImportError as error:
         package = module.partition(".")[0].replace("_", "-")
         raise InputError(
-            f"Reading this file needs {package}. Run `pip install {package}`, "
+            f"This file's format needs {package}. Run `pip install {package}`, "
             f'or `pip install ".[{extra}]"` in the checkout.'
         ) from error
 

@@ -130,9 +130,7 @@ class _Opening:
 
     def header_row(self, expected: Expectation, notes: list[str]) -> int | None:
         top = range(min(len(self.rows), MAX_TITLE_ROWS))
-        matches = [
-            len(expected.names & {name_key(cell_text(c)) for c in self.rows[at]}) for at in top
-        ]
+        matches = [len(expected.names & _name_keys(self.rows[at])) for at in top]
         known = matches.index(max(matches))
         plausible = known <= self.first or not self._holds_only_numbers(known)
         if max(matches) == len(expected.names) > 0 and plausible:
@@ -160,15 +158,16 @@ class _Opening:
             return not repeats and not expected.categories.intersection(first)
         if self._numbers_its_columns(first, below):
             return True
-        if len(set(first)) < len(first):
-            return False
-        numbered = [first[at] for at in self.numeric if at < len(first) and first[at]]
+        names_labels = any(name_key(text) in LABEL_NAMES - {"y", "target"} for text in first)
         counts = self._counts(self.first)
+        if len(set(first)) < len(first):
+            return not repeats and (names_labels or counts["word"] > max(counts["number"], 1))
+        numbered = [first[at] for at in self.numeric if at < len(first) and first[at]]
         # One word among measurements is a mistyped row, not a header.
         return (
             counts["word"] >= max(counts["number"], 1)
             or (counts["word"] > 0 and _rises(numbered, 2) and not any(_rises(r, 2) for r in below))
-            or any(name_key(text) in LABEL_NAMES - {"y", "target"} for text in first)
+            or names_labels
             or (len(numbered) > 2 and counts_up(numbered) and bool(below))
             or (_rises(numbered) and bool(below) and not any(map(_rises, below)) and not repeats)
         )
@@ -184,6 +183,11 @@ class _Opening:
             all(cell_text(row[at]) != name for row in below) for at, name in enumerate(first)
         ]
         return sum(strange) > 1 or "4" in names
+
+
+def _name_keys(row: Row) -> set[str]:
+    """Return the names that a row would give as the header, with its repeats numbered."""
+    return set(map(name_key, distinct_names([cell for cell in row if cell_text(cell)])))
 
 
 def _rises(row: Row, least: int = 10) -> bool:

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from codesearch.core import limits
 from codesearch.core.arrays import Array
-from codesearch.core.errors import InputError
+from codesearch.core.errors import DataWarning, InputError
 from codesearch.data.formats.cells import MISSING_TEXT, cell_number, cell_text
 from codesearch.data.formats.text import encoding_of
 from codesearch.data.preprocessing.inputs import listed
@@ -44,7 +45,30 @@ def has_label(values: Array, notes: list[str], blanks: tuple[str, ...] = NO_LABE
         raise InputError("No row has a label. Fill them in, or name the labels with --target.")
     if not present.all():
         notes.append(f"Left out {np.sum(~present):,} of {len(present):,} rows: no label.")
+    if _is_mostly_lost(present):
+        warnings.warn(
+            f"Only {present.sum():,} of {len(present):,} rows have a label, and the rest are not "
+            "used. Check that these are the labels that you mean, and fill in the missing ones.",
+            DataWarning,
+            stacklevel=2,
+        )
     return present
+
+
+def check_guessed_labels(column: Any, name: str) -> None:
+    """Refuse a guess at the label column that would lose most of the rows."""
+    texts, codes = distinct_texts(column.to_numpy())
+    present = ~np.isin(texts, NO_LABEL)[codes]
+    if _is_mostly_lost(present):
+        raise InputError(
+            f"The labels seem to be in {name!r}, but only {present.sum():,} of its "
+            f"{len(present):,} rows are filled. If it is a legend or a remark, name the labels "
+            "with --target and --drop it. To train on those rows alone, give it to --target."
+        )
+
+
+def _is_mostly_lost(present: Array) -> bool:
+    return bool(2 * present.sum() < len(present))
 
 
 def checked_weights(weights: Array, rows: Array, name: str) -> Array:

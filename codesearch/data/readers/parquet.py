@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from codesearch.core.errors import InputError
 from codesearch.data.formats.files import check_bytes, check_shape, import_extra
 from codesearch.data.readers.table import CHUNK_CELLS, Table, distinct_names
 
@@ -14,7 +15,9 @@ def parquet_table(path: Path) -> Table:
     arrow, parquet = (import_extra(name, "parquet") for name in ("pyarrow", "pyarrow.parquet"))
     compute = import_extra("pyarrow.compute", "parquet")
     folder = parquet.ParquetDataset(path.resolve()) if path.is_dir() else None
-    schema = folder.schema if folder else parquet.read_schema(path.resolve())
+    parts = [part.physical_schema for part in folder.fragments] if folder else []
+    parts = parts or [parquet.read_schema(path.resolve())]
+    schema = _unified(arrow, [*parts, folder.schema], path) if folder else parts[0]
 
     def batches(size: int, columns: list[str] | None = None) -> Iterator[Any]:
         if folder is None:
@@ -26,7 +29,7 @@ def parquet_table(path: Path) -> Table:
         for group in (group for part in folder.fragments for group in part.split_by_row_group()):
             yield from group.to_table(schema, columns).to_batches(size)
 
-    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    index = [n for part in parts for n in (part.pandas_metadata or {}).get("index_columns", ())]
     columns: list[tuple[int, int | None]] = []
     names, left_out = [], {}
     for at, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True)):
@@ -52,9 +55,9 @@ def parquet_table(path: Path) -> Table:
             )
 
     def check_size() -> None:
-        parts = list(map(parquet.read_metadata, folder.files if folder else [path.resolve()]))
-        check_shape(path, (sum(part.num_rows for part in parts), len(names)), 8)
-        groups = (part.row_group(at) for part in parts for at in range(part.num_row_groups))
+        files = list(map(parquet.read_metadata, folder.files if folder else [path.resolve()]))
+        check_shape(path, (sum(part.num_rows for part in files), len(names)), 8)
+        groups = (part.row_group(at) for part in files for at in range(part.num_row_groups))
         check_bytes(path, sum(group.total_byte_size for group in groups))
 
     kinds = [schema.types[at] for at, _ in columns]
@@ -67,6 +70,30 @@ def parquet_table(path: Path) -> Table:
         left_out=left_out,
         check_size=check_size,
     )
+
+
+def _unified(arrow: Any, schemas: list[Any], path: Path) -> Any:
+    """Return every part's columns, the widest part's first. The last schema has the folders'."""
+    kinds: dict[str, list[Any]] = {}
+    for schema in [max(schemas[:-1], key=len), *schemas]:
+        for field in schema:
+            kinds.setdefault(field.name, []).append(field.type)
+    return arrow.schema({name: _common(arrow, name, own, path) for name, own in kinds.items()})
+
+
+def _common(arrow: Any, name: str, kinds: list[Any], path: Path) -> Any:
+    """Return a type that holds all of these. Text holds numbers too, as it does in a CSV file."""
+    kinds = list(dict.fromkeys(kinds))
+    schemas = [arrow.schema({name: kind}) for kind in kinds]
+    try:
+        return arrow.unify_schemas(schemas, promote_options="permissive").types[0]
+    except arrow.ArrowException:
+        if not any(map(arrow.types.is_nested, kinds)):
+            return arrow.string()
+        raise InputError(
+            f"The parts of {path} disagree on column {name!r}, which is "
+            f"{' or '.join(map(str, kinds))}. Save them with one type for it."
+        ) from None
 
 
 def _is_number(arrow: Any, kind: Any) -> bool:

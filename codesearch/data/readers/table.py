@@ -83,10 +83,12 @@ def check_width(width: int) -> None:
 def distinct_names(header: Sequence[Cell | None]) -> list[str]:
     """Name the blank cells of a header by position, and number the repeats of a name."""
     check_width(len(header))
-    names, seen = [], Counter[str]()
-    for position, cell in enumerate(header):
-        name = cell_text(cell) or unnamed(position)
+    given = [cell_text(cell) or unnamed(position) for position, cell in enumerate(header)]
+    names, seen, taken = [], Counter[str](), set(given)
+    for name in given:
         seen[name] += 1
+        while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
+            seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return names
 

@@ -1,10 +1,11 @@
 """Open a table of any format."""
 
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-from codesearch.data.formats.cells import decimal_mark, n_filled, point_is_doubtful
+from codesearch.data.formats.cells import decimal_mark, n_filled, name_key, point_is_doubtful
 from codesearch.data.formats.delimited import split_rows, take_separator
 from codesearch.data.formats.text import TextFile
 from codesearch.data.formats.workbook import sheet_rows
@@ -12,6 +13,7 @@ from codesearch.data.readers.arff import arff_table, is_arff
 from codesearch.data.readers.dataset import ReadOptions
 from codesearch.data.readers.header import Expectation, find_heading
 from codesearch.data.readers.parquet import parquet_table
+from codesearch.data.readers.side_notes import Row, cleared, has_short_block, side_columns
 from codesearch.data.readers.table import Table, frames_of
 from codesearch.data.readers.text_table import TextRows
 
@@ -26,14 +28,24 @@ def open_table(
         return parquet_table(path)
     if not isinstance(kind, TextFile):
         cells = sheet_rows(path, options.sheet, "Choose one with --sheet.", notes)
-        numbered = enumerate(cells, 1)
+        numbered: Iterable[tuple[int, Row]] = enumerate(cells, 1)
+        all_rows: Callable[[], Iterable[Row]] = partial(iter, cells)
     elif is_arff(kind.opening):
         return arff_table(kind)
     else:
         separator = take_separator(kind.opening)
-        numbered = split_rows(kind.opening, separator)  # type: ignore[assignment]
+        numbered = split_rows(kind.opening, separator)
+        all_rows = partial(_text_rows, kind, separator)
     opening = list(islice((pair for pair in numbered if n_filled(pair[1])), SAMPLE_ROWS))
     opening = opening[: max(SAMPLE_CELLS // len(opening[-1][1]), 10)] if opening else []
+    aside = _columns_aside([row for _, row in opening], all_rows, options, expected)
+    if aside:
+        notes.append(
+            f"Left out column(s) {', '.join(str(at + 1) for at in aside)}: a few cells beside the "
+            "table, such as a legend. If they are data, delete the empty column next to them."
+        )
+        opening = [(line, cleared(row, aside)) for line, row in opening]
+        opening = [pair for pair in opening if n_filled(pair[1])]
     rows = [row for _, row in opening]
     names, has_header, start = find_heading(rows, expected, notes)
     sample, width = rows[start:], len(names)
@@ -44,7 +56,10 @@ def open_table(
             notes.append(f"The decimal mark is {decimal!r} as in training; see --decimal.")
     skipped = opening[start - 1][0] if start else opening[0][0] - 1
     if not isinstance(kind, TextFile):
-        body = [row for row in cells[skipped:] if expected.answered == "all" or n_filled(row)]
+        body = cells[skipped:]
+        if aside:
+            body = [own for row in body if n_filled(own := cleared(row, aside)) or own == row]
+        body = [row for row in body if expected.answered == "all" or n_filled(row)]
         return Table(names, has_header, sample, lambda _: frames_of(body, width), decimal)
     if not start:  # The first row may span several lines.
         skipped = max(skipped - "".join(map(str, rows[0])).count("\n"), 0)
@@ -52,7 +67,31 @@ def open_table(
     points = separator == "," and any("." in str(cell) for cell in chain(*sample))
     sure = points and not any(map(point_is_doubtful, zip(*sample, strict=False)))
     chunks = TextRows(
-        kind, separator, decimal or ("." if sure else None), width, skipped, expected, notes
+        kind, separator, decimal or ("." if sure else None), width, skipped, expected, notes, aside
     ).chunks
     check_size = partial(kind.check_size, width)
     return Table(names, has_header, sample, chunks, decimal, check_size=check_size)
+
+
+def _text_rows(text: TextFile, separator: str) -> Iterable[Row]:
+    return (row for _, row in split_rows(text.lines(), separator))
+
+
+def _columns_aside(
+    opening: list[Row],
+    all_rows: Callable[[], Iterable[Row]],
+    options: ReadOptions,
+    expected: Expectation,
+) -> list[int]:
+    """Return the columns of any legend. If the opening suggests one, the whole file decides."""
+    if not has_short_block(opening):
+        return []
+    flagged = [options.target, options.groups, options.row_weights]
+    flagged += [*options.keep, *options.text, *options.drop]
+    named = {name_key(part) for one in flagged if one for part in (one, *one.split(","))}
+    aside = side_columns(all_rows, expected.names | named)
+    if aside and (expected.names or expected.answered):
+        # Without a header, a gap in a model's few rows may be a feature that they all lack.
+        rows = [own for row in opening if n_filled(own := cleared(row, aside))]
+        return aside if find_heading(rows, expected, [])[1] else []
+    return aside

@@ -15,6 +15,7 @@ from codesearch.data.formats.cells import MISSING_TEXT, cell_kind, n_filled
 from codesearch.data.formats.delimited import SPACES, split_row
 from codesearch.data.formats.text import TextFile
 from codesearch.data.readers.header import Expectation, is_comment
+from codesearch.data.readers.side_notes import cleared
 
 # While the decimal mark is unproved, pandas is given one that no number has.
 NO_DECIMAL = "\b"
@@ -29,6 +30,7 @@ class TextRows:
     n_read: int  # lines, counting those above the data
     expected: Expectation
     notes: list[str]
+    aside: Collection[int] = ()  # columns to read as empty
     n_skipped: int = 0
 
     def chunks(self, as_typed: Collection[int]) -> Iterator[Any]:
@@ -36,7 +38,7 @@ class TextRows:
         # pandas has a cost for each column of each block, so a wide table gets larger blocks.
         size = 4 * len(self.text.opening) * min(1 + self.width // 500, 16)
         while block := list(islice(lines, size)):
-            if self._is_regular(block):
+            if not self.aside and self._is_regular(block):
                 self.n_read += len(block)
             elif not (block := list(self._checked(iter(block), lines))):
                 continue
@@ -75,8 +77,10 @@ class TextRows:
         for line in block:
             number = self.n_read + 1
             row = self._split(number, chain([line], block, later))
+            self.n_read = number + "".join(row).count("\n")
+            if self.aside and n_filled(row) and not n_filled(row := cleared(row, self.aside)):
+                continue
             text = "".join(row)
-            self.n_read = number + text.count("\n")
             is_row = len(row) > 1 or width == 1
             if not text.strip() and not (is_row and self.expected.answered == "all"):
                 self.n_skipped += is_row
