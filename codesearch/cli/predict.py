@@ -13,7 +13,11 @@ from codesearch.runs.options import ReadFlags
 @click.command("predict")
 @flags.model
 @click.option("--data", required=True, metavar="FILE", help="Rows to label.")
-@click.option("--out", metavar="FILE", help="A CSV file.  [default: standard output]")
+@click.option(
+    "--out",
+    metavar="FILE",
+    help="As .csv, .tsv, .xlsx or .parquet.  [default: CSV on standard output]",
+)
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
 @click.option("--top", type=click.IntRange(1), metavar="N", help="Add the N likeliest classes.")
 @click.option(
@@ -35,7 +39,8 @@ def command(
         from codesearch.core.threads import thread_count
         from codesearch.data.readers import read_chunks_with_cells
         from codesearch.runs.prediction import prediction_table, saved_model
-        from codesearch.storage.tables import stream_csv, write_csv
+        from codesearch.storage.table_files import write_table
+        from codesearch.storage.tables import stream_csv
 
         fitted, copied = saved_model(model, pick, decoder, loss), None if all_columns else ids
         options = ReadFlags(**reading).read_options()
@@ -44,4 +49,4 @@ def command(
         if out is None:
             stream_csv(sys.stdout, header, rows)
         else:
-            write_csv(out, header, rows)
+            write_table(out, header, rows)

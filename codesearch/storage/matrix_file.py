@@ -22,7 +22,8 @@ from codesearch.data.formats.cells import (
 from codesearch.data.formats.grid import Grid, grid_numbers, is_word, read_grid
 from codesearch.storage.atomic import atomic_write
 from codesearch.storage.matlab_coding import read_coding, write_coding
-from codesearch.storage.tables import original_text, write_csv
+from codesearch.storage.table_files import write_table
+from codesearch.storage.tables import original_text
 
 ENTRIES = (-1, 0, 1)
 
@@ -30,7 +31,7 @@ ENTRIES = (-1, 0, 1)
 def save_matrix(
     matrix: Any, path: str | Path, classes: Any = None, *, overwrite: bool = False
 ) -> None:
-    """Write a coding matrix as .npy, as .mat for MATLAB's `fitcecoc`, or else as CSV.
+    """Write a coding matrix as .npy, as .mat for MATLAB's `fitcecoc`, or as a table such as .csv.
 
     `classes` names its rows. A .npy file cannot hold them, so it serves for sorted classes.
     """
@@ -47,7 +48,7 @@ def save_matrix(
         with atomic_write(path, "wb") as stream:
             np.save(stream, entries)
     elif classes is None:
-        write_csv(path, _column_names(entries), entries.tolist())
+        write_table(path, _column_names(entries), entries.tolist())
     else:
         write_matrix(path, entries, list(classes))
 
@@ -57,11 +58,11 @@ def _column_names(entries: Array) -> list[str]:
 
 
 def write_matrix(path: str | Path, entries: Array, row_names: Sequence[Any] | Array) -> None:
-    """Write a coding matrix as CSV, each codeword after the name of its class."""
+    """Write a coding matrix as a table, each codeword after the name of its class."""
     header = ["class", *_column_names(entries)]
     cells = (_name_cell(str(name)) for name in row_names)
     rows = ([cell, *row.tolist()] for cell, row in zip(cells, entries, strict=True))
-    write_csv(path, header, rows)
+    write_table(path, header, rows)
 
 
 def read_matrix(path: str | Path) -> tuple[Array, list[str] | None]:

@@ -36,9 +36,11 @@ def write_csv(path: str | Path, header: Sequence[Any], rows: Iterable[Iterable[A
         stream_csv(stream, header, rows)
 
 
-def stream_csv(stream: IO[str], header: Sequence[Any], rows: Iterable[Iterable[Any]]) -> None:
+def stream_csv(
+    stream: IO[str], header: Sequence[Any], rows: Iterable[Iterable[Any]], separator: str = ","
+) -> None:
     """Write rows to an open stream. A fault in making the first one leaves it untouched."""
     rows = iter(rows)
     first = list(islice(rows, 1))
-    writer = csv.writer(stream, lineterminator="\n")
+    writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
     writer.writerows(map(spreadsheet_text, row) for row in chain([header], first, rows))
