@@ -1,6 +1,8 @@
 """A model's figures on labelled rows."""
 
+import warnings
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,11 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.names import ORDERED_METRICS
 from codesearch.core.threads import thread_count
-from codesearch.data.readers import read_labelled
+from codesearch.data.readers import Dataset, read_labelled
 from codesearch.model.model import Model
 from codesearch.report.words import class_figures
 from codesearch.runs.options import ReadFlags
+from codesearch.runs.row_sketch import Sketch, shared_part, sketch_of
 from codesearch.scoring.metrics import Metric, confusion_matrix
 from codesearch.storage.documents import contents_of
 from codesearch.storage.run_folder import read_record
@@ -24,21 +27,48 @@ _Z = 1.96
 def evaluate_file(
     model: Model, folder: str, path: str, flags: ReadFlags, n_jobs: int
 ) -> dict[str, Any]:
-    """A saved model's figures on a file. It says so if that is the run's own training file."""
-    data = read_labelled(path, flags.read_options(), model.preprocessor, model.labels, model.layout)
+    """A saved model's figures on a file. It says so if the run was trained on those rows."""
+    data = _read(model, path, flags)
     for note in data.notes:
         progress.say(note)
     metric = None
     with suppress(InputError, KeyError):  # A folder that `save` wrote has no record.
         record = read_record(folder)
         metric = record["settings"]["metric"]
-        has_test_pair = record["test"] and not record["settings"]["test"]
-        if record["identity"]["data"] == contents_of(path) and not has_test_pair:
-            progress.say("Warning: the model was trained on this file, so this is no test error.")
+        if sketch := record.get("row_sketch") or _sketch_from_file(model, record, path, flags):
+            _warn_of_training_rows(shared_part(sketch, data.X, data.y))
     with progress.step("Predicting"):
         figures = evaluate(model, data.X, data.y, thread_count(n_jobs), metric)
     by_class = class_figures(figures["confusion"], model.labels.tolist())
     return figures | {"classes": model.labels, "by_class": by_class}
+
+
+def _read(model: Model, path: str, flags: ReadFlags) -> Dataset:
+    return read_labelled(path, flags.read_options(), model.preprocessor, model.labels, model.layout)
+
+
+def _sketch_from_file(
+    model: Model, record: dict[str, Any], path: str, flags: ReadFlags
+) -> Sketch | None:
+    """A record without a sketch knows only its file. If this is that file, the rows are in it."""
+    settings = record["settings"]
+    has_test_pair = record["test"] and not settings["test"]
+    if record["identity"]["data"] != contents_of(path) or has_test_pair:
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        as_trained = replace(flags, sheet=settings["sheet"], features=settings["features"])
+        rows = _read(model, path, as_trained)
+    return sketch_of(rows.X, rows.y)
+
+
+def _warn_of_training_rows(share: float) -> None:
+    if share == 1:
+        progress.say("Warning: the model was trained on this file's rows, so this is no test.")
+    elif share:
+        progress.say(
+            f"Warning: the model was trained on about {share:.0%} of this file's rows, so the "
+            "error is too low. Test on rows that were kept out of training."
+        )
 
 
 def evaluate(
