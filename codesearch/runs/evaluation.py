@@ -63,7 +63,9 @@ def _sketch_from_file(
 
 def _warn_of_training_rows(share: float) -> None:
     if share == 1:
-        progress.say("Warning: the model was trained on this file's rows, so this is no test.")
+        progress.say(
+            "Warning: the model was trained on this file's rows, so this is no test error."
+        )
     elif share:
         progress.say(
             f"Warning: the model was trained on about {share:.0%} of this file's rows, so the "

@@ -55,10 +55,10 @@ def has_label(values: Array, notes: list[str], blanks: tuple[str, ...] = NO_LABE
     return present
 
 
-def check_guessed_labels(column: Any, name: str) -> None:
+def check_guessed_labels(column: Any, name: str, is_arff: bool = False) -> None:
     """Refuse a guess at the label column that would lose most of the rows."""
     texts, codes = distinct_texts(column.to_numpy())
-    present = ~np.isin(texts, NO_LABEL)[codes]
+    present = ~np.isin(texts, "" if is_arff else NO_LABEL)[codes]
     if _is_mostly_lost(present):
         raise InputError(
             f"The labels seem to be in {name!r}, but only {present.sum():,} of its "
