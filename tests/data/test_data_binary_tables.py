@@ -102,7 +102,9 @@ def test_a_pandas_index_is_no_feature(tmp_path, name):
     "kind", [pa.list_(pa.float32()), pa.large_list(pa.int8()), pa.list_(pa.float64(), 2)]
 )
 def test_lists_of_equal_length_are_features(tmp_path, kind):
-    table = {"e": pa.array([[1, 2], None, [5, 6]], kind), "u": [0.5, 1, 2], "class": list("aba")}
+    # Before release 26, Arrow cannot write a missing list of fixed size.
+    gap = [None, None] if pa.types.is_fixed_size_list(kind) else None
+    table = {"e": pa.array([[1, 2], gap, [5, 6]], kind), "u": [0.5, 1, 2], "class": list("aba")}
     pq.write_table(pa.table(table), tmp_path / "t.parquet")
     X = read_dataset(tmp_path / "t.parquet").X.fillna(-1)
     assert X.to_dict("list") == {"e[0]": [1, -1, 5], "e[1]": [2, -1, 6], "u": [0.5, 1, 2]}
