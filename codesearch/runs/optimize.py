@@ -19,6 +19,7 @@ from codesearch.runs import identity
 from codesearch.runs.inputs import ordered_labels, plain_settings, settings_for, training_data
 from codesearch.runs.options import RunOptions
 from codesearch.runs.record import record_of
+from codesearch.runs.row_sketch import sketch_of
 from codesearch.selection.job import plan_job
 from codesearch.selection.pipeline import run_pipeline
 from codesearch.selection.result import SearchResult
@@ -75,6 +76,7 @@ def optimize(
     job = replace(job, started=started, reserve=_SAVING_SECONDS, new_trainer=new_trainer)
     if data.test is not None and (overlap := overlap_warning(data.X, data.test.X)):
         job.remarks.warn(overlap)
+    row_sketch = sketch_of(data.X, data.y)
     # The job has its own copy of the training rows, and these may be most of the memory.
     data = replace(data, X=None, y=data.y[:0].copy())
     folder = folder or run_folder.fresh_folder()
@@ -97,6 +99,7 @@ def optimize(
         with progress.step("Saving"):
             record = record_of(options, known_by | identity.budget_of(local), data, result)
             record["test_overlaps"] = data.test is not None and bool(overlap)
+            record["row_sketch"] = row_sketch
             _write_run(folder, result, data, record)
         if result.failure is None:
             discard_work(folder / run_folder.WORK)

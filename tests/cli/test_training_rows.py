@@ -65,3 +65,15 @@ def test_a_run_of_an_earlier_release_tells_the_sheets_apart(cli, table, no_pictu
     line = "evaluate --model run --data book.xlsx --sheet"
     assert "trained on" not in cli(f"{line} test").stderr
     assert "trained on this file's rows" in cli(f"{line} 1").stderr
+
+
+def test_a_run_knows_its_rows_in_other_files(cli, table, no_pictures):
+    table[:200].to_csv("train.csv", index=False)
+    table[199::-1].to_excel("same.xlsx", index=False)
+    table[200:].to_csv("new.csv", index=False)
+    table.to_parquet("all.parquet")
+    cli(f"{QUICK} --data train.csv")
+    line = "evaluate --model run --data"
+    assert "trained on this file's rows" in cli(f"{line} same.xlsx").stderr
+    assert "trained on about" in cli(f"{line} all.parquet").stderr
+    assert "trained on" not in cli(f"{line} new.csv").stderr

@@ -18,7 +18,6 @@ from codesearch.data.readers import (
     read_dataset,
     read_labelled,
 )
-from codesearch.data.readers.labels import check_guessed_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore:(Left out|Skipped|Took|.* missing number)")
 LEGEND = [["class", "u"], *([code, f"means {code}"] for code in "abcde")]
@@ -107,10 +106,8 @@ def test_losing_most_rows_is_more_than_a_note(tmp_path):
     path = saved(tmp_path / "t.csv", (0, 0, table(60)), (0, 4, LEGEND))
     with pytest.warns(DataWarning, match="Only 5 of 60 rows have a label"):
         assert len(read_dataset(path, ReadOptions(target="class")).y) == 5
-    frame = pd.read_csv(path)
-    check_guessed_labels(frame["kind"], "kind")
     with pytest.raises(InputError, match=r"'class', but only 5 of its 60 rows.*--target"):
-        check_guessed_labels(frame["class"], "class")
+        read_dataset(path)
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,7 @@ class TableFile:
         barred = table.left_out.keys() - guesses.label_named(table)
         if target is None and not options.labels and set(free) - barred:
             target = guesses.guess_target(table, frame, sorted(set(free) - barred), self.notes)
+            labels.check_guessed_labels(frame[target], table.names[target], table.is_arff)
             free.remove(target)
         if not free:
             raise InputError(
