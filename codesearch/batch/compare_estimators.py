@@ -1,6 +1,7 @@
 """`codesearch.compare`: a comparison of estimators on data that is in memory."""
 
 import tempfile
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -15,11 +16,12 @@ from sklearn.utils.parallel import Parallel, delayed
 from codesearch.batch.comparison import SEARCHED, Plan, claim_folder
 from codesearch.batch.spec import in_shard
 from codesearch.core.checks import check_choice
-from codesearch.core.errors import InputError
+from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.names import BASELINES, DESIGNS
 from codesearch.core.seeds import seed_of
 from codesearch.data.preprocessing.inputs import as_pandas
 from codesearch.data.readers import Dataset
+from codesearch.model.samples import given_groups, surveyed
 from codesearch.report.comparison import Comparison
 from codesearch.runs.estimator import ECOCSearch
 from codesearch.runs.trials import Trial, measured, metric_for, outer_folds, read_score, write_score
@@ -35,7 +37,8 @@ def compare(
     Parameters
     ----------
     data : tuple, or dict of tuples
-        `(X, y)` or `(X, y, groups)`; or several of those by name.
+        `(X, y)` or `(X, y, groups)`; or several of those by name. Without groups, they are found
+        as in `ECOCSearch.fit`; "none" says that the rows are independent.
     methods : list or dict
         Each is "searched", a design's name, a matrix, one of "svc", "boosting", "random-forest"
         and "mlp", or any classifier. A dict gives them names. Each fit gets a `random_state`
@@ -94,8 +97,15 @@ def _dataset(given: Any) -> Dataset:
     if not isinstance(given, tuple) or len(given) not in (2, 3):
         raise InputError("Give each data set as (X, y) or (X, y, groups), and several in a dict.")
     X, y, groups = (*given, None)[:3]
+    find_groups, groups = groups is None, given_groups(groups)
     X, y, groups = indexable(as_pandas(X), y, None if groups is None else np.asarray(groups))
-    return Dataset(X, y, groups)
+    if np.ndim(X) != 2:  # such as texts, for a pipeline
+        return Dataset(X, y, groups)
+    found = surveyed(X, y, None, (), find_groups)
+    if found.grouping:
+        warnings.warn(found.grouping, DataWarning, stacklevel=3)
+    groups = found.groups if groups is None else groups
+    return Dataset(X, y, groups, ignored=tuple(found.left_out), grouping=found.grouping)
 
 
 def _name(method: Any) -> str:

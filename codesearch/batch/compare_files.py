@@ -37,11 +37,12 @@ def compare_files(
     own = {method: named.get(method) or _plain_method(method, named) for method in methods}
     jobs: list[BatchJob] = []
     for data, source in zip(plan.sets, sources, strict=True):
-        title = _checked_title(job_of(shared | source, Path()), plan)
+        title, grouping = _checked(job_of(shared | source, Path()), plan)
         for method, settings in own.items():
             job = job_of(shared | source | settings, Path())
             contents: dict[str, Any] = {key: input_contents(p) for key, p in job.paths.items()}
             identity = replace(job.options, jobs=-1, **contents).arguments()
+            identity += [grouping] if grouping else []  # Found groups change the folds.
             trials = plan.trials(data, method, identity, None if method in named else method)
             jobs += [replace(job, name=name, trial=trial) for name, trial in trials]
     mine = in_shard(jobs, shard)
@@ -83,11 +84,13 @@ def _set_names(sources: list[dict[str, str]]) -> list[str]:
     return [Path(name).stem if counts[Path(name).stem] == 1 else name for name in given]
 
 
-def _checked_title(job: BatchJob, plan: Plan) -> str:
-    """The metric's title. A fault in a data set must show now, and not in each of its trials."""
+def _checked(job: BatchJob, plan: Plan) -> tuple[str, str | None]:
+    """The metric's title, and any groups found. A fault must show now, not in each trial."""
     options = job.options
     data = training_data(options.data, options.example, options)
     for repeat in range(1, plan.n_repeats + 1):
         outer_folds(data, plan.n_folds, plan.seed, repeat)
     costs = settings_for(options, np.unique(data.y)).costs
-    return metric_for(plan.metric, costs, ordered_labels(data.y, options.order)).title
+    return metric_for(
+        plan.metric, costs, ordered_labels(data.y, options.order)
+    ).title, data.grouping

@@ -54,7 +54,7 @@ def training_data(
             rows = read_labelled(test, options, layout, np.unique(data.y), data.layout)
             layout.transform(rows.X)  # A fault in it must show now, not after the search.
             data = replace(data, test=rows, notes=data.notes + rows.notes)
-    for note in dict.fromkeys(data.notes):
+    for note in dict.fromkeys(filter(None, [*data.notes, data.grouping])):
         progress.say(note)
     return data
 

@@ -42,7 +42,7 @@ class Peer:
         self.classes_, classes = encode_labels(y, X.shape[0])
         balance = "balanced" if self.metric.name == "balanced" else None
         weights = row_weights(self.classes_, classes, sample_weight, balance)
-        self._preprocessor = Preprocessor(scale=True).fit(X, weights)
+        self._preprocessor = Preprocessor(scale=True).fit(X, weights, classes)
         rows, rng = self._rows(X), np.random.default_rng(self.seed)
         model = SVC() if self.name == "svc" else _UNTUNED[self.name](random_state=self.seed)
         given = {"sample_weight": weights} if (weights != 1).any() else {}

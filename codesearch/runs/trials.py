@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.core.names import BASELINES
+from codesearch.core.names import BASELINES, INDEPENDENT
 from codesearch.data.folds import assign_folds
 from codesearch.data.order import class_positions, declared_positions
 from codesearch.data.readers import Dataset
@@ -58,6 +58,10 @@ def outer_folds(data: Dataset, n_folds: int, seed: int, repeat: int) -> Array:
         raise InputError(
             f"The {unit} that can be held out fill only {n_filled} of the {n_folds} folds. "
             f"Use fewer folds, or more {unit} of each class."
+            + (
+                f" If the rows are independent, give the groups as {INDEPENDENT}."
+                * bool(data.grouping)
+            )
         )
     return folds
 
@@ -75,11 +79,14 @@ def measured(trial: Trial, method: Any, data: Dataset, costs: Any) -> dict[str, 
     inside, outside = np.flatnonzero(~is_out), np.flatnonzero(is_out)
     y, started = _safe_indexing(data.y, inside), time.monotonic()
     if isinstance(method, str) and method in BASELINES:
+        data = data.features_only()
         model: Any = Peer(method, metric_for(trial.metric, costs, y), trial.seed_for(trial.seed))
     else:
         model = _reseeded(method, trial)
-    given: dict[str, Array] = {}
-    if data.groups is not None:
+    given: dict[str, Any] = {}
+    if data.groups is None and isinstance(model, ECOCSearch):
+        given["groups"] = INDEPENDENT  # as the outer folds take them to be
+    elif data.groups is not None:
         given |= dict.fromkeys(group_parameters(model), data.groups[inside])
     if data.weights is not None:
         given |= dict.fromkeys(weight_parameters(model), data.weights[inside])
@@ -108,8 +115,9 @@ def measured(trial: Trial, method: Any, data: Dataset, costs: Any) -> dict[str, 
 def run_trial(trial: Trial, options: RunOptions, located: Mapping[str, Any], folder: Path) -> None:
     """A trial that flags describe, into its folder."""
     options = replace(options, **located)
-    data = training_data(options.data, options.example, options)
+    data = training_data(options.data, options.example, options).features_only()
     settings = settings_for(options, np.unique(data.y))
+    settings = replace(settings, keep=range(data.X.shape[1]))  # The reader has chosen them.
     data = replace(data, y=ordered_labels(data.y, options.order))
     method = trial.baseline or ECOCSearch(**vars(settings))
     write_score(folder, measured(trial, method, data, settings.costs))

@@ -10,8 +10,9 @@ from codesearch.data.formats.cells import cell_number, name_key
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.data.readers.dataset import Layout, ReadOptions
-from codesearch.data.readers.guesses import has_id_name, label_named
+from codesearch.data.readers.guesses import label_named
 from codesearch.data.readers.table import Table, unnamed
+from codesearch.data.survey.identifiers import has_id_name
 
 # A value this many deviations from the training mean is as wrong as a word.
 WORST_MISFIT = 10.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.data.preprocessing.inputs import is_frame
+from codesearch.data.preprocessing.inputs import as_features, is_frame
 
 # How the training file was arranged, as JSON. Tables record "target", "columns", "header",
 # "decimal" and "roles"; files of arrays "target" and "features"; LIBSVM files "zero_based".
@@ -75,7 +75,8 @@ class Dataset:
         """Without the ignored columns."""
         if not self.ignored:
             return self
-        used = np.delete(np.arange(self.X.shape[1]), self.ignored)
+        X = as_features(self.X)
+        used = np.delete(np.arange(X.shape[1]), self.ignored)
         test = self.test and replace(self.test, ignored=self.ignored).features_only()
-        X = self.X.iloc[:, used] if is_frame(self.X) else self.X[:, used]
+        X = X.iloc[:, used] if is_frame(X) else X[:, used]
         return replace(self, X=X, test=test, kept=(), ignored=())
