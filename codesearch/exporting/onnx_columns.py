@@ -101,9 +101,10 @@ def _planes(graph: Graph, tables: dict, x: str) -> str:
 def _manhattan(graph: Graph, x: str, vectors: str, n_vectors: int) -> str:
     """One feature at a time, so that no value has three axes."""
     body = Graph(f"{OWN}scan{len(graph.nodes)}/")
-    names = total, own, other = [f"{OWN}{name}{len(graph.nodes)}" for name in ("sum", "x", "v")]
+    total, own, other = [f"{OWN}{name}{len(graph.nodes)}" for name in ("sum", "x", "v")]
     result = body.Add(total, body.Abs(body.Sub(body.Unsqueeze(own, [1]), other)))
-    *inputs, output = (body.declared(name, np.float64, None) for name in (*names, result))
+    shapes = {total: [None, n_vectors], own: [None], other: [n_vectors], result: [None, n_vectors]}
+    *inputs, output = (body.declared(name, np.float64, shape) for name, shape in shapes.items())
     zeros = graph.Expand(np.zeros(1), graph.Concat(graph.Shape(x, end=1), [n_vectors], axis=0))
     loop = body.finished("distances", inputs, [output])
     return graph.Scan(zeros, graph.Transpose(x), vectors, body=loop, num_scan_inputs=2)
