@@ -17,7 +17,7 @@ X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, stratify=y, random_
 
 grid = {"svc__C": [1, 10, 100], "svc__gamma": [0.001, 0.004, 0.016]}
 searches = {
-    "HMLSVM code": ECOCSearch("hmlsvm", max_columns=20, refit=False),
+    "HMLSVM code": ECOCSearch("hmlsvm", max_columns=20),
     "tuned SVC": GridSearchCV(make_pipeline(StandardScaler(), SVC()), grid),
 }
 for name, search in searches.items():

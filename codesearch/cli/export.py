@@ -16,6 +16,9 @@ from codesearch.runs.options import ReadFlags
 @click.option("--format", type=click.Choice(["c", "onnx"]), help="[default: by the suffix]")
 @click.option("--name", default="model", show_default=True, help="The prefix of the C names.")
 @click.option("--int8", is_flag=True, help="Store the weights as bytes.")
+@click.option(
+    "--with-training-rows", is_flag=True, help="Export even a model that holds training rows."
+)
 @click.option("--check", metavar="FILE", help="Run the export on these rows, against Python.")
 @flags.pick
 @flags.force
@@ -23,22 +26,20 @@ from codesearch.runs.options import ReadFlags
 @flags.as_json
 def command(
     model: str, out: str, format: str | None, name: str, int8: bool, check: str | None,
-    pick: str | None, force: bool, as_json: bool, **reading: Any,
+    with_training_rows: bool, pick: str | None, force: bool, as_json: bool, **reading: Any,
 ) -> None:  # fmt: skip
     """Write a model as a C header or an ONNX file."""
     with guarded():
         flags.check_new(out, force)
         from codesearch.data.readers import read_chunks
-        from codesearch.exporting.program import Program
         from codesearch.exporting.running import c_runner, onnx_runner
-        from codesearch.model.rounding import rounded
         from codesearch.runs.export_check import agreement
-        from codesearch.storage.export_file import exported, format_of, write_export
+        from codesearch.storage.export_file import exported, format_of, program_of, write_export
         from codesearch.storage.model_file import read_model
         from codesearch.storage.run_folder import picked_folder
 
         format, (saved, _) = format_of(out, format), read_model(picked_folder(model, pick))
-        program = Program.of(rounded(saved) if int8 else saved)
+        program = program_of(saved, int8, with_training_rows)
         content, checked = exported(program, format, name), None
         if check is not None:  # First, so that a fault in its file leaves nothing to overwrite.
             options = ReadFlags(**reading).read_options()

@@ -57,6 +57,7 @@ class LearnerSpec:
     blocks: tuple[str, ...] = ("ova", "ovo")  # the designs that a search of views starts from
     # One-vs-one + one-vs-all competes once for each: one-vs-all's γ over one-vs-one's.
     gamma_factors: tuple[float, ...] = ()
+    prototype_views: tuple[str, ...] = ()  # those in which prototypes would have its kernel
     # Whether its training margins are like new ones, so that a decoder can learn from them.
     trusts_own_margins: bool = False
 
@@ -66,7 +67,6 @@ class LearnerSpec:
     has_gram: bool = False
     has_support: bool = True  # support vectors, or rows that stand in for them
     knows_cost: bool = True
-    is_cheap: bool = False  # Then cheap prediction is what its user wants, and a refit competes.
     cost_growth: float = 0.9  # A column's cost grows with the rows to this power.
     time_growth: float = 1.2  # The same for the time that it takes to train.
     pace: Pace | None = None
@@ -89,7 +89,13 @@ class LearnerSpec:
     def as_given(self, name: str) -> Self:
         """For a user's own estimator, whose settings are all left alone."""
         return replace(
-            self, name=name, grid={}, view_settings={}, uses_views=False, gamma_factors=()
+            self,
+            name=name,
+            grid={},
+            view_settings={},
+            uses_views=False,
+            gamma_factors=(),
+            prototype_views=(),
         )
 
     def trainer(
@@ -97,6 +103,10 @@ class LearnerSpec:
     ) -> Trainer:
         """A trainer of columns like this estimator."""
         raise NotImplementedError
+
+    def without_rows(self, estimator: Any) -> Any:
+        """The estimator, set so that its columns hold no training row."""
+        return estimator
 
     def usual(self, setting: str, estimator: Any, data: TrainingSet) -> float:
         """The value at step 0 of a tuned setting."""

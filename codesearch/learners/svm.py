@@ -80,6 +80,9 @@ class KernelSVM(_SVM):
         The largest violation of the optimality conditions that is left.
     max_steps : int or None, default=None
         A cap on the solver's steps. None is ten million, plus 300 for each row.
+    merge_vectors : bool, default=False
+        Predict from means of three or more support vectors, so that the model holds no training
+        row. The dual variables in the attributes are those from before the merge.
 
     Attributes
     ----------
@@ -93,6 +96,8 @@ class KernelSVM(_SVM):
     intercept_ : ndarray of shape (1,)
     """
 
+    merge_vectors = False  # for pickles that lack it
+
     def __init__(
         self,
         C: float = 1.0,
@@ -105,6 +110,7 @@ class KernelSVM(_SVM):
         class_weight: ClassWeight = None,
         tol: float = 1e-3,
         max_steps: int | None = None,
+        merge_vectors: bool = False,
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -115,6 +121,7 @@ class KernelSVM(_SVM):
         self.class_weight = class_weight
         self.tol = tol
         self.max_steps = max_steps
+        self.merge_vectors = merge_vectors
 
     def _trainer(self, data: TrainingSet, resources: Resources) -> KernelTrainer:
         self._check_settings()
@@ -126,8 +133,9 @@ class KernelSVM(_SVM):
             gamma = scale_gamma(data.X, data.weights, self.kernel) if has_gamma else 1.0
         check_positive("gamma", gamma)
         kernel = Kernel(self.kernel, float(gamma), int(self.degree), float(self.coef0))
+        has_bias, merges = bool(self.fit_intercept), bool(self.merge_vectors)
         settings = KernelSettings(
-            kernel, float(self.C), bool(self.fit_intercept), float(self.tol), self.max_steps
+            kernel, float(self.C), has_bias, float(self.tol), self.max_steps, merges
         )
         return KernelTrainer(data, resources, settings)
 

@@ -15,6 +15,7 @@ from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.registry import with_own_parts
+from codesearch.learners.kernel.bank import KernelBank
 from codesearch.model.blocks import Block, margins_of
 from codesearch.model.support import Support
 
@@ -54,6 +55,13 @@ class Model:
     def cost(self) -> float:
         """Multiply-adds for one prediction; NaN if unknown."""
         return sum(block.cost for block in self.blocks) + self.decoding.decoder.cost
+
+    @property
+    def exports_rows(self) -> bool:
+        """Whether an export would hold training rows. A refit's vectors are learned points."""
+        is_refitted = self.support is not None and self.support.kind == "before-refit"
+        banks = (block.bank for block in self.blocks)
+        return not is_refitted and any(isinstance(b, KernelBank) and b.exports_rows for b in banks)
 
     def peak_cost(self, rows: Rows) -> float:
         """A bound on the cost of the dearest of these preprocessed rows."""

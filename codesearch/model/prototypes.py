@@ -6,12 +6,14 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import polar
 from scipy.spatial.distance import cdist
+from sklearn.neighbors import NearestNeighbors
 
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
 from codesearch.decoders.fixed import FixedDecoder
 from codesearch.learners.kernel.bank import KernelBank
 from codesearch.learners.kernel.kernels import Kernel
+from codesearch.learners.kernel.merging import FEWEST_MERGED
 from codesearch.model import student_loops as loops
 from codesearch.model.student import BATCH, Lessons, Network
 from codesearch.views.view import View
@@ -19,6 +21,7 @@ from codesearch.views.view import View
 _OUTPUT_PACE, _METRIC_PACE = 20.0, 0.5  # Kernel values are small, so coefficients must grow large.
 _NEAREST = 3.0  # the exponent of a typical row's nearest prototype, at the start
 _PROBES = 256  # rows that tell it
+_SETTLING = 0.2  # of the steps, for the output layer once prototypes have been moved
 
 
 class PrototypeNetwork(Network):
@@ -33,6 +36,22 @@ class PrototypeNetwork(Network):
         # With two more features, one product gives the whole exponent of the RBF kernel.
         self._points = np.ones((len(metric) + 2, BATCH), np.float32)
         self._centres = np.ones((len(metric) + 2, prototypes.shape[1]), np.float32)
+
+    def leave_rows(self, rows: Array) -> bool:
+        """Move each prototype that gives a row away to the mean of the rows round it, if any does.
+
+        Training draws prototypes onto odd rows and tiny classes. One gives a row away if it is
+        nearer to it than half the way to that row's nearest neighbour.
+        """
+        metric, prototypes, _ = self.parts
+        mapped = np.multiply if self._is_diagonal else np.dot
+        points, count = mapped(metric, rows.T).T, min(FEWEST_MERGED, len(rows))
+        finder = NearestNeighbors(n_neighbors=count, algorithm="brute", p=2 - self._is_laplacian)
+        distances, nearest = finder.fit(points).kneighbors(mapped(metric, prototypes).T)
+        gaps = finder.kneighbors(points[nearest[:, 0]])[0][:, 1:].min(axis=1, initial=np.inf)
+        is_telling = distances[:, 0] < gaps / 2
+        prototypes[:, is_telling] = rows[nearest[is_telling]].mean(axis=1).T
+        return bool(is_telling.any())
 
     def _forward(self, X: Array, hidden: Array) -> None:
         (metric, prototypes, _), points, centres = self.parts, self._points, self._centres
@@ -78,6 +97,8 @@ def taught_prototypes(
     start = np.eye(points.shape[1]) if view.name == "whitened" else np.ones((points.shape[1], 1))
     network = PrototypeNetwork(scale * start, points.T, len(code.entries), is_laplacian)
     network.learn(lessons, n_steps, rng)
+    if network.leave_rows(np.unique(lessons.X[: lessons.n_real], axis=0)):
+        network.learn(lessons, round(_SETTLING * n_steps), rng, frozen=1.0)
     metric, prototypes, output = (part.astype(np.float64) for part in network.parts)
     points = prototypes.T * lessons.spreads + lessons.centre
     if view.name == "whitened":  # The same distances, from a symmetric matrix.

@@ -25,6 +25,7 @@ class Lessons:
     targets: Array  # rows × classes; a row's sum is its weight
     centre: Array  # of the real rows
     spreads: Array
+    n_real: int | None = None  # the first rows, where made-up ones follow
 
 
 class Network:
@@ -48,14 +49,17 @@ class Network:
         self._errors = np.empty((n_classes, BATCH), np.float32)
         self._scratch = np.empty((3, BATCH), np.float32)
 
-    def learn(self, lessons: Lessons, n_steps: int, rng: np.random.Generator) -> None:
+    def learn(
+        self, lessons: Lessons, n_steps: int, rng: np.random.Generator, frozen: float = _FROZEN
+    ) -> None:
         """From the present values. A resumed run recalls the result."""
+        self._state[1] = self._state[3:] = 0  # A recalled result leaves no slopes or moments.
         batches = rng.integers(len(lessons.X), size=(n_steps, BATCH))
         arrays = self._state, lessons.X, lessons.targets, batches
-        key = memo.key_of(lambda: (type(self).__name__, *map(memo.checksum, arrays)))
-        self.values[:] = memo.remembered(key, lambda: self._descended(lessons, batches))
+        key = memo.key_of(lambda: (type(self).__name__, frozen, *map(memo.checksum, arrays)))
+        self.values[:] = memo.remembered(key, lambda: self._descended(lessons, batches, frozen))
 
-    def _descended(self, lessons: Lessons, batches: Array) -> Array:
+    def _descended(self, lessons: Lessons, batches: Array, frozen: float) -> Array:
         """Adam on the cross-entropy. The rate falls to 0 in the second half."""
         X = np.ones((lessons.X.shape[1] + 1, BATCH), np.float32)
         targets, (first, second) = np.empty_like(self._errors), loops.MOMENTA
@@ -65,7 +69,7 @@ class Network:
             loops.gather(lessons.X, rows, X)
             loops.gather(lessons.targets, rows, targets)
             self.find_slopes(X, targets)
-            is_frozen = step <= _FROZEN * n_steps
+            is_frozen = step <= frozen * n_steps
             rate = _RATE * min(1, 2 * (1 - step / n_steps)) * (1 - second**step) ** 0.5
             loops.adam(
                 self._state, is_frozen * len(hidden_slopes), rate / (1 - first**step), _DECAY

@@ -65,13 +65,18 @@ class Learner:
         return replace(self, estimator=estimator, configs=tuple(configs))
 
 
+def default_learner(has_gamma: bool, has_budget: bool) -> str:
+    """Where the user names none, and the data is not too large for it."""
+    if has_gamma:
+        return registry.WITH_GIVEN_GAMMA
+    return "auto" if has_budget else registry.DEFAULT
+
+
 def specs_of(settings: Settings) -> list[LearnerSpec]:
     """The learners that compete, as far as the settings tell."""
     learner = settings.learner
-    if learner is None and settings.gamma is not None:
-        learner = registry.WITH_GIVEN_GAMMA
-    elif learner is None:
-        learner = "auto" if settings.has_budget else registry.DEFAULT
+    if learner is None:
+        learner = default_learner(settings.gamma is not None, settings.has_budget)
     if not isinstance(learner, str):
         return [registry.spec_of(learner).as_given(type(learner).__name__)]
     names = registry.competing(has_views=settings.named_views() != (STANDARD,))
@@ -97,6 +102,11 @@ def learners_for(
             f"The prediction cost of {specs[0].name} is unknown, so it cannot be limited or traded "
             "off. Limit the number of columns instead."
         )
+    if settings.has_budget and not specs[0].estimator_class:
+        note(
+            f"{specs[0].name} columns keep training rows, and cannot be exported. For a model "
+            "that holds none, name a built-in learner."
+        )
     if settings.int8 and not specs[0].knows_cost:
         raise InputError(f"The weights of {specs[0].name} cannot be rounded. Leave int8 out.")
     return [_learner(spec, settings, samples, note) for spec in specs]
@@ -118,6 +128,8 @@ def _learner(
         room = settings.max_bytes / 2
         views = tuple(view for view in views if expected_size(view, *samples.data.X.shape) <= room)
     estimator = spec.estimator(**given) if is_named else settings.learner
+    if settings.has_budget:  # Such a model is made to be exported.
+        estimator = spec.without_rows(estimator)
     return Learner(spec, estimator, views or (STANDARD,), given)
 
 

@@ -22,7 +22,7 @@ from codesearch.data.folds import assign_folds
 from codesearch.decoders.decoder import HeldOut
 from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.temperature import best_inverse_temperature
-from codesearch.learners.registry import DEFAULT, FOR_REFITS, SPECS
+from codesearch.learners.registry import FOR_REFITS, SPECS
 from codesearch.model.model import Model
 from codesearch.model.rounding import rounded
 from codesearch.model.training import TrainedCode
@@ -33,6 +33,7 @@ from codesearch.selection.job import Job
 from codesearch.selection.learners import Learner, specs_of, too_much_for_kernels
 from codesearch.selection.ranking import by_score
 from codesearch.selection.searching import Found
+from codesearch.selection.settings import Settings
 from codesearch.selection.students import KernelStudents, LinearStudents, Shape, Students
 from codesearch.selection.teacher import Course, Teacher
 from codesearch.selection.validation import Finalist
@@ -80,16 +81,37 @@ def refitted(job: Job, searches: list[Found]) -> list[Finalist]:
 
 def _is_wanted(job: Job) -> bool:
     settings, samples, rows = job.settings, job.samples, job.rows
-    is_cheap = any(learner.spec.is_cheap for learner in job.learners)
-    is_free = isinstance(settings.learner, str | None) and settings.decoder in (None, "learned")
+    is_free = settings.decoder in (None, "learned")
     is_given = settings.code is not None or settings.loss is not None or settings.subclasses
     has_teacher = not (samples.preprocessor.is_sparse or too_much_for_kernels(samples))
     return bool(
         settings.refit and not settings.objective_decides and is_free and not is_given
-        and (settings.has_budget or settings.pareto or is_cheap)
+        and (_wants_linear_students(job) or _prototype_views(settings))
         and has_teacher and len(rows.sample) >= _FEWEST_ROWS
         and (rows.is_validation & rows.is_held_out).sum() >= 2
     )  # fmt: skip
+
+
+def _wants_linear_students(job: Job) -> bool:
+    """Not in place of another learner that the user named."""
+    settings = job.settings
+    if settings.learner is None and (settings.has_budget or settings.pareto):
+        return True
+    return any(learner.spec is SPECS[FOR_REFITS] for learner in job.learners)
+
+
+def _student_views(settings: Settings) -> tuple[str, ...]:
+    if (named := settings.named_views()) is not None:
+        return named
+    return VIEWS if (settings.has_budget or settings.pareto) and settings.scale else ()
+
+
+def _prototype_views(settings: Settings) -> list[str]:
+    """The learned views in which prototypes are columns of the run's own kernel learner."""
+    spec = specs_of(settings)[-1]
+    if not settings.has_budget or settings.gamma is not None:
+        return []
+    return [view for view in _student_views(settings) if view in spec.prototype_views]
 
 
 class _School:
@@ -144,19 +166,18 @@ class _School:
 
     def _kinds(self) -> Iterator[Students]:
         job, settings, spec = self.job, self.job.settings, SPECS[FOR_REFITS]
-        views = settings.named_views()
-        if views is None:
-            views = VIEWS if (settings.has_budget or settings.pareto) and settings.scale else ()
         found = self._searches[0]  # the cheapest learner's
         is_linear = found.learner.name == spec.name
         learner = found.learner if is_linear else Learner(spec, spec.estimator())
-        start = max(reversed(found.entries), key=lambda entry: entry.code.n_columns).code
-        yield LinearStudents(job, learner, start, [STANDARD, *["ranked"] * ("ranked" in views)])
-        learned = [view for view in views if view != STANDARD]
-        if settings.has_budget and learned and SPECS[DEFAULT] in specs_of(settings):
+        if _wants_linear_students(job):
+            start = max(reversed(found.entries), key=lambda entry: entry.code.n_columns).code
+            is_ranked = "ranked" in _student_views(settings)
+            yield LinearStudents(job, learner, start, [STANDARD, *["ranked"] * is_ranked])
+        if views := _prototype_views(settings):
             tree = job.search_trainers(learner, screening=False).designer(PLAIN).design("decoc")
             if (settings.n_columns or 0) <= tree.n_columns <= (settings.max_columns or np.inf):
-                yield KernelStudents(job, self.teacher.learner, tree, learned)
+                own = replace(self.teacher.learner, spec=specs_of(settings)[-1])
+                yield KernelStudents(job, own, tree, views)
 
     def _finalist(self, kind: Students, shape: Shape) -> Finalist:
         job, rows, code = self.job, self.job.rows, kind.code(shape)

@@ -138,7 +138,7 @@ class Course:
         targets = np.vstack([*[hard] * copies, soft * self.known.weights[own, None]])
         X = (np.vstack([*[real] * copies, view(raw)]) - centre) / spreads
         X, targets = (np.ascontiguousarray(a, "f4") for a in (X, targets / data.weights.mean()))
-        return Lessons(X, targets, centre, spreads)
+        return Lessons(X, targets, centre, spreads, len(real))
 
     def _probabilities(self, X: Array) -> Array:
         shares = [

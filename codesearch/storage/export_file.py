@@ -18,12 +18,13 @@ _FORMATS = {".h": "c", ".hpp": "c", ".onnx": "onnx"}
 
 def export(
     model: Any, path: str | Path, *, format: str | None = None, name: str = "model",
-    int8: bool = False, overwrite: bool = False,
+    int8: bool = False, overwrite: bool = False, with_training_rows: bool = False,
 ) -> int:  # fmt: skip
     """Write a fitted `ECOCClassifier`, the winner of an `ECOCSearch`, or a run folder's model.
 
     `format` is "c" or "onnx"; None goes by the suffix. `name` is the prefix of the C identifiers.
     `int8` stores the weights as bytes, as a model searched with `int8=True` always does.
+    A model that holds training rows is refused, unless `with_training_rows` is set.
     Returns the bytes of the model's data, as `max_size` counts them.
     """
     format = format_of(path, format)
@@ -37,9 +38,22 @@ def export(
             f"Cannot export this {type(model).__name__}. Pass a fitted ECOCClassifier or "
             "ECOCSearch, or a run folder."
         )
-    program = Program.of(rounded(fitted) if int8 else fitted)
+    program = program_of(fitted, int8, with_training_rows)
     write_export(exported(program, format, name), path)
     return program.size
+
+
+def program_of(model: Model, int8: bool, with_training_rows: bool) -> Program:
+    """The steps to write, if they may be written."""
+    program = Program.of(rounded(model) if int8 else model)
+    if model.exports_rows and not with_training_rows:
+        raise InputError(
+            "This model holds training rows: its support vectors could be read back from the "
+            "exported file. To export it all the same, add --with-training-rows (in Python, "
+            "with_training_rows=True). For a model that holds none, run optimize again under "
+            "--max-size (max_size=), such as --max-size 64KB."
+        )
+    return program
 
 
 def format_of(path: str | Path, format: str | None) -> str:

@@ -10,6 +10,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.names import STANDARD
 from codesearch.data.folds import stratified_sample
+from codesearch.learners.kernel.merging import FEWEST_MERGED
 from codesearch.learners.trainer import TrainingSet
 from codesearch.views.relevance import feature_weights
 from codesearch.views.view import View
@@ -29,13 +30,23 @@ def suits(name: str, is_sparse: bool, n_features: int) -> bool:
 def expected_size(name: str, n_rows: int, n_features: int) -> int:
     """About the bytes of the view's tables, before it is learned."""
     axes = n_features if n_features <= _FULL_MATRIX_UP_TO else 2 * _LOW_RANK
-    each = {"weighted": 1, "whitened": axes, "ranked": 2 * min(_KNOTS, n_rows)}
+    each = {"weighted": 1, "whitened": axes, "ranked": 2 * _knot_count(n_rows, _KNOTS)}
     return 4 * n_features * each.get(name, 0)
 
 
 def plain_ranks(data: TrainingSet, n_knots: int) -> View:
-    """The ranked view without its learned weights."""
-    knots, ranks = mid_ranks(np.asarray(data.X, np.float32), data.weights, n_knots)
+    """The ranked view without its learned weights.
+
+    A knot is the mean of a few neighbouring values, since features that rise together would
+    spell out whole rows. No value is in two knots, unless there are hardly any.
+    """
+    values, ranks = mid_ranks(np.asarray(data.X, np.float32), data.weights)
+    width, count = min(FEWEST_MERGED, len(data)), _knot_count(len(data), n_knots)
+    places = np.linspace(0, len(data) - width, count).astype(int)[:, None] + np.arange(width)
+    knots, ranks = (
+        np.ascontiguousarray(table[:, places].mean(axis=2, dtype=np.float64), np.float32)
+        for table in (values, ranks)
+    )
     return View("ranked", knots=knots, levels=(ranks - np.float32(0.5)) * np.float32(12**0.5))
 
 
@@ -60,8 +71,12 @@ def _ranked(data: TrainingSet, rng: np.random.Generator) -> View:
     return replace(view, levels=(view.levels * weights[:, None]).astype(np.float32))
 
 
-def mid_ranks(X: Array, weights: Array, n_knots: int = _KNOTS) -> tuple[Array, Array]:
-    """Quantiles of each feature, and for each the share of weight below it plus half its own."""
+def _knot_count(n_rows: int, most: int) -> int:
+    return max(2, min(most, n_rows // FEWEST_MERGED))
+
+
+def mid_ranks(X: Array, weights: Array) -> tuple[Array, Array]:
+    """Each feature's sorted values, and for each the share of weight below it plus half its own."""
     order = np.argsort(X.T, axis=1)
     values, shares = np.take_along_axis(X.T, order, axis=1), (weights / weights.sum())[order]
     above = np.cumsum(shares, axis=1)
@@ -70,8 +85,7 @@ def mid_ranks(X: Array, weights: Array, n_knots: int = _KNOTS) -> tuple[Array, A
     ends = np.where(np.pad(is_step, ((0, 0), (0, 1))), above, 1)
     ranks = np.maximum.accumulate(starts, axis=1) / 2
     ranks += np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1] / 2
-    places = np.linspace(0, len(X) - 1, max(2, min(n_knots, len(X)))).round().astype(int)
-    return np.ascontiguousarray(values[:, places]), np.ascontiguousarray(ranks[:, places], "f4")
+    return np.ascontiguousarray(values), np.ascontiguousarray(ranks, np.float32)
 
 
 def _whitened(data: TrainingSet, rng: np.random.Generator) -> View:

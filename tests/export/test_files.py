@@ -35,8 +35,8 @@ def fitted(blobs):
 def test_names_stay_text_in_a_header_that_two_files_include(compiler, gcc, blobs, cli):
     X, y = blobs(n_features=5, spread=5)
     classifier = ECOCClassifier(code="ova").fit(pd.DataFrame(X, columns=NAMES), np.array(NAMES)[y])
-    codesearch.export(classifier, "pet.h", name="pet")
-    codesearch.export(classifier, "small.h", name="small", int8=True)
+    codesearch.export(classifier, "pet.h", name="pet", with_training_rows=True)
+    codesearch.export(classifier, "small.h", name="small", int8=True, with_training_rows=True)
     Path("other.c").write_text(
         '#include "pet.h"\nint other(const float *x) { return pet_predict(x, 0); }\n'
     )
@@ -61,7 +61,7 @@ def test_names_stay_text_in_a_header_that_two_files_include(compiler, gcc, blobs
 @pytest.mark.parametrize("int8", [False, True])
 def test_the_stated_size_and_stack_are_the_compilers(int8, gcc, blobs, cli):
     classifier = ECOCClassifier(KernelSVM(), scale=True).fit(*blobs(rows=80, n_features=12))
-    size = codesearch.export(classifier, "model.h", int8=int8)
+    size = codesearch.export(classifier, "model.h", int8=int8, with_training_rows=True)
     Path("use.c").write_text(
         '#include "model.h"\n'
         "const char *use(const float *x, float *p) { return model_labels[model_predict(x, p)]; }\n"
@@ -93,8 +93,9 @@ def test_the_exponential_has_single_precision(fitted, gcc, cli):
 def test_the_command_checks_its_file(out, gcc, files, cli, monkeypatch):
     pytest.importorskip("onnxruntime")
     codesearch.save(ECOCClassifier(scale=True).fit(*files[:2]), "run")
-    assert "missing.npz" in cli(f"export --model run --out {out} --check missing.npz", 2).output
-    line = f"export --model run --out {out} --check test.npz"
+    line = f"export --model run --out {out} --with-training-rows"
+    assert "missing.npz" in cli(f"{line} --check missing.npz", 2).output
+    line += " --check test.npz"
     figures = json.loads(cli(f"{line} --json").stdout)
     assert figures["check"]["same_labels"] == figures["check"]["n_rows"] == 50
     assert figures["check"]["largest_probability_difference"] < 1e-3
@@ -126,7 +127,9 @@ def test_what_cannot_be_exported_is_refused_with_the_reason(fitted, blobs, tmp_p
         codesearch.ECOCSearch(DecisionTreeClassifier(), int8=True).fit(X, y)
     refused(ECOCClassifier(KernelSVM(kernel="precomputed")).fit(X @ X.T, y), "precomputed")
     for unit in (1e-60, 1e60):
-        refused(ECOCClassifier(scale=True).fit(X * unit, y), "single precision")
+        refused(
+            ECOCClassifier(scale=True).fit(X * unit, y), "single precision", with_training_rows=True
+        )
     refused(ECOCClassifier(), "Pass a fitted")
     refused(fitted, "letter first", name="2 x")
     refused(fitted, "unclear", "model.txt")

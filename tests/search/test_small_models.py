@@ -202,7 +202,9 @@ def test_kernel_columns_answer_as_the_network_that_was_trained(view, monkeypatch
     lessons = Lessons((rows - centre) / spreads, targets, centre, spreads)
     code = CodingMatrix.of(np.array([[1, 1, 0], [1, -1, 1], [1, -1, -1], [-1, 0, 0]]))
     learn = PrototypeNetwork.learn
-    monkeypatch.setattr(PrototypeNetwork, "learn", lambda *a: (learn(*a), networks.append(a[0])))
+    monkeypatch.setattr(
+        PrototypeNetwork, "learn", lambda *a, **k: (learn(*a, **k), networks.append(a[0]))
+    )
     learned, bank = taught_prototypes(first, np.arange(7), code, lessons, 50, rng)
     metric, prototypes, output = networks[0].parts
     norm = "cityblock" if view == "ranked" else "sqeuclidean"

@@ -44,6 +44,5 @@ TREES = TreeSpec(
     blocks=("ova", "dense"),
     takes_sparse=False,
     needs_scaling=True,
-    is_cheap=True,
     pace=Pace(15.0, 0.15, 1.0, 2.5, 0.3),
 )

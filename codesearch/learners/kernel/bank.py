@@ -36,6 +36,7 @@ class KernelBank:
     coefficients: Any  # CSR, columns × vectors
     biases: Array
     rows: Array | None = None  # each vector's place in the training set, while that is at hand
+    holds_rows: bool = True  # whether the vectors are training rows
 
     def __post_init__(self) -> None:
         self._origin = self.kernel.origin(self.vectors) if self.vectors.shape[0] else None
@@ -44,6 +45,11 @@ class KernelBank:
     @property
     def cost(self) -> float:
         return float(self.vectors.size + self.coefficients.nnz)
+
+    @property
+    def exports_rows(self) -> bool:
+        """Whether an export would hold training rows. Linear columns become hyperplanes there."""
+        return self.holds_rows and self.kernel.name != "linear" and self.coefficients.nnz > 0
 
     @cached_property
     def mixed_order(self) -> Array:

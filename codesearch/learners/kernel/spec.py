@@ -32,6 +32,9 @@ class KernelSpec(LearnerSpec):
     ) -> Trainer:
         return estimator._trainer(data, resources)
 
+    def without_rows(self, estimator: Any) -> Any:
+        return self.estimator(**estimator.get_params() | {"merge_vectors": True})
+
     def usual(self, setting: str, estimator: Any, data: TrainingSet) -> float:
         return _gamma(estimator, data) if setting == "gamma" else 1.0
 
@@ -60,7 +63,8 @@ class KernelSpec(LearnerSpec):
         if not isinstance(bank, KernelBank):
             return super().bank_state(bank)
         arrays = _packed("vectors", bank.vectors) | _packed("coefficients", bank.coefficients)
-        return {"kernel": asdict(bank.kernel)}, arrays | {"biases": bank.biases}
+        settings = {"kernel": asdict(bank.kernel), "holds_rows": bank.holds_rows}
+        return settings, arrays | {"biases": bank.biases}
 
     def load_bank(self, settings: dict[str, Any], arrays: Arrays, n_features: int) -> Bank:
         vectors, coefficients = _unpacked("vectors", arrays), _unpacked("coefficients", arrays)
@@ -68,7 +72,8 @@ class KernelSpec(LearnerSpec):
             raise ValueError("the coefficients do not fit the support vectors")
         if vectors.shape[1:] != (n_features,):
             raise ValueError("the support vectors do not fit the features")
-        return KernelBank(Kernel(**settings["kernel"]), vectors, coefficients, arrays["biases"])
+        kernel, holds_rows = Kernel(**settings["kernel"]), bool(settings.get("holds_rows", True))
+        return KernelBank(kernel, vectors, coefficients, arrays["biases"], holds_rows=holds_rows)
 
 
 _ROOT_TEN = 10**0.5
@@ -77,6 +82,7 @@ RBF = KernelSpec(
     grid={"C": Axis(_ROOT_TEN, (2, 0, 4), -3, 7), "gamma": Axis(2, (0, -2, 2, -4, 4), -9, 7)},
     # The two codes err on different rows, the more so when one-vs-all has the narrower kernel.
     gamma_factors=(4.0, 2.0, 8.0),
+    prototype_views=("weighted", "whitened"),
 )
 POLY = KernelSpec(
     "poly",
@@ -94,6 +100,7 @@ KERNEL = replace(
     uses_views=True,
     out_of_fold=True,
     gamma_factors=(1.0,),
+    prototype_views=("weighted", "whitened", "ranked"),
 )
 
 

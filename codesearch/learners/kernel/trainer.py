@@ -15,6 +15,7 @@ from codesearch.learners.kernel import smo
 from codesearch.learners.kernel.bank import KernelBank, PrecomputedBank
 from codesearch.learners.kernel.gram import KernelRows, RowCache, gram_matrix
 from codesearch.learners.kernel.kernels import SINGLE_EPSILON, Kernel, Points
+from codesearch.learners.kernel.merging import merged
 from codesearch.learners.kernel.row_sources import ExactRows, LaplacianRows, QuickRows, RowSource
 from codesearch.learners.kernel.solver import ColumnSolver, Solution, scratch
 from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
@@ -37,6 +38,7 @@ class KernelSettings:
     has_bias: bool
     tol: float
     max_steps: int | None
+    merges_vectors: bool = False
 
 
 class KernelTrainer(Trainer):
@@ -145,7 +147,9 @@ class KernelTrainer(Trainer):
         if self._is_given:
             return PrecomputedBank(support, coefficients, np.array(biases))
         vectors = self.data.X[support]
-        return KernelBank(self.settings.kernel, vectors, coefficients, np.array(biases), support)
+        bank = KernelBank(self.settings.kernel, vectors, coefficients, np.array(biases), support)
+        is_merged = self.settings.merges_vectors and bank.exports_rows
+        return merged(bank, support, self.data) if is_merged else bank
 
     @cached_property
     def _source(self) -> RowSource:

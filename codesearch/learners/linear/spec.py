@@ -35,7 +35,6 @@ LINEAR = LinearSpec(
     grid={"C": Axis(10**0.5, (0, -2, 2, -4), -7, 2, price=0.06)},  # A fit's time grows with C.
     search_rows=4000,
     trusts_own_margins=True,
-    is_cheap=True,
     cost_growth=0.0,
     bytes_per_feature=64,
     pace=Pace(9.0, 0.02, 0.03, 0.3, 0.02),
