@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from codesearch.batch.comparison import SEARCHED, Plan, claim_folder
+from codesearch.batch.comparison import SEARCHED, Plan, claim_folder, resolution_of
 from codesearch.batch.spec import in_shard
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import DataWarning, InputError
@@ -72,9 +72,11 @@ def compare(
         check_choice("A setting", name, ECOCSearch().get_params().keys() - {"code"})
     estimators = {str(name): _estimator(method, search) for name, method in pairs}
     trials: dict[str, Trial] = {}
+    resolutions = {}
     for name, one in sets.items():
-        title = metric_for(metric, costs, one.y).title
+        measure = metric_for(metric, costs, one.y)
         outer_folds(one, folds, seed, 1)
+        resolutions[name] = resolution_of(one, measure)
         contents = out and joblib.hash((one, costs))
         for method, estimator in estimators.items():
             identity = [contents, out and _mark(estimator)]
@@ -90,7 +92,7 @@ def compare(
         )
         for name, figures in zip(to_do, results, strict=True):
             write_score(folder / name, figures)
-        return plan.collected(trials, title, folder, is_kept=out is not None)
+        return plan.collected(trials, measure.title, resolutions, folder, is_kept=out is not None)
 
 
 def _dataset(given: Any) -> Dataset:

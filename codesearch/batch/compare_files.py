@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from codesearch.batch.comparison import SEARCHED, Plan, claim_folder
+from codesearch.batch.comparison import SEARCHED, Plan, claim_folder, resolution_of
 from codesearch.batch.runner import run_jobs
 from codesearch.batch.spec import BatchJob, in_shard, job_of, read_methods
 from codesearch.core.checks import suggestion
@@ -18,6 +18,7 @@ from codesearch.runs.identity import input_contents
 from codesearch.runs.inputs import ordered_labels, settings_for, training_data
 from codesearch.runs.options import ReadFlags, RunOptions
 from codesearch.runs.trials import metric_for, outer_folds
+from codesearch.scoring.metrics import Resolution
 
 # These describe the data or the measure, so they are the same for every method.
 _COMMON = ("data", "example", "test", "costs", "order", *(one.name for one in fields(ReadFlags)))
@@ -36,8 +37,9 @@ def compare_files(
     shared |= {"jobs": -1, "memory": None}  # The command's own are for all trials together.
     own = {method: named.get(method) or _plain_method(method, named) for method in methods}
     jobs: list[BatchJob] = []
+    resolutions = {}
     for data, source in zip(plan.sets, sources, strict=True):
-        title, grouping = _checked(job_of(shared | source, Path()), plan)
+        title, resolutions[data], grouping = _checked(job_of(shared | source, Path()), plan)
         for method, settings in own.items():
             job = job_of(shared | source | settings, Path())
             contents: dict[str, Any] = {key: input_contents(p) for key, p in job.paths.items()}
@@ -50,7 +52,9 @@ def compare_files(
     try:
         run_jobs(mine, out, common.jobs, common.memory, scheduler)
     finally:
-        found = plan.collected({job.name: job.trial for job in jobs if job.trial}, title, out)
+        found = plan.collected(
+            {job.name: job.trial for job in jobs if job.trial}, title, resolutions, out
+        )
     return found
 
 
@@ -84,13 +88,12 @@ def _set_names(sources: list[dict[str, str]]) -> list[str]:
     return [Path(name).stem if counts[Path(name).stem] == 1 else name for name in given]
 
 
-def _checked(job: BatchJob, plan: Plan) -> tuple[str, str | None]:
-    """The metric's title, and any groups found. A fault must show now, not in each trial."""
+def _checked(job: BatchJob, plan: Plan) -> tuple[str, Resolution, str | None]:
+    """The metric's title and resolution, and any groups found. Faults show now, not in trials."""
     options = job.options
     data = training_data(options.data, options.example, options)
     for repeat in range(1, plan.n_repeats + 1):
         outer_folds(data, plan.n_folds, plan.seed, repeat)
     costs = settings_for(options, np.unique(data.y)).costs
-    return metric_for(
-        plan.metric, costs, ordered_labels(data.y, options.order)
-    ).title, data.grouping
+    metric = metric_for(plan.metric, costs, ordered_labels(data.y, options.order))
+    return metric.title, resolution_of(data, metric), data.grouping

@@ -7,14 +7,19 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from codesearch.batch.spec import MAX_JOBS
 from codesearch.batch.summary import FAILURE
 from codesearch.core.checks import check_choice, check_count
 from codesearch.core.errors import InputError
 from codesearch.core.names import BASELINES, METRICS
+from codesearch.data.readers import Dataset
+from codesearch.model.samples import encode_labels
 from codesearch.report.comparison import Comparison
 from codesearch.report.comparison_files import FILES, write_comparison
 from codesearch.runs.trials import Trial, read_score
+from codesearch.scoring.metrics import Metric, Resolution
 from codesearch.storage.atomic import make_folder
 from codesearch.storage.documents import checksum
 from codesearch.storage.run_folder import locked
@@ -57,7 +62,12 @@ class Plan:
             yield f"{TRIALS}/{words}-{repeat}-{fold}-{mark}", trial
 
     def collected(
-        self, trials: dict[str, Trial], title: str, out: Path, is_kept: bool = True
+        self,
+        trials: dict[str, Trial],
+        title: str,
+        resolutions: dict[str, Resolution],
+        out: Path,
+        is_kept: bool = True,
     ) -> Comparison:
         """What the trials' folders hold now. Unless `out` is scratch, the tables are written."""
         with locked(out, wait=120):
@@ -71,10 +81,19 @@ class Plan:
                 reason = failure.read_text("utf-8").strip() if failure.exists() else None
                 unfinished.append(line | {"reason": reason})
             sizes = self.n_folds, self.n_repeats
-            found = Comparison.of(scores, unfinished, title, self.methods, *sizes)
+            found = Comparison.of(scores, unfinished, title, self.methods, *sizes, resolutions)
             if is_kept:
                 write_comparison(out, found)
         return found
+
+
+def resolution_of(data: Dataset, metric: Metric) -> Resolution:
+    """How finely a set's rows can measure the metric."""
+    classes = encode_labels(data.y, len(data.y))[1]
+    weights = np.ones(len(classes)) if data.weights is None else data.weights
+    rows = weights > 0
+    groups = None if data.groups is None else data.groups[rows]
+    return metric.resolution(classes[rows], weights[rows], groups)
 
 
 def claim_folder(out: Path) -> None:

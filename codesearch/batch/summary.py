@@ -8,9 +8,9 @@ from typing import Any
 
 from codesearch.batch.spec import BatchJob
 from codesearch.core.errors import InputError
-from codesearch.learners.registry import DEFAULT
 from codesearch.report.page import write_page
 from codesearch.runs.options import RunOptions
+from codesearch.selection.learners import default_learner
 from codesearch.storage.atomic import atomic_write, make_folder
 from codesearch.storage.run_folder import locked, read_record
 from codesearch.storage.tables import write_csv
@@ -28,7 +28,10 @@ _RESULTS = (
     "chosen_gamma",
     "matrices_scored",
     "seconds",
+    "chosen_learner",
 )
+# Check figures that differ in one of these settings measure different things.
+_YARDSTICKS = ("target", "costs", "groups", "row_weights", "class_weight")
 _RANKING = ("data", "rank", "method", "figure", "mean", "std", "seeds", "winners")
 
 
@@ -77,7 +80,8 @@ def ranking(rows: list[Row]) -> list[Row]:
         is_test = row["test_error"] is not None
         score = row["test_error"] if is_test else row["check_score"]
         if row["status"] == "done" and score is not None:
-            measure = "cost" if row.get("costs") else row["metric"]
+            measure = "cost" if row.get("costs") and row["metric"] == "error" else row["metric"]
+            measure += "".join(f" {k}={row[k]}" for k in _YARDSTICKS if k in varied and row[k])
             figure = f"error on {row.get('test') or 'test rows'}" if is_test else f"check {measure}"
             method = " ".join(f"{key}={row[key]}" for key in varied if row[key] not in (None, ""))
             data, method = row["data"] or row["example"], method or row["learner"]
@@ -110,7 +114,9 @@ def ranking_table(rows: list[Row]) -> tuple[list[str], list[list[str]]]:
 def _row(job: BatchJob, folder: Path, shown: list[str]) -> Row:
     settings = {"given_" * (name in _RESULTS) + name: getattr(job.options, name) for name in shown}
     settings = {k: ",".join(v) if isinstance(v, tuple) else v for k, v in settings.items()}
-    settings["learner"] = job.options.learner or DEFAULT
+    options = job.options
+    has_budget = bool(options.max_cost or options.max_size)
+    settings["learner"] = options.learner or default_learner(options.gamma is not None, has_budget)
     row = {
         "job": job.name,
         "status": "pending",
@@ -131,6 +137,7 @@ def _row(job: BatchJob, folder: Path, shown: list[str]) -> Row:
         "status": "done",
         **{key: record[key] for key in _FIGURES},
         **{key: chosen.get(key) for key in ("check_score", "check_score_se")},
+        "chosen_learner": record["learner"],
         "chosen_C": record["C"],
         "chosen_gamma": record["gamma"],
         "matrices_scored": record["work"]["evaluations"],

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from codesearch.report import significance, terminal
 from codesearch.report.significance import LEVEL, Line
-from codesearch.report.words import Table, reads_as_share
+from codesearch.report.words import Table, metric_value, reads_as_share
+from codesearch.scoring.metrics import Resolution
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Comparison:
     @classmethod
     def of(
         cls, scores: list[Line], unfinished: list[Line], metric: str, methods: list[str],
-        n_folds: int, n_repeats: int,
+        n_folds: int, n_repeats: int, resolutions: Mapping[str, Resolution] | None = None,
     ) -> "Comparison":  # fmt: skip
         """Each method's scores come in the same order of repeats and folds."""
         values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -52,10 +54,15 @@ class Comparison:
             values[line["data"]][line["method"]].append(line["score"])
         lacking = {line["data"] for line in unfinished}
         by_set = {
-            data: significance.on_one_set(np.array([own[m] for m in methods]), methods, n_folds)
+            data: significance.on_one_set(
+                np.array([own[m] for m in methods]), methods, n_folds, (resolutions or {}).get(data)
+            )
             for data, own in values.items()
             if data not in lacking
         }
+        if reads_as_share(metric):
+            for line in (line for own in by_set.values() for line in own["means"].values()):
+                line["high"] = min(line["high"], 1.0)
         means = np.array([[own["means"][m]["mean"] for m in methods] for own in by_set.values()])
         overall = significance.over_sets(means, methods) if len(by_set) > 1 else None
         return cls(scores, metric, methods, n_folds, n_repeats, by_set, overall, unfinished)
@@ -92,7 +99,8 @@ class Comparison:
                 if column and cell == min(cells[1:], key=lambda text: float(text.rstrip("%")))
             }
             return (["data", *self.methods], rows), best
-        return self.set_table(next(iter(self.by_set))), {(0, 1)}
+        data, own = next(iter(self.by_set.items()))
+        return self.set_table(data), {(row, 1) for row in range(len(_lowest(own)))}
 
     def set_table(self, data: str) -> Table:
         """Each method on one set, beside the best."""
@@ -113,10 +121,12 @@ class Comparison:
 
     def pair_table(self) -> Table:
         """Each pair of methods over the sets."""
-        return ["ranked higher", "ranked lower", "sets won", "sets lost", "p", "p (Holm)"], [
-            [p["better"], p["worse"], str(p["wins"]), str(p["losses"]), _p(p["p"]), _p(p["p_holm"])]
-            for p in (self.overall or {}).get("pairs", ())
-        ]
+        rows = []
+        for pair in (self.overall or {}).get("pairs", ()):
+            counts = pair["wins"], pair["losses"], len(self.by_set) - pair["wins"] - pair["losses"]
+            names, chances = (pair["better"], pair["worse"]), (pair["p"], pair["p_holm"])
+            rows.append([*names, *map(str, counts), *map(_p, chances)])
+        return ["test favours", "over", "sets won", "sets lost", "sets tied", "p", "p (Holm)"], rows
 
     @property
     def caption(self) -> str:
@@ -129,7 +139,7 @@ class Comparison:
 
     def figure(self, value: float) -> str:
         """A value of the metric."""
-        return f"{value:.2%}" if reads_as_share(self.metric) else f"{value:.3f}"
+        return metric_value(value, self.metric)
 
     def __str__(self) -> str:
         parts = [textwrap.fill(terminal.printable(" ".join(self.verdict)), 96)]
@@ -147,9 +157,8 @@ class Comparison:
 
     def _on_one_set(self, data: str, own: Line) -> list[str]:
         means, best = own["means"], own["order"][0]
-        leaders = [m for m in own["order"] if np.isclose(means[m]["mean"], means[best]["mean"])]
         return [
-            f"On {data}, {_leading(leaders)} the lowest {self.metric}: "
+            f"On {data}, {_leading(_lowest(own))} the lowest {self.metric}: "
             f"{self.figure(means[best]['mean'])} (95% interval {self._span(means[best])}).",
             *_against(best, own["pairs"], "these folds"),
         ]
@@ -164,23 +173,35 @@ class Comparison:
         ]
         if friedman := overall["friedman"]:
             finding = "finds a" if friedman["p"] < LEVEL else "finds no"
-            p = "< 0.001" if friedman["p"] < 0.001 else f"= {friedman['p']:.3f}"
+            p = "< 0.001" if friedman["p"] < 0.001 else f"= {_p(friedman['p'])}"
             sentences.append(f"Friedman's test {finding} difference among the methods (p {p}).")
-        if overall["pairs"] and n_sets < overall["sets_needed"]:
+        untied = [pair["wins"] + pair["losses"] for pair in overall["pairs"]]
+        if untied and max(untied) < overall["sets_needed"]:
             sentences.append(
                 f"Two of {len(ranks)} methods can only be shown to differ on "
-                f"{overall['sets_needed']} sets or more. The page also tests each set alone."
+                f"{overall['sets_needed']} sets or more, not counting those where they tie. "
+                "The page also tests each set alone."
             )
         return sentences
 
 
 def _against(best: str, pairs: list[Line], evidence: str) -> list[str]:
-    own, sentences = [pair for pair in pairs if pair["better"] == best], []
-    if worse := [pair["worse"] for pair in own if pair["differs"]]:
+    own = {pair["worse"]: pair for pair in pairs if pair["better"] == best}
+    own |= {pair["better"]: pair for pair in pairs if pair["worse"] == best}
+    apart, sentences = [name for name, pair in own.items() if pair["differs"]], []
+    if worse := [name for name in apart if own[name]["worse"] == name]:
         sentences.append(f"By more than chance, {best} beats {_joined(worse, 'and')}.")
-    if alike := [pair["worse"] for pair in own if not pair["differs"]]:
+    for name in (name for name in apart if name not in worse):
+        sentences.append(f"But compared set by set, {name} beats {best} by more than chance.")
+    if alike := [name for name in own if name not in apart]:
         sentences.append(f"On {evidence}, {best} cannot be told from {_joined(alike, 'or')}.")
     return sentences
+
+
+def _lowest(own: Line) -> list[str]:
+    """The methods that share the lowest mean on one set."""
+    means = [own["means"][method]["mean"] for method in own["order"]]
+    return own["order"][: np.isclose(means, means[0]).sum()]
 
 
 def _leading(names: list[str]) -> str:
@@ -192,7 +213,9 @@ def _joined(names: list[str], word: str) -> str:
 
 
 def _p(value: float) -> str:
-    return "< 0.001" if value < 0.001 else f"{value:.3f}"
+    if value < 0.001:
+        return "< 0.001"
+    return f"{min(value, LEVEL - 0.001) if value < LEVEL else value:.3f}"  # never rounded up to it
 
 
 def _mean(lines: list[Line], key: str, form: str) -> str:

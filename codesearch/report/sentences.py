@@ -1,9 +1,19 @@
 """What a run found, in sentences, for the terminal and the page alike."""
 
+import math
 from collections import Counter
 
 from codesearch.core.names import STANDARD
-from codesearch.report.words import Record, code_name, figure, is_share, metric_name
+from codesearch.report.words import (
+    Record,
+    choice_measure,
+    code_phrase,
+    figure,
+    is_share,
+    metric_name,
+    objective_decides,
+)
+from codesearch.scoring.metrics import CLEAR_GAP, wilson_widened
 
 _STOPS = {
     "converged": "it stopped gaining",
@@ -97,15 +107,24 @@ def _on_check_rows(record: Record) -> list[str]:
     lines, rows, facts = record["comparison"], record["rows"], record["validation"] or {}
     if not lines or lines[0]["check_score"] is None:
         unchecked = "The model was not checked on unseen rows: use `codesearch evaluate`."
-        return [] if record["test"] else [unchecked]
+        return [*[unchecked] * (not record["test"]), *filter(None, [record.get("grouping")])]
     score, n_groups = lines[0]["check_score"], facts.get("n_groups")
     groups, unit = (f" in {n_groups:,} groups", "its group") if n_groups else ("", "it")
     unseen = "that the search never saw" if facts.get("can_choose", True) else "of yours"
+    # Where no row was wrong, earlier releases stored a standard error of 0.
+    error = lines[0]["check_score_se"] or wilson_widened(0, 0, n_groups or rows["check"])
+    low, high = (
+        max(0, score - 2 * error),
+        min(score + 2 * error, 1 if is_share(record) else math.inf),
+    )
     sentences = [
-        f"The model's {metric_name(record)} is {figure(score, record)} ± "
-        f"{figure(lines[0]['check_score_se'], record)} on {rows['check']:,} check rows{groups}: "
-        f"training rows {unseen}, each predicted by columns trained without {unit}."
+        f"The model's {metric_name(record)} is {figure(score, record)} ± {figure(error, record)} "
+        f"(95% interval {figure(low, record)} to {figure(high, record)}) on {rows['check']:,} "
+        f"check rows{groups}: training rows {unseen}, each predicted by columns trained without "
+        f"{unit}."
     ]
+    if grouping := record.get("grouping"):
+        sentences.append(grouping)
     if facts.get("is_weighted"):
         sentences.append(f"With every row counted alike, the error is {facts['plain_error']:.2%}.")
     if facts:
@@ -116,9 +135,6 @@ def _on_check_rows(record: Record) -> list[str]:
             f"The figure holds for a sample of {rows['sample']:,} rows; a model that learned "
             "from more may do much better."
         )
-    if score == 0 and is_share(record):
-        most = 1 - 0.05 ** (1 / (n_groups or rows["check"]))
-        sentences.append(f"With no mistake seen, the true error may still be {most:.1%}.")
     return sentences
 
 
@@ -140,11 +156,14 @@ def _code(record: Record) -> str:
     if not lines:
         return f"No matrix was scored in time, so it uses a classical code of {length}."
     reason = "No searched code proved better than a classical one, so it uses"
-    if all(line["terms"] is None for line in lines):
+    searched = [line for line in lines if line["terms"] is not None]
+    if not any(map(_is_allowed, searched)):
+        reason = "No searched code kept to your limits and held up, so it uses"
+    if not searched:
         reason = "There was no time to check a searched code, so it uses"
     if not _can_choose(record):
         reason = "There are too few groups to choose between codes, so it keeps the safe choice,"
-    return f"{reason} {code_name(lines[0], record)}, of {length}."
+    return f"{reason} {code_phrase(lines[0], record)}, of {length}."
 
 
 def _can_choose(record: Record) -> bool:
@@ -154,14 +173,42 @@ def _can_choose(record: Record) -> bool:
 
 
 def _against(record: Record) -> list[str]:
+    """A verdict is given only on rivals that could have been chosen, by the choice's own test."""
     rivals = [line for line in record["comparison"][1:] if line["difference"] is not None]
     if not rivals or not _can_choose(record):
         return []
-    best = min(rivals, key=lambda line: line["difference"])
-    verdict = "clearly worse" if best["difference"] > 0 else "clearly better"
-    if abs(best["difference"]) <= 2 * best["difference_se"]:
-        verdict = "a difference within chance"
-    return [
-        f"On the same rows, the best rival, {code_name(best, record)}, has "
-        f"{figure(best['check_score'], record)}: {verdict}."
-    ]
+    rivals.sort(key=lambda line: line["difference"])
+    lowest, allowed, name = rivals[0], list(filter(_is_allowed, rivals)), metric_name(record)
+    if objective_decides(record):
+        return [
+            f"Your objective chose it, whatever its {name}. On the same rows, the lowest {name} "
+            f"of the other codes is {figure(lowest['check_score'], record)}, for "
+            f"{code_phrase(lowest, record)}."
+        ]
+    sentences = [_verdict(allowed[0], record)] if allowed else []
+    if not _is_allowed(lowest) and lowest["difference"] < 0:
+        why = "it is outside your limits"
+        if lowest["fits_limits"]:
+            why = "its model of all rows broke a limit or failed the last check"
+        sentences.append(
+            f"The {name} of {code_phrase(lowest, record)} is "
+            f"{figure(lowest['check_score'], record)}, but {why}."
+        )
+    return sentences
+
+
+def _verdict(rival: Record, record: Record) -> str:
+    verdict = "clearly worse"
+    if rival["difference"] <= CLEAR_GAP * rival["difference_se"]:
+        # Only an earlier release's choice can have left a rival that is so far ahead.
+        is_far_ahead = rival["difference"] < -CLEAR_GAP * rival["difference_se"]
+        verdict = "lower, but" if is_far_ahead else "a difference within chance, so"
+        verdict += f" the choice went by the {choice_measure(record)} and the cost"
+    return (
+        f"By {metric_name(record)} on the same rows, the best rival is "
+        f"{code_phrase(rival, record)}, with {figure(rival['check_score'], record)}: {verdict}."
+    )
+
+
+def _is_allowed(line: Record) -> bool:
+    return line["fits_limits"] and not line.get("passed_over")

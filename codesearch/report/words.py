@@ -1,5 +1,6 @@
 """A run's record in sentences and tables, for the terminal and the page alike."""
 
+import math
 from typing import Any
 
 from codesearch.core.names import STANDARD
@@ -21,11 +22,31 @@ CODE_NAMES = {
     "sparse": "sparse random",
     "decoc": "discriminant tree",
 }
+_CODE_PHRASES = {
+    "searched": "the code that the search found",
+    "refined": "a refinement of the code that the search found",
+    "refitted": "a code refitted together with its decoder",
+    "prototypes": "a tree code refitted on prototypes",
+    "ova-views": "one-vs-all in every view",
+    "dense": "a dense random code",
+    "sparse": "a sparse random code",
+    "decoc": "a discriminant tree",
+}
 
 
 def code_name(line: Record, record: Record) -> str:
-    """A code's name, with its learner where several compete."""
-    name: str = CODE_NAMES.get(line["code"]) or line["code"]
+    """A code's name in a table."""
+    return _with_learner(CODE_NAMES.get(line["code"]) or line["code"], line, record)
+
+
+def code_phrase(line: Record, record: Record) -> str:
+    """A code's name in a sentence."""
+    phrase = _CODE_PHRASES.get(line["code"]) or CODE_NAMES.get(line["code"])
+    return _with_learner(phrase or f"the {line['code']} code", line, record)
+
+
+def _with_learner(name: str, line: Record, record: Record) -> str:
+    """The learner is named where several compete."""
     is_mixed = record["settings"]["learner"] not in (None, line["learner"])
     return f"{name} ({line['learner']})" if is_mixed else name
 
@@ -40,16 +61,30 @@ def is_share(record: Record) -> bool:
     return reads_as_share(record["metric"])
 
 
+def metric_value(value: float, metric: str, sign: str = "") -> str:
+    """A value of the metric of this title. A small one gets the digits to tell it from zero."""
+    scale, digits, kind = (100, 2, "%") if reads_as_share(metric) else (1, 3, "f")
+    if size := round(abs(value) * scale, 9):
+        digits = max(digits, -math.floor(math.log10(size)))
+    return f"{value:{sign}.{digits}{kind}}"
+
+
 def figure(value: float | None, record: Record, sign: str = "") -> str:
     """A value of the run's metric."""
     if value is None:
         return "-"
-    return f"{value:{sign}.2%}" if is_share(record) else f"{value:{sign}.3f}"
+    return metric_value(value, record["metric"], sign)
 
 
 def objective_decides(record: Record) -> bool:
     """Whether the comparison only informs."""
-    return record["settings"]["objective"] not in ("stability", "holdout")
+    is_own = record["settings"]["objective"] not in ("stability", "holdout")
+    return is_own and record["stopped"] != "skipped"
+
+
+def choice_measure(record: Record) -> str:
+    """What decides among codes that the metric cannot tell apart."""
+    return (record["validation"] or {}).get("measure", "Brier score")
 
 
 def metric_name(record: Record) -> str:
@@ -116,6 +151,8 @@ def footnotes(record: Record) -> list[str]:
         notes.append(f"Views: {view_legend(views)}.")
     if not all(line["fits_limits"] for line in lines):
         notes.append("† Outside your limits.")
+    if any(line.get("passed_over") for line in lines):
+        notes.append("‡ Passed over: its model of all rows broke a limit or failed the last check.")
     if has_trees:
         notes.append("~ A stand-in: HMLSVM has no support vectors, so it counts low-margin rows.")
     if rows["sample"] < rows["distinct"]:
@@ -192,7 +229,10 @@ def _why_chosen(record: Record) -> str:
         return "Chosen by your objective; the other codes are only shown."
     if not (record["validation"] or {}).get("can_choose", True):
         return "Kept as the safe choice; the other codes are only shown."
-    return "Chosen on error, confidence and cost, so it need not have the lowest error."
+    rule = f"the {choice_measure(record)} and the cost, so it need not have the lowest figure."
+    if "measure" not in (record["validation"] or {}):  # an earlier release's record
+        return f"Chosen by {rule}"
+    return f"Chosen, of the codes that no rival clearly beats on {metric_name(record)}, by {rule}"
 
 
 def _views(line: Record) -> str:
@@ -200,7 +240,11 @@ def _views(line: Record) -> str:
 
 
 def _mark(line: Record) -> str:
-    return " *" * line["chosen"] + " †" * (not line["fits_limits"])
+    return (
+        " *" * line["chosen"]
+        + " †" * (not line["fits_limits"])
+        + " ‡" * line.get("passed_over", False)
+    )
 
 
 def _difference(line: Record, record: Record) -> str:

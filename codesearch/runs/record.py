@@ -77,6 +77,7 @@ def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> dict
             "classes": [str(label) for label in model.labels.tolist()],
             "n_features": model.preprocessor.n_features_in,
             "rows": result.rows,
+            "grouping": result.grouping,
             "work": result.work,
             "notes": data.notes + result.notes,
             "warnings": result.warnings,

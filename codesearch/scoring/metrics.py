@@ -1,5 +1,6 @@
 """What a user wants low: an error, 1 − F1, the log loss, a cost, or a gap between classes."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.names import ORDERED_METRICS
 
+CLEAR_GAP = 2  # standard errors between two models, past which one is clearly better
 TITLES = {
     "balanced": "balanced error",
     "f1": "1 - macro F1",
@@ -16,6 +18,24 @@ TITLES = {
     "mae": "mean absolute error",
     "kappa": "1 - quadratic kappa",
 }
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """How finely some rows can measure a metric."""
+
+    n_observations: float = math.inf  # as many equal, independent ones would tell as much
+    worst: float = 1.0  # about the metric, were every row wrong
+
+    @property
+    def step(self) -> float:
+        """What one more wrong observation would add."""
+        return self.worst / self.n_observations
+
+    def widened(self, score: float, error: float) -> float:
+        """The standard error of a score, with room for mistakes that the rows happened to lack."""
+        share = min(score / self.worst, 1.0)
+        return self.worst * wilson_widened(share, error / self.worst, self.n_observations)
 
 
 @dataclass(frozen=True)
@@ -48,6 +68,11 @@ class Metric:
         return TITLES.get(self.name, self.name)
 
     @property
+    def choice_title(self) -> str:
+        """The name of the loss that choices go by."""
+        return "Brier score" if self.brier_share == 1 else f"mean of {self.title} and Brier score"
+
+    @property
     def is_plain_error(self) -> bool:
         """Whether only right and wrong matter."""
         return self.name == "error" and self.costs is None
@@ -73,6 +98,16 @@ class Metric:
             totals = np.bincount(classes, weights)
             stakes = stakes * totals.sum() / np.count_nonzero(totals) / totals[classes]
         return stakes
+
+    def resolution(self, classes: Array, weights: Array, groups: Array | None = None) -> Resolution:
+        """Of these rows. Unequal weights and groups count as fewer, by Kish's formula."""
+        metric = Metric("balanced") if self.name == "f1" else self  # F1 weighs classes alike too.
+        mistakes = weights / weights.sum() * metric.stakes(classes, weights)
+        if groups is not None:
+            mistakes = np.bincount(np.unique(groups, return_inverse=True)[1], mistakes)
+        if not (worst := float(mistakes.sum())):
+            return Resolution(len(mistakes))
+        return Resolution(worst**2 / float(mistakes @ mistakes), worst)
 
     def of_confusion(self, confusion: Array) -> float:
         """The metric of true classes × answers. Not for the log loss."""
@@ -150,11 +185,22 @@ def mean_and_error(
     return mean, float(error * stdtrit(max(1, len(deviations) - 1), ndtr(2)) / 2)
 
 
-def wilson_widened(share: float, error: float, n_observations: int) -> float:
-    """The standard error, raised until two of them reach Wilson's upper bound.
+def gap_errors(totals: Array, step: float, counts: Array | float = 1.0) -> Array:
+    """The standard error of the gap between each two models, from their loss on each observation.
+
+    It is that of a sign test, to which ties add nothing, with one more win for each side. So four
+    wins and no loss are within two of them. `counts` says how often each observation was drawn.
+    """
+    products = (totals * counts) @ totals.T
+    squares = products.diagonal()
+    return np.sqrt(np.maximum(squares[:, None] + squares - 2 * products, 0) + 2 * step**2)
+
+
+def wilson_widened(share: float, error: float, n_observations: float) -> float:
+    """The standard error, raised until two of them reach the farther of Wilson's bounds.
 
     A share that rests on one or two wrong observations understates its own spread.
     """
-    pull = 4 / n_observations
+    share, pull = min(share, 1 - share), 4 / n_observations
     upper = (share + pull / 2 + 2 * float(np.hypot(error, pull / 4))) / (1 + pull)
     return max(error, (upper - share) / 2)

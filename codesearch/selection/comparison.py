@@ -10,12 +10,8 @@ import numpy as np
 from codesearch.codes.distances import min_distance
 from codesearch.codes.matrix import usable_columns
 from codesearch.core.arrays import Array
-from codesearch.scoring.metrics import (
-    column_errors,
-    confusion_matrix,
-    mean_and_error,
-    wilson_widened,
-)
+from codesearch.scoring.metrics import column_errors, confusion_matrix, mean_and_error
+from codesearch.selection.evidence import Evidence
 from codesearch.selection.findings import never_predicted
 from codesearch.selection.job import Job
 from codesearch.selection.ranking import by_score, fits_limits
@@ -33,6 +29,7 @@ class Comparison:
     job: Job
     winner: Finalist
     optimism: float
+    passed_over: list[Finalist]  # whose models of all rows did not hold up
 
     def one_for_each_code(self, finalists: list[Finalist], order: list[Finalist]) -> list[Finalist]:
         """Each code with its best decoder, the winner first. Of a front, only the best is kept."""
@@ -40,22 +37,17 @@ class Comparison:
         for one in order + by_score(finalists):
             best.setdefault((one.entry.name, one.entry.learner.name), one)
         winner, *others = best.values()
-        return [winner, *sorted(others, key=lambda one: self.line(one)["check_score"] or 0)]
+        return [winner, *sorted(others, key=lambda one: self._score(one)[0] or 0)]
 
     def line(self, one: Finalist) -> dict[str, Any]:
         """All that the table shows of one finalist."""
-        rows, losses = self._rows(one), one.result.losses
-        score, error = self._figure(losses, rows)
-        groups, is_share = self.job.rows.groups_of(rows), self.job.metric.is_plain_error
-        if score is not None and error is not None and groups is not None and is_share:
-            error = wilson_widened(score, error, int(groups.max()) + 1)
-        behind, behind_error = self._figure(
-            losses - self.winner.result.losses, rows & self._rows(self.winner)
-        )
+        score, error = self._score(one)
+        behind, behind_error = self._gap(one)
         return _description(one) | {
             "chosen": one is self.winner,
             "fits_limits": fits_limits(one, self.job),
-            "check_score": None if score is None else score + self.optimism,
+            "passed_over": one in self.passed_over,
+            "check_score": score,
             "check_score_se": error,
             "difference": behind,
             "difference_se": behind_error,
@@ -84,6 +76,7 @@ class Comparison:
         return Validation(
             n_rows=int(rows.sum()),
             n_groups=None if groups is None else int(groups.max()) + 1,
+            measure=job.metric.choice_title,
             can_choose=job.rows.can_choose,
             optimism=self.optimism,
             is_weighted=not np.allclose(distinct.weights / copies, distinct.weights[0] / copies[0]),
@@ -115,11 +108,25 @@ class Comparison:
         """Where no choice is made on the rows, a code may be judged on all that it never saw."""
         return one.is_validation if self.job.rows.can_choose else one.is_unseen
 
-    def _figure(self, values: Array, rows: Array) -> tuple[float | None, float | None]:
-        groups = self.job.rows.groups_of(rows)
-        if not rows.any() or (groups is not None and not groups.any()):
+    def _score(self, one: Finalist) -> tuple[float | None, float | None]:
+        if not self._can_measure(rows := self._rows(one)):
             return None, None
-        return mean_and_error(values[rows], self.winner.trained.held_out.weights[rows], groups)
+        held_out, groups = one.trained.held_out, self.job.rows.groups_of(rows)
+        classes, weights = held_out.classes[rows], held_out.weights[rows]
+        score, error = mean_and_error(one.result.losses[rows], weights, groups)
+        score += self.optimism
+        return score, self.job.metric.resolution(classes, weights, groups).widened(score, error)
+
+    def _gap(self, one: Finalist) -> tuple[float | None, float | None]:
+        if not self._can_measure(rows := self._rows(one) & self._rows(self.winner)):
+            return None, None
+        gaps, errors = Evidence.of(self.job, [one, self.winner], rows).gaps()
+        return float(gaps[0, 1]), 0.0 if one is self.winner else float(errors[0, 1])
+
+    def _can_measure(self, rows: Array) -> bool:
+        """One group alone shows no spread."""
+        groups = self.job.rows.groups_of(rows)
+        return bool(rows.any() and (groups is None or groups.any()))
 
 
 def _description(one: Finalist) -> dict[str, Any]:

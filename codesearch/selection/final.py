@@ -25,14 +25,17 @@ _GUARD_ROWS = 2000
 _GUARD_ERRORS, _GUARD_MARGIN = 3.0, 0.03  # standard errors, and a share of the rows on top
 
 
-def chosen(job: Job, finalists: list[Finalist], order: list[Finalist]) -> Choice | None:
-    """The first in the order that holds up on all rows, beside its rivals; None if none does."""
-    models = _FinalModels(job)
-    start = next((place for place, one in enumerate(order) if models.holds_up(one)), None)
-    if start is None:
+def chosen(job: Job, finalists: list[Finalist]) -> Choice | None:
+    """The best that holds up on all rows, beside its rivals; None if none does."""
+    models, passed_over = _FinalModels(job), []
+    order = ranking.ranked(job, finalists)
+    while order and not models.holds_up(order[0]):
+        passed_over.append(order[0])
+        order = ranking.ranked(job, order[1:])
+    if not order:
         return None
-    order, winner = order[start:], order[start]
-    comparison = Comparison(job, winner, ranking.optimism(job, order))
+    winner = order[0]
+    comparison = Comparison(job, winner, ranking.optimism(job, order), passed_over)
 
     def rated(one: Finalist, model: Model) -> Rated:
         figures = comparison.line(one)

@@ -17,7 +17,6 @@ from codesearch.selection.forecast import forecast
 from codesearch.selection.job import Job
 from codesearch.selection.learners import Learner
 from codesearch.selection.offsets import decided
-from codesearch.selection.ranking import ranked
 from codesearch.selection.refit import contenders, refitted
 from codesearch.selection.result import Choice, SearchResult
 from codesearch.selection.searching import Found, searched
@@ -52,7 +51,7 @@ def run_pipeline(job: Job) -> SearchResult:
                 finalists += refitted(job, searches)
             for found in searches:
                 finalists = decided(job, found, finalists)
-            choice = chosen(job, finalists, ranked(job, finalists))
+            choice = chosen(job, finalists)
             choice = choice or unchecked(job, [found.entries[0] for found in searches])
             return _result(job, searches, choice)
         except (KeyboardInterrupt, ObjectiveError) as failure:
@@ -132,5 +131,6 @@ def _result(
         choice.classifier.model_.peak_cost(data.X[:: -(-len(data) // _PEAK_COST_ROWS)]),
         job.remarks.notes,
         job.remarks.warnings,
+        getattr(job.samples, "grouping", None),
         failure,
     )

@@ -8,6 +8,7 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.search.population import no_worse
 from codesearch.selection.budget import overrun
+from codesearch.selection.evidence import Evidence
 from codesearch.selection.job import Job
 from codesearch.selection.settings import Settings
 from codesearch.selection.validation import Finalist
@@ -27,21 +28,19 @@ def fits_limits(finalist: Finalist, job: Job) -> bool:
 
 
 def ranked(job: Job, finalists: list[Finalist]) -> list[Finalist]:
-    """Those that fit the limits, the winner first.
-
-    The best classical code is picked on the search's rows, as the searched ones were. Then they
-    meet on the validation rows, which neither side was chosen on.
-    """
-    settings = job.settings
+    """Those that fit the limits, the winner first. None that another clearly beats can win."""
     allowed = [one for one in finalists if fits_limits(one, job)]
-    if settings.objective_decides and settings.code is None:
+    if job.settings.objective_decides and job.settings.code is None:
         searched = by_score(one for one in allowed if one.entry.is_searched)
         return sorted(searched, key=lambda one: one.entry.terms or ())
     if not job.rows.can_choose:
         return sorted(allowed, key=lambda one: (-one.entry.caution, bool(one.decoder.state())))
-    rivals = [one for one in allowed if not one.entry.is_searched]
-    rivals.sort(key=lambda one: _score(one, ~one.is_validation))
-    return by_score(rivals[:1] + [one for one in allowed if one.entry.is_searched]) + rivals[1:]
+    leaders, others = _leaders_and_others(allowed)
+    order = by_score(leaders) + others
+    if not order or not order[0].is_validation.any():
+        return order
+    is_beaten = Evidence.of(job, order, order[0].is_validation).is_beaten()
+    return [order[at] for at in np.argsort(is_beaten, kind="stable")]
 
 
 def by_score(finalists: Iterable[Finalist]) -> list[Finalist]:
@@ -58,21 +57,15 @@ def optimism(job: Job, order: list[Finalist]) -> float:
     rows = order[0].is_validation
     if job.settings.objective_decides or not job.rows.can_choose or rows.sum() < 2:
         return 0.0
-    rivals = [one for one in order if not one.entry.is_searched]
-    order = [one for one in order if one not in rivals[1:]]
-    weights = order[0].trained.held_out.weights[rows]
-    groups = job.rows.groups_of(rows)
-    units = np.arange(len(weights)) if groups is None else groups
-
-    def totals(values: Iterable[Array]) -> Array:
-        return np.array([np.bincount(units, weights * own[rows]) for own in values])
-
-    scores = totals(one.result.selection_losses * _price(one) for one in order)
-    losses, sizes = totals(one.result.losses for one in order), np.bincount(units, weights)
+    evidence, others = Evidence.of(job, order, rows), _leaders_and_others(order)[1]
+    turns = np.array([others.index(one) if one in others else -1 for one in order])
+    scores = evidence.totals(one.result.selection_losses * _price(one) for one in order)
+    losses, (sizes,) = evidence.losses, evidence.totals([np.ones(len(rows))])
     rng, lost, seen = np.random.default_rng([job.settings.random_state, 7]), 0.0, 0.0
     for _ in range(_RESAMPLES):
         counts = np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
-        lost += (losses[np.argmin(scores @ counts)] - losses[0]) @ (counts == 0)
+        winner = np.lexsort((scores @ counts, turns, evidence.is_beaten(counts)))[0]
+        lost += (losses[winner] - losses[0]) @ (counts == 0)
         seen += sizes @ (counts == 0)
     return max(0.0, lost / seen)
 
@@ -89,6 +82,17 @@ def front_of(order: list[Finalist], settings: Settings) -> list[Finalist]:
         if not any(no_worse(points[other], points[place]) for other in kept):
             kept.append(place)
     return [best[place] for place in kept]
+
+
+def _leaders_and_others(finalists: list[Finalist]) -> tuple[list[Finalist], list[Finalist]]:
+    """The searched codes with the best classical one; and the other classical ones, in order.
+
+    That one is picked on the search's rows, as the searched ones were, so that neither side was
+    chosen on the validation rows where they meet.
+    """
+    classical = [one for one in finalists if not one.entry.is_searched]
+    classical.sort(key=lambda one: _score(one, ~one.is_validation))
+    return classical[:1] + [one for one in finalists if one.entry.is_searched], classical[1:]
 
 
 def _metric(one: Finalist) -> float:

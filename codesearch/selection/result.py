@@ -21,6 +21,7 @@ class Validation:
 
     n_rows: int
     n_groups: int | None
+    measure: str  # what decides among codes that the metric cannot tell apart
     can_choose: bool  # False with too few groups, where the safe code is kept
     optimism: float  # what the figures were raised by, for the choice among them
     is_weighted: bool
@@ -63,4 +64,5 @@ class SearchResult:
     peak_cost: float
     notes: list[str]
     warnings: list[str]
+    grouping: str | None  # a sentence on the rows that were held out together
     failure: BaseException | None = None

@@ -5,7 +5,7 @@ import pytest
 
 from codesearch import DataWarning, ECOCSearch
 from codesearch.core import stopping
-from codesearch.selection import final_fit, pipeline, refit, validation
+from codesearch.selection import final_fit, ranking, refit, validation
 from codesearch.selection.baselines import stopgap_entry
 from codesearch.selection.job import plan_job
 from codesearch.selection.settings import Settings
@@ -51,7 +51,7 @@ def test_a_student_without_time_for_all_rows_stays_as_it_was_checked(blobs, monk
         raise stopping.OutOfTime
 
     monkeypatch.setattr(refit._School, "_final", late)
-    monkeypatch.setattr(pipeline, "ranked", lambda _, finalists: finalists[::-1])
+    monkeypatch.setattr(ranking, "ranked", lambda _, finalists: finalists[::-1])
     X, y = blobs(4, spread=5)
     with pytest.warns(DataWarning, match="no time to refit on all rows"):
         search = ECOCSearch("linear", C=1, n_columns=4, max_evaluations=5).fit(X, y)

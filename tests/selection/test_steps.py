@@ -19,6 +19,7 @@ from codesearch.learners.registry import SPECS
 from codesearch.learners.spec import Axis, LearnerSpec
 from codesearch.learners.trainer import RefittingTrainer
 from codesearch.scoring.column import columns_of
+from codesearch.scoring.metrics import Metric
 from codesearch.search.loop import run_generations
 from codesearch.search.methods import METHODS
 from codesearch.search.state import SearchState
@@ -79,20 +80,26 @@ def test_tuning_without_time_gives_its_fallback(blobs):
 IS_VALIDATION = np.arange(300) < 100
 
 
-def finalist(name, losses, cost=100.0, n_columns=5, caution=0):
+def finalist(name, scores, cost=100.0, n_columns=5, caution=0, wrong=None):
+    """Unless `wrong` marks rows, all make the same mistakes, and only their scores differ."""
+    losses = np.zeros(300) if wrong is None else 1.0 * wrong
     code, terms = CodingMatrix.of(np.ones((4, n_columns))), (0.1,) if name == "searched" else None
     decoder = SimpleNamespace(cost=cost, state=dict)
     result = SimpleNamespace(
-        losses=losses, selection_losses=losses, decoding=SimpleNamespace(decoder=decoder)
+        losses=losses, selection_losses=scores, decoding=SimpleNamespace(decoder=decoder)
     )
-    trained = SimpleNamespace(blocks=(), held_out=SimpleNamespace(weights=np.ones(300)))
+    held_out = SimpleNamespace(weights=np.ones(300), classes=np.zeros(300, int))
+    trained = SimpleNamespace(blocks=(), held_out=held_out)
     return Finalist(Entry(name, None, code, terms, caution=caution), trained, result, IS_VALIDATION)
 
 
 def job_of(can_choose=True, **settings):
     rows = SimpleNamespace(can_choose=can_choose, groups_of=lambda _: None)
     return SimpleNamespace(
-        settings=Settings(**settings), rows=rows, model_of=lambda _, decoding: decoding.decoder
+        settings=Settings(**settings),
+        rows=rows,
+        metric=Metric(),
+        model_of=lambda _, decoding: decoding.decoder,
     )
 
 
@@ -117,10 +124,18 @@ def test_ranking_prefers_the_cheaper_equal_and_obeys_limits_and_caution():
     assert names([dear, near], can_choose=False)[0] == "ovo"
 
 
+@pytest.mark.parametrize(("n_fewer", "winner"), [(4, "ovo"), (8, "ova")])
+def test_clearly_fewer_mistakes_win_whatever_the_scores(n_fewer, winner):
+    rows = np.arange(300)
+    best = [finalist(name, np.full(300, 0.1), wrong=rows < 15) for name in ("searched", "ovo")]
+    unlikely = finalist("ova", np.full(300, 0.2), wrong=rows < 15 - n_fewer)
+    assert names([*best, unlikely])[0] == winner
+
+
 def test_the_luck_of_the_best_among_equals_is_added_back():
     rng, figures = np.random.default_rng(0), []
     for _ in range(60):
-        equals = [finalist("searched", 1.0 * (rng.random(300) < 0.5)) for _ in range(10)]
+        equals = [finalist("searched", 1.0 * own, wrong=own) for own in rng.random((10, 300)) < 0.5]
         order = ranked(job_of(), equals)
         figures.append([order[0].result.losses[:100].mean(), optimism(job_of(), order)])
     raw, lift = np.mean(figures, axis=0)
