@@ -58,7 +58,8 @@ class Model:
 
     @property
     def exports_rows(self) -> bool:
-        """Whether an export would hold training rows. A refit's vectors are learned points."""
+        """Whether an export would hold training rows."""
+        # Prototypes that release 0.2 stored are known only by the kind of their δ.
         is_refitted = self.support is not None and self.support.kind == "before-refit"
         banks = (block.bank for block in self.blocks)
         return not is_refitted and any(isinstance(b, KernelBank) and b.exports_rows for b in banks)

@@ -119,7 +119,8 @@ def prototype_bank(view: View, vectors: Array, output: Array, code: CodingMatrix
     """
     columns = np.linalg.solve(np.c_[code.entries, np.ones(len(output))], output)[:-1]
     kernel = Kernel("laplacian", 1.0) if view.name == "ranked" else Kernel("rbf", 0.5)
-    return KernelBank(kernel, vectors, sparse.csr_array(columns[:, :-1]), columns[:, -1])
+    coefficients, biases = sparse.csr_array(columns[:, :-1]), columns[:, -1]
+    return KernelBank(kernel, vectors, coefficients, biases, holds_rows=False)
 
 
 def summing_decoder(code: CodingMatrix) -> FixedDecoder:

@@ -203,7 +203,7 @@ def _verdict(rival: Record, record: Record) -> str:
         # Only an earlier release's choice can have left a rival that is so far ahead.
         is_far_ahead = rival["difference"] < -CLEAR_GAP * rival["difference_se"]
         verdict = "lower, but" if is_far_ahead else "a difference within chance, so"
-        verdict += f" the choice went by the {choice_measure(record)} and the cost"
+        verdict += f" the choice went by the prediction cost and the {choice_measure(record)}"
     return (
         f"By {metric_name(record)} on the same rows, the best rival is "
         f"{code_phrase(rival, record)}, with {figure(rival['check_score'], record)}: {verdict}."

@@ -229,7 +229,7 @@ def _why_chosen(record: Record) -> str:
         return "Chosen by your objective; the other codes are only shown."
     if not (record["validation"] or {}).get("can_choose", True):
         return "Kept as the safe choice; the other codes are only shown."
-    rule = f"the {choice_measure(record)} and the cost, so it need not have the lowest figure."
+    rule = f"the prediction cost and the {choice_measure(record)}. Its figure need not be lowest."
     if "measure" not in (record["validation"] or {}):  # an earlier release's record
         return f"Chosen by {rule}"
     return f"Chosen, of the codes that no rival clearly beats on {metric_name(record)}, by {rule}"

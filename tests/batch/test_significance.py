@@ -9,6 +9,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.naive_bayes import GaussianNB
 
 from codesearch import compare
+from codesearch.batch.summary import ranking
 from codesearch.report import significance
 from codesearch.report.comparison import Comparison
 
@@ -67,6 +68,18 @@ def test_a_difference_is_stated_in_the_direction_of_its_test():
     assert "B beats A by more than chance" in found.verdict[2]
     runs = significance.alike_runs(found.overall["order"], found.overall["pairs"])
     assert all(first > 0 for first, _ in runs)
+
+
+def test_a_batch_ranks_only_figures_that_measure_the_same():
+    job = {"status": "done", "data": "a.csv", "learner": "rbf", "metric": "error", "code": "ova"}
+    rows = [
+        job | {"test_error": None, "check_score": score, "groups": groups}
+        for score, groups in ((0.3, "patient"), (0.01, None))
+    ]
+    assert [(line["figure"], line["rank"]) for line in ranking(rows)] == [
+        ("check error groups=patient", 1),
+        ("check error", 1),
+    ]
 
 
 @pytest.mark.parametrize("n_groups", [None, 15])

@@ -143,6 +143,19 @@ def test_merged_vectors_cost_less_and_answer_much_alike(blobs):
     assert np.mean(merged.predict(X[300:]) == plain.predict(X[300:])) > 0.97
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "poly"])
+def test_sparse_rows_are_merged_as_dense_ones_are(kernel, blobs):
+    X, y = blobs(2, n_features=8)
+    X[np.abs(X) < 0.7] = 0
+    dense, packed = (
+        KernelSVM(kernel=kernel, gamma=0.1, tol=1e-6, merge_vectors=True)
+        .fit(rows, y)
+        .decision_function(rows)
+        for rows in (X, sparse.csr_array(X))
+    )
+    np.testing.assert_allclose(packed, dense, atol=1e-2)
+
+
 def test_prototypes_do_not_settle_on_the_rows_of_tiny_classes():
     rng, classes = np.random.default_rng(0), np.r_[np.arange(60) % 2, 2]
     X = (rng.normal(size=(61, 4)) + 2 * np.eye(4)[classes]).astype("f4")
@@ -152,6 +165,7 @@ def test_prototypes_do_not_settle_on_the_rows_of_tiny_classes():
         start = View("weighted", scales=np.ones(4, "f4"))
         view, bank = taught_prototypes(start, np.arange(51, 61), code, lessons, n_steps, rng)
         assert nearness(bank.vectors, view(X)).min() > 0.15
+        assert not bank.exports_rows
 
 
 def test_the_ranked_view_spells_out_no_row_of_features_that_rise_together(tmp_path):

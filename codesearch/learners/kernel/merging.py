@@ -40,6 +40,8 @@ def merged(bank: KernelBank, support: Array, data: TrainingSet) -> KernelBank:
         shape=(len(groups), len(data)),
     )
     means = (shares @ data.X).astype(data.X.dtype)
+    if sparse.issparse(means):
+        means.sort_indices()  # The compiled loops expect it.
     coefficients, biases = _refitted(bank, means, group_of)
     return KernelBank(bank.kernel, means, coefficients, biases, holds_rows=False)
 
