@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from codesearch import old_pickles
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 
 __all__ = [
     "HMLSVM", "Candidate", "DataWarning", "ECOCClassifier", "ECOCSearch", "Evaluator",

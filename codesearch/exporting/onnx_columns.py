@@ -103,7 +103,12 @@ def _manhattan(graph: Graph, x: str, vectors: str, n_vectors: int) -> str:
     body = Graph(f"{OWN}scan{len(graph.nodes)}/")
     total, own, other = [f"{OWN}{name}{len(graph.nodes)}" for name in ("sum", "x", "v")]
     result = body.Add(total, body.Abs(body.Sub(body.Unsqueeze(own, [1]), other)))
-    shapes = {total: [None, n_vectors], own: [None], other: [n_vectors], result: [None, n_vectors]}
+    shapes: dict[str, Any] = {
+        total: [None, n_vectors],
+        own: [None],
+        other: [n_vectors],
+        result: [None, n_vectors],
+    }
     *inputs, output = (body.declared(name, np.float64, shape) for name, shape in shapes.items())
     zeros = graph.Expand(np.zeros(1), graph.Concat(graph.Shape(x, end=1), [n_vectors], axis=0))
     loop = body.finished("distances", inputs, [output])

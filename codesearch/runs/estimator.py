@@ -55,7 +55,8 @@ class ECOCSearch(Predictor):
         Round the weights to bytes. The size, the scores and the predictions are that model's.
     refit : bool, default=True
         Let columns compete that are refitted together with their decoder, taught by a
-        kernel model: under a cost or size limit, on a front, and with "linear" or "hmlsvm".
+        kernel model: with "linear" or "auto"; with no learner named, under a limit or on a
+        front; and as prototypes for "kernel" and "rbf" under a limit.
     objective : str, callable or tuple of callables, default="stability"
         "stability", "holdout", "literal", or a function from a `Candidate` to a number, lower
         being better. A tuple asks for a front. Your own objective, or "literal", has the last

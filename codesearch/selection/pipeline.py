@@ -131,6 +131,6 @@ def _result(
         choice.classifier.model_.peak_cost(data.X[:: -(-len(data) // _PEAK_COST_ROWS)]),
         job.remarks.notes,
         job.remarks.warnings,
-        getattr(job.samples, "grouping", None),
+        job.samples.grouping,
         failure,
     )

@@ -92,9 +92,9 @@ def test_a_table_fits_a_model_that_dropped_unused_sparse_features(cli, blobs):
 
 
 @pytest.mark.parametrize("model", [ECOCClassifier(LinearSVM()), ECOCSearch("linear", code="ovo")])
-def test_python_warns_of_an_id_and_keeps_it(model, table):
+def test_python_warns_of_a_row_number(model, table):
     X = table.drop(columns="label").assign(id=np.arange(120))
-    with pytest.warns(DataWarning, match="'id': it is an ID"):
+    with pytest.warns(DataWarning, match="'id': it only counts"):
         assert model.fit(X, table["label"]).n_features_in_ == 5
 
 

@@ -80,7 +80,7 @@ def test_a_legend_is_no_part_of_the_table(tmp_path, name, n_rows, corner, legend
 @pytest.mark.parametrize(
     ("cells", "keep"),
     [
-        ([1.5 + at for at in range(700)], ()),
+        ([1.5 + at**2 % 97 for at in range(700)], ()),
         ([1] * 20, ()),
         ([0.5, *[None] * 600, 2.5], ()),
         ([0.5, 1.5, 2.5], ("extra",)),

@@ -231,7 +231,7 @@ def test_groups_never_straddle_a_split():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(60), 6)
     X, y = rng.normal(size=(60, 5))[groups] + rng.normal(0, 0.01, (360, 5)), groups % 4
     leaky, whole = (
-        quick("rbf").fit(X, y, given).comparison_[0]["check_score"] for given in (None, groups)
+        quick("rbf").fit(X, y, given).comparison_[0]["check_score"] for given in ("none", groups)
     )
     assert leaky < 0.1 < 0.4 < whole
 

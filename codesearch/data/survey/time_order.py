@@ -16,7 +16,8 @@ from codesearch.data.survey.clocks import goes_one_way
 from codesearch.data.survey.columns import Column
 from codesearch.data.survey.resemblance import Resemblance, Residuals
 
-_ALIKE = 0.2  # the mean correlation of neighbours
+# The mean correlation of neighbours. Less is enough to leak where they share their class.
+_ALIKE, _ALIKE_IN_RUNS = 1 / 3, 0.2
 _DRIFTING = 0.7  # One such feature is enough where the classes come in runs: it tells the time.
 _FORGOTTEN = 0.2  # of the neighbours' correlation
 _MEMORIES_IN_A_STRETCH = 4  # Only the ends of a stretch lie near rows that are trained on.
@@ -47,6 +48,22 @@ class _Sequence:
     @cached_property
     def classes(self) -> Array:
         return self.residuals.classes[self.order]
+
+    @cached_property
+    def runs(self) -> Array:
+        """The class of each run of rows that share one."""
+        return self.classes[np.r_[True, np.diff(self.classes) != 0]]
+
+    @cached_property
+    def has_runs(self) -> bool:
+        """Whether the class changes less than half as often as by chance."""
+        shares = np.bincount(self.classes) / len(self.classes)
+        return bool(len(self.runs) / len(self.classes) < (1 - shares @ shares) / 2)
+
+    @cached_property
+    def is_single(self) -> bool:
+        """Whether most rows are of a class that has only one run."""
+        return bool(np.mean(np.bincount(self.runs)[self.classes] == 1) > 0.5)
 
     @cached_property
     def _by_class(self) -> Array:
@@ -86,27 +103,24 @@ def stretches_in(residuals: Residuals, order: Array | None) -> Stretches | None:
     rows = _Sequence(residuals.within(blocks), order, blocks, features)
     if len(rows.pairs(1)[0]) < max(_FEWEST_PAIRS, n_rows / 4):
         return None
-    nearest, by_chance = rows.resemblance(1), np.square(np.bincount(rows.classes) / n_rows).sum()
-    has_runs = np.mean(np.diff(rows.classes) == 0) > (1 + by_chance) / 2
     # After a sort by a measurement, rows a few places apart are as alike as neighbours.
-    near = rows.resemblance(_A_FEW_PLACES) if rising else None
+    nearest, near = rows.resemblance(1), rows.resemblance(_A_FEW_PLACES) if rising else None
+    floor = _ALIKE_IN_RUNS if rows.has_runs and not rows.is_single else _ALIKE
     measure: Callable[[Array], Any] = np.mean
-    if not nearest.exceeds(_ALIKE * (1 - near.mean if near else 1), near):
-        if rising or not has_runs or nearest.by_feature.max(initial=0) < _DRIFTING:
+    if not nearest.exceeds(floor * (1 - near.mean if near else 1), near):
+        if rising or not rows.has_runs or nearest.by_feature.max(initial=0) < _DRIFTING:
             return None
         measure = np.max
     level, groups = float(measure(nearest.by_feature)), np.empty(n_rows, np.int64)
     length = min(_MEMORIES_IN_A_STRETCH * rows.memory(level, measure), n_rows / _FEWEST_STRETCHES)
-    run_classes = rows.classes[np.r_[True, np.diff(rows.classes) != 0]]
-    # A class that was recorded only once can be checked on nothing but parts of that run.
-    is_single = np.mean(np.bincount(run_classes)[rows.classes] == 1) > 0.5
-    if is_single:
+    if rows.is_single:  # Such a class can be checked on nothing but parts of its run.
         length = min(length, np.median(np.bincount(rows.classes)[rows.classes]) / _PARTS_OF_A_RUN)
-    in_runs = has_runs and not is_single and n_rows / len(run_classes) < _LONGEST_RUN * length
+    is_short = n_rows / len(rows.runs) < _LONGEST_RUN * length
+    in_runs = rows.has_runs and not rows.is_single and is_short
     groups[order] = _cut(residuals.table[order], rows.classes, max(length, 2), in_runs)
     # A measurement that a file is sorted by repeats its values, as a price does.
-    clocks = [c.position for c in columns if c.position in rising and not c.has_repeats]
-    return Stretches(groups, level, clocks, bool(is_single))
+    clocks = [one.position for one in columns if one.position in rising and not one.has_repeats]
+    return Stretches(groups, level, clocks, rows.is_single)
 
 
 def _cut(table: Array, classes: Array, length: float, in_runs: bool) -> Array:
