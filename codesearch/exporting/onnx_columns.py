@@ -103,7 +103,7 @@ def _manhattan(graph: Graph, x: str, vectors: str, n_vectors: int) -> str:
     body = Graph(f"{OWN}scan{len(graph.nodes)}/")
     total, own, other = [f"{OWN}{name}{len(graph.nodes)}" for name in ("sum", "x", "v")]
     result = body.Add(total, body.Abs(body.Sub(body.Unsqueeze(own, [1]), other)))
-    shapes: dict[str, Any] = {
+    shapes: dict[str, list] = {
         total: [None, n_vectors],
         own: [None],
         other: [n_vectors],
