@@ -34,8 +34,8 @@ from protocol import (
 from sklearn.svm import SVC
 from tuned_peers import peer
 
-from codesearch.selection.job import plan_job
-from codesearch.selection.pipeline import run_pipeline
+from codesearch.distillation.student_finalists import run_with_students
+from codesearch.selection.preparation import prepare_run
 from codesearch.selection.settings import Settings
 
 LEARNERS = ("hmlsvm", "rbf", "linear")
@@ -43,7 +43,7 @@ CASES = ("default", "groups", "published", *LEARNERS)
 PEERS = {"default": ("rbf", "lightgbm", "extra-trees"), "linear": ("linear",)}
 # Rifkin and Klautau, "In defense of one-vs-all classification", JMLR 5, 2004: their best code.
 BEST_PUBLISHED = {"letter": 0.0275, "satimage": 0.0765, "optdigits": 0.0261}
-SEARCHED = ("searched", "refined", "refitted")
+SEARCHED = ("searched", "refitted")
 
 Run = dict[str, Any]
 
@@ -56,7 +56,7 @@ def measure(folder: Path, case: str, name: str, seed: int, results: Path) -> Non
     warnings.simplefilter("ignore")
     split, started = split_for(folder, case, name, seed), time.process_time()
     settings = Settings(case if case in LEARNERS else None)
-    choice = run_pipeline(plan_job(settings, split.X, split.y, split.groups)).choice
+    choice = run_with_students(prepare_run(settings, split.X, split.y, groups=split.groups)).choice
     seconds = time.process_time() - started
     rivals = [one for one in choice.comparison if one.figures["code"] not in SEARCHED]
     rival = min(rivals, key=lambda one: one.figures["check_score"] or 0)

@@ -4,7 +4,6 @@ Every variant is judged by the test error of its own searched code, with no comp
 back on. Those that share their views share their tuning too.
 """
 
-import math
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -31,11 +30,13 @@ from codesearch.decoders.fixed import FixedDecoder
 from codesearch.model.blocks import margins_of
 from codesearch.model.trainers import Trainers
 from codesearch.model.training import train_code
-from codesearch.selection.job import Job, plan_job
-from codesearch.selection.learners import Learner
-from codesearch.selection.searching import searched
+from codesearch.selection.journal import Journal
+from codesearch.selection.learner_plans import LearnerPlan
+from codesearch.selection.preparation import prepare_run
+from codesearch.selection.run_data import RunData
+from codesearch.selection.searching import search_codes
 from codesearch.selection.settings import Settings
-from codesearch.selection.tuning import tuned_settings
+from codesearch.selection.tuning import Tuning
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -47,9 +48,9 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 
 
-def figures(job: Job, learner: Learner, code: CodingMatrix, split: Split) -> list[float]:
+def figures(run: RunData, learner: LearnerPlan, code: CodingMatrix, split: Split) -> list[float]:
     """Wrong test rows, columns and multiply-adds."""
-    settings, samples = job.settings, job.samples
+    settings, samples = run.plan.settings, run.samples
     trainers = Trainers.on(samples.data, None, learner.estimator, settings.resources(), 0)
     blocks = train_code(trainers, code).blocks
     losses = FixedDecoder(code).losses(
@@ -65,15 +66,17 @@ def measure(folder: Path, name: str, learner_name: str, results: Path) -> None:
     for variant, changes in VARIANTS.items():
         with serial_blas():
             if (views := changes.get("views")) not in tunings:
-                job = plan_job(Settings(learner_name, views), split.X, split.y)
-                tunings[views] = job, tuned_settings(job, job.learners[0])
-            job, tuned = tunings[views]
-            job, learner = (
-                replace(job, settings=replace(job.settings, **changes)),
-                job.learners[0].with_settings(tuned),
+                run = prepare_run(Settings(learner_name, views), split.X, split.y)
+                tunings[views] = run, Tuning.of(run, run.plan.learners[0]).run()
+            run, tuned = tunings[views]
+            run, learner = (
+                replace(
+                    run, plan=replace(run.plan, settings=replace(run.plan.settings, **changes))
+                ),
+                run.plan.learners[0].with_settings(tuned),
             )
-            code = searched(job, learner, tuned, None, math.inf).entries[0].code
-            found[variant] = figures(job, learner, code, split)
+            code = search_codes(run, learner, tuned, Journal()).codes[0].code
+            found[variant] = figures(run, learner, code, split)
     Store(results).put(f"{learner_name}/{name}", found)
 
 

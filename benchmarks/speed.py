@@ -40,10 +40,10 @@ from codesearch.learners.kernel import loops, manhattan, smo
 from codesearch.learners.trainer import Resources, TrainingSet
 from codesearch.scoring.column import signs_of
 from codesearch.search.state import SearchState
-from codesearch.selection.job import plan_job
+from codesearch.selection.preparation import prepare_run
 from codesearch.selection.searching import searched
 from codesearch.selection.settings import Settings
-from codesearch.selection.tuning import tuned_settings
+from codesearch.selection.tuning import Tuning
 
 C = 10.0
 PEERS: dict[str, Callable[..., Any]] = {"sklearn": SVC}
@@ -127,10 +127,10 @@ def linear(whole: Split, split: Split) -> dict[str, float]:
 
 def search(whole: Split, split: Split) -> dict[str, float]:
     """The peers are timed on the search's own rows, and on a sample of its own columns."""
-    job, rng = plan_job(Settings("rbf"), whole.X, whole.y), np.random.default_rng(0)
+    job, rng = prepare_run(Settings("rbf"), whole.X, whole.y), np.random.default_rng(0)
     with serial_blas():
-        tuned, state = tuned_settings(job, job.learners[0]), SearchState(rng)
-        learner = job.learners[0].with_settings(tuned)
+        tuned, state = Tuning.of(job, job.plan.learners[0]).run(), SearchState(rng)
+        learner = job.plan.learners[0].with_settings(tuned)
         found = searched(job, learner, tuned, state, math.inf)
     work, estimator = found.work, learner.estimator
     trainer: Any = job.search_trainers(learner, screening=True).of(PLAIN)

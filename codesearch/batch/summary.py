@@ -10,7 +10,7 @@ from codesearch.batch.spec import BatchJob
 from codesearch.core.errors import InputError
 from codesearch.report.page import write_page
 from codesearch.runs.options import RunOptions
-from codesearch.selection.learners import default_learner
+from codesearch.selection.learner_plans import default_learner
 from codesearch.storage.atomic import atomic_write, make_folder
 from codesearch.storage.run_folder import locked, read_record
 from codesearch.storage.tables import write_csv

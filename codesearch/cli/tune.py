@@ -47,7 +47,7 @@ def command(cv: int | None, plot: str | None, force: bool, as_json: bool, **give
         from codesearch.learners.svm import KernelSVM
         from codesearch.report.terminal import sweep_text
         from codesearch.runs.inputs import given_classifier, training_data
-        from codesearch.selection.sweep import picks, sweep, usual_sigmas
+        from codesearch.runs.sweep import picks, sweep, usual_sigmas
 
         model = given_classifier(KernelSVM(fit_intercept=not given["no_intercept"]), given)
         reading = ReadFlags(**{name: given[name] for name in flags.READING})

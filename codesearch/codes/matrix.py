@@ -20,7 +20,7 @@ class CodingMatrix:
 
     A class with several codewords has `centres`: a training row belongs to the nearest one of
     its class, measured on the preprocessed features. `configs` has one entry for each column,
-    in any order. The `class_offsets` are added to each class's log-odds.
+    in any order. The `class_offsets` are added to each codeword's log-odds.
     """
 
     entries: Array

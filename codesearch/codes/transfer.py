@@ -9,8 +9,8 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 
 
-def transferred(matrix: Any, labels: Array, row_classes: Array, distances: Array) -> Array:
-    """One row for each codeword; a new class starts with the row of its nearest old one.
+def transferred(matrix: Any, labels: Array, distances: Array) -> Array:
+    """One row for each label; a new class starts with the row of its nearest old one.
 
     `matrix` is a fitted classifier, a DataFrame indexed by class, or an array in class order.
     The result may need repair.
@@ -20,10 +20,10 @@ def transferred(matrix: Any, labels: Array, row_classes: Array, distances: Array
     elif hasattr(matrix, "columns") and type(matrix.index).__name__ != "RangeIndex":
         names, entries = list(matrix.index), ternary_entries(matrix)
     else:
-        return user_matrix(matrix, labels).entries[row_classes]
-    places = {label_key(name, labels): place for place, name in enumerate(names)}
-    sources = np.array([places.get(label_key(name, labels), -1) for name in labels.tolist()])
-    sources = sources[row_classes]
+        classes, places = np.unique(labels, return_inverse=True)
+        return user_matrix(matrix, classes).entries[places]
+    rows = {label_key(name, labels): place for place, name in enumerate(names)}
+    sources = np.array([rows.get(label_key(name, labels), -1) for name in labels.tolist()])
     old = np.flatnonzero(sources >= 0)
     if len(old) == 0:
         raise InputError(

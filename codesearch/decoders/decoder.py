@@ -32,7 +32,7 @@ class HeldOut:
 
 
 class Decoder(Protocol):
-    """Margins come as columns × samples, and losses go as classes × samples."""
+    """Margins come as columns × samples, and losses go as codewords × samples."""
 
     @property
     def code(self) -> CodingMatrix:
@@ -51,7 +51,7 @@ class Decoder(Protocol):
         """Multiply-adds for one prediction."""
 
     def losses(self, margins: Array) -> Array:
-        """Each class's loss. The smallest wins."""
+        """Each codeword's loss. The smallest wins."""
 
     def fit(self, rows: HeldOut) -> tuple["Decoder", Array]:
         """The fitted decoder, and its losses on the rows: out of fold, if it learned from them."""

@@ -23,7 +23,14 @@ class Decoding:
         """Each class's loss. The smallest is the likeliest."""
         if not np.vdot(margins, margins) < _LARGEST_MARGIN**2:
             margins = np.clip(margins, -_LARGEST_MARGIN, _LARGEST_MARGIN)
-        return self.shifted(self.decoder.losses(margins))
+        return self.by_class(self.shifted(self.decoder.losses(margins)))
+
+    def by_class(self, losses: Array) -> Array:
+        """From codewords × samples: a class with several codewords has the loss of its best."""
+        classes = self.decoder.code.row_classes
+        if classes[-1] + 1 == len(classes):
+            return losses
+        return np.minimum.reduceat(losses, np.flatnonzero(np.diff(classes, prepend=-1)), axis=0)
 
     def shifted(self, losses: Array) -> Array:
         """The decoder's own losses, with the class offsets. A fit would undo those."""

@@ -42,7 +42,7 @@ class _Fitted:
 
     @property
     def _n_classes(self) -> int:
-        return int(self.code.row_classes[-1]) + 1
+        return len(self.code.entries)
 
     def _with(self, learn: Callable[[], Correction | None], rows: HeldOut) -> tuple[Any, Array]:
         def inputs() -> tuple[Any, ...]:
@@ -114,10 +114,11 @@ class LdaDecoder(_Fitted):
 
     def fit(self, rows: HeldOut) -> tuple[Decoder, Array]:
         own = rows.own
-        learn = partial(
-            fit_lda, own.of_fit if own else lambda _: rows.margins, rows.classes, rows.weights,
-            rows.folds, self._n_classes, own.all_rows() if own else None,
-        )  # fmt: skip
+        margins_of, all_rows = (
+            (own.of_fit, own.all_rows()) if own else (lambda _: rows.margins, None)
+        )
+        labelled = rows.classes, rows.weights, rows.folds, self._n_classes
+        learn = partial(fit_lda, margins_of, *labelled, all_rows)
         return self._with(learn, rows)
 
     def stacks(self, rows: HeldOut) -> bool:

@@ -30,7 +30,7 @@ RULES: dict[str, _Rule] = {
 
 @dataclass(frozen=True, eq=False)
 class FixedDecoder:
-    """A class's loss is that of its best codeword."""
+    """A codeword's loss follows from its entries' losses by one of the `RULES`."""
 
     code: CodingMatrix
     name: str = PLAIN_DECODER
@@ -39,9 +39,6 @@ class FixedDecoder:
     @property
     def cost(self) -> float:
         return float(np.count_nonzero(self.code.entries))
-
-    def losses(self, margins: Array) -> Array:
-        return by_class(self._codeword_losses(margins), self.code.row_classes)
 
     def fit(self, rows: HeldOut) -> tuple[Decoder, Array]:
         return self, self.losses(rows.margins)
@@ -55,7 +52,7 @@ class FixedDecoder:
     def state(self) -> dict[str, Any]:
         return {}
 
-    def _codeword_losses(self, margins: Array) -> Array:
+    def losses(self, margins: Array) -> Array:
         own_loss, rule = RULES[self.name]
         loss, n_columns = own_loss or self.loss, len(margins)
         losses = rule(self._summed(loss, margins), self._used, n_columns)
@@ -94,7 +91,7 @@ class FixedDecoder:
 class EuclideanDecoder(FixedDecoder):
     """The squared distance between the margins and the codeword."""
 
-    def _codeword_losses(self, margins: Array) -> Array:
+    def losses(self, margins: Array) -> Array:
         positive, negative = self._sides
         products = (positive @ margins - negative @ margins).astype(np.float64)
         return (margins.astype(np.float64) ** 2).sum(axis=0) - 2 * products + self._used
@@ -103,10 +100,3 @@ class EuclideanDecoder(FixedDecoder):
 def nudge_size(loss: str, n_columns: int) -> float:
     """For the losses that tie. It is smaller than any difference that counting can make."""
     return min(1e-6, 0.1 / (n_columns + 2) ** 2) if loss in ("hamming", "hinge") else 0.0
-
-
-def by_class(losses: Array, row_classes: Array) -> Array:
-    """From codewords × samples to classes × samples. Codewords are sorted by class."""
-    if row_classes[-1] + 1 == len(row_classes):
-        return losses
-    return np.minimum.reduceat(losses, np.flatnonzero(np.diff(row_classes, prepend=-1)), axis=0)

@@ -18,7 +18,7 @@ class OwnDecoder(FixedDecoder):
 
     function: Callable[[Array, Array], Any] = field(kw_only=True)
 
-    def _codeword_losses(self, margins: Array) -> Array:
+    def losses(self, margins: Array) -> Array:
         part, entries = OwnPart("decoder", self.function), self.code.entries
         # Copies, so that it may work in place; and wide enough that its sums cannot wrap round.
         losses = part(entries.astype(np.int64), margins.T.astype(np.float64))

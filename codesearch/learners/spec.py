@@ -53,8 +53,9 @@ class LearnerSpec:
     search_rows: int = 3000
 
     uses_views: bool = False  # unless the user says otherwise
-    out_of_fold: bool = False  # whether it is searched as in several views, even in one
-    blocks: tuple[str, ...] = ("ova", "ovo")  # the designs that a search of views starts from
+    starts: tuple[str, ...] = ("ova", "ovo")  # the classical codes that a search starts from
+    # The fitted decoders that compete. Where one is too dear for a code, the next stands in.
+    decoders: tuple[tuple[str, ...], ...] = (("learned", "lda"),)
     # One-vs-one + one-vs-all competes once for each: one-vs-all's γ over one-vs-one's.
     gamma_factors: tuple[float, ...] = ()
     prototype_views: tuple[str, ...] = ()  # those in which prototypes would have its kernel
@@ -67,6 +68,9 @@ class LearnerSpec:
     has_gram: bool = False
     has_support: bool = True  # support vectors, or rows that stand in for them
     knows_cost: bool = True
+    # The fewest hyperplanes or support vectors of a useful model:
+    vectors_per_class: float = 1.0
+    vectors_per_row: float = 0.0
     cost_growth: float = 0.9  # A column's cost grows with the rows to this power.
     time_growth: float = 1.2  # The same for the time that it takes to train.
     pace: Pace | None = None

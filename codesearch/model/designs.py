@@ -12,7 +12,7 @@ from codesearch.codes.ecoc_one import ecoc_one
 from codesearch.codes.geometry import ClassGeometry
 from codesearch.codes.matrix import CodingMatrix, user_matrix
 from codesearch.codes.named import ANY_LENGTH, FIXED_LENGTH
-from codesearch.codes.subclasses import codewords_of, subclass_code
+from codesearch.codes.subclasses import subclass_code
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
@@ -21,6 +21,7 @@ from codesearch.core.own_parts import OwnPart
 from codesearch.data.folds import assign_folds
 from codesearch.decoders.fixed import FixedDecoder
 from codesearch.learners.trainer import Trainer, TrainingSet
+from codesearch.model.subclasses import Subclasses
 
 FROM_FEATURES = ("decoc", "forest", "ecoc-one", "subclass")
 
@@ -96,19 +97,12 @@ class Designer:
         return confusion_of
 
     def _mistakes(self, code: CodingMatrix) -> Array:
-        parts, order = by_codeword(self.data, code)
-        batches = self.new_trainer(parts).train_all(code.signs)
-        wrong = np.empty(len(self.data), dtype=bool)
+        parts = Subclasses.of(code)
+        data = parts.with_labels(self.data)
+        order = np.argsort(data.codewords, kind="stable")
+        batches = self.new_trainer(parts.in_order(data, order)).train_all(code.signs)
         predicted = _predicted(code, np.vstack([fits.margins for fits in batches]))
-        wrong[order] = predicted != self.data.codewords[order]
-        return wrong
-
-
-def by_codeword(data: TrainingSet, code: CodingMatrix) -> tuple[TrainingSet, Array]:
-    """The rows sorted by a subclass code's codewords, and the old place of each."""
-    codewords = codewords_of(data.X, data.codewords, code.row_classes, code.centres)
-    order, n_codewords = np.argsort(codewords, kind="stable"), len(code.row_classes)
-    return TrainingSet(data.X[order], codewords[order], data.weights[order], n_codewords), order
+        return parts.classes[predicted][np.argsort(order)] != self.data.codewords
 
 
 def _predicted(code: CodingMatrix, margins: Array) -> Array:

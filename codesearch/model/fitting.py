@@ -1,5 +1,6 @@
 """Fits a model with a given code: the columns on all rows, and the decoder on held-out ones."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +12,11 @@ from codesearch.core.arrays import Array
 from codesearch.data.folds import assign_folds, stratified_sample
 from codesearch.decoders.decoding import calibrated
 from codesearch.decoders.registry import decoder_for
-from codesearch.learners.registry import TrainerMaker, trainer_for
 from codesearch.learners.trainer import Resources
-from codesearch.model.designs import Design, by_codeword
+from codesearch.model.designs import Design
 from codesearch.model.model import Model
 from codesearch.model.samples import Samples
+from codesearch.model.subclasses import Subclasses
 from codesearch.model.trainers import Trainers
 from codesearch.model.training import train_code
 
@@ -37,22 +38,35 @@ class Recipe:
     seed: int
 
 
-def fit_model(
-    samples: Samples, recipe: Recipe, new_trainer: TrainerMaker = trainer_for
-) -> tuple[Model, bool]:
-    """The model, and whether every column converged."""
-    rest = recipe.estimator, recipe.resources, recipe.seed, new_trainer
-    code = recipe.code
+def fit_model(samples: Samples, recipe: Recipe, most_rows: float = math.inf) -> tuple[Model, bool]:
+    """The model, and whether every column converged.
+
+    With `most_rows`, it may learn from a sample, and then has no δ.
+    """
+    code, rest = recipe.code, (recipe.estimator, recipe.resources, recipe.seed)
     if not isinstance(code, CodingMatrix):
         designer = Trainers.on(samples.data, None, *rest).designer(PLAIN)
         code = designer.design(code, positions=samples.positions)
+    parts, inner = Subclasses.of(code), samples
+    if parts.centres is not None:
+        inner = parts.relabelled(samples := parts.sorted(samples)[0])
+    code, (rows, _), groups = parts.plain(code), inner.observations(), inner.groups
+    if is_sampled := most_rows < len(samples.data):
+        chosen = stratified_sample(
+            rows.codewords, int(most_rows), np.random.default_rng([recipe.seed, 12])
+        )
+        rows, groups = rows.subset(chosen), None if groups is None else groups[chosen]
+        groups = groups if groups is not None and np.ptp(groups) else None
     decoder = decoder_for(code, recipe.decoder, recipe.loss)
-    rows, _ = samples.observations()
-    folds = decoder_folds(rows.codewords, decoder.training_rows(), samples.groups, recipe.seed)
-    trained = train_code(Trainers.on(rows, folds, *rest), code, "Training the model")
-    decoding, _ = calibrated(decoder, trained.held_out, recipe.costs)
-    if rows is not samples.data:  # Merged rows give the same machine, with fewer vectors.
-        trained = train_code(Trainers.on(samples.data, None, *rest), code)
+    folds = decoder_folds(rows.codewords, decoder.training_rows(), groups, recipe.seed)
+    trained = train_code(Trainers.on(rows, folds, *rest), code, f"Training on {len(rows):,} rows")
+    decoding = parts.merged_decoding(calibrated(decoder, trained.held_out, None)[0], recipe.costs)
+    if is_sampled:
+        return Model(
+            samples.labels, samples.preprocessor, trained.blocks, decoding
+        ), trained.converged
+    if rows is not inner.data:  # Merged rows give the same machine, with fewer vectors.
+        trained = train_code(Trainers.on(inner.data, None, *rest), code)
     support = trained.support and trained.support.for_given_rows(samples.distinct)
     model = Model(samples.labels, samples.preprocessor, trained.blocks, decoding, support)
     return traced(model, samples), trained.converged
@@ -60,9 +74,8 @@ def fit_model(
 
 def traced(model: Model, samples: Samples) -> Model:
     """A model that was trained on all these samples, with the origin of each support vector."""
-    data, code, blocks = samples.data, model.code, []
-    order = np.arange(len(data)) if code.centres is None else by_codeword(data, code)[1]
-    origins = np.column_stack([samples.distinct.rows, data.codewords]).astype(np.int32)[order]
+    origins = np.column_stack([samples.distinct.rows, samples.data.codewords]).astype(np.int32)
+    blocks = []
     for block in model.blocks:
         rows = getattr(block.bank, "rows", None)
         blocks.append(block if rows is None else replace(block, origins=origins[rows]))

@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.decoders.fixed import by_class
 from codesearch.model.classifier import ECOCClassifier
 
 
@@ -110,7 +109,7 @@ def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stab
 
 def _multiclass_margins(classifier: ECOCClassifier, outputs: Array, classes: Array) -> Array:
     code, own = classifier.model_.code, (classes, np.arange(len(classes)))
-    distances = by_class(-(code.entries @ outputs.T.astype(np.float64)), code.row_classes)
+    distances = classifier.model_.decoding.by_class(-(code.entries @ outputs.T.astype(np.float64)))
     own_distance = distances[own]
     distances[own] = np.inf
     return distances.min(axis=0) - own_distance

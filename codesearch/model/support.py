@@ -42,11 +42,6 @@ class Support:
         """δ = (2κ/m) Σᵢ Σₛ capᵢˢ θ(αᵢˢ)."""
         return float(2 * self.kappa * np.mean(self.row_caps * self.row_counts))
 
-    def of_rows(self, rows: Array) -> "Support":
-        """With the rows in this order."""
-        caps, counts, alphas = self.row_caps[rows], self.row_counts[rows], self.row_alphas[rows]
-        return replace(self, row_caps=caps, row_counts=counts, row_alphas=alphas)
-
     def for_given_rows(self, distinct: DistinctRows) -> "Support":
         """From the distinct rows that were trained on, back to the rows that the user gave."""
         return replace(

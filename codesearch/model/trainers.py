@@ -11,14 +11,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
 from codesearch.core.names import STANDARD
 from codesearch.core.threads import thread_map
 from codesearch.learners.registry import SPECS, TrainerMaker, configured, spec_of, trainer_for
 from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.trainer import Bank, Resources, Trainer, TrainingSet
-from codesearch.model.designs import Designer, by_codeword
+from codesearch.model.designs import Designer
 from codesearch.model.rounding import rounded_bank
 from codesearch.views.fitting import fit_view
 from codesearch.views.view import View
@@ -71,13 +70,12 @@ class Trainers:
 
     @classmethod
     def on(
-        cls, data: TrainingSet, folds: Array | None, estimator: Any, resources: Resources,
-        seed: int, new_trainer: TrainerMaker = trainer_for,
-    ) -> "Trainers":  # fmt: skip
+        cls, data: TrainingSet, folds: Array | None, estimator: Any, resources: Resources, seed: int
+    ) -> "Trainers":
         """With views of their own."""
         folds = np.full(len(data), -1) if folds is None else folds
         views = FoldViews(data, folds, seed)
-        return cls(data, folds, views, estimator, resources, seed, new_trainer)
+        return cls(data, folds, views, estimator, resources, seed)
 
     @cached_property
     def spec(self) -> LearnerSpec:
@@ -88,6 +86,11 @@ class Trainers:
     def fold_numbers(self) -> list[int]:
         """The folds that have rows."""
         return np.unique(self.folds[self.folds >= 0]).tolist()
+
+    @property
+    def keeps_fold_banks(self) -> bool:
+        """Whether a decoder may learn from training margins. With few rows, any column overfits."""
+        return self.spec.trusts_own_margins and len(self.data) >= self.data.X.shape[1]
 
     @property
     def bytes_each(self) -> int:
@@ -135,11 +138,6 @@ class Trainers:
             return self.new_trainer(estimator, rows, self.resources, self.seed)
 
         return Designer(self.data, new_trainer, self.seed)
-
-    def by_codeword(self, code: CodingMatrix) -> tuple["Trainers", Array]:
-        """For a subclass code: trainers on the rows sorted by codeword, and their old places."""
-        data, order = by_codeword(self.data, code)
-        return replace(self, data=data, folds=self.folds[order]), order
 
     def _made(self, config: ColumnConfig, fold: int, twins: list[Trainer]) -> Trainer:
         """The twins have the same view and fold."""

@@ -15,6 +15,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.seeds import seed_of
 from codesearch.data.readers import Dataset
 from codesearch.data.weights import ClassWeight
+from codesearch.distillation.student_finalists import run_with_students
 from codesearch.learners.registry import SPECS
 from codesearch.model.predictor import Predictor
 from codesearch.report import terminal
@@ -23,8 +24,7 @@ from codesearch.runs.inputs import matrix_input
 from codesearch.runs.options import RunOptions
 from codesearch.runs.record import fit_record, importances_of
 from codesearch.search.loop import Callback
-from codesearch.selection.job import plan_job
-from codesearch.selection.pipeline import run_pipeline
+from codesearch.selection.preparation import prepare_run
 from codesearch.selection.settings import Settings
 
 
@@ -206,8 +206,10 @@ class ECOCSearch(Predictor):
         if isinstance(self.start_from, str | PathLike):
             given["start_from"] = matrix_input(Path(self.start_from))
         with showing_progress() if given.pop("verbose") else nullcontext():
-            job = plan_job(settings := Settings(**given), X, y, groups, sample_weight)
-            result = run_pipeline(job)
+            job = prepare_run(
+                settings := Settings(**given), X, y, groups=groups, sample_weight=sample_weight
+            )
+            result = run_with_students(job)
         self._record = fit_record(_as_options(settings), Dataset(None, np.empty(0)), result)
         choice = result.choice
         self.best_estimator_, self.model_ = choice.classifier, choice.classifier.model_

@@ -13,6 +13,7 @@ from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.data.checks import overlap_warning
 from codesearch.data.readers import Dataset
 from codesearch.data.survey import Survey
+from codesearch.distillation.student_finalists import run_with_students
 from codesearch.learners.registry import TrainerMaker, trainer_for
 from codesearch.model.samples import encode_labels
 from codesearch.runs import identity
@@ -20,8 +21,7 @@ from codesearch.runs.inputs import ordered_labels, plain_settings, settings_for,
 from codesearch.runs.options import RunOptions
 from codesearch.runs.record import record_of
 from codesearch.runs.row_sketch import sketch_of
-from codesearch.selection.job import plan_job
-from codesearch.selection.pipeline import run_pipeline
+from codesearch.selection.preparation import prepare_run
 from codesearch.selection.result import SearchResult
 from codesearch.storage import run_folder
 from codesearch.storage.checkpoint import Checkpoint
@@ -72,10 +72,19 @@ def optimize(
         )
     y = ordered_labels(data.y, options.order)
     survey = Survey(dict.fromkeys(data.ignored, ""), grouping=data.grouping)
-    job = plan_job(settings, data.X, y, data.groups, data.weights, data.rows, survey)
-    job = replace(job, started=started, reserve=_SAVING_SECONDS, new_trainer=new_trainer)
+    job = prepare_run(
+        settings,
+        data.X,
+        y,
+        groups=data.groups,
+        sample_weight=data.weights,
+        row_numbers=data.rows,
+        survey=survey,
+    )
+    job = replace(job, new_trainer=new_trainer)
     if data.test is not None and (overlap := overlap_warning(data.X, data.test.X)):
-        job.remarks.warn(overlap)
+        job = replace(job, warnings=(*job.warnings, overlap))
+        progress.say(overlap)
     row_sketch = sketch_of(data.X, data.y)
     # The job has its own copy of the training rows, and these may be most of the memory.
     data = replace(data, X=None, y=data.y[:0].copy())
@@ -89,7 +98,9 @@ def optimize(
         checkpoint.write()  # A folder that cannot be written must show before the search.
         try:
             with keeping_work(folder / run_folder.WORK, resume):
-                result = run_pipeline(replace(job, journal=checkpoint))
+                result = run_with_students(
+                    job, checkpoint, time.monotonic() - started + _SAVING_SECONDS
+                )
         except (InputError, KeyboardInterrupt):
             checkpoint.discard_if_empty()
             raise

@@ -21,9 +21,8 @@ PRODUCT_WEIGHTS = {"error": 1.0, "distance": 0.02, "delta": 0.02}
 
 @dataclass(frozen=True)
 class WeightedSum:
-    """Each term lies between 0 and 1. The names differ in their error."""
+    """The `literal` objective: training error, distance and δ, each between 0 and 1."""
 
-    name: str
     weights: Mapping[str, float]
 
     def __call__(self, candidate: Candidate) -> float:
@@ -35,28 +34,25 @@ class WeightedSum:
     @property
     def formula(self) -> str:
         """In words and numbers."""
-        error = {"stability": "smoothed training", "holdout": "smoothed out-of-fold"}
         return (
-            f"{self.weights['error']:g} × {error.get(self.name, 'training')} error + "
+            f"{self.weights['error']:g} × training error + "
             f"{self.weights['distance']:g} × (1 − distance / columns) + "
             f"{self.weights['delta']:g} × normalised δ"
         )
 
     def error(self, candidate: Candidate) -> float:
         """The first term, by the user's metric."""
-        problem, is_literal = candidate._problem, self.name == "literal"
-        rows = candidate.holdout if self.name == "holdout" else candidate.training
+        problem, rows = candidate._problem, candidate.training
         if problem.metric.is_plain_error:
-            return rows.error if is_literal else rows.smoothed_error
+            return rows.error
         if problem.metric.name == "log-loss":
             return float(problem.shares @ -np.log(np.maximum(1 - rows._standing.soft_errors, 1e-7)))
-        confusion = rows.confusion if is_literal else rows.smoothed_confusion
-        return problem.metric.of_confusion(confusion) / problem.metric.scale
+        return problem.metric.of_confusion(rows.confusion) / problem.metric.scale
 
 
 @dataclass(frozen=True)
 class WeightedProduct:
-    """For columns in several views, whose training margins cannot be compared.
+    """The default objective, on held-out margins.
 
     As a product, δ asks the same share of the error on easy data as on hard. It is counted in
     units of 2κC, since a view's C says nothing where no dual variable reaches it.
@@ -95,12 +91,9 @@ class WeightedProduct:
         return max(0.0, problem.metric.of_confusion(rows._split(misses**2)) / problem.metric.scale)
 
 
-BuiltIn = WeightedSum | WeightedProduct
-
-
 def built_in(
-    name: str, weights: Mapping[str, float] | None, has_delta: bool, has_views: bool = False
-) -> BuiltIn:
+    name: str, weights: Mapping[str, float] | None, has_delta: bool
+) -> WeightedSum | WeightedProduct:
     """The objective of this name."""
     check_choice("objective", name, OBJECTIVES)
     for term, weight in (weights or {}).items():
@@ -108,6 +101,6 @@ def built_in(
         if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
             raise InputError(f"The weight of {term} is {weight!r}. Use a number, 0 or more.")
     given = dict(weights or {}) | ({} if has_delta else {"delta": 0.0})
-    if has_views and name != "literal":
-        return WeightedProduct(PRODUCT_WEIGHTS | given)
-    return WeightedSum(name, SUM_WEIGHTS | given)
+    if name == "literal":
+        return WeightedSum(SUM_WEIGHTS | given)
+    return WeightedProduct(PRODUCT_WEIGHTS | given)

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.names import STANDARD
 from codesearch.decoders.losses import LOSSES
 from codesearch.learners.trainer import Fits, Trainer
+from codesearch.model.cross_fitting import cross_fit
 from codesearch.model.trainers import Trainers
 from codesearch.scoring.column import Column, signs_of
 from codesearch.scoring.table_loops import LOSS_UNIT
@@ -39,8 +41,9 @@ class Outputs:
 
 @dataclass(frozen=True, slots=True)
 class FullFit:
-    """What the fit on all rows tells beside its margins."""
+    """A column that is trained on all rows."""
 
+    outputs: Outputs
     support: Array  # one bit for each row
     duals: Array  # of the support rows
     caps: float  # Σᵢ capᵢ θ(αᵢ)
@@ -49,27 +52,23 @@ class FullFit:
 
 @dataclass(slots=True)
 class TrainedColumn:
-    """Each part is trained when a term first reads it."""
+    """The fit on all rows is made when a term first reads it."""
 
     column: Column
-    training: Outputs | None = None
-    holdout: Outputs | None = None
+    holdout: Outputs
     full_fit: FullFit | None = None
 
 
 class ColumnCache:
     """Drops the least recently used column. Training it again gives the same bits."""
 
-    def __init__(
-        self, trainers: Trainers, configs: Sequence[ColumnConfig] = (PLAIN,),
-        memory: int | None = None, starts_with_holdout: bool = False,
-    ) -> None:  # fmt: skip
+    def __init__(self, trainers: Trainers, configs: Sequence[ColumnConfig] = (PLAIN,)) -> None:
         self.trainers, self.configs, self.data = trainers, tuple(configs), trainers.data
-        memory = trainers.resources.memory if memory is None else memory
-        self._capacity = max(1, memory // (_ROW_BYTES * len(self.data) + _COLUMN_BYTES))
+        each = _ROW_BYTES * len(self.data) + _COLUMN_BYTES
+        self._capacity = max(1, trainers.resources.memory // each)
         self._columns: OrderedDict[Column, TrainedColumn] = OrderedDict()
-        # Once a part has been asked for, every new column gets it at once, on the threads.
-        self._with_holdout, self._with_training = starts_with_holdout, not starts_with_holdout
+        # Once a term has read the fit on all rows, every new column gets it at once.
+        self._wants_full_fits = False
         self.n_trained = 0
 
     def __contains__(self, column: Column) -> bool:
@@ -81,11 +80,13 @@ class ColumnCache:
 
     def get(self, columns: Sequence[Column]) -> list[TrainedColumn]:
         """Those not yet known are trained together."""
-        known = self._columns
-        if new := {column: TrainedColumn(column) for column in columns if column not in known}:
-            self._train(list(new.values()))
-            known.update(new)
-            self.n_trained += len(new)
+        known, new = (
+            self._columns,
+            [one for one in dict.fromkeys(columns) if one not in self._columns],
+        )
+        for number in sorted({column.config for column in new}):
+            known.update(self._cross_fit([one for one in new if one.config == number]))
+        self.n_trained += len(new)
         for column in columns:
             known.move_to_end(column)
         trained = [known[column] for column in columns]
@@ -95,70 +96,37 @@ class ColumnCache:
 
     def outputs(self, columns: Sequence[TrainedColumn], is_holdout: bool) -> list[Outputs]:
         """Their outputs out of fold, or on their own training rows."""
-        outputs = [one.holdout if is_holdout else one.training for one in columns]
-        if all(outputs):
-            return outputs  # type: ignore[return-value]
-        self._with_holdout |= is_holdout
-        self._with_training |= not is_holdout
-        self._train([one for one, known in zip(columns, outputs, strict=True) if known is None])
-        return self.outputs(columns, is_holdout)
+        if is_holdout:
+            return [one.holdout for one in columns]
+        return [fit.outputs for fit in self.full_fits(columns)]
 
     def full_fits(self, columns: Sequence[TrainedColumn]) -> list[FullFit]:
         """Their fits on all rows."""
-        self.outputs(columns, is_holdout=False)
+        lacking = [one for one in columns if one.full_fit is None]
+        self._wants_full_fits = True
+        for number in sorted({one.column.config for one in lacking}):
+            own = [one for one in lacking if one.column.config == number]
+            batches = self.trainer(number).train_all(signs_of([one.column for one in own]))
+            fits = (fit for batch in batches for fit in self._described(batch, number))
+            for one, fit in zip(own, fits, strict=True):
+                one.full_fit = fit
         return [one.full_fit for one in columns if one.full_fit is not None]
 
-    def _train(self, columns: list[TrainedColumn]) -> None:
-        for number, config in enumerate(self.configs):
-            own = [one for one in columns if one.column.config == number]
-            if config.view == STANDARD:
-                self._fit_all_rows(own, config, self._with_holdout)
-                continue
-            if self._with_training:
-                self._fit_all_rows([one for one in own if one.training is None], config, False)
-            if self._with_holdout:
-                self._fit_each_fold([one for one in own if one.holdout is None], config)
+    def _cross_fit(self, columns: list[Column]) -> dict[Column, TrainedColumn]:
+        config, full_fits = self.configs[number := columns[0].config], list[FullFit]()
 
-    def _fit_all_rows(
-        self, columns: list[TrainedColumn], config: ColumnConfig, with_folds: bool
-    ) -> None:
-        if not columns:
-            return
-        trainer, folds = self.trainers.of(config), self.trainers.folds if with_folds else None
-        done = 0
-        for fits in trainer.train_all(signs_of([one.column for one in columns]), folds):
-            batch, counts = columns[done : (done := done + len(fits.signs))], _n_support(fits)
-            for place, outputs in enumerate(Outputs.each(fits.margins, counts)):
-                is_support = fits.duals[place] > 0
-                caps = trainer.C * float(self.data.weights[is_support].sum())
-                duals = fits.duals[place, is_support].astype(np.float32)
-                batch[place].training = outputs
-                batch[place].full_fit = FullFit(
-                    np.packbits(is_support), duals, caps, fits.costs[place]
-                )
-            if folds is not None:
-                for place, outputs in enumerate(Outputs.each(fits.held_out(folds), counts)):
-                    batch[place].holdout = outputs
+        def take(fits: Fits) -> None:
+            full_fits.extend(self._described(fits, number))
 
-    def _fit_each_fold(self, columns: list[TrainedColumn], config: ColumnConfig) -> None:
-        if not columns:
-            return
-        signs, trainers = signs_of([one.column for one in columns]), self.trainers
-        margins = np.zeros((len(signs), len(self.data)), np.float32)
+        is_free = config.view == STANDARD  # Its folds start from the fit on all rows.
+        wanted = take if is_free or self._wants_full_fits else None
+        result = cross_fit(self.trainers, config, signs_of(columns), wanted)
+        parts = zip_longest(columns, Outputs.each(result.margins, result.n_support), full_fits)
+        return {column: TrainedColumn(column, holdout, full) for column, holdout, full in parts}
 
-        def fit(fold: int) -> Array:
-            # A row that is never held out gets a training margin, as in the standard view.
-            is_spare = (trainers.folds < 0) & (fold == trainers.fold_numbers[-1])
-            rows, done, counts = np.flatnonzero((trainers.folds == fold) | is_spare), 0, []
-            for fits in trainers.of(config, fold).train_all(signs):
-                margins[done : (done := done + len(fits.signs)), rows] = fits.margins[:, rows]
-                counts.append(_n_support(fits))
-            return np.concatenate(counts) / max(1, len(trainers.fold_numbers) - 1)
-
-        counts = sum(trainers.for_each(fit, trainers.fold_numbers), np.zeros(len(signs)))
-        for one, outputs in zip(columns, Outputs.each(margins, counts), strict=True):
-            one.holdout = outputs
-
-
-def _n_support(fits: Fits) -> Array:
-    return np.count_nonzero(fits.duals, axis=1)
+    def _described(self, fits: Fits, config: int) -> Iterator[FullFit]:
+        C, each = self.trainer(config).C, Outputs.each(fits.margins, (fits.duals != 0).sum(axis=1))
+        for outputs, duals, cost in zip(each, fits.duals, fits.costs, strict=True):
+            is_support = duals > 0
+            caps, own = C * float(self.data.weights[is_support].sum()), duals[is_support]
+            yield FullFit(outputs, np.packbits(is_support), own.astype(np.float32), caps, cost)

@@ -58,7 +58,7 @@ class Candidate:
 
     @property
     def holdout(self) -> Predictions:
-        """Out-of-fold predictions. Reading them costs each column one more fit for each fold."""
+        """Out-of-fold predictions."""
         return Predictions(self._scored, is_holdout=True)
 
     @property

@@ -1,7 +1,7 @@
 """A matrix with its trained columns, scored by its difference from another."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,6 @@ import numpy as np
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
 from codesearch.decoders.decoder import Decoder
-from codesearch.decoders.fixed import by_class
 from codesearch.scoring import table_loops
 from codesearch.scoring.cache import ColumnCache, Outputs, TrainedColumn
 from codesearch.scoring.column import Column, signs_of
@@ -23,14 +22,12 @@ class Problem:
 
     cache: ColumnCache
     labels: Array
-    shape: CodingMatrix  # its codewords' classes and centres count, and its entries do not
     metric: Metric = field(default_factory=Metric)
-    is_out_of_fold: bool = False  # whether moves go by held-out margins
     new_decoder: Callable[[CodingMatrix], Decoder] | None = None  # None is the plain one
 
     def __post_init__(self) -> None:
-        data, self.row_classes = self.cache.data, self.shape.row_classes
-        self.classes = self.row_classes[data.codewords]
+        data = self.cache.data
+        self.classes = data.codewords
         self.starts = np.searchsorted(self.classes, np.arange(len(self.labels) + 1))
         self.shares = data.weights / data.weights.sum()
 
@@ -41,7 +38,7 @@ class Problem:
     def code_of(self, columns: Sequence[Column]) -> CodingMatrix:
         """These columns, with their configs."""
         configs = [self.cache.configs[column.config] for column in columns]
-        return replace(self.shape, entries=signs_of(columns).T).configured(configs)
+        return CodingMatrix.of(signs_of(columns).T).configured(configs)
 
 
 class Standing(NamedTuple):
@@ -132,7 +129,7 @@ class ScoredMatrix:
             margins = np.array([outputs.margins for outputs in self.outputs(is_holdout)])
             return problem.new_decoder(problem.code_of(self.columns)).losses(margins)
         units = table_loops.LOSS_UNIT * np.maximum(self._pairs.used, 1, dtype=np.float32)
-        return by_class(self._table(is_holdout) / units[:, None], problem.row_classes)
+        return self._table(is_holdout) / units[:, None]
 
     def standing(self, is_holdout: bool) -> Standing:
         """How each row fares."""
@@ -147,17 +144,15 @@ class ScoredMatrix:
             scale = table_loops.best_brier(leads, problem.shares)[1]
             return Standing(leads, rivals, squashed(scale * leads))
         leads, rivals = table_loops.nearest_rivals(
-            *self._difference(is_holdout), used, problem.row_classes, problem.starts
+            *self._difference(is_holdout), used, problem.starts
         )
-        soft_errors = table_loops.soft_errors(
-            leads, rivals, problem.cache.data.codewords, opposed, used, problem.row_classes
-        )
+        soft_errors = table_loops.soft_errors(leads, rivals, problem.classes, opposed, used)
         return Standing(leads, rivals, soft_errors)
 
     def _changed_pairs(self, before: _Pairs | None, signs: Array, n_added: int) -> _Pairs:
-        n = len(row_classes := self.problem.row_classes)
+        n = len(self.problem.labels)
         opposed, used, _ = before or (np.zeros((n, n), "i4"), np.zeros(n, "i4"), 0)
-        return _Pairs(*table_loops.changed_pairs(opposed, used, signs, n_added, row_classes))
+        return _Pairs(*table_loops.changed_pairs(opposed, used, signs, n_added))
 
     def _distinct_pairs(self) -> _Pairs:
         configs, base = range(len(self.problem.cache.configs)), self._base

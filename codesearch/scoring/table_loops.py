@@ -1,4 +1,4 @@
-"""Compiled loops on the table of summed losses, codewords × samples.
+"""Compiled loops on the table of summed losses, classes × samples.
 
 Losses are whole numbers, so the sums are exact: a matrix gets the same score by whichever
 changes it was reached. `losses[c, 0]` is column c's loss for a +1 entry, and `[c, 1]` for −1.
@@ -43,67 +43,63 @@ def _change_table(table: Array, losses: Array, signs: Array, n_added: int, out: 
 
 
 def nearest_rivals(
-    table: Array, losses: Array, signs: Array, n_added: int, used: Array, row_classes: Array,
-    starts: Array,
-) -> tuple[Array, Array]:  # fmt: skip
-    """For the changed table, without building it: each sample's lead, and the codeword it leads.
+    table: Array, losses: Array, signs: Array, n_added: int, used: Array, starts: Array
+) -> tuple[Array, Array]:
+    """For the changed table, without building it: each sample's lead, and the class it leads.
 
     The lead is the lowest loss of another class minus that of the sample's own class, which owns
-    the samples starts[c]:starts[c + 1]. A codeword's loss is its sum over its `used` entries.
+    the samples starts[c]:starts[c + 1]. A class's loss is its sum over its `used` entries.
     """
-    m = table.shape[1]
-    leads, rivals = np.empty(m, np.float32), np.zeros(m, np.int32)
-    _find_rivals(
-        table, losses, signs, n_added, used, row_classes, starts, np.empty(m, np.int32),
-        np.empty(m, np.float32), leads, rivals,
-    )  # fmt: skip
-    return leads, rivals
+    floats, wholes = (np.zeros((2, table.shape[1]), kind) for kind in (np.float32, np.int32))
+    _find_rivals(table, losses, signs, n_added, used, starts, *floats, *wholes)
+    return floats[1], wholes[1]
 
 
 @borrowing
 def _find_rivals(
-    table: Array, losses: Array, signs: Array, n_added: int, used: Array, row_classes: Array,
-    starts: Array, row: Array, own: Array, other: Array, rivals: Array,
-) -> None:  # fmt: skip
+    table: Array,
+    losses: Array,
+    signs: Array,
+    n_added: int,
+    used: Array,
+    starts: Array,
+    own: Array,
+    other: Array,
+    row: Array,
+    rivals: Array,
+) -> None:
     m = table.shape[1]
     for i in range(m):
-        own[i] = other[i] = np.inf
+        other[i] = np.inf
     for r in range(len(table)):
         _changed_row(table[r], losses, signs, n_added, r, row)
-        scale, codeword = np.float32(1 / (LOSS_UNIT * (used[r] or 1))), np.int32(r)
-        for i in range(np.uint64(starts[row_classes[r]]), np.uint64(starts[row_classes[r] + 1])):
-            loss, lowest = np.float32(row[i]) * scale, own[i]
-            own[i], row[i] = loss if loss < lowest else lowest, 2**31 - 1
+        scale, rival = np.float32(1 / (LOSS_UNIT * (used[r] or 1))), np.int32(r)
+        for i in range(np.uint64(starts[r]), np.uint64(starts[r + 1])):
+            own[i], row[i] = np.float32(row[i]) * scale, 2**31 - 1
         for i in range(m):
             loss, lowest = np.float32(row[i]) * scale, other[i]
-            rivals[i] = codeword if loss < lowest else rivals[i]
+            rivals[i] = rival if loss < lowest else rivals[i]
             other[i] = loss if loss < lowest else lowest
     for i in range(m):
         other[i] -= own[i]
 
 
-def soft_errors(
-    leads: Array, rivals: Array, codewords: Array, opposed: Array, used: Array, row_classes: Array
-) -> Array:
-    """A sigmoid of each lead, in the unit of its pair: ½ at a tie, and slowly to 0 or 1.
-
-    The rivals turn from codewords into classes.
-    """
+def soft_errors(leads: Array, rivals: Array, classes: Array, opposed: Array, used: Array) -> Array:
+    """A sigmoid of each lead, in the unit of its pair: ½ at a tie, and slowly to 0 or 1."""
     errors = np.empty(len(leads), np.float32)
-    _soften(leads, rivals, codewords, opposed, used, row_classes, errors)
+    _soften(leads, rivals, classes, opposed, used, errors)
     return errors
 
 
 @borrowing
 def _soften(
-    leads: Array, rivals: Array, codewords: Array, opposed: Array, used: Array, row_classes: Array,
-    errors: Array,
-) -> None:  # fmt: skip
+    leads: Array, rivals: Array, classes: Array, opposed: Array, used: Array, errors: Array
+) -> None:
     for i in range(len(leads)):
-        own, rival = np.uint32(codewords[i]), np.uint32(rivals[i])
+        own, rival = np.uint32(classes[i]), np.uint32(rivals[i])
         distance = opposed[own, rival]
         unit = np.float32(used[own] + used[rival]) / np.float32(distance + (distance == 0))
-        errors[i], rivals[i] = leads[i] * unit, row_classes[rival]
+        errors[i] = leads[i] * unit
     for i in range(len(leads)):
         x = errors[i] * np.float32(0.5 / _SMOOTHING)
         errors[i] = np.float32(0.5) - np.float32(0.5) * x / np.sqrt(np.float32(1) + x * x)
@@ -149,18 +145,16 @@ def weighted_sum(shares: Array, values: Array) -> float:
 
 
 def changed_pairs(
-    opposed: Array, used: Array, signs: Array, n_added: int, row_classes: Array
+    opposed: Array, used: Array, signs: Array, n_added: int
 ) -> tuple[Array, Array, int]:
-    """After the change: each pair's opposed entries, each codeword's non-zeros, and the
-    smallest distance between different classes."""
+    """After the change: each pair's opposed entries, each class's non-zeros, and the
+    smallest distance."""
     opposed, used = opposed.copy(), used.copy()
-    return opposed, used, _change_pairs(opposed, used, signs, n_added, row_classes)
+    return opposed, used, _change_pairs(opposed, used, signs, n_added)
 
 
 @borrowing
-def _change_pairs(
-    opposed: Array, used: Array, signs: Array, n_added: int, row_classes: Array
-) -> Any:
+def _change_pairs(opposed: Array, used: Array, signs: Array, n_added: int) -> Any:
     smallest = np.int32(2**31 - 1)
     for r in range(len(used)):
         for c in range(len(signs)):
@@ -170,7 +164,6 @@ def _change_pairs(
                 for s in range(len(used)):
                     opposed[r, s] += factor if signs[c, s] == wanted else 0
         for s in range(r):
-            is_other = row_classes[r] != row_classes[s]
-            distance = opposed[r, s] if is_other else np.int32(2**31 - 1)
+            distance = opposed[r, s]
             smallest = distance if distance < smallest else smallest
     return smallest

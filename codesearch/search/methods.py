@@ -30,10 +30,9 @@ def local_search(search: Search) -> None:
     ]
     search.problem.cache.get([proposal.column for proposal in known])
     weakest = _weakest_first(scored, search)
-    if search.problem.is_out_of_fold:  # It starts from whole blocks, most of which can go.
-        for column in weakest:
-            current = _best_of([_without(current.columns, column)], current, search)
-        weakest = [column for column in weakest if column in current.columns]
+    for column in weakest:  # A search starts from whole classical codes, most of which can go.
+        current = _best_of([_without(current.columns, column)], current, search)
+    weakest = [column for column in weakest if column in current.columns]
     ranks = (rng.random((len(proposals) + len(known), params.places)) ** 3).tolist()  # mostly low
     for number, (arriving, parent) in enumerate(proposals + known):
         if arriving in (columns := current.columns):
@@ -104,8 +103,7 @@ def _weakest_first(scored: ScoredMatrix, search: Search) -> list[Column]:
     if not 1 < len(columns) <= search.params.pool_swaps:
         return [columns[place] for place in search.rng.permutation(len(columns))]
     rest = (Candidate(scored.varied(_without(columns, column))) for column in columns)
-    is_out_of_fold = search.problem.is_out_of_fold
-    errors = [one.holdout.brier_score if is_out_of_fold else one.smoothed_error for one in rest]
+    errors = [one.holdout.brier_score for one in rest]
     return [columns[place] for place in np.argsort(errors, kind="stable")]
 
 

@@ -51,18 +51,17 @@ def propose(
     """Up to `count` columns that are not known yet, many aimed at the rows now in doubt."""
     problem, candidate = scored.problem, Candidate(scored)
     codewords, views = problem.cache.data.codewords, tuple(c.view for c in problem.cache.configs)
-    _, rivals, soft_errors = scored.standing(problem.is_out_of_fold)
-    outputs, odds = scored.outputs(problem.is_out_of_fold), problem.shares * soft_errors + 1e-12
+    _, rivals, soft_errors = scored.standing(is_holdout=True)
+    outputs, odds = scored.outputs(is_holdout=True), problem.shares * soft_errors + 1e-12
     rows = rng.choice(len(odds), _TRIES * count, p=odds / odds.sum())
     weights = np.array([weight for _, weight in moves])
     proposals: dict[Column, Proposal] = {}
     for row, kind in zip(
         rows, rng.choice(len(moves), len(rows), p=weights / weights.sum()), strict=True
     ):
-        second = int(rng.choice(np.flatnonzero(problem.row_classes == rivals[row])))
         parent = scored.columns[place := int(rng.integers(len(outputs)))]
         site = Site(
-            signs_of([parent])[0], views[parent.config], int(codewords[row]), second,
+            signs_of([parent])[0], views[parent.config], int(codewords[row]), int(rivals[row]),
             outputs[place].margins, codewords, distances, views, candidate,
         )  # fmt: skip
         signs = np.asarray(moves[kind][0](site, rng), np.int8)

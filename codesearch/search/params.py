@@ -13,10 +13,11 @@ class SearchParams:
     """The counts for one generation are fixed, so that the result does not follow the threads."""
 
     population: int = 12  # A front keeps twice as many.
-    patience: int = 10  # generations without a notable gain
-    notable_gain: float = 0.003  # as a share of the score
+    # Held-out margins of a thousand rows are soon overfitted, so the search stops early.
+    patience: int = 2  # generations without a notable gain
+    notable_gain: float = 0.06  # as a share of the score
     exhausted_after: int = 3  # generations that found no new matrix
-    pool: int = 1000  # columns that are remembered for swaps
+    pool: int = 2500  # columns that are remembered for swaps
     new_columns: int = 24
     pool_swaps: int = 300
     places: int = 3  # that a new column is tried in, since it cost a fit
@@ -35,8 +36,8 @@ class SearchParams:
             check(field.name, getattr(self, field.name))
 
 
-# Held-out margins of a thousand rows are soon overfitted, so this search stops early.
-OUT_OF_FOLD_PARAMS = SearchParams(patience=2, notable_gain=0.06, pool=2500)
+# For an objective that has the last word: what it finds is what the user gets.
+THOROUGH_PARAMS = SearchParams(patience=10, notable_gain=0.003)
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,10 @@ from codesearch.scoring.candidate import Candidate
 from codesearch.scoring.column import Columns, columns_in_views
 from codesearch.scoring.scored import ScoredMatrix
 from codesearch.search.state import SearchState
-from codesearch.selection.job import plan_job
+from codesearch.selection.preparation import prepare_run
 from codesearch.selection.search_setup import set_up_search
 from codesearch.selection.settings import Settings
-from codesearch.selection.tuning import tuned_settings
+from codesearch.selection.tuning import Tuning
 
 _SETTINGS = (
     "views", "objective", "weights", "metric", "costs", "class_weight", "C", "gamma", "scale",
@@ -67,16 +67,19 @@ class Evaluator:
         for name in settings:
             check_choice("A setting of Evaluator", name, _SETTINGS)
         settings["random_state"] = seed_of(settings.get("random_state", 0))
-        job = plan_job(Settings(learner, **settings), X, y, groups, sample_weight)
-        if len(job.learners) > 1:
+        data = prepare_run(
+            Settings(learner, **settings), X, y, groups=groups, sample_weight=sample_weight
+        )
+        planned, *others = data.plan.learners
+        if others:
             raise InputError('An Evaluator has one learner, so it takes no "auto". Name one.')
-        job = replace(job, rows=replace(job.rows, searched=np.arange(len(job.rows.sample))))
+        data = replace(data, searched=np.arange(len(data.sample)))
         with serial_blas():
-            tuned = job.learners[0].with_settings(tuned_settings(job, job.learners[0]))
-            search, _, _ = set_up_search(job, tuned, SearchState(np.random.default_rng(0)))
+            tuned = planned.with_settings(Tuning.of(data, planned).run())
+            search, _ = set_up_search(data, tuned, SearchState(np.random.default_rng(0)))
         self._problem, self._objective = search.problem, search.objective
         self._bases: deque[ScoredMatrix] = deque(maxlen=_BASES)
-        self.classes: Array = job.samples.labels
+        self.classes: Array = data.samples.labels
         self.views = tuple(config.view for config in self._problem.cache.configs)
         self.learner = tuned.estimator
 

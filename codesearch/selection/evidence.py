@@ -8,7 +8,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.scoring.metrics import CLEAR_GAP, gap_errors
-from codesearch.selection.job import Job
+from codesearch.selection.run_data import RunData
 from codesearch.selection.validation import Finalist
 
 
@@ -23,11 +23,11 @@ class Evidence:
     step: float  # what one more wrong row would add
 
     @classmethod
-    def of(cls, job: Job, finalists: list[Finalist], rows: Array) -> "Evidence":
+    def of(cls, data: RunData, finalists: list[Finalist], rows: Array) -> "Evidence":
         """`rows` marks some of the held-out rows."""
-        held_out, groups = finalists[0].trained.held_out, job.rows.groups_of(rows)
+        held_out, groups = finalists[0].trained.held_out, data.groups_of(rows)
         weights = held_out.weights[rows]
-        step = job.metric.resolution(held_out.classes[rows], weights).step
+        step = data.metric.resolution(held_out.classes[rows], weights).step
         observations = np.arange(len(weights)) if groups is None else groups
         return cls(finalists, rows, weights / weights.sum(), observations, step)
 

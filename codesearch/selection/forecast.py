@@ -1,12 +1,8 @@
-"""Roughly how long a run will take, from the shape of its data."""
+"""Roughly how long a run will take."""
 
 import math
 
-from scipy import sparse
-
-from codesearch.selection.job import Job
-from codesearch.selection.learners import Learner
-from codesearch.selection.limits import USUAL_EVALUATIONS
+from codesearch.selection.plan import USUAL_EVALUATIONS, Plan
 
 # Machines differ, and hard data takes longer than easy data of the same shape.
 _RANGE = 1 / 3, 2.0
@@ -15,30 +11,27 @@ _THREAD_GAIN, _MOST_THREADS = 0.6, 8  # n threads are n to this power times as q
 _UNITS = ((3600, "h"), (60, "min"), (1, "s"))
 
 
-def forecast(job: Job, learners: list[Learner]) -> str | None:
+def forecast(plan: Plan) -> str | None:
     """A sentence for the user; None if a learner's pace is unknown and the time unlimited."""
-    limit = job.settings.max_time or math.inf
-    low, high = (factor * expected_seconds(job, learners) for factor in _RANGE)
+    limit = plan.settings.max_time or math.inf
+    low, high = (factor * expected_seconds(plan) for factor in _RANGE)
     if high < limit:
         return f"This should take {_spoken(low)} to {_spoken(high)}."
     return None if limit == math.inf else f"This should take at most {limit:g} s."
 
 
-def expected_seconds(job: Job, learners: list[Learner]) -> float:
+def expected_seconds(plan: Plan) -> float:
     """On the machine of the benchmarks; infinite if unknown."""
-    settings, X, n_classes = job.settings, job.samples.data.X, len(job.samples.labels)
-    n_features = X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1]
+    settings, shape, rows, total = plan.settings, plan.shape, plan.rows, 0.0
     effort = max(1, (settings.max_evaluations or 0) / USUAL_EVALUATIONS)
-    total = 0.0
-    for spec in (learner.spec for learner in learners):
+    for spec in (learner.spec for learner in plan.learners):
         if (pace := spec.pace) is None:
             return math.inf
-        each = pace.base + pace.per_feature * n_features + pace.per_class * n_classes
-        total += _FIXED_SECONDS + effort * each * len(job.rows.searched) / 1000
-        sample, whole = (
-            (n_rows / 1000) ** spec.time_growth for n_rows in (len(job.rows.sample), X.shape[0])
-        )
-        total += pace.validation * sample + pace.final_fit * whole * job.is_sampled
+        each = pace.base + pace.per_feature * (shape.n_nonzeros or shape.n_features)
+        total += effort * (each + pace.per_class * shape.n_classes) * rows.n_searched / 1000
+        sample, whole = ((n / 1000) ** spec.time_growth for n in (rows.sample, shape.n_rows))
+        total += pace.validation * sample + pace.final_fit * whole * (rows.sample < shape.n_rows)
+    total += _FIXED_SECONDS * len(plan.learners)
     return total / min(settings.resources().n_threads, _MOST_THREADS) ** _THREAD_GAIN
 
 

@@ -1,14 +1,11 @@
-"""How long the code and the search may be."""
+"""How long a code may be."""
 
 import math
 
 from codesearch.codes.matrix import check_length, min_columns, ternary_columns
-from codesearch.search.params import Limits
 from codesearch.selection.settings import Settings
 
 MOST_PAIRS = 20_000  # Past this, one-vs-one is not built.
-USUAL_EVALUATIONS, _FEWEST_EVALUATIONS = 15_000, 1500
-_TABLE_WORK = 1e10  # entries scored in a default search
 _ONE_VS_ALL_UP_TO = 200  # classes
 _LONGEST_ALLOWED = 4  # times the usual length
 
@@ -24,25 +21,10 @@ def longest_allowed(n_classes: int) -> int:
     return min(_LONGEST_ALLOWED * usual_length(n_classes), ternary_columns(n_classes))
 
 
-def search_limits(
-    settings: Settings, n_codewords: int, n_rows: int = 1, cost_share: float = 1, room: int = 0
-) -> Limits:
-    """`cost_share` is what a column costs on the search's rows, over what it will on all.
-
-    `room` is the length of the longest start, which a free length must allow.
-    """
-    if settings.n_columns is not None:
-        shortest = longest = settings.n_columns
-    else:
-        shortest, longest = min_columns(n_codewords), usual_length(n_codewords)
-        if settings.max_columns is not None:
-            longest = min(settings.max_columns, longest_allowed(n_codewords))
-    check_length(n_codewords, longest)
-    if settings.n_columns is None:
-        longest = max(longest, min(room, settings.max_columns or room))
-    evaluations: float | None = settings.max_evaluations
-    if evaluations is None:
-        affordable = _TABLE_WORK // (n_codewords * (n_rows + n_codewords))
-        usual = max(_FEWEST_EVALUATIONS, min(USUAL_EVALUATIONS, affordable))
-        evaluations = usual if settings.max_time is None else math.inf
-    return Limits(shortest, longest, (settings.max_cost or math.inf) * cost_share, evaluations)
+def code_lengths(settings: Settings, n_classes: int) -> tuple[int, int]:
+    """The fewest and the most columns of a design that is fitted to the user's limits."""
+    longest = usual_length(n_classes)
+    if settings.max_columns:
+        longest = min(settings.max_columns, longest_allowed(n_classes))
+    check_length(n_classes, settings.n_columns or longest)
+    return settings.n_columns or min_columns(n_classes), settings.n_columns or longest

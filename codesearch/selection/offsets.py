@@ -12,12 +12,12 @@ import numpy as np
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
 from codesearch.scoring.candidate import Candidate
+from codesearch.scoring.cross_validation import CrossValidation
 from codesearch.scoring.scored import ScoredMatrix, Standing, leads_of, squashed
 from codesearch.search.population import has_front
 from codesearch.search.search import Search
-from codesearch.selection.cross_validation import CrossValidation
-from codesearch.selection.job import Job
-from codesearch.selection.searching import Found
+from codesearch.selection.run_data import RunData
+from codesearch.selection.searching import SearchOutcome
 from codesearch.selection.validation import Finalist
 
 _STEPS = (1.0, 1.0, 1.0, 0.5, 0.5, 0.25)  # of log-odds, one for each pass over the classes
@@ -25,17 +25,16 @@ _MOST_TRIES = 2000
 _NOTABLE_GAIN = 0.002
 
 
-def decided(job: Job, found: Found, finalists: list[Finalist]) -> list[Finalist]:
+def fit_offsets(data: RunData, outcome: SearchOutcome, finalists: list[Finalist]) -> list[Finalist]:
     """The finalists, once a user's own objective has had its say on this search's."""
-    if found.judge is None:
+    if (search := outcome.search) is None:
         return finalists
-    own = [one for one in finalists if one.entry.terms and one.entry.learner is found.learner]
+    own = [one for one in finalists if one.named in outcome.codes and one.named.is_searched]
     others = [one for one in finalists if one not in own]
-    (search, rows), is_held_out = found.judge, job.rows.is_held_out
-    if has_front(search.population) or not is_held_out.any():
+    if has_front(search.population) or not data.is_held_out.any():
         # A front's terms hold for the decoder that they were scored with, which comes first.
-        return list({id(one.entry): one for one in reversed(own)}.values())[::-1] + others
-    places = np.where(is_held_out, np.cumsum(is_held_out) - 1, -1)[rows]
+        return list({id(one.named): one for one in reversed(own)}.values())[::-1] + others
+    places = np.where(data.is_held_out, np.cumsum(data.is_held_out) - 1, -1)[data.searched]
     return [_with_offsets(one, search, places) for one in own] + others
 
 
@@ -78,11 +77,11 @@ def _with_offsets(finalist: Finalist, search: Search, places: Array) -> Finalist
         moved = offsets + change * (np.arange(len(losses)) == c)
         if (value := value_of(moved)[0]) < best - _NOTABLE_GAIN * abs(best):
             offsets, best = moved, value
-    code = replace(finalist.entry.code, class_offsets=offsets if offsets.any() else None)
+    code = replace(finalist.named.code, class_offsets=offsets if offsets.any() else None)
     decoding = replace(result.decoding, decoder=replace(cast(Any, decoder), code=code))
     shifted, rows = decoding.shifted(result.class_losses), finalist.trained.held_out
     return replace(
         finalist,
-        entry=replace(finalist.entry, code=code, terms=(best,)),
+        named=replace(finalist.named, code=code, terms=(best,)),
         result=CrossValidation.of(decoding, shifted, rows, search.problem.metric),
     )

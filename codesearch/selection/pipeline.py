@@ -1,136 +1,153 @@
-"""A whole run, step by step. The command line and `ECOCSearch.fit` both call `run_pipeline`."""
+"""A whole run, step by step."""
 
+import math
 import time
+import warnings
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 
 from codesearch.core import progress
-from codesearch.core.stopping import until
+from codesearch.core.errors import DataWarning
+from codesearch.core.stopping import OutOfTime, until
 from codesearch.core.threads import serial_blas
 from codesearch.learners.trainer import warn_unconverged
 from codesearch.scoring.objectives import ObjectiveError
-from codesearch.selection.baselines import baselines, given_entry, stopgap_entry
-from codesearch.selection.entry import Entry
-from codesearch.selection.final import chosen, unchecked
+from codesearch.selection.choice import choose_model, fit_unchecked
 from codesearch.selection.forecast import forecast
-from codesearch.selection.job import Job
-from codesearch.selection.learners import Learner
-from codesearch.selection.offsets import decided
-from codesearch.selection.refit import contenders, refitted
+from codesearch.selection.journal import Journal
+from codesearch.selection.learner_plans import LearnerPlan
+from codesearch.selection.offsets import fit_offsets
 from codesearch.selection.result import Choice, SearchResult
-from codesearch.selection.searching import Found, searched
+from codesearch.selection.rivals import NamedCode, rival_codes, unsearched_code
+from codesearch.selection.run_data import RunData
+from codesearch.selection.searching import SearchOutcome, search_codes
+from codesearch.selection.subclass_run import Relabelling
 from codesearch.selection.tuning import Tuning
-from codesearch.selection.validation import validated
+from codesearch.selection.validation import Finalist, validate_codes
 
-# Shares of the time limit. The second of each is for data with far more rows than the search's.
-_SEARCHED_BY, _VALIDATED_BY = (0.65, 0.4), (0.9, 0.75)
-_TUNING_SHARE = 0.35  # of one learner's time
 _PEAK_COST_ROWS = 20_000
-_NO_WORK = {"evaluations": 0, "tuning_seconds": 0.0}
+
+MoreFinalists = Callable[[RunData, list[SearchOutcome]], Iterable[Finalist]]
 
 
-def run_pipeline(job: Job) -> SearchResult:
+def run_pipeline(
+    data: RunData,
+    journal: Journal | None = None,
+    more_finalists: MoreFinalists = lambda *_: (),
+    seconds_spent: float = 0.0,
+) -> SearchResult:
     """Tune and search each learner, validate its codes beside the classical ones, choose, fit.
 
     Ctrl-C or a failing objective ends it early, with the best matrix so far as the model.
+    `seconds_spent` is the part of the time limit that the caller needs, before and after.
     """
-    searches: list[Found] = []
-    is_large = job.rows.is_search_capped
+    plan, started, notes = data.plan, time.monotonic(), list(data.plan.notes)
+    seconds = (plan.settings.max_time or math.inf) - seconds_spent
+    outcomes: list[SearchOutcome] = []
+    finalists: list[Finalist] = []
+    failure = None
+    for sentence in filter(None, [*notes, forecast(plan)]):
+        progress.say(sentence)
     with serial_blas():
+        edge = Relabelling.of(data)
         try:
-            if sentence := forecast(job, learners := contenders(job)):
-                progress.say(sentence)
-            for number, learner in enumerate(learners, 1):
-                deadline = job.deadline(_SEARCHED_BY[is_large] * number / len(learners))
-                searches.append(found := _tuned_and_searched(job, learner, deadline))
-                if found.failure is not None:
-                    raise found.failure
-            with until(job.deadline(_VALIDATED_BY[is_large])):
-                finalists = validated(job, ((one.learner, _contest(job, one)) for one in searches))
-                finalists += refitted(job, searches)
-            for found in searches:
-                finalists = decided(job, found, finalists)
-            choice = chosen(job, finalists)
-            choice = choice or unchecked(job, [found.entries[0] for found in searches])
-            return _result(job, searches, choice)
-        except (KeyboardInterrupt, ObjectiveError) as failure:
-            best = [found.entries[0] for found in searches if found.history]
-            if not best and searches and isinstance(failure, KeyboardInterrupt):
-                best = [stopgap_entry(job, searches[0].learner)]
-            if not best:
+            for number, learner in enumerate(edge.inner.plan.learners, 1):
+                deadline = started + seconds * plan.time.searched_by * number / len(plan.learners)
+                outcomes.append(
+                    _tune_and_search(edge.inner, learner, journal or Journal(), deadline)
+                )
+                if outcomes[-1].failure is not None:
+                    raise outcomes[-1].failure
+            try:
+                with until(started + seconds * plan.time.validated_by):
+                    contests = ((one.learner, _contest(edge.inner, one)) for one in outcomes)
+                    finalists.extend(validate_codes(edge.inner, contests))
+                    finalists.extend(more_finalists(edge.inner, outcomes))
+            except OutOfTime:
+                notes.append("The time ran out before every code and decoder was compared.")
+                progress.say(notes[-1])
+            for outcome in outcomes:
+                finalists = fit_offsets(edge.inner, outcome, finalists)
+            best = [edge.merged_code(one.codes[0]) for one in outcomes]
+            choice = choose_model(edge.outer, list(map(edge.merged, finalists)), started + seconds)
+            choice = choice or fit_unchecked(edge.outer, best, started + seconds)
+        except (KeyboardInterrupt, ObjectiveError) as error:
+            if not (outcomes and (outcomes[0].history or isinstance(error, KeyboardInterrupt))):
                 raise
             progress.say("Stopping. Training the best matrix so far; Ctrl-C again skips that.")
-            return _result(job, searches, unchecked(job, best, is_hurried=True), failure)
+            best = [edge.merged_code(one.codes[0]) for one in outcomes]
+            choice, failure = fit_unchecked(edge.outer, best, deadline=0), error
+    return _result(data, outcomes, choice, notes, time.monotonic() - started, failure)
 
 
-def _tuned_and_searched(job: Job, learner: Learner, deadline: float) -> Found:
-    """Both go on from the journal's last point."""
-    started, (tuned, state) = time.monotonic(), job.journal.recall(learner.name)
+def _tune_and_search(
+    data: RunData, learner: LearnerPlan, journal: Journal, deadline: float
+) -> SearchOutcome:
+    """Tuning and search each go on from the journal's last point."""
+    started, tuned, failure = time.monotonic(), journal.recall(learner.name)[0], None
     if tuned is None:
-        tuning = Tuning(job, learner)
+        tuning = Tuning.of(data, learner)
         try:
-            with until(started + _TUNING_SHARE * (deadline - started)):
+            with until(started + data.plan.time.tuning * (deadline - started)):
                 tuning.run()
-        except KeyboardInterrupt as failure:
-            learner = learner.with_settings(tuning.best())
-            return Found(learner, [stopgap_entry(job, learner)], work=_NO_WORK, failure=failure)
-        job.journal.keep(learner.name, tuned := tuning.best(), None)
-    learner, tuning_seconds = learner.with_settings(tuned), time.monotonic() - started
-    if job.settings.code is not None:
-        found = Found(learner, [given_entry(job, learner)])
+            journal.keep(learner.name, tuning.best(), None)
+        except KeyboardInterrupt as error:
+            failure = error
+        tuned = tuning.best()
+    learner, seconds = learner.with_settings(tuned), time.monotonic() - started
+    if failure or data.plan.settings.code is not None:
+        outcome = SearchOutcome(learner, [unsearched_code(data, learner)], failure=failure)
     else:
-        found = searched(job, learner, tuned, state, deadline)
-    found.work = _NO_WORK | {"tuning_seconds": tuning_seconds} | found.work
-    return found
+        with until(deadline):
+            outcome = search_codes(data, learner, tuned, journal)
+    outcome.work = {"evaluations": 0, "tuning_seconds": seconds} | outcome.work
+    return outcome
 
 
-def _contest(job: Job, found: Found) -> Iterator[Entry]:
-    """Against the clock, one-vs-one comes first: it is by far the quickest to train."""
-    settings, entries = job.settings, iter(found.entries)
-    if settings.code is not None:
-        return entries
-    rivals = baselines(job, found.learner, found.heats)
-    if not settings.max_time or settings.objective_decides or settings.wants_short_code:
-        return chain(entries, rivals)
-    first = next(rivals)
-    return (
-        chain([first], entries, rivals) if first.name == "ovo" else chain(entries, [first], rivals)
-    )
+def _contest(data: RunData, outcome: SearchOutcome) -> Iterator[NamedCode]:
+    """One-vs-one comes first, in case the time runs out: it is by far the quickest to train."""
+    rivals = rival_codes(data, outcome.learner, outcome.best_configs)
+    n_first = int(outcome.learner.rivals[:1] == ("ovo",))
+    return chain(islice(rivals, n_first), outcome.codes, rivals)
 
 
 def _result(
-    job: Job, searches: list[Found], choice: Choice, failure: BaseException | None = None
+    data: RunData,
+    outcomes: list[SearchOutcome],
+    choice: Choice,
+    notes: list[str],
+    seconds: float,
+    failure: BaseException | None,
 ) -> SearchResult:
     if not choice.converged:
         warn_unconverged()
-    found, data = (
-        next((one for one in searches if one.learner.name == choice.learner), searches[0]),
-        job.samples.data,
-    )
-    work = Counter[str]()
-    for one in searches:
+    for message in choice.warnings:
+        warnings.warn(message, DataWarning, stacklevel=4)
+    winning = next((one for one in outcomes if one.learner.name == choice.learner), outcomes[0])
+    work, X = Counter[str](), data.samples.data.X
+    for one in outcomes:
         work.update(one.work)
-    rows = {
-        "given": len(job.samples.distinct.position),
-        "distinct": len(data),
-        "sample": len(job.rows.sample),
-        "search": len(job.rows.searched),
-        "check": choice.validation.n_rows if choice.validation else 0,
-    }
     stopped = "interrupted" if isinstance(failure, KeyboardInterrupt) else "objective failed"
     return SearchResult(
-        choice,
-        found.entries[0].code.entries,
-        found.stopped if failure is None else stopped,
-        found.objective,
-        [{"learner": one.learner.name, **line} for one in searches for line in one.history],
-        {**work, "seconds": time.monotonic() - job.started},
-        rows,
-        job.metric.title,
-        choice.classifier.model_.peak_cost(data.X[:: -(-len(data) // _PEAK_COST_ROWS)]),
-        job.remarks.notes,
-        job.remarks.warnings,
-        job.samples.grouping,
-        failure,
+        plan=data.plan,
+        choice=choice,
+        searched_matrix=winning.codes[0].code.entries,
+        stopped=winning.stopped if failure is None else stopped,
+        objective=winning.objective,
+        history=[{"learner": one.learner.name, **line} for one in outcomes for line in one.history],
+        work={**work, "seconds": seconds},
+        rows={
+            "given": len(data.samples.distinct.position),
+            "distinct": X.shape[0],
+            "sample": len(data.sample),
+            "search": len(data.searched),
+            "check": choice.validation.n_rows if choice.validation else 0,
+        },
+        metric=data.metric.title,
+        peak_cost=choice.classifier.model_.peak_cost(X[:: -(-X.shape[0] // _PEAK_COST_ROWS)]),
+        notes=notes,
+        warnings=[*data.warnings, *choice.warnings],
+        grouping=data.samples.grouping,
+        failure=failure,
     )

@@ -9,59 +9,61 @@ from codesearch.core.arrays import Array
 from codesearch.search.population import no_worse
 from codesearch.selection.budget import overrun
 from codesearch.selection.evidence import Evidence
-from codesearch.selection.job import Job
-from codesearch.selection.settings import Settings
+from codesearch.selection.plan import Plan
+from codesearch.selection.run_data import RunData
 from codesearch.selection.validation import Finalist
 
 _THRIFT = 0.007  # A model that costs twice as much must score 0.5% better.
 _RESAMPLES = 200
 
 
-def fits_limits(finalist: Finalist, job: Job) -> bool:
+def fits_limits(finalist: Finalist, data: RunData) -> bool:
     """Whether the user may be given this one."""
-    n_columns, settings = finalist.entry.code.n_columns, job.settings
+    n_columns, settings = finalist.named.code.n_columns, data.plan.settings
     return (
         n_columns == (settings.n_columns or n_columns)
         and n_columns <= (settings.max_columns or n_columns)
-        and not overrun(job.model_of(finalist.trained.blocks, finalist.result.decoding), settings)
+        and not overrun(data.model_of(finalist.trained.blocks, finalist.result.decoding), settings)
     )
 
 
-def ranked(job: Job, finalists: list[Finalist]) -> list[Finalist]:
+def rank_finalists(data: RunData, finalists: list[Finalist]) -> list[Finalist]:
     """Those that fit the limits, the winner first. None that another clearly beats can win."""
-    allowed = [one for one in finalists if fits_limits(one, job)]
-    if job.settings.objective_decides and job.settings.code is None:
-        searched = by_score(one for one in allowed if one.entry.is_searched)
-        return sorted(searched, key=lambda one: one.entry.terms or ())
-    if not job.rows.can_choose:
-        return sorted(allowed, key=lambda one: (-one.entry.caution, bool(one.decoder.state())))
+    allowed = [one for one in finalists if fits_limits(one, data)]
+    if data.plan.chooser == "objective":
+        searched = by_score(one for one in allowed if one.named.is_searched)
+        return sorted(searched, key=lambda one: one.named.terms or ())
+    if data.plan.chooser == "fallback":
+        return sorted(
+            allowed, key=lambda one: (-one.named.fallback_rank, bool(one.decoder.state()))
+        )
     leaders, others = _leaders_and_others(allowed)
     order = by_score(leaders) + others
-    if not order or not order[0].is_validation.any():
+    if not order or not order[0].is_check.any():
         return order
-    is_beaten = Evidence.of(job, order, order[0].is_validation).is_beaten()
+    is_beaten = Evidence.of(data, order, order[0].is_check).is_beaten()
     return [order[at] for at in np.argsort(is_beaten, kind="stable")]
 
 
 def by_score(finalists: Iterable[Finalist]) -> list[Finalist]:
-    """In the order of their scores on the validation rows."""
-    return sorted(finalists, key=lambda one: _score(one, one.is_validation))
+    """In the order of their scores on the check rows."""
+    return sorted(finalists, key=lambda one: _score(one, one.is_check))
 
 
-def optimism(job: Job, order: list[Finalist]) -> float:
+def optimism(data: RunData, order: list[Finalist]) -> float:
     """What the winner's figure gains from its being the best of several on those very rows.
 
     The choice is made again on resamples of the rows, and judged on the rows that each leaves
     out (bootstrap bias correction; Tsamardinos, Greasidou and Borboudakis, 2018).
     """
-    rows = order[0].is_validation
-    if job.settings.objective_decides or not job.rows.can_choose or rows.sum() < 2:
+    rows = order[0].is_check
+    if data.plan.chooser != "check rows" or rows.sum() < 2:
         return 0.0
-    evidence, others = Evidence.of(job, order, rows), _leaders_and_others(order)[1]
+    evidence, others = Evidence.of(data, order, rows), _leaders_and_others(order)[1]
     turns = np.array([others.index(one) if one in others else -1 for one in order])
     scores = evidence.totals(one.result.selection_losses * _price(one) for one in order)
     losses, (sizes,) = evidence.losses, evidence.totals([np.ones(len(rows))])
-    rng, lost, seen = np.random.default_rng([job.settings.random_state, 7]), 0.0, 0.0
+    rng, lost, seen = np.random.default_rng([data.plan.settings.random_state, 7]), 0.0, 0.0
     for _ in range(_RESAMPLES):
         counts = np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
         winner = np.lexsort((scores @ counts, turns, evidence.is_beaten(counts)))[0]
@@ -70,11 +72,11 @@ def optimism(job: Job, order: list[Finalist]) -> float:
     return max(0.0, lost / seen)
 
 
-def front_of(order: list[Finalist], settings: Settings) -> list[Finalist]:
+def front_of(order: list[Finalist], plan: Plan) -> list[Finalist]:
     """Those that no other beats in every term. Built-in terms are the cost and the metric."""
-    if settings.objective_decides:
-        best = list({id(one.entry): one for one in reversed(order)}.values())
-        points = [one.entry.terms or () for one in best]
+    if plan.chooser == "objective":
+        best = list({id(one.named): one for one in reversed(order)}.values())
+        points = [one.named.terms or () for one in best]
     else:
         best, points = order, [(one.cost, _metric(one)) for one in order]
     kept: list[int] = []
@@ -88,21 +90,21 @@ def _leaders_and_others(finalists: list[Finalist]) -> tuple[list[Finalist], list
     """The searched codes with the best classical one; and the other classical ones, in order.
 
     That one is picked on the search's rows, as the searched ones were, so that neither side was
-    chosen on the validation rows where they meet.
+    chosen on the check rows where they meet.
     """
-    classical = [one for one in finalists if not one.entry.is_searched]
-    classical.sort(key=lambda one: _score(one, ~one.is_validation))
-    return classical[:1] + [one for one in finalists if one.entry.is_searched], classical[1:]
+    classical = [one for one in finalists if not one.named.is_searched]
+    classical.sort(key=lambda one: _score(one, ~one.is_check))
+    return classical[:1] + [one for one in finalists if one.named.is_searched], classical[1:]
 
 
 def _metric(one: Finalist) -> float:
-    weights = one.trained.held_out.weights * one.is_validation
+    weights = one.trained.held_out.weights * one.is_check
     return round(float(weights @ one.result.losses / (weights.sum() or 1.0)), 12)
 
 
 def _price(one: Finalist) -> float:
-    return (one.entry.code.n_columns if math.isnan(one.cost) else one.cost) ** _THRIFT
+    return (one.named.code.n_columns if math.isnan(one.cost) else one.cost) ** _THRIFT
 
 
 def _score(one: Finalist, rows: Array) -> tuple[float, int]:
-    return one.selection_loss(rows) * _price(one), one.entry.code.n_columns
+    return one.selection_loss(rows) * _price(one), one.named.code.n_columns

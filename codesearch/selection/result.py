@@ -5,6 +5,7 @@ from typing import Any
 
 from codesearch.core.arrays import Array
 from codesearch.model.classifier import ECOCClassifier
+from codesearch.selection.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Rated:
 
 @dataclass(frozen=True)
 class Validation:
-    """How the winner did on the validation rows."""
+    """How the winner did on the check rows."""
 
     n_rows: int
     n_groups: int | None
@@ -41,9 +42,10 @@ class Choice:
     code: str  # "searched", or the name of the classical design that won
     learner: str
     converged: bool
+    warnings: list[str]
+    searched: ECOCClassifier | None  # whether or not it won
     comparison: list[Rated] = field(default_factory=list)
     front: list[Rated] = field(default_factory=list)
-    searched: ECOCClassifier | None = None  # whether or not it won
     validation: Validation | None = None
 
 
@@ -51,6 +53,7 @@ class Choice:
 class SearchResult:
     """The choice, and how the run came to it."""
 
+    plan: Plan
     choice: Choice
     searched_matrix: Array
     # Why the search ended: "converged", "evaluations", "exhausted", "time", "callback",

@@ -2,12 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from codesearch.codes.configs import PLAIN, ColumnConfig
+from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.codes.named import FIXED_LENGTH
 from codesearch.core import progress
@@ -18,20 +19,18 @@ from codesearch.data.folds import first_folds, stratified_sample
 from codesearch.decoders.fixed import FixedDecoder
 from codesearch.learners.registry import configured
 from codesearch.learners.spec import Axis
-from codesearch.learners.trainer import TrainingSet
 from codesearch.model.trainers import Trainers
 from codesearch.model.training import held_out_margins
+from codesearch.scoring.cross_validation import cross_validated
 from codesearch.scoring.metrics import Metric
-from codesearch.selection.baselines import given_entry
-from codesearch.selection.cross_validation import cross_validated
-from codesearch.selection.job import Job
-from codesearch.selection.learners import Learner, Tuned
+from codesearch.selection.learner_plans import LearnerPlan, Tuned
 from codesearch.selection.limits import MOST_PAIRS
+from codesearch.selection.rivals import unsearched_code
+from codesearch.selection.run_data import RunData
 
 _LONGEST_GIVEN = 500  # columns; a longer code is tuned through the learner's usual design
 _COARSE_ROWS = 1500
 _COARSE_MEMORY = 2**26  # bytes that one point of the coarse grid may take
-_HELD_OUT_ROWS = 800  # With views, no more folds are trained than hold out so many.
 _KEPT_POINTS = 3
 _MOST_CLASSES = 40
 _MOST_WEIGHTS = 3e6  # pairs of classes × features
@@ -42,97 +41,94 @@ _SLACK_ROWS = 3  # added to both losses, since a few rows are luck
 Point = tuple[int, ...]  # a step on each axis
 
 
-def tuned_settings(job: Job, learner: Learner) -> Tuned:
-    """The settings of each view worth keeping; the best so far if the time runs out."""
-    tuning = Tuning(job, learner)
-    tuning.run()
-    return tuning.best()
-
-
 class Tuning:
     """`best` has an answer at any time, so also after Ctrl-C."""
 
-    def __init__(self, job: Job, learner: Learner) -> None:
-        self._job, self._learner = job, learner
+    def __init__(self, learner: LearnerPlan, rows: "TuningRows") -> None:
+        self._learner, self._rows = learner, rows
         self._grids = [_Grid(learner, view) for view in learner.views]
 
-    def run(self) -> None:
+    @classmethod
+    def of(cls, data: RunData, learner: LearnerPlan) -> "Tuning":
+        """On a run's sample. A code that the user gave is tuned for itself, if it is short."""
+        trainers, codes = data.sample_trainers(learner), []
+        if data.plan.settings.code is not None:
+            given = unsearched_code(data, learner).code
+            codes = [CodingMatrix.of(given.entries)] * (given.n_columns <= _LONGEST_GIVEN)
+        return cls(
+            learner, TuningRows(trainers, data.metric, data.plan.rows.held_out_in_tuning, codes)
+        )
+
+    def run(self) -> Tuned:
         """Until the climbs end, or the time runs out."""
-        job, learner, grids = self._job, self._learner, self._grids
+        learner, grids = self._learner, self._grids
         if len(grids) == 1 and not grids[0].axes:
-            return
-        rng = np.random.default_rng([job.settings.random_state, 2])
-        whole = _Test.of(job, learner, rng)
+            return self.best()
+        rng = np.random.default_rng([self._rows.trainers.seed, 2])
+        whole = self._rows.for_learner(learner, rng)
         coarse = whole.sampled(_COARSE_ROWS, rng)
         fine = whole.sampled(learner.spec.tuning_rows, rng)
         title = "Choosing " + " and ".join(["views"] * (len(grids) > 1) + list(grids[0].axes))
         with suppress(OutOfTime), progress.step(title) as step:
-            coarse.learn_views(learner.views)
+            trainers = coarse.trainers
+            trainers.views.learn(learner.views, trainers.fold_numbers, trainers.resources.n_threads)
             for grid in grids:
                 grid.find_usual(whole.trainers)
-            if coarse.trainers.fold_numbers:
+            if trainers.fold_numbers:
                 _try_coarse_points(grids, coarse, step)
                 self._grids = _hopeful(grids, coarse, _HOPELESS[0])
-                _climb(self._grids, fine, len(fine.trainers.data) > len(coarse.trainers.data), step)
+                _climb(self._grids, fine, len(fine.trainers.data) > len(trainers.data), step)
                 self._grids = _hopeful(self._grids, fine, _HOPELESS[1])
+        return self.best()
 
     def best(self) -> Tuned:
-        """A view whose scale is not even known yet cannot be used."""
+        """The settings of each view worth keeping. Its scale must be known."""
         known = [grid for grid in self._grids if grid.usual is not None]
-        for grid in self._grids[:1] * (not known):
-            grid.find_usual(self._job.sample_trainers(self._learner), in_view=False)
-        return {grid.view: grid.values(grid.best) for grid in known or self._grids[:1]}
+        if not known:
+            known = self._grids[:1]
+            known[0].find_usual(self._rows.trainers, in_view=False)
+        return {grid.view: grid.values(grid.best) for grid in known}
 
 
 @dataclass(frozen=True)
-class _Test:
-    """Rows with folds, on which a config's loss is measured."""
+class TuningRows:
+    """Rows with folds, on which a config's loss is measured with some codes."""
 
     trainers: Trainers
-    codes: list[CodingMatrix]
     metric: Metric
-    is_thrifty: bool
+    most_held_out: int | None = None
+    codes: Sequence[CodingMatrix] = ()
 
-    @classmethod
-    def of(cls, job: Job, learner: Learner, rng: np.random.Generator) -> "_Test":
-        trainers, metric = job.sample_trainers(learner), job.metric
-        if job.settings.subclasses:  # Whole classes that need cutting score alike at any setting.
-            parts = job.search_trainers(learner, screening=True).designer(PLAIN).design("subclass")
-            trainers, metric = trainers.by_codeword(parts)[0], metric.among(parts.row_classes)
-        trainers.resources = replace(trainers.resources, screening=True)
-        data, designs = trainers.data, [learner.spec.tuning_design]
+    def for_learner(self, learner: LearnerPlan, rng: np.random.Generator) -> "TuningRows":
+        """With rough fits, on a few dozen classes at most, which tell enough."""
+        trainers, metric, data, codes = self.trainers, self.metric, self.trainers.data, self.codes
+        trainers = replace(trainers, resources=replace(trainers.resources, screening=True))
         # With hundreds of classes one-vs-one is out of reach, and a C that suits it can be far
         # too small for one-vs-all.
-        designs += ["ova"] * (math.comb(data.n_codewords, 2) > MOST_PAIRS and designs != ["ova"])
+        designs = [
+            learner.spec.tuning_design,
+            *["ova"] * (math.comb(data.n_codewords, 2) > MOST_PAIRS),
+        ]
         most = int(np.clip((2 * _MOST_WEIGHTS / data.X.shape[1]) ** 0.5, 3, _MOST_CLASSES))
-        if data.n_codewords > most:  # A few dozen classes tell enough.
+        if data.n_codewords > most:
             kept = np.sort(rng.choice(data.n_codewords, most, replace=False))
             rows = np.flatnonzero(np.isin(data.codewords, kept))
-            classes = np.searchsorted(kept, data.codewords[rows])
-            data = TrainingSet(data.X[rows], classes, data.weights[rows], most)
-            trainers, metric = (
-                replace(trainers, data=data, folds=trainers.folds[rows]),
-                metric.among(kept),
-            )
-        codes = [CodingMatrix.of(FIXED_LENGTH[name](data.n_codewords)) for name in designs]
-        if job.settings.code is not None and data is job.rows.sample:
-            # A code that is compared with others must not live with settings that suit one of them.
-            given = given_entry(job, learner).code
-            if given.centres is None and given.n_columns <= _LONGEST_GIVEN:
-                codes = [CodingMatrix.of(given.entries)]
-        return cls(trainers, codes, metric, learner.has_views and job.rows.groups is None)
+            data = data.subset(rows)
+            data = replace(data, codewords=np.searchsorted(kept, data.codewords), n_codewords=most)
+            trainers = replace(trainers, data=data, folds=trainers.folds[rows])
+            metric, codes = metric.among(kept), ()
+        usual = (
+            CodingMatrix.of(FIXED_LENGTH[name](data.n_codewords)) for name in dict.fromkeys(designs)
+        )
+        return replace(self, trainers=trainers, metric=metric, codes=codes or list(usual))
 
-    def sampled(self, size: int, rng: np.random.Generator) -> "_Test":
+    def sampled(self, size: int, rng: np.random.Generator) -> "TuningRows":
         rows = stratified_sample(self.trainers.data.codewords, size, rng)
         data, folds = self.trainers.data.subset(rows), self.trainers.folds[rows]
-        folds = first_folds(folds, _HELD_OUT_ROWS) if self.is_thrifty else folds
+        folds = first_folds(folds, self.most_held_out) if self.most_held_out else folds
         return replace(self, trainers=replace(self.trainers, data=data, folds=folds))
 
-    def learn_views(self, names: tuple[str, ...]) -> None:
-        trainers = self.trainers
-        trainers.views.learn(names, trainers.fold_numbers, trainers.resources.n_threads)
-
-    def alone(self, n_threads: int, room: int | None = None) -> "_Test":
+    def alone(self, n_threads: int, room: int | None = None) -> "TuningRows":
         """With trainers of its own, for one task."""
         resources = replace(self.trainers.resources, n_threads=n_threads)
         return replace(self, trainers=replace(self.trainers, resources=resources, room=room))
@@ -152,7 +148,7 @@ class _Test:
 class _Grid:
     """The points of one view, and the best so far."""
 
-    learner: Learner
+    learner: LearnerPlan
     view: str
     usual: dict[str, float] | None = None
     losses: dict[Point, Array] = field(default_factory=dict)  # of each class
@@ -176,13 +172,13 @@ class _Grid:
         usual, steps = self.usual or {}, zip(self.axes.items(), point, strict=True)
         return {name: float(f"{usual[name] * axis.base**step:.3g}") for (name, axis), step in steps}
 
-    def measured(self, point: Point, test: _Test) -> Array:
+    def measured(self, point: Point, test: TuningRows) -> Array:
         price = sum(
             axis.price * max(step, 0) for axis, step in zip(self.axes.values(), point, strict=True)
         )
         return (1 + price) * test.losses(self.learner.config(self.view, self.values(point)))
 
-    def climb(self, test: _Test, is_new_test: bool, step: progress.Listener) -> None:
+    def climb(self, test: TuningRows, is_new_test: bool, step: progress.Listener) -> None:
         """Step along each axis and across pairs of them, for as long as that gains."""
         if is_new_test:
             self.losses = {}
@@ -201,16 +197,16 @@ class _Grid:
             previous = self.best
             for move in (sign * unit for unit in units for sign in (1, -1)):
                 point = tuple((move + self.best).tolist())
-                is_inside = all(
-                    a.low <= p <= a.high for a, p in zip(self.axes.values(), point, strict=True)
-                )
-                if is_inside and score(point) < (1 - self.learner.spec.tuning_gain) * score(
-                    self.best
+                steps = zip(self.axes.values(), point, strict=True)
+                to_beat = (1 - self.learner.spec.tuning_gain) * score(self.best)
+                if (
+                    all(axis.low <= step <= axis.high for axis, step in steps)
+                    and score(point) < to_beat
                 ):
                     self.best = point
 
 
-def _try_coarse_points(grids: list[_Grid], test: _Test, step: progress.Listener) -> None:
+def _try_coarse_points(grids: list[_Grid], test: TuningRows, step: progress.Listener) -> None:
     """These fits are too small to share out, so each thread takes whole points."""
     tasks, resources = [(grid, p) for grid in grids for p in grid.coarse], test.trainers.resources
     n_threads = min(resources.n_threads, max(1, resources.memory // _COARSE_MEMORY))
@@ -222,7 +218,9 @@ def _try_coarse_points(grids: list[_Grid], test: _Test, step: progress.Listener)
         step.advance(1)
 
 
-def _climb(grids: list[_Grid], test: _Test, is_new_test: bool, step: progress.Listener) -> None:
+def _climb(
+    grids: list[_Grid], test: TuningRows, is_new_test: bool, step: progress.Listener
+) -> None:
     """Views climb side by side. Each keeps its last trainers, for points that differ in C only."""
     trainers, resources = test.trainers, test.trainers.resources
     room = min(_KEPT_POINTS * len(trainers.fold_numbers) * trainers.bytes_each, resources.memory)
@@ -234,7 +232,7 @@ def _climb(grids: list[_Grid], test: _Test, is_new_test: bool, step: progress.Li
     list(thread_map(climb, grids, n_threads))
 
 
-def _hopeful(grids: list[_Grid], test: _Test, ratio: float) -> list[_Grid]:
+def _hopeful(grids: list[_Grid], test: TuningRows, ratio: float) -> list[_Grid]:
     """The views that are not far behind, or are far ahead on some class; the best first."""
     slack = _SLACK_ROWS * test.metric.scale / np.count_nonzero(test.trainers.folds >= 0)
     losses = np.array([grid.losses[grid.best] for grid in grids])

@@ -8,8 +8,8 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.search.state import SearchState
-from codesearch.selection.job import Journal
-from codesearch.selection.learners import Tuned
+from codesearch.selection.journal import Journal
+from codesearch.selection.learner_plans import Tuned
 from codesearch.storage.documents import checksum, read_document, write_document
 from codesearch.storage.matrix_file import write_matrix
 from codesearch.storage.migrations import checkpoint_from_version_1

@@ -13,7 +13,6 @@ from codesearch import (
     terms,
 )
 from codesearch.codes.configs import PLAIN, ColumnConfig
-from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.names import VIEWS
 from codesearch.learners.trainer import Resources, TrainingSet
 from codesearch.model.trainers import Trainers
@@ -32,10 +31,10 @@ def problem(blobs):
         X, y = blobs(6)
         data = TrainingSet(X[np.argsort(y)], np.sort(y), np.ones(180), 6)
         learner = learner or KernelSVM(2, gamma=0.2)
-        trainers = Trainers.on(data, np.arange(180) % 3, learner, Resources(), 0)
+        trainers = Trainers.on(data, np.arange(180) % 3, learner, Resources(1, memory), 0)
         trainers.for_many_columns = True
-        cache = ColumnCache(trainers, configs, memory)
-        return Problem(cache, np.arange(6), CodingMatrix.of(np.empty((6, 0))))
+        cache = ColumnCache(trainers, configs)
+        return Problem(cache, np.arange(6))
 
     return make
 

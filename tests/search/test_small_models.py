@@ -17,15 +17,16 @@ import codesearch
 from codesearch import ECOCSearch, InputError
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.decoders.fitted import hinges
+from codesearch.distillation import student_finalists, teacher
+from codesearch.distillation.students import StudentShape
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.prototypes import PrototypeNetwork, summing_decoder, taught_prototypes
 from codesearch.model.rounding import row_bytes
 from codesearch.model.student import BATCH, HingeNetwork, Lessons
-from codesearch.selection import refit, teacher
-from codesearch.selection.job import plan_job
-from codesearch.selection.pipeline import _tuned_and_searched
+from codesearch.selection.journal import Journal
+from codesearch.selection.pipeline import _tune_and_search
+from codesearch.selection.preparation import prepare_run
 from codesearch.selection.settings import Settings
-from codesearch.selection.students import Shape
 
 QUICK = {"max_evaluations": 30}
 
@@ -122,19 +123,21 @@ def test_a_refitted_model_is_stored_whole_with_its_earlier_delta(taught, rings, 
 def test_no_row_judges_a_student_or_teacher_that_saw_it(rings):
     X, y = rings[:2]
     settings = Settings("linear", n_columns=6, C=1, **QUICK)
-    job = plan_job(settings, X, y, groups=np.arange(len(y)) // 2)
+    job = prepare_run(settings, X, y, groups=np.arange(len(y)) // 2)
 
     def students(job):
-        school = refit._School(job, [_tuned_and_searched(job, job.learners[0], math.inf)])
+        school = student_finalists.Distillation(
+            job, [_tune_and_search(job, job.plan.learners[0], Journal(), math.inf)]
+        )
         return school.halves, next(school.finalists()).trained.held_out.margins
 
     halves, margins = students(job)
-    assert set(job.rows.groups[halves == 0]).isdisjoint(job.rows.groups[halves != 0])
+    assert set(job.groups[halves == 0]).isdisjoint(job.groups[halves != 0])
     # One row of the first half moves. That changes the other half's student, and not its own.
-    moved, rows = np.flatnonzero(halves == 0)[0], job.rows.sample.X.copy()
+    moved, rows = np.flatnonzero(halves == 0)[0], job.sample.X.copy()
     rows[moved] += 3
-    sample = replace(job.rows.sample, X=rows)
-    is_same = (students(replace(job, rows=replace(job.rows, sample=sample)))[1] == margins).all(0)
+    sample = replace(job.sample, X=rows)
+    is_same = (students(replace(job, sample=sample))[1] == margins).all(0)
     assert is_same[halves == 0].sum() == (halves == 0).sum() - 1
     assert not is_same[halves == 1].any()
 
@@ -194,7 +197,7 @@ def test_prototypes_win_where_few_classes_allow_few_columns(assert_saved_whole, 
 def test_kernel_columns_answer_as_the_network_that_was_trained(view, monkeypatch):
     rng, networks = np.random.default_rng(0), []
     X = (rng.normal(size=(BATCH, 3)) * [1, 5, 0.2] + 2).astype("f4")
-    first = Shape(7, view, 9 * (view == "ranked")).first_view(
+    first = StudentShape(7, view, 9 * (view == "ranked")).first_view(
         TrainingSet(X, np.zeros(BATCH, int), np.ones(BATCH), 1)
     )
     rows, targets = first(X), np.eye(4, dtype="f4")[np.digitize(X[:, 0], [1, 2, 3])]

@@ -5,28 +5,32 @@ import pytest
 
 from codesearch import DataWarning, ECOCSearch
 from codesearch.core import stopping
-from codesearch.selection import final_fit, ranking, refit, validation
-from codesearch.selection.baselines import stopgap_entry
-from codesearch.selection.job import plan_job
+from codesearch.distillation import student_finalists
+from codesearch.model import fitting
+from codesearch.selection import final_fit, ranking, validation
+from codesearch.selection.preparation import prepare_run
+from codesearch.selection.rivals import unsearched_code
 from codesearch.selection.settings import Settings
 
 
 def test_against_a_deadline_the_final_fit_grows_as_far_as_the_time_allows(blobs, monkeypatch):
     X, y = blobs(4, 2500, spread=5)
-    job = plan_job(Settings("rbf", C=1, gamma=0.1, memory="1MB"), X, y)
-    clock, sizes, real = [0.0], [], final_fit.train_code
+    job = prepare_run(Settings("rbf", C=1, gamma=0.1, memory="1MB"), X, y)
+    clock, sizes, real = [0.0], [], fitting.train_code
 
     def train_code(trainers, *rest):
         sizes.append(len(trainers.data))
         clock[0] += (sizes[-1] / 1000) ** 2
         return real(trainers, *rest)
 
-    monkeypatch.setattr(final_fit, "train_code", train_code)
+    monkeypatch.setattr(fitting, "train_code", train_code)
     for module in (final_fit, stopping):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock[0]))
-    fit = final_fit.FinalFit(job, stopgap_entry(job, job.learners[0]), "loss-weighted", "hinge")
-    with pytest.warns(DataWarning, match="no time to train on all 10,000 rows"):
-        fitted = fit.by(40)
+    fit = final_fit.FinalFit(
+        job, unsearched_code(job, job.plan.learners[0]), "loss-weighted", "hinge"
+    )
+    fitted = fit.by(40)
+    assert "no time to train on all 10,000 rows" in fitted.warnings[0]
     assert sizes == sorted(sizes) and len(sizes) == 3 and 30 < clock[0] <= 40
     assert fitted.n_rows > 4000 and np.mean(fitted.model.predict(X) == y) > 0.9
     assert fit.by(1000).n_rows == 10_000
@@ -50,8 +54,8 @@ def test_a_student_without_time_for_all_rows_stays_as_it_was_checked(blobs, monk
     def late(*_):
         raise stopping.OutOfTime
 
-    monkeypatch.setattr(refit._School, "_final", late)
-    monkeypatch.setattr(ranking, "ranked", lambda _, finalists: finalists[::-1])
+    monkeypatch.setattr(student_finalists.Distillation, "_final", late)
+    monkeypatch.setattr(ranking, "rank_finalists", lambda _, finalists: finalists[::-1])
     X, y = blobs(4, spread=5)
     with pytest.warns(DataWarning, match="no time to refit on all rows"):
         search = ECOCSearch("linear", C=1, n_columns=4, max_evaluations=5).fit(X, y)

@@ -3,22 +3,21 @@ import re
 from sklearn.naive_bayes import GaussianNB
 
 from codesearch.selection.forecast import expected_seconds, forecast
-from codesearch.selection.job import plan_job
+from codesearch.selection.preparation import prepare_run
 from codesearch.selection.settings import Settings
 
 
 def test_the_forecast_follows_the_rows_the_budget_and_the_limit(blobs):
     def planned(rows, **settings):
-        job = plan_job(Settings(**settings), *blobs(rows=rows))
-        return job, job.learners
+        return prepare_run(Settings(**settings), *blobs(rows=rows)).plan
 
-    small = expected_seconds(*planned(100))
-    assert expected_seconds(*planned(100, n_jobs=4)) < small
-    assert expected_seconds(*planned(100, max_evaluations=10**6)) > 10 * small
-    assert re.fullmatch(r"This should take \d+ s to \d+ s\.", forecast(*planned(100)))
-    assert re.search(r"\d min\.$", forecast(*planned(10_000)))
-    assert forecast(*planned(10_000, max_time=20)) == "This should take at most 20 s."
-    assert forecast(*planned(100, learner=GaussianNB())) is None
+    small = expected_seconds(planned(100))
+    assert expected_seconds(planned(100, n_jobs=4)) < small
+    assert expected_seconds(planned(100, max_evaluations=10**6)) > 10 * small
+    assert re.fullmatch(r"This should take \d+ s to \d+ s\.", forecast(planned(100)))
+    assert re.search(r"\d min\.$", forecast(planned(10_000)))
+    assert forecast(planned(10_000, max_time=20)) == "This should take at most 20 s."
+    assert forecast(planned(100, learner=GaussianNB())) is None
 
 
 def test_a_run_starts_with_it(cli, files, no_pictures):

@@ -21,13 +21,12 @@ from codesearch.core.names import DECODERS, VIEWS
 from codesearch.core.threads import serial_blas
 from codesearch.data.folds import assign_folds
 from codesearch.decoders import lda, regression
-from codesearch.decoders.registry import decoder_for
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.training import train_code
 from codesearch.scoring.metrics import mean_and_error, wilson_widened
-from codesearch.selection import final
-from codesearch.selection.baselines import given_entry
-from codesearch.selection.job import plan_job
+from codesearch.selection import choice
+from codesearch.selection.preparation import prepare_run
+from codesearch.selection.rivals import unsearched_code
 from codesearch.selection.settings import Settings
 from codesearch.selection.validation import finalist_of
 
@@ -53,15 +52,15 @@ def quick(learner="rbf", **parameters):
 
 def held_out_losses(job, views):
     """Each decoder's class losses on the sample's rows, with the settings fixed."""
-    (learner,) = job.learners
+    (learner,) = job.plan.learners
     learner.estimator.set_params(**LEARNERS.get(learner.name, {}))
-    entry = given_entry(job, learner)
+    entry = unsearched_code(job, learner)
     configs = [ColumnConfig(views[at % len(views)]) for at in range(entry.code.n_columns)]
     entry = replace(entry, code=entry.code.configured(configs))
     with serial_blas():
         trained = train_code(job.sample_trainers(learner), entry.code)
         for name in DECODERS:
-            one = finalist_of(job, entry, trained, decoder_for(entry.code, name, "squareplus"))
+            one = finalist_of(job, entry, trained, name)
             yield name, one.result.class_losses - one.result.class_losses.mean(axis=0)
 
 
@@ -72,16 +71,14 @@ def test_a_rows_label_and_its_fold_mates_features_leave_its_prediction_alone(
     learner, code, views, blobs, seed
 ):
     X, y = blobs(4, 30, spread=1, seed=seed)
-    job = plan_job(Settings(learner, code=code, views="none"), X, y)
-    rows, sample = job.rows, job.rows.sample
+    job = prepare_run(Settings(learner, code=code, views="none"), X, y)
+    rows, sample = job, job.sample
     # The last row of a class can join the next class, and the rows stay sorted.
     row = np.searchsorted(sample.codewords, 1 + seed % 3) - 1
-    folds, mate = rows.folds.copy(), np.flatnonzero(rows.is_validation)[0]
-    mate = mate if mate != row else np.flatnonzero(rows.is_validation)[1]
-    folds[mate], is_validation = folds[row], rows.is_validation | (np.arange(len(y)) == row)
-    rows = replace(
-        rows, folds=folds, is_validation=is_validation, searched=np.flatnonzero(~is_validation)
-    )
+    folds, mate = rows.folds.copy(), np.flatnonzero(rows.is_check)[0]
+    mate = mate if mate != row else np.flatnonzero(rows.is_check)[1]
+    folds[mate], is_check = folds[row], rows.is_check | (np.arange(len(y)) == row)
+    rows = replace(rows, folds=folds, is_check=is_check, searched=np.flatnonzero(~is_check))
     moved, classes = sample.X.copy(), sample.codewords.copy()
     moved[mate] += 3
     classes[row] += 1
@@ -91,9 +88,7 @@ def test_a_rows_label_and_its_fold_mates_features_leave_its_prediction_alone(
         patch.setattr(regression, "_STRENGTHS", (5.0,))
         patch.setattr(regression, "calibrated_log_loss", lambda *_: -next(calls))
         patch.setattr(lda, "_RIDGES", (0.1,))
-        before, after = (
-            dict(held_out_losses(replace(job, rows=r), views)) for r in (rows, changed)
-        )
+        before, after = (dict(held_out_losses(r, views)) for r in (rows, changed))
     for name in DECODERS:
         np.testing.assert_allclose(
             after[name][:, row], before[name][:, row], 0.01, 0.01, err_msg=name
@@ -150,7 +145,7 @@ def test_wide_noise_is_reported_at_chance():
 
 
 def test_a_final_model_that_fails_on_its_own_rows_is_passed_over(blobs, monkeypatch):
-    real, broken = final._FinalModels.validated, []
+    real, broken = choice._FinalModels.validated, []
 
     def first_one_reversed(self, one):
         model = real(self, one)
@@ -160,7 +155,7 @@ def test_a_final_model_that_fails_on_its_own_rows_is_passed_over(blobs, monkeypa
             return replace(model, decoding=decoding)
         return model
 
-    monkeypatch.setattr(final._FinalModels, "validated", first_one_reversed)
+    monkeypatch.setattr(choice._FinalModels, "validated", first_one_reversed)
     X, y = blobs(4, 40, spread=2)
     with pytest.warns(DataWarning, match="passed over for the next best"):
         assert quick().fit(X, y).score(X, y) > 0.8

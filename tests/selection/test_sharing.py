@@ -56,7 +56,7 @@ def test_nested_tasks_use_all_the_threads_and_no_more():
     assert max(most) == 2
 
 
-def test_on_many_rows_random_codes_that_lose_their_heat_are_left_out(blobs):
+def test_on_many_rows_the_random_codes_are_left_out(blobs):
     X, y = blobs(8, 120, spread=2)
     settings = {"C": 4, "views": "standard,ranked", "max_evaluations": 5}
     few, many = (ECOCSearch(memory=m, **settings).fit(X, y) for m in ("1GB", "8MB"))

@@ -1,4 +1,4 @@
-"""Tuning, ranking and refinement, each by itself; and a learner that is only a spec."""
+"""Tuning and ranking, each by itself; and a learner that is only a spec."""
 
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -12,30 +12,24 @@ from sklearn.svm import SVC
 from codesearch import ECOCSearch, load, save
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.stopping import until
-from codesearch.decoders.fitted import hinges
-from codesearch.decoders.regression import ridge_logits
 from codesearch.learners.linear.trainer import LinearBank
 from codesearch.learners.registry import SPECS
 from codesearch.learners.spec import Axis, LearnerSpec
 from codesearch.learners.trainer import RefittingTrainer
-from codesearch.scoring.column import columns_of
 from codesearch.scoring.metrics import Metric
-from codesearch.search.loop import run_generations
-from codesearch.search.methods import METHODS
-from codesearch.search.state import SearchState
-from codesearch.selection.entry import Entry
-from codesearch.selection.job import plan_job
-from codesearch.selection.ranking import optimism, ranked
-from codesearch.selection.refinement import refined
-from codesearch.selection.search_setup import set_up_search
+from codesearch.selection.data_shape import DataShape
+from codesearch.selection.plan import make_plan
+from codesearch.selection.preparation import prepare_run
+from codesearch.selection.ranking import optimism, rank_finalists
+from codesearch.selection.rivals import NamedCode
 from codesearch.selection.settings import Settings
-from codesearch.selection.tuning import tuned_settings
+from codesearch.selection.tuning import Tuning
 from codesearch.selection.validation import Finalist
 
 
 def tuned(X, y, **settings):
-    job = plan_job(Settings(**settings), X, y)
-    return tuned_settings(job, job.learners[0])
+    job = prepare_run(Settings(**settings), X, y)
+    return Tuning.of(job, job.plan.learners[0]).run()
 
 
 def chequered(n_rows, n_noise=0):
@@ -77,10 +71,10 @@ def test_tuning_without_time_gives_its_fallback(blobs):
         assert [own.keys() for own in tuned(*blobs()).values()] == [{"C", "gamma"}]
 
 
-IS_VALIDATION = np.arange(300) < 100
+IS_CHECK = np.arange(300) < 100
 
 
-def finalist(name, scores, cost=100.0, n_columns=5, caution=0, wrong=None):
+def finalist(name, scores, cost=100.0, n_columns=5, wrong=None):
     """Unless `wrong` marks rows, all make the same mistakes, and only their scores differ."""
     losses = np.zeros(300) if wrong is None else 1.0 * wrong
     code, terms = CodingMatrix.of(np.ones((4, n_columns))), (0.1,) if name == "searched" else None
@@ -90,26 +84,26 @@ def finalist(name, scores, cost=100.0, n_columns=5, caution=0, wrong=None):
     )
     held_out = SimpleNamespace(weights=np.ones(300), classes=np.zeros(300, int))
     trained = SimpleNamespace(blocks=(), held_out=held_out)
-    return Finalist(Entry(name, None, code, terms, caution=caution), trained, result, IS_VALIDATION)
+    return Finalist(NamedCode(name, None, code, terms), trained, result, IS_CHECK)
 
 
 def job_of(can_choose=True, **settings):
-    rows = SimpleNamespace(can_choose=can_choose, groups_of=lambda _: None)
+    shape = DataShape(300, 5, 4, 300, n_groups=None if can_choose else 10)
     return SimpleNamespace(
-        settings=Settings(**settings),
-        rows=rows,
+        plan=make_plan(Settings(**settings), shape),
+        groups_of=lambda _: None,
         metric=Metric(),
         model_of=lambda _, decoding: decoding.decoder,
     )
 
 
 def names(finalists, **settings):
-    return [one.entry.name for one in ranked(job_of(**settings), finalists)]
+    return [one.named.name for one in rank_finalists(job_of(**settings), finalists)]
 
 
 def test_each_side_is_picked_on_the_searchs_rows_and_they_meet_on_the_others():
-    flattered = finalist("searched", np.where(IS_VALIDATION, 0.3, 0.0))
-    lucky = finalist("ova", np.where(IS_VALIDATION, 0.1, 0.4))
+    flattered = finalist("searched", np.where(IS_CHECK, 0.3, 0.0))
+    lucky = finalist("ova", np.where(IS_CHECK, 0.1, 0.4))
     steady = finalist("ovo", np.full(300, 0.2))
     assert names([flattered, lucky, steady]) == ["ovo", "searched", "ova"]
     assert names([finalist("searched", np.full(300, 0.19)), lucky, steady])[0] == "searched"
@@ -117,8 +111,8 @@ def test_each_side_is_picked_on_the_searchs_rows_and_they_meet_on_the_others():
 
 
 def test_ranking_prefers_the_cheaper_equal_and_obeys_limits_and_caution():
-    dear = finalist("ovo", np.full(300, 0.2), cost=1000, n_columns=6, caution=2)
-    near, far = (finalist("ova", np.full(300, loss), caution=1) for loss in (0.201, 0.3))
+    dear = finalist("ovo", np.full(300, 0.2), cost=1000, n_columns=6)
+    near, far = (finalist("ova", np.full(300, loss)) for loss in (0.201, 0.3))
     assert (names([dear, near])[0], names([dear, far])[0]) == ("ova", "ovo")
     assert names([dear, far], max_cost=500) == names([dear, far], max_columns=5) == ["ova"]
     assert names([dear, near], can_choose=False)[0] == "ovo"
@@ -136,29 +130,13 @@ def test_the_luck_of_the_best_among_equals_is_added_back():
     rng, figures = np.random.default_rng(0), []
     for _ in range(60):
         equals = [finalist("searched", 1.0 * own, wrong=own) for own in rng.random((10, 300)) < 0.5]
-        order = ranked(job_of(), equals)
+        order = rank_finalists(job_of(), equals)
         figures.append([order[0].result.losses[:100].mean(), optimism(job_of(), order)])
     raw, lift = np.mean(figures, axis=0)
     assert raw < 0.44
     assert raw + lift == pytest.approx(0.5, abs=0.025)
     clear = [finalist("searched", np.zeros(300)), *equals]
-    assert optimism(job_of(), ranked(job_of(), clear)) == 0
-
-
-def test_refinement_lowers_the_learned_decoders_loss(blobs, assert_valid):
-    job = plan_job(Settings("linear", n_columns=6, max_evaluations=1), *blobs(8, 40, spread=1.2))
-    search, designer, _ = set_up_search(job, job.learners[0], SearchState(np.random.default_rng(0)))
-    run_generations(search, [columns_of(designer.design("dense", 6).signs)], METHODS["local"])
-    problem, columns = search.problem, refined(search, designer)
-
-    def loss(columns):
-        margins = np.array([one.margins for one in problem.scored(columns).outputs(False)])
-        logits, weights = np.zeros((8, margins.shape[1]), "f4"), np.ones(margins.shape[1])
-        return ridge_logits(hinges(margins), logits, problem.classes, weights, 1.0)[1]
-
-    assert_valid(problem.code_of(columns).entries)
-    assert len(columns) == 6
-    assert loss(columns) < 0.95 * loss(search.population[0].columns)
+    assert optimism(job_of(), rank_finalists(job_of(), clear)) == 0
 
 
 class Ridge(ClassifierMixin, BaseEstimator):

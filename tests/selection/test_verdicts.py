@@ -10,7 +10,7 @@ from scipy.stats import binom, binomtest
 from codesearch import ECOCSearch, terms
 from codesearch.report import sentences, terminal
 from codesearch.scoring.metrics import CLEAR_GAP, Metric, gap_errors
-from codesearch.selection import final, ranking
+from codesearch.selection import choice, ranking
 from codesearch.storage.run_folder import read_record
 
 pytestmark = pytest.mark.filterwarnings("ignore::codesearch.DataWarning")
@@ -47,7 +47,7 @@ def test_a_gap_is_clear_where_the_sign_test_says_so(wins, losses):
 
 @pytest.mark.parametrize("groups", [None, np.arange(600) // 4], ids=["rows", "groups"])
 def test_no_price_or_score_keeps_a_code_that_is_clearly_beaten(groups, bands, monkeypatch):
-    monkeypatch.setattr(ranking, "_price", lambda one: 1e-6 if one.entry.name == "ova" else 1)
+    monkeypatch.setattr(ranking, "_price", lambda one: 1e-6 if one.named.name == "ova" else 1)
     search = ECOCSearch("linear", decoder="voting", **QUICK).fit(*bands, groups=groups)
     assert search.best_code_ != "ova"
     assert not clearly_better(search)
@@ -68,7 +68,7 @@ def test_a_rival_outside_the_limits_is_said_to_be(bands):
 
 
 def test_a_code_that_fails_the_last_check_is_no_rival(bands, monkeypatch):
-    monkeypatch.setattr(final._FinalModels, "holds_up", lambda _, one: one.entry.name == "ova")
+    monkeypatch.setattr(choice._FinalModels, "holds_up", lambda _, one: one.named.name == "ova")
     search = ECOCSearch("linear", decoder="voting", **QUICK).fit(*bands)
     assert {line["passed_over"] for line in clearly_better(search)} == {True}
     assert "failed the last check" in said(search)

@@ -24,6 +24,7 @@ class KernelSpec(LearnerSpec):
 
     estimator_class: str = "codesearch.learners.svm.KernelSVM"
     has_gram: bool = True
+    vectors_per_row: float = 0.05
     time_growth: float = 2.0
     pace: Pace | None = _PACE
 
@@ -98,7 +99,7 @@ KERNEL = replace(
     tuning_gain=0.01,
     tuning_rows=4000,
     uses_views=True,
-    out_of_fold=True,
+    decoders=(),  # Columns that were chosen by held-out margins leave nothing to correct.
     gamma_factors=(1.0,),
     prototype_views=("weighted", "whitened", "ranked"),
 )

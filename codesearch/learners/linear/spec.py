@@ -34,6 +34,7 @@ LINEAR = LinearSpec(
     defaults={"center": True, "tol": 0.1},
     grid={"C": Axis(10**0.5, (0, -2, 2, -4), -7, 2, price=0.06)},  # A fit's time grows with C.
     search_rows=4000,
+    decoders=(("learned",), ("lda",)),
     trusts_own_margins=True,
     cost_growth=0.0,
     bytes_per_feature=64,

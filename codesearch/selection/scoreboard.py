@@ -12,10 +12,9 @@ from codesearch.codes.matrix import usable_columns
 from codesearch.core.arrays import Array
 from codesearch.scoring.metrics import column_errors, confusion_matrix, mean_and_error
 from codesearch.selection.evidence import Evidence
-from codesearch.selection.findings import never_predicted
-from codesearch.selection.job import Job
 from codesearch.selection.ranking import by_score, fits_limits
 from codesearch.selection.result import Validation
+from codesearch.selection.run_data import RunData
 from codesearch.selection.validation import Finalist
 
 _MOST_SUSPECTS = 10
@@ -23,10 +22,10 @@ _SUSPECT_ODDS = 3  # of another class against a row's label
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Scoreboard:
     """Every figure includes the `optimism`, so that their differences stay as measured."""
 
-    job: Job
+    data: RunData
     winner: Finalist
     optimism: float
     passed_over: list[Finalist]  # whose models of all rows did not hold up
@@ -35,7 +34,7 @@ class Comparison:
         """Each code with its best decoder, the winner first. Of a front, only the best is kept."""
         best: dict[tuple[str, str], Finalist] = {}
         for one in order + by_score(finalists):
-            best.setdefault((one.entry.name, one.entry.learner.name), one)
+            best.setdefault((one.named.name, one.named.learner.name), one)
         winner, *others = best.values()
         return [winner, *sorted(others, key=lambda one: self._score(one)[0] or 0)]
 
@@ -45,56 +44,57 @@ class Comparison:
         behind, behind_error = self._gap(one)
         return _description(one) | {
             "chosen": one is self.winner,
-            "fits_limits": fits_limits(one, self.job),
+            "fits_limits": fits_limits(one, self.data),
             "passed_over": one in self.passed_over,
             "check_score": score,
             "check_score_se": error,
             "difference": behind,
             "difference_se": behind_error,
-            "terms": None if one.entry.terms is None else list(one.entry.terms),
+            "terms": None if one.named.terms is None else list(one.named.terms),
         }
 
     def validation(self) -> Validation | None:
         """More about the winner; None if no row could be held out."""
-        job, winner, rows = self.job, self.winner, self._rows(self.winner)
+        data, winner, rows = self.data, self.winner, self._rows(self.winner)
         if not rows.any():
             return None
         held_out, code, n_classes = (
             winner.trained.held_out,
-            winner.entry.code,
-            len(job.samples.labels),
+            winner.named.code,
+            len(data.samples.labels),
         )
         classes, predicted = held_out.classes[rows], winner.result.predicted[rows]
         errors = None
         if code.centres is None:
             errors = column_errors(code.signs[:, classes], held_out.margins[:, rows])
-        distinct, origins = job.samples.distinct, job.rows.origins[job.rows.is_held_out][rows]
+        distinct, origins = data.samples.distinct, data.origins[data.is_held_out][rows]
         copies = np.bincount(distinct.position, distinct.share > 0)
         counts = copies[origins] * held_out.weights[rows] / distinct.weights[origins]
-        totals = np.bincount(job.samples.data.codewords, job.samples.data.weights, n_classes)
-        groups = job.rows.groups_of(rows)
+        totals = np.bincount(data.samples.data.codewords, data.samples.data.weights, n_classes)
+        groups, unused = (
+            data.groups_of(rows),
+            np.setdiff1d(held_out.classes, winner.result.predicted),
+        )
         return Validation(
             n_rows=int(rows.sum()),
             n_groups=None if groups is None else int(groups.max()) + 1,
-            measure=job.metric.choice_title,
-            can_choose=job.rows.can_choose,
+            measure=data.metric.choice_title,
+            can_choose=data.plan.can_choose,
             optimism=self.optimism,
             is_weighted=not np.allclose(distinct.weights / copies, distinct.weights[0] / copies[0]),
             plain_error=float(np.average(classes != predicted, weights=counts)),
-            baseline=job.metric.of_best_constant(totals),
-            never_predicted=never_predicted(
-                job.samples.labels, held_out.classes, winner.result.predicted
-            ),
+            baseline=data.metric.of_best_constant(totals),
+            never_predicted=data.samples.labels[unused].tolist(),
             confusion=confusion_matrix(classes, predicted, np.ones(len(classes)), n_classes),
             column_errors=errors,
             suspects=self._suspects(),
         )
 
     def _suspects(self) -> list[dict[str, Any]]:
-        job, result, classes = self.job, self.winner.result, self.winner.trained.held_out.classes
-        shares, labels = result.decoding.probabilities(result.class_losses), job.samples.labels
+        data, result, classes = self.data, self.winner.result, self.winner.trained.held_out.classes
+        shares, labels = result.decoding.probabilities(result.class_losses), data.samples.labels
         own, likeliest = shares[classes, np.arange(len(classes))], shares.argmax(axis=0)
-        rows = job.samples.distinct.rows[job.rows.origins[job.rows.is_held_out]]
+        rows = data.samples.distinct.rows[data.origins[data.is_held_out]]
         order = np.argsort(own, kind="stable")
         order = order[(shares.max(axis=0) > _SUSPECT_ODDS * own)[order]]
         order = order[np.sort(np.unique(rows[order], return_index=True)[1])]  # Copies count once.
@@ -106,35 +106,35 @@ class Comparison:
 
     def _rows(self, one: Finalist) -> Array:
         """Where no choice is made on the rows, a code may be judged on all that it never saw."""
-        return one.is_validation if self.job.rows.can_choose else one.is_unseen
+        return one.is_check if self.data.plan.can_choose else one.is_unseen
 
     def _score(self, one: Finalist) -> tuple[float | None, float | None]:
         if not self._can_measure(rows := self._rows(one)):
             return None, None
-        held_out, groups = one.trained.held_out, self.job.rows.groups_of(rows)
+        held_out, groups = one.trained.held_out, self.data.groups_of(rows)
         classes, weights = held_out.classes[rows], held_out.weights[rows]
         score, error = mean_and_error(one.result.losses[rows], weights, groups)
         score += self.optimism
-        return score, self.job.metric.resolution(classes, weights, groups).widened(score, error)
+        return score, self.data.metric.resolution(classes, weights, groups).widened(score, error)
 
     def _gap(self, one: Finalist) -> tuple[float | None, float | None]:
         if not self._can_measure(rows := self._rows(one) & self._rows(self.winner)):
             return None, None
-        gaps, errors = Evidence.of(self.job, [one, self.winner], rows).gaps()
+        gaps, errors = Evidence.of(self.data, [one, self.winner], rows).gaps()
         return float(gaps[0, 1]), 0.0 if one is self.winner else float(errors[0, 1])
 
     def _can_measure(self, rows: Array) -> bool:
         """One group alone shows no spread."""
-        groups = self.job.rows.groups_of(rows)
+        groups = self.data.groups_of(rows)
         return bool(rows.any() and (groups is None or groups.any()))
 
 
 def _description(one: Finalist) -> dict[str, Any]:
     """The figures that do not depend on any held-out row."""
-    code, support = one.entry.code, one.trained.support
+    code, support = one.named.code, one.trained.support
     return {
-        "code": one.entry.name,
-        "learner": one.entry.learner.name,
+        "code": one.named.name,
+        "learner": one.named.learner.name,
         "decoder": one.decoder.name,
         "n_columns": code.n_columns,
         "views": dict(Counter(config.view for config in code.column_configs).most_common()),

@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -17,6 +17,7 @@ from codesearch.decoders.decoder import Decoder
 from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.fitted import LearnedDecoder
 from codesearch.decoders.fixed import PLAIN_LOSS
+from codesearch.distillation.teacher import TransferSet
 from codesearch.learners.linear.trainer import LinearBank
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.blocks import Block
@@ -26,10 +27,9 @@ from codesearch.model.trainers import Trainers
 from codesearch.model.training import TrainedCode, train_code
 from codesearch.search.starts import lengthened
 from codesearch.selection.budget import overrun
-from codesearch.selection.job import Job
-from codesearch.selection.learners import Learner
-from codesearch.selection.limits import longest_allowed
-from codesearch.selection.teacher import Course
+from codesearch.selection.learner_plans import LearnerPlan
+from codesearch.selection.limits import longest_allowed, usual_length
+from codesearch.selection.run_data import RunData
 from codesearch.views.fitting import plain_ranks
 from codesearch.views.view import View
 
@@ -40,7 +40,7 @@ _ROWS_PER_PROTOTYPE = 3
 
 
 @dataclass(frozen=True)
-class Shape:
+class StudentShape:
     """The number of columns or prototypes, and the view."""
 
     n_units: int
@@ -63,33 +63,33 @@ class Students:
 
     name: ClassVar[str]
     units: ClassVar[str]
-    job: Job
-    learner: Learner
+    run: RunData
+    learner: LearnerPlan
     start: CodingMatrix
-    views: list[str]  # the cheapest first
+    views: Sequence[str]  # the cheapest first
 
-    def largest(self) -> Iterator[Shape]:
+    def largest(self) -> Iterator[StudentShape]:
         """For each view that leaves room enough."""
-        if first := self._largest(Shape(0, self.views[0])):
+        if first := self._largest(StudentShape(0, self.views[0])):
             yield first
             for view in self.views[1:]:
-                shapes = (Shape(0, view, n) for n in (_KNOTS if view == "ranked" else [0]))
+                shapes = (StudentShape(0, view, n) for n in (_KNOTS if view == "ranked" else [0]))
                 fitting = filter(None, map(self._largest, shapes))
                 roomy = (one for one in fitting if one.n_units >= _KEPT_UNITS * first.n_units)
                 yield from filter(None, [next(roomy, None)])
 
-    def halved(self, shape: Shape) -> Shape | None:
+    def halved(self, shape: StudentShape) -> StudentShape | None:
         """If that is allowed."""
         half = shape.n_units // 2
         return replace(shape, n_units=half) if half in self._allowed else None
 
-    def code(self, shape: Shape) -> CodingMatrix:
+    def code(self, shape: StudentShape) -> CodingMatrix:
         """With the config of its columns."""
         raise NotImplementedError
 
-    def before(self, shape: Shape, data: TrainingSet) -> TrainedCode:
+    def before(self, shape: StudentShape, data: TrainingSet) -> TrainedCode:
         """The plain SVMs, from before the refit."""
-        settings, view = self.job.settings, shape.first_view(data)
+        settings, view = self.run.plan.settings, shape.first_view(data)
         trainers = Trainers.on(
             replace(data, X=view(data.X)), None, self.learner.estimator,
             replace(settings.resources(screening=True), n_threads=1), settings.random_state,
@@ -99,7 +99,7 @@ class Students:
         return replace(trained, blocks=(replace(trained.blocks[0], view=view),), support=support)
 
     def taught(
-        self, shape: Shape, before: TrainedCode, course: Course, n_steps: int,
+        self, shape: StudentShape, before: TrainedCode, course: TransferSet, n_steps: int,
         rng: np.random.Generator,
     ) -> tuple[Block, Decoder]:  # fmt: skip
         """It learns from the course's rows alone."""
@@ -114,14 +114,14 @@ class Students:
         """A bank and a decoder with this shape's cost and size."""
         raise NotImplementedError
 
-    def _largest(self, shape: Shape) -> Shape | None:
-        job, view, allowed = self.job, shape.first_view(self.job.rows.sample), self._allowed
+    def _largest(self, shape: StudentShape) -> StudentShape | None:
+        run, view, allowed = self.run, shape.first_view(self.run.sample), self._allowed
 
         def is_over(n_units: int) -> bool:
             bank, decoder = self._blank(n_units, view)
             block = Block(view, bank, np.arange(decoder.code.n_columns), None)
-            model = job.model_of((block,), Decoding(decoder, 1.0, job.metric.costs))
-            return bool(overrun(model, job.settings))
+            model = run.model_of((block,), Decoding(decoder, 1.0, run.metric.costs))
+            return bool(overrun(model, run.plan.settings))
 
         count = bisect.bisect_left(allowed, True, key=is_over)
         return replace(shape, n_units=allowed[count - 1]) if count else None
@@ -132,13 +132,13 @@ class LinearStudents(Students):
 
     name, units = "refitted", "columns"
 
-    def code(self, shape: Shape) -> CodingMatrix:
-        seed = self.job.settings.random_state
+    def code(self, shape: StudentShape) -> CodingMatrix:
+        seed = self.run.plan.settings.random_state
         entries = lengthened(self.start.entries, shape.n_units, self._distances, seed)
         return CodingMatrix.of(entries).configured(ColumnConfig(shape.view))
 
     def taught(
-        self, shape: Shape, before: TrainedCode, course: Course, n_steps: int,
+        self, shape: StudentShape, before: TrainedCode, course: TransferSet, n_steps: int,
         rng: np.random.Generator,
     ) -> tuple[Block, Decoder]:  # fmt: skip
         block: Any = before.blocks[0]
@@ -148,22 +148,23 @@ class LinearStudents(Students):
 
     @cached_property
     def _distances(self) -> Array:
-        trainers = self.job.search_trainers(self.learner, screening=False)
+        trainers = self.run.search_trainers(self.learner)
         return trainers.designer(PLAIN).geometry.distances
 
     @property
     def _allowed(self) -> range:
-        settings, data = self.job.settings, self.job.rows.sample
+        settings, data = self.run.plan.settings, self.run.sample
         most = min(
             settings.n_columns or longest_allowed(data.n_codewords),
-            settings.n_columns or (math.inf if settings.has_budget else self.start.n_columns),
+            settings.n_columns
+            or (math.inf if settings.has_budget else usual_length(data.n_codewords)),
             settings.max_columns or math.inf,
             _MOST_WEIGHTS // (data.X.shape[1] + 2 * data.n_codewords),
         )
         return range(settings.n_columns or min_columns(data.n_codewords), int(most) + 1)
 
     def _blank(self, n_units: int, view: View) -> tuple[Any, Decoder]:
-        data = self.job.rows.sample
+        data = self.run.sample
         weights = np.ones((data.n_codewords, 2 * n_units))
         code = CodingMatrix.of(weights[:, :n_units])
         decoder = LearnedDecoder(code, "learned", PLAIN_LOSS, 0.0, weights, weights[:, 0])
@@ -175,11 +176,11 @@ class KernelStudents(Students):
 
     name, units = "prototypes", "prototypes"
 
-    def code(self, shape: Shape) -> CodingMatrix:
+    def code(self, shape: StudentShape) -> CodingMatrix:
         return self.start.configured(self.learner.config(shape.view, {}))
 
     def taught(
-        self, shape: Shape, before: TrainedCode, course: Course, n_steps: int,
+        self, shape: StudentShape, before: TrainedCode, course: TransferSet, n_steps: int,
         rng: np.random.Generator,
     ) -> tuple[Block, Decoder]:  # fmt: skip
         (block,), code, classes = before.blocks, self.code(shape), course.data.codewords
@@ -194,12 +195,12 @@ class KernelStudents(Students):
 
     @property
     def _allowed(self) -> range:
-        data = self.job.rows.sample
+        data = self.run.sample
         most = _MOST_WEIGHTS // (data.X.shape[1] + data.n_codewords)
         return range(2, min(most, len(data) // _ROWS_PER_PROTOTYPE) + 1)
 
     def _blank(self, n_units: int, view: View) -> tuple[Any, Decoder]:
-        rng, data = np.random.default_rng(0), self.job.rows.sample
+        rng, data = np.random.default_rng(0), self.run.sample
         output = rng.random((data.n_codewords, n_units + 1))
         bank = prototype_bank(view, np.ones((n_units, data.X.shape[1])), output, self.start)
         return bank, summing_decoder(self.start)

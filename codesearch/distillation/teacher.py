@@ -19,15 +19,14 @@ from codesearch.model.blocks import Block
 from codesearch.model.student import Lessons
 from codesearch.model.trainers import Trainers
 from codesearch.model.training import held_out_margins, train_code
-from codesearch.selection.job import Job
-from codesearch.selection.learners import Learner
-from codesearch.selection.splits import Rows
-from codesearch.selection.tuning import tuned_settings
+from codesearch.selection.learner_plans import LearnerPlan
+from codesearch.selection.run_data import RunData
+from codesearch.selection.tuning import Tuning, TuningRows
 from codesearch.views.fitting import suits
 from codesearch.views.view import View
 
 _VOTES = 4  # that the views share
-_MOST_ROWS = 6000  # that it learns from
+_MOST_ROWS, _HELD_OUT_ROWS = 6000, 800  # that it learns from, and that it is tuned on
 _NEIGHBOURS, _NOISE = 20, 0.2  # the noise in each feature's standard deviations
 _MADE_UP, _MOST_MADE_UP, _MOST_CELLS = 20, 40_000, 2**23  # for each real row, and in all
 _REAL_SHARE = 0.2  # of the lessons, at least
@@ -38,25 +37,21 @@ _CHUNK = 4096
 class Teacher:
     """The mean of one-vs-all's probabilities in some views."""
 
-    job: Job
-    learner: Learner
+    run: RunData
+    learner: LearnerPlan
     parts: dict[ColumnConfig, tuple[float, Decoding]]  # each with its share
 
     @classmethod
-    def of(cls, job: Job) -> "Teacher":
+    def of(cls, run: RunData) -> "Teacher":
         """Tuned and mixed on the search's rows alone."""
-        spec, n_features = SPECS[DEFAULT], job.rows.sample.X.shape[1]
-        learner = Learner(
+        spec, n_features = SPECS[DEFAULT], run.sample.X.shape[1]
+        learner = LearnerPlan(
             spec, spec.estimator(), tuple(v for v in VIEWS if suits(v, False, n_features))
         )
-        searched, inner = job.rows.searched, job.search_trainers(learner, screening=False)
-        groups = None if job.rows.groups is None else job.rows.groups[searched]
-        rows = Rows(
-            inner.data, job.rows.origins[searched], groups, inner.folds, np.arange(len(searched)),
-            np.zeros(len(searched), bool),
-        )  # fmt: skip
-        learner = learner.with_settings(tuned_settings(replace(job, rows=rows), learner))
-        trainers = job.search_trainers(learner, screening=False)
+        inner = run.search_trainers(learner)
+        rows = TuningRows(inner, run.metric, _HELD_OUT_ROWS if run.groups is None else None)
+        learner = learner.with_settings(Tuning(learner, rows).run())
+        trainers = run.search_trainers(learner)
         code = CodingMatrix.of(FIXED_LENGTH["ova"](inner.data.n_codewords))
         decodings, errors = [], []
         for config in learner.configs:
@@ -71,16 +66,16 @@ class Teacher:
         for _ in range(_VOTES):  # Each goes where it lowers the Brier score the most.
             votes[np.argmin(np.square(votes @ table + table).sum(axis=1))] += 1
         parts = zip(learner.configs, votes / _VOTES, decodings, strict=True)
-        return cls(job, learner, {config: (share, own) for config, share, own in parts if share})
+        return cls(run, learner, {config: (share, own) for config, share, own in parts if share})
 
     @property
     def views(self) -> list[str]:
         """Those that it uses."""
         return [config.view for config in self.parts]
 
-    def course(self, data: TrainingSet) -> "Course":
+    def course(self, data: TrainingSet) -> "TransferSet":
         """Trained on these rows, and on no others."""
-        settings = self.job.settings
+        settings = self.run.plan.settings
         rng = np.random.default_rng([settings.random_state, 8])
         own = data.subset(stratified_sample(data.codewords, _MOST_ROWS, rng))
         trainers = Trainers.on(
@@ -94,11 +89,11 @@ class Teacher:
             )
             for config, (share, decoding) in self.parts.items()
         ]
-        return Course(data, own, voices, settings.random_state)
+        return TransferSet(data, own, voices, settings.random_state)
 
 
 @dataclass(frozen=True)
-class Course:
+class TransferSet:
     """Training rows, and a teacher that has learned from the `known` ones."""
 
     data: TrainingSet

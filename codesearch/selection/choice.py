@@ -1,0 +1,155 @@
+"""Fits the winner on all rows, and checks that it is the model that was validated."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from codesearch.core.errors import InputError
+from codesearch.core.stopping import OutOfTime, until
+from codesearch.exporting.program import size_of
+from codesearch.model.blocks import margins_of
+from codesearch.model.classifier import ECOCClassifier, classifier_of
+from codesearch.model.fitting import traced
+from codesearch.model.model import Model
+from codesearch.scoring.metrics import mean_and_error
+from codesearch.selection import ranking
+from codesearch.selection.budget import overrun
+from codesearch.selection.final_fit import FinalFit, Fitted
+from codesearch.selection.result import Choice, Rated
+from codesearch.selection.rivals import NamedCode
+from codesearch.selection.run_data import RunData
+from codesearch.selection.scoreboard import Scoreboard
+from codesearch.selection.validation import Finalist
+
+_GUARD_ROWS = 2000
+# A model is broken if its own training rows go wrong so much more often than held-out ones did.
+_GUARD_ERRORS, _GUARD_MARGIN = 3.0, 0.03  # standard errors, and a share of the rows on top
+_TOO_LATE = (
+    "There was no time to refit on all rows, so the model is the brief one that was checked. "
+    "Give the run more time for a better one."
+)
+
+
+def choose_model(data: RunData, finalists: list[Finalist], deadline: float) -> Choice | None:
+    """The best that holds up on all rows, beside its rivals; None if none does."""
+    models, passed_over = _FinalModels(data, deadline), list[Finalist]()
+    while order := ranking.rank_finalists(
+        data, [one for one in finalists if one not in passed_over]
+    ):
+        if models.holds_up(winner := order[0]):
+            break
+        passed_over.append(winner)
+    else:
+        return None
+    board = Scoreboard(data, winner, ranking.optimism(data, order), passed_over)
+
+    def rated(one: Finalist, model: Model) -> Rated:
+        figures = board.line(one)
+        own = {"cost": figures["cost"] and round(model.cost), "size": size_of(model)}
+        return Rated(_classifier(data, one.named, model), figures | own)
+
+    lines = [
+        rated(one, models.final(one) if one is winner else models.validated(one))
+        for one in board.one_for_each_code(finalists, order)
+    ]
+    front = []
+    if any(len(one.named.terms or ()) > 1 for one in order):
+        points = filter(models.holds_up, ranking.front_of(order, data.plan))
+        front = [rated(one, models.final(one)) for one in points]
+    own_first = sorted(lines, key=lambda line: line.figures["learner"] != winner.named.learner.name)
+    return Choice(
+        classifier=lines[0].classifier,
+        code=winner.named.name,
+        learner=winner.named.learner.name,
+        converged=models.converged,
+        warnings=models.warnings,
+        searched=next(
+            (one.classifier for one in own_first if one.figures["code"] == "searched"), None
+        ),
+        comparison=lines,
+        front=front,
+        validation=board.validation(),
+    )
+
+
+def fit_unchecked(data: RunData, codes: list[NamedCode], deadline: float) -> Choice:
+    """The best of these codes by its objective, without any comparison."""
+    settings, best = data.plan.settings, min(codes, key=lambda one: one.terms or (math.inf,))
+    fitted = FinalFit(data, best, settings.first_decoder, settings.usual_loss).by(deadline)
+    if excess := overrun(fitted.model, settings):
+        raise InputError(
+            f"No model was found within {excess}. Raise the limit, or ask for a smaller model: "
+            "the linear or hmlsvm learner, fewer columns or features, or int8."
+        )
+    if best.code.n_columns > (settings.n_columns or settings.max_columns or math.inf):
+        raise InputError(f"The code has {best.code.n_columns} columns. Raise the limit on them.")
+    classifier = _classifier(data, best, fitted.model)
+    searched = classifier if best.is_searched else None
+    return Choice(
+        classifier, best.name, best.learner.name, fitted.converged, fitted.warnings, searched
+    )
+
+
+@dataclass
+class _FinalModels:
+    data: RunData
+    deadline: float
+    converged: bool = True
+    warnings: list[str] = field(default_factory=list)
+    _known: dict[Finalist, Model] = field(default_factory=dict)
+
+    def validated(self, one: Finalist) -> Model:
+        """The model as it was trained on the sample."""
+        support = None if self.data.is_sampled else one.trained.support
+        support = support and support.for_given_rows(self.data.samples.distinct)
+        return replace(self.data.model_of(one.trained.blocks, one.result.decoding), support=support)
+
+    def final(self, one: Finalist) -> Model:
+        """The model of all rows."""
+        if one not in self._known:
+            fitted = self._fit(
+                one, Fitted(self.validated(one), one.trained.converged, len(self.data.sample))
+            )
+            self._known[one], self.converged = fitted.model, self.converged and fitted.converged
+            self.warnings += fitted.warnings
+        return self._known[one]
+
+    def holds_up(self, one: Finalist) -> bool:
+        """Whether the final model is within the limits, and does about as well as estimated."""
+        model, rows, is_unseen = self.final(one), self.data.samples.data, one.is_unseen
+        if (excess := overrun(model, self.data.plan.settings)) or not is_unseen.any():
+            return not excess
+        held_out, own = one.trained.held_out, slice(None, None, -(-len(rows) // _GUARD_ROWS))
+        is_wrong = one.result.predicted != held_out.classes
+        estimate, spread = mean_and_error(is_wrong[is_unseen], held_out.weights[is_unseen])
+        losses = model.decoding.losses(margins_of(model.blocks, rows.X[own]))
+        is_wrong = model.decoding.predicted(losses) != rows.codewords[own]
+        error, own_spread = mean_and_error(is_wrong, rows.weights[own])
+        if error <= estimate + _GUARD_ERRORS * math.hypot(spread, own_spread) + _GUARD_MARGIN:
+            return True
+        self.warnings.append(
+            f"The {one.named.name} code with the {one.decoder.name} decoder was passed over for "
+            f"the next best: its final model gets {error:.1%} of its own training rows wrong, "
+            f"though cross-validation gave {estimate:.1%}."
+        )
+        return False
+
+    def _fit(self, one: Finalist, checked: Fitted) -> Fitted:
+        data, settings = self.data, self.data.plan.settings
+        if one.fit_on_all_rows is not None:
+            try:
+                with until(self.deadline):
+                    return replace(checked, model=one.fit_on_all_rows())
+            except OutOfTime:
+                return replace(checked, warnings=[_TOO_LATE])
+        if not data.is_sampled:
+            return replace(checked, model=traced(checked.model, data.samples))
+        decoder, loss = settings.decoder or one.decoder.name, settings.loss or one.decoder.loss
+        return FinalFit(data, one.named, decoder, loss).by(self.deadline, checked)
+
+
+def _classifier(data: RunData, named: NamedCode, model: Model) -> ECOCClassifier:
+    settings = data.plan.settings
+    same = {name: getattr(settings, name) for name in ("scale", "memory", "n_jobs", "random_state")}
+    return classifier_of(
+        model, named.learner.estimator, class_weight=settings.class_weights, **same
+    )

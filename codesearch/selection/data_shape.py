@@ -1,0 +1,43 @@
+"""All that a plan may know of the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.data.folds import groups_per_class
+from codesearch.model.samples import Samples
+
+
+@dataclass(frozen=True)
+class DataShape:
+    """Features are counted after preprocessing."""
+
+    n_rows: int  # distinct ones
+    n_features: int
+    n_classes: int
+    n_observations: int  # more than the rows, where those repeat by chance
+    n_nonzeros: float | None = None  # in a typical row; None for dense data
+    n_groups: int | None = None  # that can be held out
+    has_order: bool = False  # whether the user declared one for the classes
+
+    @classmethod
+    def of(cls, samples: Samples) -> "DataShape":
+        """Of prepared rows."""
+        X, classes, groups = samples.data.X, samples.data.codewords, samples.groups
+        if groups is not None:
+            groups = np.unique(groups[groups_per_class(classes, groups)[classes] > 1])
+        return cls(
+            n_rows=X.shape[0],
+            n_features=X.shape[1],
+            n_classes=len(samples.labels),
+            n_observations=X.shape[0] if samples.draws is None else int(samples.draws.sum()),
+            n_nonzeros=X.nnz / X.shape[0] if sparse.issparse(X) else None,
+            n_groups=None if groups is None else len(groups),
+            has_order=samples.order is not None,
+        )
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the rows are a sparse matrix."""
+        return self.n_nonzeros is not None

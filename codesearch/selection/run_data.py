@@ -1,0 +1,111 @@
+"""The rows of a run, split as its plan says, and the trainers that work on them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.data.folds import assign_folds, first_folds, stratified_sample
+from codesearch.decoders.costs import cost_table
+from codesearch.decoders.decoding import Decoding
+from codesearch.learners.registry import TrainerMaker, trainer_for
+from codesearch.learners.trainer import TrainingSet
+from codesearch.model.blocks import Block
+from codesearch.model.model import Model
+from codesearch.model.samples import Samples
+from codesearch.model.trainers import FoldViews, Trainers
+from codesearch.scoring.metrics import Metric
+from codesearch.selection.learner_plans import LearnerPlan
+from codesearch.selection.plan import Plan
+
+
+@dataclass(frozen=True)
+class RunData:
+    """The sample that tuning and validation use, and the part of it that is searched on."""
+
+    plan: Plan
+    samples: Samples
+    metric: Metric
+    sample: TrainingSet
+    origins: Array  # the distinct row that each of the sample's stands for
+    folds: Array
+    searched: Array  # indices into the sample
+    is_check: Array  # the sample's rows that the search never sees
+    warnings: tuple[str, ...] = ()  # about the data
+    new_trainer: TrainerMaker = trainer_for  # It may train a search's columns elsewhere.
+
+    @classmethod
+    def split(cls, plan: Plan, samples: Samples) -> "RunData":
+        """Classes keep their shares, and groups stay whole."""
+        settings, rows, (data, origins) = plan.settings, plan.rows, samples.observations()
+        rng = np.random.default_rng([settings.random_state, 1])
+        chosen = stratified_sample(data.codewords, rows.sample, rng)
+        sample, groups = (
+            data.subset(chosen),
+            None if samples.groups is None else samples.groups[chosen],
+        )
+        is_check = assign_folds(sample.codewords, rows.check_one_in, rng, groups) == 0
+        searched = np.flatnonzero(~is_check)
+        searched = searched[stratified_sample(sample.codewords[searched], rows.search, rng)]
+        folds = assign_folds(sample.codewords, rows.n_folds, rng, groups)
+        folds = first_folds(folds, rows.held_out) if rows.held_out else folds
+        if groups is None:
+            is_check = ~np.isin(np.arange(len(sample)), searched)
+        costs = cost_table(settings.costs, samples.labels)
+        metric = Metric.of(settings.metric, costs, samples.positions)
+        metric = replace(metric, brier_share=plan.brier_share)
+        return cls(plan, samples, metric, sample, origins[chosen], folds, searched, is_check)
+
+    @property
+    def groups(self) -> Array | None:
+        """Of the sample's rows."""
+        return None if self.samples.groups is None else self.samples.groups[self.origins]
+
+    @property
+    def is_held_out(self) -> Array:
+        """The sample's rows that get a cross-validated prediction."""
+        return self.folds >= 0
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether validation uses other rows than the final model must."""
+        return self.sample is not self.samples.data
+
+    def groups_of(self, held_out: Array) -> Array | None:
+        """The groups of some of the held-out rows, numbered from 0; None without groups."""
+        if self.groups is None:
+            return None
+        return np.unique(self.groups[self.is_held_out][held_out], return_inverse=True)[1]
+
+    def model_of(self, blocks: tuple[Block, ...], decoding: Decoding) -> Model:
+        """Of parts that are rounded already, if the run's models are."""
+        labels, preprocessor = self.samples.labels, self.samples.preprocessor
+        return Model(labels, preprocessor, blocks, decoding, is_int8=self.plan.settings.int8)
+
+    def sample_trainers(self, learner: LearnerPlan) -> Trainers:
+        """Of exact fits on the sample and its folds."""
+        trainers = self._trainers(self._sample_views, learner, screening=False)
+        return replace(trainers, is_int8=self.plan.settings.int8)
+
+    def search_trainers(self, learner: LearnerPlan, screening: bool = False) -> Trainers:
+        """Of fits that never see a check row. Screening ones are rough, and many."""
+        trainers = self._trainers(self._search_views, learner, screening)
+        return replace(trainers, new_trainer=self.new_trainer, for_many_columns=screening)
+
+    def _trainers(self, views: FoldViews, learner: LearnerPlan, screening: bool) -> Trainers:
+        resources = self.plan.settings.resources(screening)
+        return Trainers(views.data, views.folds, views, learner.estimator, resources, views.seed)
+
+    @cached_property
+    def _sample_views(self) -> FoldViews:
+        return FoldViews(self.sample, self.folds, self.plan.settings.random_state)
+
+    @cached_property
+    def _search_views(self) -> FoldViews:
+        data, seed = self.sample.subset(self.searched), self.plan.settings.random_state
+        groups = None if self.groups is None else self.groups[self.searched]
+        groups = groups if groups is not None and np.ptp(groups) else None
+        rng = np.random.default_rng([seed, 4])
+        folds = assign_folds(data.codewords, self.plan.rows.n_search_folds, rng, groups)
+        return FoldViews(data, folds, seed)
