@@ -1,7 +1,9 @@
 """The names that settings choose from. They stand apart so that `--help` imports nothing heavy."""
 
 STANDARD = "standard"
-VIEWS = (STANDARD, "weighted", "whitened", "ranked")
+# The built-in views, each with its letter in reports. `views/catalog.py` finds their files by name.
+VIEW_MARKS = {STANDARD: "s", "weighted": "w", "whitened": "h", "ranked": "r"}
+VIEWS = tuple(VIEW_MARKS)
 LEARNERS = ("kernel", "rbf", "linear", "poly", "hmlsvm")
 OBJECTIVES = ("stability", "holdout", "literal")
 ORDERED_METRICS = ("mae", "kappa")

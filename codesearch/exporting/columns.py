@@ -29,16 +29,14 @@ from codesearch.learners.kernel.kernels import dense
 from codesearch.learners.linear.trainer import LinearBank
 from codesearch.model.blocks import Block
 from codesearch.model.rounding import LEVELS, feature_bytes
-from codesearch.views.view import View
-
-_VIEWED = "viewed"
+from codesearch.views.view import BaseView
 
 
 def block_steps(block: Block, origin: Array, offset: int, is_int8: bool) -> Iterator[Step]:
     """Its view, then its columns, whose margins start at `offset`."""
     views, origin = _view_steps(block.view, origin)
     yield from views
-    bank, source = block.bank, _VIEWED if views else ROWS
+    bank, source = block.bank, views[-1].target if views else ROWS
     if isinstance(bank, LinearBank):
         step = affine(source, MARGINS, bank.weights, bank.biases + bank.weights @ origin, is_int8)
     elif isinstance(bank, KernelBank):
@@ -53,21 +51,34 @@ def block_steps(block: Block, origin: Array, offset: int, is_int8: bool) -> Iter
     yield replace(step, offset=offset)
 
 
-def _view_steps(view: View, origin: Array) -> tuple[list[Step], Array]:
-    width = len(origin)
-    if view.knots is not None:
-        tables = floats(knots=view.knots - origin[:, None], levels=view.levels)
-        return [Step("ranks", ROWS, _VIEWED, width, tables)], np.zeros(width)
-    if view.scales is not None:
-        return [
-            Step("scale", ROWS, _VIEWED, width, floats(scales=view.scales))
-        ], origin * view.scales
-    if view.axes is None:
-        return [], origin
-    if view.back is None:
-        return [affine(ROWS, _VIEWED, view.axes.T)], origin @ view.axes
-    back = replace(affine("along", _VIEWED, view.back.T), settings={"plus": ROWS})
-    return [affine(ROWS, "along", view.axes.T), back], origin + origin @ view.axes @ view.back
+def _view_steps(view: BaseView, origin: Array) -> tuple[list[Step], Array]:
+    """The view's operations on x, and the origin of their result.
+
+    scale: x × `scales`. ranks: from `knots` to `levels`. product: x @ `matrix`.
+    residual: the prepared row + x @ `matrix`.
+    """
+    if (operations := view.operations()) is None:
+        raise NotExportable(
+            "The model has columns in your own view, which exists only as Python code. "
+            "To export one, search with the built-in views alone."
+        )
+    steps, source, first = [], ROWS, origin
+    for number, (kind, tables) in enumerate(operations, 1):
+        target = "viewed" if number == len(operations) else f"inner{number}"
+        if kind == "scale":
+            step = Step(kind, source, target, len(origin), floats(**tables))
+            origin = origin * tables["scales"]
+        elif kind == "ranks":
+            tables = tables | {"knots": tables["knots"] - origin[:, None]}
+            step = Step(kind, source, target, len(origin), floats(**tables))
+            origin = np.zeros(len(origin))
+        else:
+            step, origin = affine(source, target, tables["matrix"].T), origin @ tables["matrix"]
+            if kind == "residual":
+                step, origin = replace(step, settings={"plus": ROWS}), first + origin
+        steps.append(step)
+        source = target
+    return steps, origin
 
 
 def _kernel_step(bank: KernelBank, source: str, origin: Array, is_int8: bool) -> Step:

@@ -44,7 +44,7 @@ class LearnerSpec:
     # As "module.Class", so that predicting with a saved model never imports it.
     estimator_class: str = ""
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    view_settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    takes_view_kernel: bool = False  # whether a column has the kernel that its view names
 
     grid: Mapping[str, Axis] = field(default_factory=dict)
     tuning_design: str = "ovo"
@@ -96,7 +96,7 @@ class LearnerSpec:
             self,
             name=name,
             grid={},
-            view_settings={},
+            takes_view_kernel=False,
             uses_views=False,
             gamma_factors=(),
             prototype_views=(),

@@ -14,6 +14,8 @@ from codesearch.core import memo, stopping
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.core.threads import thread_map
+from codesearch.data.features import Features
+from codesearch.data.preprocessing import Preprocessor
 
 _BATCH_ENTRIES = 2**17  # columns × rows in one batch of sparse columns
 
@@ -26,15 +28,23 @@ class TrainingSet:
     codewords: Array  # for each sample, its row of the coding matrix
     weights: Array
     n_codewords: int
+    preprocessor: Preprocessor | None = None  # says which columns of X are what, before any view
 
     def __len__(self) -> int:
         return len(self.codewords)
+
+    @property
+    def features(self) -> Features:
+        """X, as a view gets it."""
+        return Features(self.X, self.preprocessor)
 
     def subset(self, rows: Array) -> "TrainingSet":
         """The given rows, which must be in increasing order."""
         if len(rows) == len(self):
             return self
-        return TrainingSet(self.X[rows], self.codewords[rows], self.weights[rows], self.n_codewords)
+        return replace(
+            self, X=self.X[rows], codewords=self.codewords[rows], weights=self.weights[rows]
+        )
 
     def without(self, is_left_out: Array) -> "TrainingSet":
         """The same rows, with no weight on these."""

@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from codesearch import old_pickles
 from codesearch.core.arrays import Array, Rows
 from codesearch.learners.registry import SPECS
 from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.trainer import Bank
-from codesearch.views.view import View
+from codesearch.views.view import BaseView
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
     """`places` are its columns' in the coding matrix. `learner` is None for a foreign one."""
 
-    view: View
+    view: BaseView
     bank: Bank
     places: Array
     learner: str | None
@@ -35,6 +37,9 @@ class Block:
     def margins(self, rows: Rows) -> Array:
         """Its columns × samples, from preprocessed rows."""
         return self.bank.margins(self.view(rows))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(old_pickles.block_state(state))
 
 
 def margins_of(blocks: Sequence[Block], rows: Rows) -> Array:

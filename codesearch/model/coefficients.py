@@ -15,7 +15,7 @@ def linear_form(model: Model) -> tuple[Array, Array]:
     preprocessor, n_columns = model.preprocessor, model.code.n_columns
     weights, biases = np.empty((n_columns, preprocessor.n_features_out)), np.empty(n_columns)
     for block in model.blocks:
-        if not isinstance(block.bank, LinearBank) or block.view.knots is not None:
+        if not isinstance(block.bank, LinearBank) or not block.view.is_linear:
             raise AttributeError("Only columns of LinearSVM, in a linear view, have coefficients.")
         weights[block.places] = block.view.pulled_back(block.bank.weights)
         biases[block.places] = block.bank.biases

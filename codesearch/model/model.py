@@ -1,6 +1,6 @@
 """A fitted model, as one value. It needs no scikit-learn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,8 @@ from codesearch.decoders.registry import with_own_parts
 from codesearch.learners.kernel.bank import KernelBank
 from codesearch.model.blocks import Block, margins_of
 from codesearch.model.support import Support
+from codesearch.views.catalog import available_views
+from codesearch.views.own_view import OwnView
 
 _CHUNK_ENTRIES = 2**20  # samples × columns in one chunk of a prediction
 _FEW_ROWS = 64  # Limiting BLAS would take longer than predicting them.
@@ -52,6 +54,12 @@ class Model:
         return [config.view for config in self.code.column_configs]
 
     @property
+    def own_views(self) -> list[Any]:
+        """The user's unfitted views, which a refit needs."""
+        views = (block.view for block in self.blocks if isinstance(block.view, OwnView))
+        return list({v.given.name: v.given for v in views if v.given is not None}.values())
+
+    @property
     def cost(self) -> float:
         """Multiply-adds for one prediction; NaN if unknown."""
         return sum(block.cost for block in self.blocks) + self.decoding.decoder.cost
@@ -75,18 +83,29 @@ class Model:
         preprocessor = self.preprocessor
         total = np.zeros(preprocessor.n_features_out)
         for block in self.blocks:
-            if (gradients := block.spec.gradients(block.bank)) is None:
+            gradients = block.spec.gradients(block.bank)
+            if gradients is None or (gradients := block.view.pulled_back(gradients)) is None:
                 return None
-            slopes = np.square(block.view.pulled_back(gradients)).sum(axis=0)
+            slopes = np.square(gradients).sum(axis=0)
             total += slopes * len(block.places) / (slopes.sum() or 1.0)
         shares = np.bincount(preprocessor.feature_of_output, total, preprocessor.n_features_in)
         return shares / (shares.sum() or 1.0)
 
-    def with_own_parts(self, decoder: Any = None, loss: Any = None) -> "Model":
-        """A loaded model, with the user's functions that saving left out."""
+    def with_own_parts(self, decoder: Any = None, loss: Any = None, views: Any = None) -> "Model":
+        """A loaded model, with the user's code that saving left out."""
         given = {k: part for k, part in (("decoder", decoder), ("loss", loss)) if part is not None}
         whole = with_own_parts(self.decoding.decoder, given)
-        return replace(self, decoding=replace(self.decoding, decoder=whole))
+        blocks = self.blocks if views is None else tuple(self._blocks_with(available_views(views)))
+        return replace(self, blocks=blocks, decoding=replace(self.decoding, decoder=whole))
+
+    def _blocks_with(self, views: dict[str, Any]) -> Iterator[Block]:
+        for block in self.blocks:
+            if isinstance(block.view, OwnView):
+                name = self.code.column_configs[block.places[0]].view
+                if not isinstance(views.get(name), OwnView):
+                    raise InputError(f"The model needs your view {name!r}. Add it to the views.")
+                block = replace(block, view=block.view.with_code(views[name].given))
+            yield block
 
     def predict(self, X: Any, n_threads: int = 1) -> Array:
         """The label of each row."""

@@ -16,7 +16,10 @@ from codesearch.learners.kernel.kernels import Kernel
 from codesearch.learners.kernel.merging import FEWEST_MERGED
 from codesearch.model import student_loops as loops
 from codesearch.model.student import BATCH, Lessons, Network
-from codesearch.views.view import View
+from codesearch.views.ranked import RankedView
+from codesearch.views.view import BaseView
+from codesearch.views.weighted import WeightedView
+from codesearch.views.whitened import WhitenedView
 
 _OUTPUT_PACE, _METRIC_PACE = 20.0, 0.5  # Kernel values are small, so coefficients must grow large.
 _NEAREST = 3.0  # the exponent of a typical row's nearest prototype, at the start
@@ -83,42 +86,40 @@ class PrototypeNetwork(Network):
 
 
 def taught_prototypes(
-    view: View, starts: Array, code: CodingMatrix, lessons: Lessons, n_steps: int,
+    view: BaseView, starts: Array, code: CodingMatrix, lessons: Lessons, n_steps: int,
     rng: np.random.Generator,
-) -> tuple[View, KernelBank]:  # fmt: skip
-    """From these of the lessons' rows. The lessons are in the view, whose weights are learned.
-
-    The ranked view has the Laplacian kernel, and the others the RBF kernel.
-    """
-    is_laplacian, points = view.name == "ranked", lessons.X[starts].astype(np.float64)
+) -> tuple[BaseView, KernelBank]:  # fmt: skip
+    """From these of the lessons' rows. The lessons are in the view, whose weights are learned."""
+    is_laplacian, points = view.kernel == "laplacian", lessons.X[starts].astype(np.float64)
     some = lessons.X[rng.integers(len(lessons.X), size=_PROBES)]
     nearest = cdist(some, points, "cityblock" if is_laplacian else "euclidean").min(axis=1)
     scale = (_NEAREST if is_laplacian else (2 * _NEAREST) ** 0.5) / (nearest.mean() or 1.0)
-    start = np.eye(points.shape[1]) if view.name == "whitened" else np.ones((points.shape[1], 1))
+    width = points.shape[1]
+    start = np.eye(width) if isinstance(view, WhitenedView) else np.ones((width, 1))
     network = PrototypeNetwork(scale * start, points.T, len(code.entries), is_laplacian)
     network.learn(lessons, n_steps, rng)
     if network.leave_rows(np.unique(lessons.X[: lessons.n_real], axis=0)):
         network.learn(lessons, round(_SETTLING * n_steps), rng, frozen=1.0)
     metric, prototypes, output = (part.astype(np.float64) for part in network.parts)
     points = prototypes.T * lessons.spreads + lessons.centre
-    if view.name == "whitened":  # The same distances, from a symmetric matrix.
+    if isinstance(view, WhitenedView):  # The same distances, from a symmetric matrix.
         view = replace(view, axes=polar(metric / lessons.spreads)[1].astype(np.float32))
         return view, prototype_bank(view, view(points), output, code)
     scales = (np.abs(metric[:, 0]) / lessons.spreads).astype(np.float32)
-    if view.levels is None:
-        view = replace(view, scales=scales)
-    else:
+    if isinstance(view, RankedView):
         view = replace(view, levels=view.levels * scales[:, None])
+    else:
+        view = WeightedView(scales)
     return view, prototype_bank(view, (points * scales).astype(np.float32), output, code)
 
 
-def prototype_bank(view: View, vectors: Array, output: Array, code: CodingMatrix) -> KernelBank:
+def prototype_bank(view: BaseView, vectors: Array, output: Array, code: CodingMatrix) -> KernelBank:
     """Columns whose sums over each codeword are the output layer's logits, up to a shift.
 
     A tree's k − 1 columns and the shift span all logits, so nothing is lost.
     """
     columns = np.linalg.solve(np.c_[code.entries, np.ones(len(output))], output)[:-1]
-    kernel = Kernel("laplacian", 1.0) if view.name == "ranked" else Kernel("rbf", 0.5)
+    kernel = Kernel(view.kernel, 1.0 if view.kernel == "laplacian" else 0.5)
     coefficients, biases = sparse.csr_array(columns[:, :-1]), columns[:, -1]
     return KernelBank(kernel, vectors, coefficients, biases, holds_rows=False)
 

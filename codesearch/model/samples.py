@@ -1,7 +1,7 @@
 """From a user's X, y and weights to the sorted, preprocessed rows that columns train on."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ class Samples:
             return data, np.arange(len(data))
         rows = np.repeat(np.arange(len(data)), draws)
         weights = (data.weights / draws)[rows]
-        return TrainingSet(data.X[rows], data.codewords[rows], weights, data.n_codewords), rows
+        return replace(data, X=data.X[rows], codewords=data.codewords[rows], weights=weights), rows
 
 
 def prepare_samples(
@@ -82,7 +82,7 @@ def prepare_samples(
         rows = preprocessor.transform(X)
         distinct = distinct_rows(rows, classes, weights, merge and not pairwise, groups)
         rows = select_rows(rows, distinct.rows, pairwise)
-    data = TrainingSet(rows, classes[distinct.rows], distinct.weights, len(labels))
+    data = TrainingSet(rows, classes[distinct.rows], distinct.weights, len(labels), preprocessor)
     order = declared_positions(y, labels)
     if groups is not None:
         return Samples(labels, preprocessor, data, distinct, groups[distinct.rows], None, order)

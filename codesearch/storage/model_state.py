@@ -14,10 +14,10 @@ from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.registry import restored_decoder, stored_parameters
 from codesearch.learners.registry import SPECS
 from codesearch.learners.spec import Arrays
-from codesearch.model.blocks import Block, margins_of
+from codesearch.model.blocks import Block
 from codesearch.model.model import Model
 from codesearch.model.support import Support
-from codesearch.views.view import View
+from codesearch.views.catalog import restored_view
 
 State = tuple[dict[str, Any], Arrays]
 
@@ -40,7 +40,7 @@ def model_to_state(model: Model) -> State:
     blocks = []
     for number, block in enumerate(model.blocks):
         settings, parts[f"columns{number}"] = block.spec.bank_state(block.bank)
-        parts[f"view{number}"], parts[f"block{number}"] = block.view.arrays(), vars(block)
+        parts[f"view{number}"], parts[f"block{number}"] = block.view.state(), vars(block)
         config = asdict(code.column_configs[block.places[0]])
         blocks.append(settings | {"learner": block.learner, "config": config})
     content = {
@@ -71,13 +71,18 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> Model:
         return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
     preprocessor = Preprocessor.from_state(content["preprocessor"], part("preprocessor"))
-    n_features, blocks, configs = preprocessor.n_features_out, [], {}
+    blocks, configs, probes = [], {}, []
     for number, stored in enumerate(content["columns"]):
         config = ColumnConfig(**stored["config"])
         config = replace(config, settings=tuple((name, value) for name, value in config.settings))
-        view = View.from_arrays(config.view, part(f"view{number}"), n_features)
-        bank = SPECS[stored["learner"]].load_bank(stored, part(f"columns{number}"), n_features)
+        view = restored_view(config.view, part(f"view{number}"), preprocessor)
+        width = view.width(preprocessor.n_features_out)
+        bank = SPECS[stored["learner"]].load_bank(stored, part(f"columns{number}"), width)
         blocks.append(Block(view, bank, learner=stored["learner"], **part(f"block{number}")))
+        # Shapes that disagree must fail now, not in the middle of a user's predictions.
+        probes.append(bank.margins(np.zeros((1, width))))
+        if len(probes[-1]) != len(blocks[-1].places):
+            raise ValueError("the columns do not fit their places")
         configs.update(dict.fromkeys(blocks[-1].places.tolist(), config))
     code = CodingMatrix(**part("code"))
     code = code.configured([configs[place] for place in range(code.n_columns)])
@@ -93,8 +98,7 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> Model:
         content["layout"],
         is_int8=bool(content.get("int8")),
     )
-    # Shapes that disagree must fail now, not in the middle of a user's predictions.
-    probe = margins_of(blocks, np.zeros((1, n_features)))
+    probe = np.vstack(probes)
     is_whole = OWN not in content["decoder"].values()
     if len(probe) != code.n_columns or (
         is_whole and model.decoding.losses(probe).shape != (len(labels), 1)

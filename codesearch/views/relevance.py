@@ -22,8 +22,11 @@ _POINTS = (20, 150)  # at which each column's gradient is taken
 _WORK = 2_000_000  # points × support vectors × features
 
 
-def feature_weights(data: TrainingSet, kernel: str, rng: np.random.Generator) -> Array:
+def feature_weights(
+    X: Array, y: Array, row_weights: Array, kernel: str, rng: np.random.Generator
+) -> Array:
     """One weight for each feature, with a mean square of 1."""
+    data = TrainingSet(X, y, row_weights, int(y.max()) + 1)
     data = data.subset(stratified_sample(data.codewords, max(_ROWS, 3 * data.n_codewords), rng))
     present = np.unique(data.codewords)
     chosen = rng.permutation(present)[: _COLUMNS if len(present) > 2 else 1]

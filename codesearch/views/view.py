@@ -1,87 +1,104 @@
-"""A fitted view, as plain arrays."""
+"""What a view is: the little that a user's needs, and all that the toolkit asks of one."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from codesearch.core.arrays import Array, Rows
-from codesearch.core.checks import check_choice
-from codesearch.core.compiled import borrowing
-from codesearch.core.names import STANDARD, VIEWS
+from codesearch.data.features import Features
+from codesearch.data.preprocessing import Preprocessor
+
+Table = Any  # an array that `fit` learns, and None before
+Operation = tuple[str, dict[str, Array]]  # a kind that `exporting/columns.py` lists, and its tables
+
+
+class View(Protocol):
+    """A fitted map of the features, to any number of new ones. It needs no base class.
+
+    Attributes
+    ----------
+    name : str
+    kernel : {"rbf", "laplacian"}, optional
+        What the kernel learner uses in this view. The default is "rbf".
+    cost : float, optional
+        Multiply-adds for one row, once fitted. The default is inputs × outputs.
+    """
+
+    name: str
+
+    def fit(self, features: Features, y: Array, weights: Array, rng: np.random.Generator) -> Self:
+        """Learn from these rows, with each one's class index and weight."""
+
+    def transform(self, features: Features) -> Rows:
+        """The new features, as samples × any width."""
 
 
 @dataclass(frozen=True, eq=False)
-class View:
-    """A map of the preprocessed features to as many new ones.
+class BaseView(ABC):
+    """A view as the toolkit holds it. A subclass's fields are its tables; `fit` gives a copy.
 
-    weighted: x × `scales`.
-    whitened: x @ `axes`, or on wide data x + x @ `axes` @ `back`.
-    ranked: each feature's `knots` are joined to its `levels` by straight lines, flat at the ends.
+    The tuned γ and C start from values that suit a mean variance near 1.
     """
 
-    name: str = STANDARD
-    scales: Array | None = None
-    axes: Array | None = None
-    back: Array | None = None
-    knots: Array | None = None
-    levels: Array | None = None
+    preprocessor: Preprocessor | None = field(default=None, kw_only=True, repr=False)
 
-    def __call__(self, X: Rows) -> Rows:
-        if self.name == STANDARD:
-            return X
-        X = np.ascontiguousarray(X, dtype=np.float32)
-        if self.knots is not None and self.levels is not None:
-            ranks = np.empty_like(X)
-            _interpolate(X, self.knots, self.levels, ranks)
-            return ranks
-        if self.axes is not None:
-            return X @ self.axes if self.back is None else X + X @ self.axes @ self.back
-        return X * self.scales
+    kernel = "rbf"
+    is_linear = False  # without an offset, so that `pulled_back` turns weights into coefficients
+
+    def __call__(self, rows: Rows) -> Rows:
+        """Prepared rows, in this view."""
+        return self.transform(Features(rows, self.preprocessor))
+
+    def suits(self, features: Features) -> bool:
+        """Sparse rows stay sparse, and a single feature has nothing to be weighed against."""
+        return isinstance(features.matrix, np.ndarray) and features.matrix.shape[1] > 1
+
+    def expected_size(self, features: Features) -> int:
+        """About its `size`, before it is fitted on these rows."""
+        return 0
+
+    @abstractmethod
+    def fit(self, features: Features, y: Array, weights: Array, rng: np.random.Generator) -> Self:
+        """As in `View`. The rows are sorted by class, and every weight is positive."""
+
+    @abstractmethod
+    def transform(self, features: Features) -> Rows:
+        """As in `View`."""
+
+    def width(self, n_inputs: int) -> int:
+        """The number of features that it gives."""
+        return self(np.zeros((1, n_inputs))).shape[1]
 
     @property
     def cost(self) -> float:
-        """Multiply-adds for one row. A step of a binary search counts as one."""
-        if self.knots is not None:
-            return len(self.knots) * (2.0 + (self.knots.shape[1] - 1).bit_length())
-        return float(sum(array.size for array in self.arrays().values()))
+        """Multiply-adds for one row."""
+        return float(sum(table.size for table in self.state().values()))
 
     @property
     def size(self) -> int:
         """The bytes of its tables."""
-        return sum(array.nbytes for array in self.arrays().values())
+        return sum(table.nbytes for table in self.state().values())
 
-    def pulled_back(self, gradients: Array) -> Array:
-        """Gradients in this view, as gradients along the features or along their ranks."""
-        if self.levels is not None:
-            return gradients * (self.levels[:, -1] - self.levels[:, 0])
-        return self(gradients)  # The other maps are symmetric matrices.
+    def pulled_back(self, gradients: Array) -> Array | None:
+        """Gradients in this view, as gradients along the prepared features; None if unknown."""
+        return None
 
-    def arrays(self) -> dict[str, Array]:
-        """Those that it has."""
+    def operations(self) -> list[Operation] | None:
+        """What an export does to a prepared row, in order; None if it cannot be exported."""
+        return None
+
+    def state(self) -> dict[str, Array]:
+        """What a saved model holds of it."""
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
-    @classmethod
-    def from_arrays(cls, name: str, arrays: dict[str, Array], n_features: int) -> "View":
-        """Refuses whatever the compiled search could not trust."""
-        check_choice("The view", name, VIEWS)
-        view = cls(name, **{key: np.ascontiguousarray(a, np.float32) for key, a in arrays.items()})
-        if view.knots is not None:
-            shape = (n_features, max(2, view.knots.shape[-1]))
-            if not view.knots.shape == np.shape(view.levels) == shape:  # type: ignore[arg-type]
-                raise ValueError("the ranks do not fit the features")
-        return view
+    def restored(self, state: dict[str, Array], n_inputs: int) -> Self:
+        """The inverse of `state`. It must refuse whatever compiled code could not trust."""
+        tables: dict[str, Any] = {name: single(table) for name, table in state.items()}
+        return replace(self, **tables)
 
 
-@borrowing
-def _interpolate(X: Array, knots: Array, levels: Array, result: Array) -> None:
-    last = knots.shape[1] - 1
-    for i in range(X.shape[0]):
-        for j in range(X.shape[1]):
-            x, least, most, count = X[i, j], knots[j, 0], knots[j, last], np.int32(0)
-            x = least if x < least else (most if x > most else x)
-            for k in range(last):  # In vectors, this beats a binary search's wrong guesses.
-                count = np.int32(count + np.int32(knots[j, k] <= x))
-            low = count - (count > 0)
-            width = knots[j, low + 1] - knots[j, low]
-            share = (x - knots[j, low]) / width if width > 0 else np.float32(0)
-            result[i, j] = levels[j, low] + share * (levels[j, low + 1] - levels[j, low])
+def single(table: Array) -> Array:
+    """In single precision, row by row."""
+    return np.ascontiguousarray(table, np.float32)

@@ -18,7 +18,7 @@ from codesearch.decoders.registry import DECODERS
 from codesearch.exporting.program import Program
 from codesearch.learners.kernel.kernels import dense
 from codesearch.model.rounding import rounded
-from codesearch.views import fitting
+from codesearch.views import whitened
 
 STORED = Path(__file__).parents[1] / "storage/stored/1"
 LEARNERS = {
@@ -153,7 +153,7 @@ def test_sparse_rows_with_unused_features(learner, data, assert_agrees):
 
 def test_wide_whitening_and_two_classes(data, assert_agrees, monkeypatch):
     X, y, new = data
-    monkeypatch.setattr(fitting, "_FULL_MATRIX_UP_TO", 2)
+    monkeypatch.setattr(whitened, "_FULL_MATRIX_UP_TO", 2)
     code = CodingMatrix.of(np.array([[1], [-1]])).configured(ColumnConfig("whitened"))
     model = ECOCClassifier(KernelSVM(), code).fit(X + 5, y > 1).model_
     assert model.blocks[0].view.back is not None

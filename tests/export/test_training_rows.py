@@ -15,7 +15,7 @@ from codesearch import ECOCClassifier, ECOCSearch, InputError, KernelSVM
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.model.prototypes import taught_prototypes
 from codesearch.model.student import Lessons
-from codesearch.views.view import View
+from codesearch.views.weighted import WeightedView
 
 pytestmark = pytest.mark.filterwarnings("ignore::codesearch.DataWarning")
 
@@ -162,7 +162,7 @@ def test_prototypes_do_not_settle_on_the_rows_of_tiny_classes():
     lessons = Lessons(X, np.eye(3, dtype="f4")[classes], np.zeros(4), np.ones(4))
     code = CodingMatrix.of(np.array([[1, 1], [1, -1], [-1, 0]]))
     for n_steps in (20, 2000):  # too few to leave their starts, and enough to come back
-        start = View("weighted", scales=np.ones(4, "f4"))
+        start = WeightedView(np.ones(4, "f4"))
         view, bank = taught_prototypes(start, np.arange(51, 61), code, lessons, n_steps, rng)
         assert nearness(bank.vectors, view(X)).min() > 0.15
         assert not bank.exports_rows

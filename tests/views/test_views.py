@@ -14,14 +14,18 @@ from codesearch import ECOCClassifier, ECOCSearch, InputError, KernelSVM, load
 from codesearch.learners.kernel.gradients import margin_gradients
 from codesearch.learners.kernel.kernels import Kernel, Points
 from codesearch.learners.trainer import TrainingSet
-from codesearch.views import fitting
-from codesearch.views.fitting import fit_view, mid_ranks
-from codesearch.views.view import View
+from codesearch.views import whitened
+from codesearch.views.fold_views import FULL, FoldViews
+from codesearch.views.ranked import RankedView, mid_ranks
 
 
 def training_set(X, y):
     order = np.argsort(y, kind="stable")
     return TrainingSet(X[order].astype(np.float32), y[order], np.ones(len(y)), y.max() + 1)
+
+
+def fit_view(name, data):
+    return FoldViews(data, np.full(len(data), -1), 0).get(name, FULL)
 
 
 def skewed(n_rows, seed=0):
@@ -34,7 +38,7 @@ def test_ranks_are_mid_ranks_with_weights_as_copies_and_new_values_between():
     rng = np.random.default_rng(0)
     X, counts = rng.integers(9, size=(60, 3)).astype(np.float32), rng.integers(1, 4, 60)
     knots, levels = mid_ranks(X, counts)
-    view, copies = View("ranked", knots=knots, levels=levels), np.repeat(X, counts, axis=0)
+    view, copies = RankedView(knots, levels), np.repeat(X, counts, axis=0)
     np.testing.assert_allclose(view(copies), (rankdata(copies, axis=0) - 0.5) / len(copies), 1e-5)
     new = rng.uniform(-2, 11, (50, 3))
     expected = [np.interp(new[:, j], knots[j], levels[j]) for j in range(3)]
@@ -43,10 +47,10 @@ def test_ranks_are_mid_ranks_with_weights_as_copies_and_new_values_between():
 
 @pytest.mark.parametrize("widest_full_matrix", [100, 2])
 def test_whitening_rounds_the_classes(widest_full_matrix, blobs, monkeypatch):
-    monkeypatch.setattr(fitting, "_FULL_MATRIX_UP_TO", widest_full_matrix)
+    monkeypatch.setattr(whitened, "_FULL_MATRIX_UP_TO", widest_full_matrix)
     X, y = blobs(3, 400)
     data = training_set(X @ (np.eye(4) + 0.6), y)
-    rows = fit_view("whitened", data, 0)(data.X)
+    rows = fit_view("whitened", data)(data.X)
     within = np.mean([np.cov(rows[data.codewords == c].T) for c in range(3)], axis=0)
     np.testing.assert_allclose(within / within[0, 0], np.eye(4), atol=0.05)
 
@@ -70,7 +74,7 @@ def test_gradients_point_as_finite_differences_do(name):
 
 def test_learned_weights_find_the_features_that_matter():
     X, y = skewed(300)
-    scales = fit_view("weighted", training_set(np.log(X) / 2, y), 0).scales
+    scales = fit_view("weighted", training_set(np.log(X) / 2, y)).scales
     assert scales[[1, 4]].min() > 3 * scales[[0, 2, 3, 5]].max()
 
 

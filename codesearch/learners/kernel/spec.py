@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array
-from codesearch.core.names import VIEWS
 from codesearch.learners.kernel.bank import KernelBank
 from codesearch.learners.kernel.gradients import margin_gradients
 from codesearch.learners.kernel.kernels import Kernel, Points
@@ -93,7 +92,7 @@ POLY = KernelSpec(
 KERNEL = replace(
     RBF,
     name="kernel",
-    view_settings={view: {"kernel": "laplacian" if view == "ranked" else "rbf"} for view in VIEWS},
+    takes_view_kernel=True,
     grid={"C": Axis(4, (2,), -1, 5), "gamma": Axis(2, (0, 2), -7, 6)},
     tuning_design="ova",
     tuning_gain=0.01,

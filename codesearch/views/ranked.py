@@ -1,0 +1,106 @@
+"""The ranked view: each value's mid-rank, times its feature's learned weight."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.core.compiled import borrowing
+from codesearch.data.features import Features
+from codesearch.learners.kernel.merging import FEWEST_MERGED
+from codesearch.views.relevance import feature_weights
+from codesearch.views.view import BaseView, Operation, Table, single
+
+_KNOTS = 129
+
+
+@dataclass(frozen=True, eq=False)
+class RankedView(BaseView):
+    """Each feature's `knots` are joined to its `levels` by straight lines, flat at the ends."""
+
+    knots: Table = None
+    levels: Table = None
+
+    kernel = "laplacian"
+
+    def suits(self, features: Features) -> bool:
+        return isinstance(features.matrix, np.ndarray)
+
+    def expected_size(self, features: Features) -> int:
+        n_rows, n_features = features.matrix.shape
+        return 8 * n_features * _knot_count(n_rows, _KNOTS)
+
+    def fit(self, features: Features, y: Array, weights: Array, rng: np.random.Generator) -> Self:
+        plain = plain_ranks(features.matrix, weights, _KNOTS)
+        scales = feature_weights(plain.transform(features), y, weights, self.kernel, rng)
+        return replace(self, knots=plain.knots, levels=single(plain.levels * scales[:, None]))
+
+    def transform(self, features: Features) -> Array:
+        X = single(features.matrix)
+        ranks = np.empty_like(X)
+        _interpolate(X, self.knots, self.levels, ranks)
+        return ranks
+
+    @property
+    def cost(self) -> float:
+        """A step of a binary search counts as one multiply-add."""
+        return len(self.knots) * (2.0 + (self.knots.shape[1] - 1).bit_length())
+
+    def pulled_back(self, gradients: Array) -> Array:
+        """Along the features' ranks."""
+        return gradients * (self.levels[:, -1] - self.levels[:, 0])
+
+    def operations(self) -> list[Operation]:
+        return [("ranks", self.state())]
+
+    def restored(self, state: dict[str, Array], n_inputs: int) -> Self:
+        shape = (n_inputs, max(2, state["knots"].shape[-1]))
+        if not state["knots"].shape == state["levels"].shape == shape:
+            raise ValueError("the ranks do not fit the features")
+        return super().restored(state, n_inputs)
+
+
+def plain_ranks(X: Array, weights: Array, n_knots: int) -> RankedView:
+    """The ranked view without its learned weights.
+
+    A knot is the mean of a few neighbouring values, since features that rise together would
+    spell out whole rows. No value is in two knots, unless there are hardly any.
+    """
+    values, ranks = mid_ranks(np.asarray(X, np.float32), weights)
+    width, count = min(FEWEST_MERGED, len(X)), _knot_count(len(X), n_knots)
+    places = np.linspace(0, len(X) - width, count).astype(int)[:, None] + np.arange(width)
+    knots, ranks = (single(a[:, places].mean(axis=2, dtype=np.float64)) for a in (values, ranks))
+    return RankedView(knots, (ranks - np.float32(0.5)) * np.float32(12**0.5))
+
+
+def mid_ranks(X: Array, weights: Array) -> tuple[Array, Array]:
+    """Each feature's sorted values, and for each the share of weight below it plus half its own."""
+    order = np.argsort(X.T, axis=1)
+    values, shares = np.take_along_axis(X.T, order, axis=1), (weights / weights.sum())[order]
+    above = np.cumsum(shares, axis=1)
+    is_step = np.diff(values, axis=1) > 0
+    starts = np.where(np.pad(is_step, ((0, 0), (1, 0))), above - shares, 0)
+    ends = np.where(np.pad(is_step, ((0, 0), (0, 1))), above, 1)
+    ranks = np.maximum.accumulate(starts, axis=1) / 2
+    ranks += np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1] / 2
+    return np.ascontiguousarray(values), single(ranks)
+
+
+def _knot_count(n_rows: int, most: int) -> int:
+    return max(2, min(most, n_rows // FEWEST_MERGED))
+
+
+@borrowing
+def _interpolate(X: Array, knots: Array, levels: Array, result: Array) -> None:
+    last = knots.shape[1] - 1
+    for i in range(X.shape[0]):
+        for j in range(X.shape[1]):
+            x, least, most, count = X[i, j], knots[j, 0], knots[j, last], np.int32(0)
+            x = least if x < least else (most if x > most else x)
+            for k in range(last):  # In vectors, this beats a binary search's wrong guesses.
+                count = np.int32(count + np.int32(knots[j, k] <= x))
+            low = count - (count > 0)
+            width = knots[j, low + 1] - knots[j, low]
+            share = (x - knots[j, low]) / width if width > 0 else np.float32(0)
+            result[i, j] = levels[j, low] + share * (levels[j, low + 1] - levels[j, low])
