@@ -115,7 +115,8 @@ class KernelBank:
                     exponents = tile.negated_distances(vectors[some], self._vector_sums[some])
                 else:
                     exponents = vectors[some] @ tile
-                add_radial_terms(exponents, pointers[first:], columns, values, sums)
+                room = np.empty(exponents.shape[1], np.float32)
+                add_radial_terms(exponents, (pointers[first:], columns, values), sums, room)
             margins[:, start : start + _TILE_SAMPLES] = sums[:, : len(rows)]
         return margins
 

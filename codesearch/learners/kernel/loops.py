@@ -57,23 +57,16 @@ def rbf_from_dots(
             target[j] = _exp(_F(gamma * (2 * source[j] - own - column_norms[j])))
 
 
+@borrowing
 def add_radial_terms(
-    exponents: Array, pointers: Array, columns: Array, coefficients: Array,
-    margins: Array,
-) -> None:  # fmt: skip
+    exponents: Array, terms: tuple[Array, ...], margins: Array, values: Array
+) -> None:
     """Add each support vector's kernel values to the margins of the columns that use it.
 
-    The values are exp(exponents), support vectors × samples. The coefficients are CSR.
+    The values are exp(exponents), support vectors × samples; `values` has room for one row.
+    `terms` are the coefficients, as CSR.
     """
-    values = np.empty(exponents.shape[1], np.float32)
-    _add_terms(exponents, pointers, columns, coefficients, margins, values)
-
-
-@borrowing
-def _add_terms(
-    exponents: Array, pointers: Array, columns: Array, coefficients: Array, margins: Array,
-    values: Array,
-) -> None:  # fmt: skip
+    pointers, columns, coefficients = terms
     use_widest_vectors()
     for s in range(exponents.shape[0]):
         if pointers[s] == pointers[s + 1]:

@@ -28,7 +28,7 @@ def distances(left: Rows, right: Rows) -> Array:
         return distances(right, left).T
     by_row, by_feature = _canonical(sparse.csr_array(left)), _canonical(sparse.csc_array(right))
     np.add.outer(abs(by_row).sum(axis=1), abs(by_feature).sum(axis=1), out=out)
-    _subtract_overlaps(*_parts(by_row), *_parts(by_feature), out)
+    _subtract_overlaps(_parts(by_row), _parts(by_feature), out)
     return np.maximum(out, 0, out=out)
 
 
@@ -94,10 +94,10 @@ def _dense_distances(left: Array, right: Array, out: Array) -> None:
 
 @borrowing
 def _subtract_overlaps(
-    row_starts: Array, features: Array, values: Array, feature_starts: Array, others: Array,
-    other_values: Array, out: Array,
-) -> None:  # fmt: skip
+    by_row: tuple[Array, ...], by_feature: tuple[Array, ...], out: Array
+) -> None:
     """Turn ‖a‖₁ + ‖b‖₁ into ‖a − b‖₁. They differ only on the features that both rows have."""
+    (row_starts, features, values), (feature_starts, others, other_values) = by_row, by_feature
     for i in range(len(out)):
         for p in range(row_starts[i], row_starts[i + 1]):
             a = values[p]

@@ -35,6 +35,15 @@ _FEWEST_NEW = 24
 _PAUSE_AFTER = 1.5e9  # elements touched: a fraction of a second
 _BARRED = np.float32(-1e30)
 
+# The compiled functions take their arrays in these groups.
+Gram = tuple[Array, Array, Array]  # rows, slot, diagonal
+Dual = tuple[Array, Array, bool, float, int]  # y, cap, has_bias, tol, max_steps
+Point = tuple[Array, Array]  # β, f
+Extent = tuple[Array, Array]  # a fit's members, and runs of rows that cover them
+Cursor = tuple[Array, Array]  # the working set, progress
+Seating = tuple[Array, Array, Array, Array]  # each seat's row, the fresh seats, block, age
+Batch = tuple[Array, Array, Array, Array]  # signs, the columns to solve, starts, folds
+Results = tuple[Array, Array, Array, Array]  # βs, biases, margins, solved
 # Rows of scratch space: doubles, integers, and numbers in the precision of K. Then the block.
 Space = tuple[Array, Array, Array, Array]
 
@@ -106,10 +115,11 @@ def _take_worst(violation: Array, top: float, count: int, chosen: Array, integer
 
 @inlined
 def _choose(
-    members: Array, y: Array, cap: Array, beta: Array, f: Array, has_bias: bool, tol: float,
-    limit: int, working: Array, progress: Array, reals: Array, integers: Array,
-) -> float:  # fmt: skip
-    """Fill `working` with the next working set, and return the optimality gap."""
+    members: Array, dual: Dual, point: Point, limit: int, cursor: Cursor, space: Space
+) -> float:
+    """Choose the next working set, and return the optimality gap."""
+    (y, cap, has_bias, tol, _), (beta, f) = dual, point
+    (working, progress), (reals, integers, _, _) = cursor, space
     n = len(members)
     rising, falling, chosen = reals[0, :n], reals[1, :n], integers[0]
     highest, lowest, free_sum, n_free, n_support = -np.inf, np.inf, 0.0, 0, 0
@@ -187,11 +197,9 @@ def _seat(
 
 
 @borrowing
-def _load(
-    rows: Array, slot: Array, working: Array, fresh: Array, block: Array, age: Array,
-    t: np.int64,
-) -> None:  # fmt: skip
+def _load(rows: Array, slot: Array, seating: Seating, t: np.int64) -> None:
     """Bring a row of the block up to date. One from the last round lacks only the fresh seats."""
+    working, fresh, block, age = seating
     source = slot[working[t]]
     if age[t] == 1:
         for p in range(len(fresh)):
@@ -207,15 +215,15 @@ def _load(
 
 @inlined
 def _optimise_block(
-    rows: Array, slot: Array, diagonal: Array, working: Array, y: Array, cap: Array, beta: Array,
-    f: Array, has_bias: bool, bias: float, gap: float, tol: float, block: Array, age: Array,
-    fresh: Array, value: Array, reals: Array, lanes: Array,
-) -> int:  # fmt: skip
-    """Improve the working variables to `tol`, put them in `value`, and count the steps."""
+    gram: Gram, dual: Dual, point: Point, seating: Seating, aim: Any, space: Space
+) -> int:
+    """Improve the working variables to the aim's `tol`, put them in `value`, and count steps."""
+    (rows, slot, diagonal), (y, cap, has_bias, _, _), (beta, f) = gram, dual, point
+    (working, _, block, age), (bias, gap, tol), (reals, _, lanes, _) = seating, aim, space
     n = len(working)
     width = -(-n // _LANES) * _LANES
     g, curvature, no_rise, no_fall = lanes[0], lanes[1], lanes[2], lanes[3]
-    low, high = reals[0], reals[1]
+    low, high, value = reals[0], reals[1], reals[2]
     for t in range(width - _LANES, width):
         g[t], curvature[t], no_rise[t], no_fall[t] = 0, 1, _BARRED, _BARRED
     # Gradients are kept near `gap`, where the keys are positive and resolve small differences.
@@ -231,7 +239,7 @@ def _optimise_block(
     floor, unit, zero, move = real(1e-12), real(1.0 / gap), real(0), real(0)
     i = j = np.int64(0)
     if age[i]:
-        _load(rows, slot, working, fresh, block, age, i)
+        _load(rows, slot, seating, i)
     max_steps = min(10 * n + 2000, 2**28 // width)
     for steps in range(max_steps):
         best = np.int32(0)
@@ -243,7 +251,7 @@ def _optimise_block(
                 return steps
             i = np.int64(best & _PLACE)
             if age[i]:
-                _load(rows, slot, working, fresh, block, age, i)
+                _load(rows, slot, seating, i)
             top, own = g[i], curvature[i]
             best, widest = np.int32(0), np.int32(0)
             for s in range(width):
@@ -256,7 +264,7 @@ def _optimise_block(
                 return steps
             j = np.int64(best & _PLACE)
             if age[j]:
-                _load(rows, slot, working, fresh, block, age, j)
+                _load(rows, slot, seating, j)
             bend = max(own + curvature[j] - block[i, j] - block[i, j], floor)
             room_i, room_j = high[i] - value[i], value[j] - low[j]
             distance = min(min(np.float64((top - g[j]) / bend), room_i), room_j)
@@ -271,7 +279,7 @@ def _optimise_block(
             if best <= _PLACE or 2.01 * abs(g[i]) <= tol:
                 return steps
             if age[i]:
-                _load(rows, slot, working, fresh, block, age, i)
+                _load(rows, slot, seating, i)
             target = min(max(value[i] + g[i] / max(curvature[i], floor), low[i]), high[i])
             distance, value[i] = target - value[i], target
         move = real(distance)
@@ -283,26 +291,20 @@ def _optimise_block(
 
 @inlined
 def _solve(
-    rows: Array, slot: Array, diagonal: Array, members: Array, runs: Array, y: Array, cap: Array,
-    beta: Array, f: Array, has_bias: bool, tol: float, max_steps: int, space: Space,
-    working: Array, progress: Array,
-) -> int:  # fmt: skip
-    """Advance β and f for the rows in `members`, and say why it returned.
-
-    After PAUSED, call again. After NEEDS_ROWS, first compute the rows of the working set.
-    f is kept up to date on `runs`, which must cover the members.
-    """
+    gram: Gram, dual: Dual, extent: Extent, point: Point, cursor: Cursor, space: Space
+) -> int:
+    """Advance β for the members and f on their runs, and say why it returned."""
+    (rows, slot, _), (_, _, _, tol, max_steps), (members, runs) = gram, dual, extent
+    (beta, f), (working, progress) = point, cursor
     limit = min(len(working) - 1, len(rows))
-    reals, integers, lanes, buffer = space
+    reals, integers, _, buffer = space
     value, changed, seats = reals[2], integers[3], integers[4]
     fresh, marks, age = integers[5], integers[6], integers[7]
     for t in range(len(members)):
         marks[members[t]] = 0
     work, n_seated, size = 0.0, 0, 0
     while work < _PAUSE_AFTER:
-        gap = _choose(
-            members, y, cap, beta, f, has_bias, tol, limit, working, progress, reals, integers
-        )
+        gap = _choose(members, dual, point, limit, cursor, space)
         if not gap > tol:
             return SOLVED
         if progress[STEPS] >= max_steps:
@@ -320,11 +322,9 @@ def _solve(
             age[t] = 2
         chosen, stride = seats[:n_seated], (-(-size // _LANES) | 1) * _LANES
         gain = _WHOLE_GAIN if n_seated == len(members) else _ROUND_GAIN
-        steps = _optimise_block(
-            rows, slot, diagonal, chosen, y, cap, beta, f, has_bias, progress[BIAS], gap,
-            max(gain * gap, 0.9 * tol), buffer[: size * stride].reshape(size, stride), age,
-            fresh[:n_fresh], value, reals, lanes,
-        )  # fmt: skip
+        seating = chosen, fresh[:n_fresh], buffer[: size * stride].reshape(size, stride), age
+        aim = progress[BIAS], gap, max(gain * gap, 0.9 * tol)
+        steps = _optimise_block(gram, dual, point, seating, aim, space)
         n_changed = 0
         for t in range(len(chosen)):
             i, new = chosen[t], value[t]
@@ -349,15 +349,14 @@ def runs_of(flags: Array) -> Array:
 
 @inlined
 def _leave_out(
-    members: Array, folds: Array, fold: int, cap: Array, beta: Array, has_bias: bool,
-    kept: Array, changed: Array, change: Array,
-) -> tuple[int, int]:  # fmt: skip
+    members: Array, folds: Array, fold: int, dual: Dual, beta: Array, lists: tuple[Array, ...]
+) -> tuple[int, int]:
     """Turn a solution into a feasible start without one fold.
 
     Lists the remaining members, and the rows whose β changed with the change. Returns how many
     there are of each.
     """
-    n = len(members)
+    n, (_, cap, has_bias, _, _), (kept, changed, change) = len(members), dual, lists
     n_kept, excess = 0, 0.0
     for t in range(n):
         i = members[t]
@@ -393,47 +392,39 @@ def _leave_out(
 
 leave_out = borrowing(_leave_out)
 
-# What `_solve_columns` takes as signs, columns, starts, folds, others, biases, margins and solved
-# when it is to advance one fit that is set up already.
-_NO_BATCH = (
-    np.empty((0, 0), np.int8), *np.zeros((3, 1), np.int64), np.empty((0, 2), np.int64),
-    np.empty((0, 0)), np.empty((0, 0, 0), np.float32), np.empty(0, bool),
-)  # fmt: skip
+# What `_solve_columns` gets when it is to advance one fit that is set up already.
+_ZERO = np.zeros(1, np.int64)
+_NO_BATCH = np.empty((0, 0), np.int8), _ZERO, _ZERO, _ZERO
+_NO_RESULTS = np.empty((0, 0)), np.empty((0, 0, 0), np.float32), np.empty(0, bool)
+_NO_RUNS = np.empty((0, 2), np.int64)
 
 
 def solve(
-    rows: Array, slot: Array, diagonal: Array, members: Array, runs: Array, y: Array, cap: Array,
-    beta: Array, f: Array, has_bias: bool, tol: float, max_steps: int, space: Space,
-    working: Array, progress: Array,
-) -> int:  # fmt: skip
+    gram: Gram, dual: Dual, extent: Extent, point: Point, cursor: Cursor, space: Space
+) -> int:
     """`_solve` for Python, which drives the columns that are large or lack rows of K.
 
+    After PAUSED, call again. After NEEDS_ROWS, first compute the rows of the working set.
     It shares the entry of the small columns, since each entry would compile the whole solver.
     """
-    return _solve_columns(
-        rows, slot, diagonal, members, runs, y, cap, beta.reshape(1, 1, -1), f, has_bias, tol,
-        max_steps, space, working, progress, *_NO_BATCH,
-    )  # fmt: skip
+    beta, f = point
+    results = beta.reshape(1, 1, -1), *_NO_RESULTS
+    return _solve_columns(gram, dual, _NO_BATCH, results, (extent, _NO_RUNS, f, cursor), space)
 
 
 def solve_small_columns(
-    gram: Array, diagonal: Array, signs: Array, columns: Array, starts: Array, cap: Array,
-    folds: Array, has_bias: bool, tol: float, max_steps: int, buffer: Array, betas: Array,
-    biases: Array, margins: Array, solved: Array,
-) -> None:  # fmt: skip
+    rows: Array, diagonal: Array, dual: Dual, batch: Batch, results: Results, block: Array
+) -> None:
     """Solve many columns of few rows, with their folds, at no Python cost for each.
 
-    Codeword r owns rows starts[r]:starts[r + 1]. The results are fits × columns × rows. A column
-    that takes more than `max_steps` is left unsolved, since this loop cannot pause. A row with a
-    cap of 0 is in no fit.
+    Codeword r owns rows starts[r]:starts[r + 1], and y is filled in for each column. The results
+    are fits × columns × rows. A column that takes more than `max_steps` is left unsolved, since
+    this loop cannot pause. A row with a cap of 0 is in no fit.
     """
-    m, (runs, others) = len(gram), np.empty((2, len(starts), 2), np.int64)
-    (y, f), (members, working) = np.empty((2, m)), np.empty((2, m + 1), np.int32)
-    _solve_columns(
-        gram, np.arange(m), diagonal, members, runs, y, cap, betas, f, has_bias, tol, max_steps,
-        space_for(m, buffer), working, np.zeros(3), signs, columns, starts, folds, others, biases,
-        margins, solved,
-    )  # fmt: skip
+    m, (runs, others) = len(rows), np.empty((2, len(batch[2]), 2), np.int64)
+    members, working = np.empty((2, m + 1), np.int32)
+    state = (members, runs), others, np.empty(m), (working, np.zeros(3))
+    _solve_columns((rows, np.arange(m), diagonal), dual, batch, results, state, space_for(m, block))
 
 
 @inlined
@@ -457,11 +448,12 @@ def _lay_out(
 
 @borrowing
 def _solve_columns(
-    gram: Array, slot: Array, diagonal: Array, members: Array, runs: Array, y: Array, cap: Array,
-    betas: Array, f: Array, has_bias: bool, tol: float, max_steps: int, space: Space,
-    working: Array, progress: Array, signs: Array, columns: Array, starts: Array, folds: Array,
-    others: Array, biases: Array, margins: Array, solved: Array,
-) -> int:  # fmt: skip
+    gram: Gram, dual: Dual, batch: Batch, results: Results, state: Any, space: Space
+) -> int:
+    """`state` is the extent, the runs outside it, f and the cursor."""
+    (k_rows, slot, _), (y, cap, _, _, _), (signs, columns, starts, folds) = gram, dual, batch
+    betas, biases, margins, solved = results
+    (members, runs), others, f, (working, progress) = state
     use_widest_vectors()
     m, (reals, integers, _, _), is_batch = len(y), space, len(signs) > 0
     full_f, change, kept, changed = reals[3], reals[4], integers[8], integers[9]
@@ -478,15 +470,12 @@ def _solve_columns(
                 for i in range(m):
                     f[i], beta[i] = full_f[i] if fit > 0 else 0.0, first[i]
             if fit > 0:
-                n_kept, n_changed = _leave_out(
-                    own, folds, fit - 1, cap, beta, has_bias, kept, changed, change
-                )
+                lists = kept, changed, change
+                n_kept, n_changed = _leave_out(own, folds, fit - 1, dual, beta, lists)
                 rows = kept[:n_kept]
-                add_rows(gram, slot, changed[:n_changed], change, own_runs, f)
-            status = _solve(
-                gram, slot, diagonal, rows, own_runs, y, cap, beta, f, has_bias, tol, max_steps,
-                space, working[:room], progress,
-            )  # fmt: skip
+                add_rows(k_rows, slot, changed[:n_changed], change, own_runs, f)
+            cursor = working[:room], progress
+            status = _solve(gram, dual, (rows, own_runs), (beta, f), cursor, space)
             if not is_batch:
                 return status
             if status != SOLVED:
@@ -499,7 +488,7 @@ def _solve_columns(
                 changed[n_support], change[n_support] = i, beta[i]
                 n_support += beta[i] != 0
             if margins.shape[2] > 0:
-                add_rows(gram, slot, changed[:n_support], change, others[: n_runs + 1], f)
+                add_rows(k_rows, slot, changed[:n_support], change, others[: n_runs + 1], f)
                 for i in range(m):
                     margins[fit, column, i] = f[i] + progress[BIAS]
         solved[column] = status == SOLVED

@@ -37,8 +37,7 @@ class ColumnSolver:
     def __init__(
         self, kernel: KernelRows, y: Array, cap: Array, has_bias: bool, tol: float, max_steps: int
     ) -> None:
-        self._kernel, self._y, self._cap = kernel, y.astype(np.float64), cap
-        self._has_bias, self._tol, self._max_steps = has_bias, tol, max_steps
+        self._kernel, self._dual = kernel, (y.astype(np.float64), cap, has_bias, tol, max_steps)
         # f is kept up on rows with a cap of 0 too: skipping them would break up the runs.
         self._is_labelled = y != 0
         self._runs = smo.runs_of(self._is_labelled)
@@ -50,7 +49,7 @@ class ColumnSolver:
 
     def solve(self, folds: Array, n_fits: int, scored: bool) -> Solution:
         """The fit on all rows, then those without each fold."""
-        betas, sums = np.zeros((2, n_fits, len(self._y)))
+        betas, sums = np.zeros((2, n_fits, len(self._is_labelled)))
         biases = np.zeros(n_fits)
         for fit, (beta, f) in enumerate(zip(betas, sums, strict=True)):
             members = self._members
@@ -67,9 +66,8 @@ class ColumnSolver:
         members = self._members
         kept, changed = np.empty_like(members), np.empty_like(members)
         change = np.empty(len(members))
-        n_kept, n_changed = smo.leave_out(
-            members, folds, fold, self._cap, beta, self._has_bias, kept, changed, change
-        )
+        lists = kept, changed, change
+        n_kept, n_changed = smo.leave_out(members, folds, fold, self._dual, beta, lists)
         self._add(changed[:n_changed], change, self._runs, f)
         return kept[:n_kept]
 
@@ -83,13 +81,11 @@ class ColumnSolver:
     def _finish(self, members: Array, beta: Array, f: Array) -> float:
         kernel, progress = self._kernel, np.zeros(3)
         # Once a fit has met the cap, its folds would too, so they give up early.
-        max_steps = self._max_steps if self._converged else self._max_steps // 20
+        dual = self._dual if self._converged else (*self._dual[:-1], self._dual[-1] // 20)
+        extent, cursor = (members, self._runs), (self._working, progress)
         while True:
-            status = smo.solve(
-                kernel.rows, kernel.slot, kernel.diagonal, members, self._runs, self._y,
-                self._cap, beta, f, self._has_bias, self._tol, max_steps, self._space,
-                self._working, progress,
-            )  # fmt: skip
+            gram = kernel.rows, kernel.slot, kernel.diagonal
+            status = smo.solve(gram, dual, extent, (beta, f), cursor, self._space)
             if status in (smo.SOLVED, smo.CAPPED):
                 self._converged &= status == smo.SOLVED
                 return float(progress[smo.BIAS])

@@ -115,13 +115,14 @@ class KernelTrainer(Trainer):
         solved = np.zeros(len(signs), dtype=bool)
         small = np.flatnonzero((signs != 0) @ self._fitted_sizes <= _SMALL_COLUMN)
         if self._shared is not None and len(small):
-            smo.solve_small_columns(
-                self._shared.rows, self._diagonal, np.ascontiguousarray(signs), small,
-                self._starts, cap, folds, settings.has_bias, settings.tol,
-                min(_SMALL_STEPS, self._max_steps(0)),
-                scratch(_SMALL_COLUMN, self._shared.rows.dtype), betas, biases, fits.outputs,
-                solved,
-            )  # fmt: skip
+            rows, max_steps = self._shared.rows, min(_SMALL_STEPS, self._max_steps(0))
+            dual = np.empty(len(cap)), cap, settings.has_bias, settings.tol, max_steps
+            batch = np.ascontiguousarray(signs), small, self._starts, folds
+            results, block = (
+                (betas, biases, fits.outputs, solved),
+                scratch(_SMALL_COLUMN, rows.dtype),
+            )
+            smo.solve_small_columns(rows, self._diagonal, dual, batch, results, block)
             if self._needs_double(cap):
                 solved &= ~self._needs_double(betas[0])
         for column in np.flatnonzero(~solved):

@@ -81,16 +81,14 @@ def write_margins(rows: PackedRows, centre: Array, unit: float, w: Array, out: A
 
 
 @compiled
-def solve(
-    rows: PackedRows, members: Array, y: Array, cap: Array, norms: Array, centre: Array,
-    unit: float, tol: float, max_steps: int, alpha: Array, w: Array, progress: Array, order: Array,
-) -> int:  # fmt: skip
+def solve(problem: tuple, alpha: Array, w: Array, progress: Array, order: Array) -> int:
     """Advance α and w, and say why it returned. After PAUSED, call again.
 
     The arrays other than `rows` and `w` follow `members`. A member whose α exceeds its cap is
     brought back first, so a cap of zero turns a solution into the start for a fold.
     `progress[0]` counts the steps so far, and seeds the `order` of the visits.
     """
+    rows, members, y, cap, norms, centre, unit, tol, max_steps = problem
     n = 0
     for t in range(len(members)):
         if alpha[t] > cap[t]:

@@ -90,7 +90,7 @@ class LinearTrainer(Trainer):
             dcd.describe(rows, members, cap, is_centred, centre, norms)
             w[:-1] += w[-1] * (old_centre - centre)
             problem = (rows, members, y, cap, norms, centre, unit, tol, max_steps)
-            while (status := dcd.solve(*problem, alpha, w, progress, order)) == dcd.PAUSED:
+            while (status := dcd.solve(problem, alpha, w, progress, order)) == dcd.PAUSED:
                 stopping.check()
             fits.converged &= status == dcd.SOLVED
             return centre
