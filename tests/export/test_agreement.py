@@ -48,10 +48,8 @@ def in_views(views):
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_every_learner_in_every_view(learner, int8, data, assert_agrees):
     X, y, new = data
-    # A learner has half the views as floats and half as bytes; the next has them the other way.
-    views = VIEWS[(list(LEARNERS).index(learner) + int8) % 2 :: 2]
-    model = ECOCClassifier(LEARNERS[learner], in_views(views), scale=True).fit(X, y).model_
-    assert len(model.blocks) == len(views)
+    model = ECOCClassifier(LEARNERS[learner], in_views(VIEWS), scale=True).fit(X, y).model_
+    assert len(model.blocks) == len(VIEWS)
     assert_agrees(rounded(model) if int8 else model, new)
 
 
