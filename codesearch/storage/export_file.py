@@ -17,9 +17,15 @@ _FORMATS = {".h": "c", ".hpp": "c", ".onnx": "onnx"}
 
 
 def export(
-    model: Any, path: str | Path, *, format: str | None = None, name: str = "model",
-    int8: bool = False, overwrite: bool = False, with_training_rows: bool = False,
-) -> int:  # fmt: skip
+    model: Any,
+    path: str | Path,
+    *,
+    format: str | None = None,
+    name: str = "model",
+    int8: bool = False,
+    overwrite: bool = False,
+    with_training_rows: bool = False,
+) -> int:
     """Write a fitted `ECOCClassifier`, the winner of an `ECOCSearch`, or a run folder's model.
 
     `format` is "c" or "onnx"; None goes by the suffix. `name` is the prefix of the C identifiers.
@@ -45,7 +51,8 @@ def export(
 
 def program_of(model: Model, int8: bool, with_training_rows: bool) -> Program:
     """The steps to write, if they may be written."""
-    program = Program.of(rounded(model) if int8 else model)
+    program = Program.of(model)  # What cannot be exported is refused before it is rounded.
+    program = Program.of(rounded(model)) if int8 else program
     if model.exports_rows and not with_training_rows:
         raise InputError(
             "This model holds training rows: its support vectors could be read back from the "

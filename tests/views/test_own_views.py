@@ -101,7 +101,7 @@ def test_what_needs_the_code_says_so(tmp_path):
     with pytest.raises(InputError, match="needs your view 'radius'"):
         ECOCClassifier(code=fitted.code).fit(X, y)
     with pytest.raises(InputError, match="your own view"):
-        codesearch.export(fitted, tmp_path / "model.h")
+        codesearch.export(codesearch.load(tmp_path), tmp_path / "model.h", int8=True)
     with pytest.raises(InputError, match="has no size"):
         ECOCSearch(views=[Radius()], max_size="4KB").fit(X, y)
 
