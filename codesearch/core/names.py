@@ -10,14 +10,33 @@ ORDERED_METRICS = ("mae", "kappa")
 METRICS = ("error", "balanced", "f1", "log-loss", *ORDERED_METRICS)
 METHODS = ("hybrid", "local", "genetic", "random")
 DESIGNS = (
-    "ova", "ovo", "exhaustive", "ternary-complete", "ordinal", "minimal", "hadamard", "dense",
-    "sparse", "max-distance", "decoc", "forest", "ecoc-one", "subclass",
-)  # fmt: skip
+    "ova",
+    "ovo",
+    "exhaustive",
+    "ternary-complete",
+    "ordinal",
+    "minimal",
+    "hadamard",
+    "dense",
+    "sparse",
+    "max-distance",
+    "decoc",
+    "forest",
+    "ecoc-one",
+    "subclass",
+)
 BASELINES = ("svc", "boosting", "random-forest", "mlp")
 DECODERS = (
-    "loss-weighted", "loss-based", "learned", "lda", "voting", "hamming", "euclidean",
-    "attenuated-euclidean", "laplacian",
-)  # fmt: skip
+    "loss-weighted",
+    "loss-based",
+    "learned",
+    "lda",
+    "voting",
+    "hamming",
+    "euclidean",
+    "attenuated-euclidean",
+    "laplacian",
+)
 LOSS_NAMES = ("squareplus", "hinge", "linear", "exponential", "logistic", "quadratic", "hamming")
 EXAMPLES = ("digits", "iris", "wine", "pumps")
 INDEPENDENT = "none"  # as groups: no rows belong together

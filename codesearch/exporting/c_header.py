@@ -29,12 +29,13 @@ def c_header(program: Program, name: str) -> str:
     for step in program.steps:
         buffers[step.target] = max(buffers.get(step.target, 1), step.offset + step.width)
     scratch = sum(sum(_scratch(step).values()) for step in program.steps)
-    return _template().render(
-        name=name, program=program, preprocessor=program.model.preprocessor, buffers=buffers,
-        stack=4 * (sum(buffers.values()) + scratch) + _SCALARS, version=__version__,
-        largest=LARGEST, margins=MARGINS, block=_BLOCK,
-        letter_forms=letter_forms(chain(*program.model.preprocessor.categories.values())),
-    )  # fmt: skip
+    stack, preprocessor = (
+        4 * (sum(buffers.values()) + scratch) + _SCALARS,
+        program.model.preprocessor,
+    )
+    forms = letter_forms(chain(*preprocessor.categories.values()))
+    parts = {"program": program, "preprocessor": preprocessor, "letter_forms": forms}
+    return _template().render(parts, name=name, buffers=buffers, stack=stack)
 
 
 def check_name(name: str) -> None:
@@ -47,14 +48,12 @@ def check_name(name: str) -> None:
 
 @cache
 def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("codesearch.exporting"), undefined=jinja2.StrictUndefined,
-        trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True,
-    )  # fmt: skip
-    environment.filters |= {
-        "number": _number, "values": _values, "c_type": _c_type, "string": _string,
-        "remark": _remark, "scratch": _scratch,
-    }  # fmt: skip
+    loader = jinja2.PackageLoader("codesearch.exporting")
+    environment = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined)
+    environment.trim_blocks = environment.lstrip_blocks = environment.keep_trailing_newline = True
+    environment.globals.update(version=__version__, largest=LARGEST, margins=MARGINS, block=_BLOCK)
+    for function in (_number, _values, _c_type, _string, _remark, _scratch):
+        environment.filters[function.__name__.removeprefix("_")] = function
     return environment.get_template("header.h.jinja")
 
 

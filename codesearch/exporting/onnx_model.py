@@ -40,10 +40,9 @@ def onnx_bytes(program: Program, name: str) -> bytes:
             buffers[step.target] = value
     outputs = _answer(graph, last, buffers[LOSSES], label_table(program))
     helper = graph.onnx.helper
-    model = helper.make_model(
-        graph.finished(name, inputs, outputs), opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION, producer_name="codesearch", producer_version=__version__,
-    )  # fmt: skip
+    model = helper.make_model(graph.finished(name, inputs, outputs), ir_version=_IR_VERSION)
+    model.opset_import[0].CopyFrom(helper.make_opsetid("", _OPSET))
+    model.producer_name, model.producer_version = "codesearch", __version__
     names = {"features": preprocessor.input_names, "classes": program.labels}
     helper.set_model_props(model, {key: json.dumps(own) for key, own in names.items()})
     return model.SerializeToString()

@@ -103,9 +103,15 @@ def explanation_of(model: Model, X: Any, row: int, top: int) -> Explanation:
     lead = float(decoding.inverse_temperature * (losses[second, 0] - losses[first, 0]))
     probabilities = decoding.probabilities(losses)[:, 0].tolist()
     return Explanation(
-        labels[first], probabilities[first], labels[second], probabilities[second], lead,
-        duel.columns(top), duel.features(given, top), duel.training_rows(top),
-    )  # fmt: skip
+        labels[first],
+        probabilities[first],
+        labels[second],
+        probabilities[second],
+        lead,
+        duel.columns(top),
+        duel.features(given, top),
+        duel.training_rows(top),
+    )
 
 
 class _SoftVotes(FixedDecoder):

@@ -86,9 +86,13 @@ class PrototypeNetwork(Network):
 
 
 def taught_prototypes(
-    view: BaseView, starts: Array, code: CodingMatrix, lessons: Lessons, n_steps: int,
+    view: BaseView,
+    starts: Array,
+    code: CodingMatrix,
+    lessons: Lessons,
+    n_steps: int,
     rng: np.random.Generator,
-) -> tuple[BaseView, KernelBank]:  # fmt: skip
+) -> tuple[BaseView, KernelBank]:
     """From these of the lessons' rows. The lessons are in the view, whose weights are learned."""
     is_laplacian, points = view.kernel == "laplacian", lessons.X[starts].astype(np.float64)
     some = lessons.X[rng.integers(len(lessons.X), size=_PROBES)]

@@ -65,9 +65,12 @@ def test_the_bias_free_machine_matches_a_general_optimiser():
     X, y = problem(0, 150)
     Q = rbf(X, X, 0.3) * np.outer(y, y)
     best = optimize.minimize(
-        lambda a: (a @ Q @ a / 2 - a.sum(), Q @ a - 1), np.zeros(150), jac=True,
-        bounds=[(0, 5)] * 150, options={"ftol": 1e-14, "gtol": 1e-9},
-    )  # fmt: skip
+        lambda a: (a @ Q @ a / 2 - a.sum(), Q @ a - 1),
+        np.zeros(150),
+        jac=True,
+        bounds=[(0, 5)] * 150,
+        options={"ftol": 1e-14, "gtol": 1e-9},
+    )
     ours = KernelSVM(5, gamma=0.3, fit_intercept=False).fit(X, y)
     assert ours.intercept_ == [0]
     np.testing.assert_allclose(y * ours.decision_function(X), Q @ best.x, atol=0.005)
