@@ -4,7 +4,6 @@ Both sides get the same rows, C, γ and tolerance. Column timings use at most 6,
 Results are stored as they finish, and stored ones are only printed.
 """
 
-import math
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -40,8 +39,9 @@ from codesearch.learners.kernel import loops, manhattan, smo
 from codesearch.learners.trainer import Resources, TrainingSet
 from codesearch.scoring.column import signs_of
 from codesearch.search.state import SearchState
+from codesearch.selection.journal import Journal
 from codesearch.selection.preparation import prepare_run
-from codesearch.selection.searching import searched
+from codesearch.selection.searching import search_codes
 from codesearch.selection.settings import Settings
 from codesearch.selection.tuning import Tuning
 
@@ -129,13 +129,18 @@ def search(whole: Split, split: Split) -> dict[str, float]:
     """The peers are timed on the search's own rows, and on a sample of its own columns."""
     job, rng = prepare_run(Settings("rbf"), whole.X, whole.y), np.random.default_rng(0)
     with serial_blas():
-        tuned, state = Tuning.of(job, job.plan.learners[0]).run(), SearchState(rng)
+        tuned, state, journal = (
+            Tuning.of(job, job.plan.learners[0]).run(),
+            SearchState(rng),
+            Journal(),
+        )
+        journal.recall = lambda _: (tuned, state)  # The search fills this state's pool.
         learner = job.plan.learners[0].with_settings(tuned)
-        found = searched(job, learner, tuned, state, math.inf)
+        found = search_codes(job, learner, tuned, journal)
     work, estimator = found.work, learner.estimator
     trainer: Any = job.search_trainers(learner, screening=True).of(PLAIN)
     settings = {"C": estimator.C, "gamma": estimator.gamma, "tol": trainer.settings.tol}
-    data, pool, best = trainer.data, signs_of(list(state.pool)), found.entries[0].code.signs
+    data, pool, best = trainer.data, signs_of(list(state.pool)), found.codes[0].code.signs
     tried = pool[rng.permutation(len(pool))[:8]]
     in_search = seconds(lambda: trainer.train(tried), 5) / len(tried)
     one_matrix = len(best) * peer_column_seconds(data, rng.permutation(best)[:8], **settings)

@@ -25,7 +25,7 @@ def main() -> None:
         smo.add_rows,
         dcd.solve,
         loops.exponentiate,
-        loops._add_terms,
+        loops.add_radial_terms,
         manhattan._panel_distances,
         manhattan._dense_distances,
         table_loops._find_rivals,

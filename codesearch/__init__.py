@@ -11,10 +11,27 @@ from codesearch import old_pickles
 __version__ = "0.3.0.dev0"
 
 __all__ = [
-    "HMLSVM", "Candidate", "DataWarning", "ECOCClassifier", "ECOCSearch", "Evaluator",
-    "InputError", "KernelSVM", "LinearSVM", "OutputCodeClassifier", "compare", "design",
+    "HMLSVM",
+    "Candidate",
+    "DataWarning",
+    "ECOCClassifier",
+    "ECOCSearch",
+    "Evaluator",
+    "Features",
+    "InputError",
+    "KernelSVM",
+    "LinearSVM",
+    "OutputCodeClassifier",
+    "View",
+    "compare",
+    "design",
     "export",
-    "hamming_distances", "load", "repair", "run_batch", "save", "save_matrix",
+    "hamming_distances",
+    "load",
+    "repair",
+    "run_batch",
+    "save",
+    "save_matrix",
     "stability",
 ]  # fmt: skip
 
@@ -26,10 +43,12 @@ _HOMES = {
     "ECOCClassifier": "model.classifier",
     "ECOCSearch": "runs.estimator",
     "Evaluator": "selection.evaluator",
+    "Features": "data.features",
     "InputError": "core.errors",
     "KernelSVM": "learners.svm",
     "LinearSVM": "learners.svm",
     "OutputCodeClassifier": "model.output_code",
+    "View": "views.view",
     "compare": "batch.compare_estimators",
     "design": "codes.named",
     "export": "storage.export_file",
@@ -49,6 +68,7 @@ if TYPE_CHECKING:
     from codesearch.codes.named import design
     from codesearch.codes.repair import repair
     from codesearch.core.errors import DataWarning, InputError
+    from codesearch.data.features import Features
     from codesearch.learners.hmlsvm.estimator import HMLSVM
     from codesearch.learners.svm import KernelSVM, LinearSVM
     from codesearch.model.classifier import ECOCClassifier
@@ -60,6 +80,7 @@ if TYPE_CHECKING:
     from codesearch.storage.classifier_file import load, save
     from codesearch.storage.export_file import export
     from codesearch.storage.matrix_file import save_matrix
+    from codesearch.views.view import View
 
 
 old_pickles.install()

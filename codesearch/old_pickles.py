@@ -95,18 +95,30 @@ def preprocessor_state(state: dict[str, Any]) -> dict[str, Any]:
 def _blocks_of(bank: Any, code: Any, learner: str | None) -> Iterator[Any]:
     """One bank served all columns, whatever their γ. Now each γ has its block."""
     from codesearch.model.blocks import Block
-    from codesearch.views.view import View
+    from codesearch.views.standard import StandardView
 
     for config, places in code.places.items():
         own = bank
         if code.configs:
             kernel = replace(bank.kernel, gamma=bank.kernel.gamma * config.gamma_factor)
             own = type(bank)(kernel, bank.vectors, bank.coefficients[places], bank.biases[places])
-        yield Block(View(), own, places, learner)
+        yield Block(StandardView(), own, places, learner)
+
+
+def block_state(state: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a `Block`. Release 0.2 had one class for all views."""
+    from codesearch.views.catalog import built_in_view
+    from codesearch.views.view import View
+
+    if type(old := state["view"]) is not View:
+        return state
+    tables = {name: table for name, table in vars(old).items() if hasattr(table, "dtype")}
+    return state | {"view": replace(built_in_view(old.name), **tables)}
 
 
 def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
     """The attributes of an `ECOCClassifier`, with its fitted parts joined in a `Model`."""
+    state = {"views": None} | state
     if "_bank" not in state:
         return state
     from codesearch.decoders.decoding import Decoding

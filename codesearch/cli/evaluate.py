@@ -20,7 +20,7 @@ _BY_COSTS = {"mean_cost": "mean cost", "mae": "absolute error", "kappa": "quadra
 @flags.as_json
 def command(
     model: str, data: str, pick: str | None, decoder: str | None, loss: str | None, jobs: int,
-    as_json: bool, **reading: Any,
+    views: str | None, as_json: bool, **reading: Any,
 ) -> None:  # fmt: skip
     """Measure a model's error on labelled rows."""
     with guarded():
@@ -29,7 +29,7 @@ def command(
         from codesearch.runs.evaluation import evaluate_file
         from codesearch.runs.prediction import saved_model
 
-        fitted = saved_model(model, pick, decoder, loss)
+        fitted = saved_model(model, pick, decoder, loss, views)
         figures = evaluate_file(fitted, model, data, ReadFlags(**reading), jobs)
         low, high = figures["error_interval"]
         lines = [

@@ -27,13 +27,13 @@ from codesearch.runs.options import ReadFlags
 @flags.as_json
 def command(
     model: str, data: str, row: int, top: int, pick: str | None, decoder: str | None,
-    loss: str | None, as_json: bool, **reading: Any,
+    loss: str | None, views: str | None, as_json: bool, **reading: Any,
 ) -> None:  # fmt: skip
     """Say why one row of a file gets its class."""
     with guarded():
         from codesearch.runs.prediction import explain_row, saved_model
 
-        fitted = saved_model(model, pick, decoder, loss)
+        fitted = saved_model(model, pick, decoder, loss, views)
         found = explain_row(fitted, model, data, ReadFlags(**reading), row, top)
         counted = {
             "columns": [line | {"column": line["column"] + 1} for line in found.columns],

@@ -25,8 +25,8 @@ pick = click.option(
 
 def own_parts(command: Any) -> Any:
     """The flags that give a saved model the user's functions back."""
-    for kind in ("loss", "decoder"):
-        text = f"The .py file of your own {kind}, if the model was trained with one."
+    for kind in ("views", "loss", "decoder"):
+        text = f"The .py file of your own {kind}, if the model was trained so."
         command = click.option(f"--{kind}", metavar="FILE", help=text)(command)
     return command
 

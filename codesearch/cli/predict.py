@@ -31,7 +31,7 @@ from codesearch.runs.options import ReadFlags
 def command(
     model: str, data: str, out: str | None, proba: bool, top: int | None, ids: tuple[str, ...],
     all_columns: bool, pick: str | None, decoder: str | None, loss: str | None, force: bool,
-    jobs: int, **reading: Any,
+    views: str | None, jobs: int, **reading: Any,
 ) -> None:  # fmt: skip
     """Write one label for each row of a file."""
     with guarded():
@@ -42,7 +42,8 @@ def command(
         from codesearch.storage.table_files import write_table
         from codesearch.storage.tables import stream_csv
 
-        fitted, copied = saved_model(model, pick, decoder, loss), None if all_columns else ids
+        fitted = saved_model(model, pick, decoder, loss, views)
+        copied = None if all_columns else ids
         options = ReadFlags(**reading).read_options()
         chunks = read_chunks_with_cells(data, options, fitted.preprocessor, fitted.layout, copied)
         header, rows = prediction_table(fitted, chunks, proba, top or 0, thread_count(jobs))

@@ -34,6 +34,7 @@ from codesearch.selection.rivals import NamedCode
 from codesearch.selection.run_data import RunData
 from codesearch.selection.searching import SearchOutcome
 from codesearch.selection.validation import Finalist
+from codesearch.views.catalog import available_views
 
 _STEPS_PER_ROW, _STEPS = 6, (3000, 12_000)  # and the fewest and the most in all
 _TRIAL_SHARE = 0.2  # of the final student's steps, for one that is only judged
@@ -115,7 +116,9 @@ class Distillation:
                 plan.settings,
             )
             if (settings.n_columns or 0) <= tree.n_columns <= (settings.max_columns or np.inf):
-                own = replace(self.teacher.learner, spec=learner_specs(settings)[-1])
+                own = replace(
+                    self.teacher.learner, spec=learner_specs(settings)[-1], views=available_views()
+                )
                 yield KernelStudents(run, own, tree, plan.prototype_views)
 
     def _finalist(self, kind: Students, shape: StudentShape) -> Finalist:

@@ -30,8 +30,11 @@ from codesearch.selection.budget import overrun
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.limits import longest_allowed, usual_length
 from codesearch.selection.run_data import RunData
-from codesearch.views.fitting import plain_ranks
-from codesearch.views.view import View
+from codesearch.views.ranked import plain_ranks
+from codesearch.views.standard import StandardView
+from codesearch.views.view import BaseView
+from codesearch.views.weighted import WeightedView
+from codesearch.views.whitened import WhitenedView
 
 _MOST_WEIGHTS = 2**16
 _KNOTS = (33, 17, 9, 5)  # of a ranked view
@@ -47,14 +50,14 @@ class StudentShape:
     view: str
     n_knots: int = 0
 
-    def first_view(self, data: TrainingSet) -> View:
+    def first_view(self, data: TrainingSet) -> BaseView:
         """With tables of the final size, and no weights yet."""
         ones = np.ones(data.X.shape[1], np.float32)
         if self.n_knots:
-            return plain_ranks(data, self.n_knots)
+            return plain_ranks(data.X, data.weights, self.n_knots)
         if self.view == "whitened":
-            return View(self.view, axes=np.diag(ones))
-        return View(self.view, scales=None if self.view == STANDARD else ones)
+            return WhitenedView(np.diag(ones))
+        return StandardView() if self.view == STANDARD else WeightedView(ones)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +113,7 @@ class Students:
         """The numbers of units, whatever they cost."""
         raise NotImplementedError
 
-    def _blank(self, n_units: int, view: View) -> tuple[Any, Decoder]:
+    def _blank(self, n_units: int, view: BaseView) -> tuple[Any, Decoder]:
         """A bank and a decoder with this shape's cost and size."""
         raise NotImplementedError
 
@@ -163,7 +166,7 @@ class LinearStudents(Students):
         )
         return range(settings.n_columns or min_columns(data.n_codewords), int(most) + 1)
 
-    def _blank(self, n_units: int, view: View) -> tuple[Any, Decoder]:
+    def _blank(self, n_units: int, view: BaseView) -> tuple[Any, Decoder]:
         data = self.run.sample
         weights = np.ones((data.n_codewords, 2 * n_units))
         code = CodingMatrix.of(weights[:, :n_units])
@@ -199,7 +202,7 @@ class KernelStudents(Students):
         most = _MOST_WEIGHTS // (data.X.shape[1] + data.n_codewords)
         return range(2, min(most, len(data) // _ROWS_PER_PROTOTYPE) + 1)
 
-    def _blank(self, n_units: int, view: View) -> tuple[Any, Decoder]:
+    def _blank(self, n_units: int, view: BaseView) -> tuple[Any, Decoder]:
         rng, data = np.random.default_rng(0), self.run.sample
         output = rng.random((data.n_codewords, n_units + 1))
         bank = prototype_bank(view, np.ones((n_units, data.X.shape[1])), output, self.start)

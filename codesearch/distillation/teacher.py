@@ -9,7 +9,6 @@ from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.codes.named import FIXED_LENGTH
 from codesearch.core.arrays import Array
-from codesearch.core.names import VIEWS
 from codesearch.data.folds import stratified_sample
 from codesearch.decoders.decoding import Decoding, calibrated
 from codesearch.decoders.fixed import FixedDecoder
@@ -22,8 +21,10 @@ from codesearch.model.training import held_out_margins, train_code
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.run_data import RunData
 from codesearch.selection.tuning import Tuning, TuningRows
-from codesearch.views.fitting import suits
-from codesearch.views.view import View
+from codesearch.views.catalog import available_views
+from codesearch.views.ranked import RankedView
+from codesearch.views.standard import StandardView
+from codesearch.views.view import BaseView
 
 _VOTES = 4  # that the views share
 _MOST_ROWS, _HELD_OUT_ROWS = 6000, 800  # that it learns from, and that it is tuned on
@@ -44,10 +45,9 @@ class Teacher:
     @classmethod
     def of(cls, run: RunData) -> "Teacher":
         """Tuned and mixed on the search's rows alone."""
-        spec, n_features = SPECS[DEFAULT], run.sample.X.shape[1]
-        learner = LearnerPlan(
-            spec, spec.estimator(), tuple(v for v in VIEWS if suits(v, False, n_features))
-        )
+        spec, features = SPECS[DEFAULT], run.sample.features
+        views = {name: view for name, view in available_views().items() if view.suits(features)}
+        learner = LearnerPlan(spec, spec.estimator(), views)
         inner = run.search_trainers(learner)
         rows = TuningRows(inner, run.metric, _HELD_OUT_ROWS if run.groups is None else None)
         learner = learner.with_settings(Tuning(learner, rows).run())
@@ -102,15 +102,15 @@ class TransferSet:
     seed: int
     _known: dict[int, Lessons] = field(default_factory=dict)
 
-    def lessons(self, view: View) -> Lessons:
+    def lessons(self, view: BaseView) -> Lessons:
         """The real rows, then made-up ones between neighbours; as ranks, if the view has any."""
-        n_knots = 0 if view.knots is None else view.knots.shape[1]
+        n_knots = view.knots.shape[1] if isinstance(view, RankedView) else 0
         if n_knots not in self._known:
             rng = np.random.default_rng([self.seed, 10])
-            self._known[n_knots] = self._lessons(view if n_knots else View(), rng)
+            self._known[n_knots] = self._lessons(view if n_knots else StandardView(), rng)
         return self._known[n_knots]
 
-    def _lessons(self, view: View, rng: np.random.Generator) -> Lessons:
+    def _lessons(self, view: BaseView, rng: np.random.Generator) -> Lessons:
         data, real, known = self.data, view(self.data.X), view(self.known.X)
         centre, deviations = real.mean(axis=0, dtype=np.float64), real.std(axis=0, dtype=np.float64)
         # A rare feature is not blown up: its weight would dwarf the others in bytes.
@@ -123,7 +123,7 @@ class TransferSet:
         made_up = known[own] + rng.uniform(0, 0.5, (count, 1)) * (others - known[own])
         made_up += _NOISE * deviations * rng.normal(size=made_up.shape)
         raw = made_up.astype(data.X.dtype)
-        if view.knots is not None:
+        if isinstance(view, RankedView):
             raw = replace(view, knots=view.levels, levels=view.knots)(raw)
         soft = np.vstack(
             [self._probabilities(raw[at : at + _CHUNK]) for at in range(0, count, _CHUNK)]

@@ -39,13 +39,14 @@ def decoding_steps(decoding: Decoding, order: Array, is_int8: bool) -> Iterator[
             yield _codeword_step(decoder.prior, order, decoder.blend)
     beta, offsets = decoding.inverse_temperature, decoder.code.class_offsets
     tables = floats(offsets=None if offsets is None else offsets / beta, costs=decoding.costs)
-    n_classes = int(decoder.code.row_classes[-1]) + 1
+    n_classes = int((classes := decoder.code.row_classes)[-1]) + 1
+    tables |= indices(classes=classes) if n_classes < len(classes) else {}
     yield Step("answer", LOSSES, LOSSES, n_classes, tables, {"inverse_temperature": beta})
 
 
 def _codeword_step(decoder: FixedDecoder, order: Array, blend: float | None = None) -> Step:
     """A codeword's loss is (its summed loss + addend) / divisor. With `blend`, it is added."""
-    signs, classes = sparse.csr_array(decoder.code.entries), decoder.code.row_classes
+    signs = sparse.csr_array(decoder.code.entries)
     sides = np.argsort(order)[signs.indices] + len(order) * (signs.data < 0)
     used = np.diff(signs.indptr).astype(np.float64)
     if isinstance(decoder, EuclideanDecoder):  # The margins' squares are the same for all.
@@ -57,8 +58,6 @@ def _codeword_step(decoder: FixedDecoder, order: Array, blend: float | None = No
     divisors = 1 / (at_one - at_zero)
     tables = indices(starts=signs.indptr, entries=sides)
     tables |= floats(addends=at_zero * divisors if at_zero.any() else None, divisors=divisors)
-    if classes[-1] + 1 < len(classes):
-        tables |= indices(classes=classes)
     settings = {"loss": loss, "nudge": nudge_size(loss, len(order)), "blend": blend}
     settings |= {"n_columns": len(order), "bend": losses.BEND}
-    return Step("codewords", MARGINS, LOSSES, int(classes[-1]) + 1, tables, settings)
+    return Step("codewords", MARGINS, LOSSES, len(used), tables, settings)

@@ -102,16 +102,16 @@ def _codewords(graph: Graph, step: Step, f: str) -> str:
         soft = _summed(graph, step, _loss(graph, "squareplus", u, settings["bend"]))
         soft = graph.Div(soft, graph.Add(soft, np.diff(tables["starts"]).astype(np.float32)))
         words = graph.Add(words, graph.Mul(soft, settings["nudge"]))
-    if "classes" not in tables:
-        return words
-    counts = np.bincount(tables["classes"])
-    places = (np.cumsum(counts) - counts)[:, None] + np.arange(counts.max()) % counts[:, None]
-    return graph.ReduceMin(graph.columns(words, places), [2], keepdims=0)
+    return words
 
 
 def _answer(graph: Graph, step: Step, losses: str, labels: Array) -> list[Any]:
     tables, (label, probabilities) = step.tables, OUTPUTS
     losses = graph.Sub(losses, tables["offsets"]) if "offsets" in tables else losses
+    if "classes" in tables:  # A class has the loss of its best codeword.
+        counts = np.bincount(tables["classes"])
+        places = (np.cumsum(counts) - counts)[:, None] + np.arange(counts.max()) % counts[:, None]
+        losses = graph.ReduceMin(graph.columns(losses, places), [2], keepdims=0)
     leads = graph.Sub(graph.ReduceMin(losses, [1]), losses)
     beta = float(step.settings["inverse_temperature"])
     graph.Softmax(graph.Mul(leads, beta), axis=1, named=probabilities)

@@ -26,6 +26,7 @@ from codesearch.model.fitting import Recipe, fit_model
 from codesearch.model.model import Model
 from codesearch.model.predictor import Predictor
 from codesearch.model.samples import prepare_samples, surveyed
+from codesearch.views.catalog import available_views
 
 _DROP_IT = "Such a column can spoil the model. Drop it, unless you mean to use it."
 
@@ -52,6 +53,8 @@ class ECOCClassifier(Predictor):
     loss : str or callable, default="squareplus"
         For the first three decoders. Also "hinge", "linear", "exponential", "logistic",
         "quadratic" or "hamming", or a function of an array of entry × margin.
+    views : list of View or None, default=None
+        Your own views, if `code` has columns in them.
     scale : bool, default=False
         Standardise the features, as part of the model. `HMLSVM` always does.
     class_weight : dict, "balanced" or None, default=None
@@ -93,6 +96,7 @@ class ECOCClassifier(Predictor):
         *,
         decoder: Any = "loss-weighted",
         loss: Any = "squareplus",
+        views: Any = None,
         scale: bool = False,
         class_weight: ClassWeight = None,
         costs: Any = None,
@@ -104,6 +108,7 @@ class ECOCClassifier(Predictor):
         self.code = code
         self.decoder = decoder
         self.loss = loss
+        self.views = views
         self.scale = scale
         self.class_weight = class_weight
         self.costs = costs
@@ -129,6 +134,7 @@ class ECOCClassifier(Predictor):
             self._learner, self._code_for(samples.labels), self.decoder, self.loss,
             cost_table(self.costs, samples.labels),
             Resources(self._n_threads, memory_bytes(self.memory)), seed_of(self.random_state),
+            available_views(self.views),
         )  # fmt: skip
         with serial_blas():
             model, converged = fit_model(samples, recipe)
@@ -201,7 +207,7 @@ class ECOCClassifier(Predictor):
 
 def classifier_of(model: Model, estimator: Any, **parameters: Any) -> ECOCClassifier:
     """A fitted classifier that holds the model. The parameters are those that a refit needs."""
-    known: dict[str, Any] = {"code": model.code.as_parameter}
+    known: dict[str, Any] = {"code": model.code.as_parameter, "views": model.own_views or None}
     known |= parameters_of(model.decoding.decoder)
     classifier = ECOCClassifier(estimator, costs=model.decoding.costs, **known | parameters)
     classifier.model_ = model

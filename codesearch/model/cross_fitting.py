@@ -11,7 +11,8 @@ from codesearch.core.arrays import Array
 from codesearch.core.names import STANDARD
 from codesearch.core.threads import thread_map
 from codesearch.learners.trainer import Bank, Fits, Trainer
-from codesearch.model.trainers import FULL, Trainers
+from codesearch.model.trainers import Trainers
+from codesearch.views.fold_views import FULL
 
 _SCORED_ROWS = 400  # at a time
 

@@ -1,6 +1,7 @@
 """Fits a model with a given code: the columns on all rows, and the decoder on held-out ones."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from codesearch.model.samples import Samples
 from codesearch.model.subclasses import Subclasses
 from codesearch.model.trainers import Trainers
 from codesearch.model.training import train_code
+from codesearch.views.view import BaseView
 
 _LEARNING_FOLDS, _TEMPERATURE_FOLDS = 5, 4
 _TEMPERATURE_ROWS = 1000  # One number needs no more.
@@ -36,6 +38,7 @@ class Recipe:
     costs: Array | None
     resources: Resources
     seed: int
+    views: Mapping[str, BaseView] | None = None
 
 
 def fit_model(samples: Samples, recipe: Recipe, most_rows: float = math.inf) -> tuple[Model, bool]:
@@ -43,7 +46,7 @@ def fit_model(samples: Samples, recipe: Recipe, most_rows: float = math.inf) -> 
 
     With `most_rows`, it may learn from a sample, and then has no δ.
     """
-    code, rest = recipe.code, (recipe.estimator, recipe.resources, recipe.seed)
+    code, rest = recipe.code, (recipe.estimator, recipe.resources, recipe.seed, recipe.views)
     if not isinstance(code, CodingMatrix):
         designer = Trainers.on(samples.data, None, *rest).designer(PLAIN)
         code = designer.design(code, positions=samples.positions)

@@ -77,7 +77,9 @@ class Predictor(ClassifierMixin, BaseEstimator):
     @property
     def feature_importances_(self) -> Array:
         if (shares := self.model_.importances) is None:
-            raise AttributeError("Only codesearch's own learners give feature importances.")
+            raise AttributeError(
+                "Only codesearch's own learners and views give feature importances."
+            )
         return shares
 
     @property

@@ -2,10 +2,9 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,34 +18,10 @@ from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.trainer import Bank, Resources, Trainer, TrainingSet
 from codesearch.model.designs import Designer
 from codesearch.model.rounding import rounded_bank
-from codesearch.views.fitting import fit_view
-from codesearch.views.view import View
+from codesearch.views.fold_views import FULL, FoldViews
+from codesearch.views.view import BaseView
 
 Result = TypeVar("Result")
-
-FULL = -1  # stands for the fit on all rows, beside the numbers of the folds
-
-
-@dataclass
-class FoldViews:
-    """A learned view has seen labels, so each fold has its own, learned without its rows."""
-
-    data: TrainingSet
-    folds: Array
-    seed: int
-    _known: dict[tuple[str, int], View] = field(default_factory=dict)
-
-    def get(self, name: str, fold: int) -> View:
-        """The view that the fit without this fold uses."""
-        if (name, fold) not in self._known:
-            rows = self.data if fold == FULL else self.data.without(self.folds == fold)
-            self._known[name, fold] = fit_view(name, rows, self.seed)
-        return self._known[name, fold]
-
-    def learn(self, names: Iterable[str], folds: Iterable[int], n_threads: int) -> None:
-        """Learn several at once, on the threads."""
-        wanted = [key for key in product(set(names) - {STANDARD}, folds) if key not in self._known]
-        list(thread_map(lambda key: self.get(*key), wanted, n_threads))
 
 
 @dataclass
@@ -70,11 +45,17 @@ class Trainers:
 
     @classmethod
     def on(
-        cls, data: TrainingSet, folds: Array | None, estimator: Any, resources: Resources, seed: int
+        cls,
+        data: TrainingSet,
+        folds: Array | None,
+        estimator: Any,
+        resources: Resources,
+        seed: int,
+        available: Mapping[str, BaseView] | None = None,
     ) -> "Trainers":
         """With views of their own."""
         folds = np.full(len(data), -1) if folds is None else folds
-        views = FoldViews(data, folds, seed)
+        views = FoldViews(data, folds, seed, available or {})
         return cls(data, folds, views, estimator, resources, seed)
 
     @cached_property

@@ -16,7 +16,8 @@ from codesearch.learners.trainer import Fits, TrainingSet
 from codesearch.model.blocks import Block, margins_of
 from codesearch.model.cross_fitting import CrossFit, cross_fit
 from codesearch.model.support import Support
-from codesearch.model.trainers import FULL, Trainers
+from codesearch.model.trainers import Trainers
+from codesearch.views.fold_views import FULL
 
 _CHUNK_ROWS = 4096
 # With this many rows on each side for each feature, a linear column hardly overfits.

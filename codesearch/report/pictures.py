@@ -9,9 +9,9 @@ from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
-from codesearch.core.names import STANDARD, VIEWS
+from codesearch.core.names import STANDARD
 from codesearch.report.terminal import printable
-from codesearch.report.words import CODE_NAMES, reads_as_share
+from codesearch.report.words import CODE_NAMES, ordered_views, reads_as_share
 
 Lines = Sequence[Mapping[str, Any]]
 
@@ -183,7 +183,7 @@ def _axis(ax: Axes | None) -> Axes:
 
 def _mark_views(ax: Axes, views: Sequence[str], n_codewords: int) -> None:
     """One more row for each view, under a gap."""
-    names, height = [name for name in VIEWS if name in views], max(1.0, n_codewords / 30)
+    names, height = ordered_views(views), max(1.0, n_codewords / 30)
     places = [n_codewords - 0.5 + (0.9 + row) * height for row in range(len(names))]
     for name, place in zip(names, places, strict=True):
         spans = [(at + 0.5, 1) for at, view in enumerate(views) if view == name]

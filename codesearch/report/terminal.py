@@ -54,7 +54,7 @@ def matrix_text(
         for name, row in zip(names, entries, strict=True)
     ]
     if set(views) - {STANDARD}:
-        marks = "".join(words.VIEW_MARKS[view] for view in views)
+        marks = "".join(map(words.view_mark, views))
         lines.append(("(view)", f"{marks}  {words.view_legend(views)}"))
     width = max(cell_len(label) for label, _ in lines)
     return "\n".join(f"{label}{' ' * (width - cell_len(label))}  {row}" for label, row in lines)

@@ -3,12 +3,11 @@
 import math
 from typing import Any
 
-from codesearch.core.names import STANDARD
+from codesearch.core.names import STANDARD, VIEW_MARKS, VIEWS
 
 Record = dict[str, Any]
 Table = tuple[list[str], list[list[str]]]
 
-VIEW_MARKS = {STANDARD: "s", "weighted": "w", "whitened": "h", "ranked": "r"}
 CODE_NAMES = {
     "refined": "searched, refined",
     "refitted": "searched, refitted",
@@ -219,9 +218,19 @@ def suspect_table(record: Record) -> Table:
     ]
 
 
+def view_mark(view: str) -> str:
+    """A user's own view has its initial, as a capital."""
+    return VIEW_MARKS.get(view, view.upper()[0])
+
+
+def ordered_views(views: Any) -> list[str]:
+    """Each once: the built-in ones, then the user's."""
+    return [view for view in VIEWS if view in views] + sorted(set(views) - set(VIEWS))
+
+
 def view_legend(views: Any) -> str:
     """What the letters of these views stand for."""
-    return ", ".join(f"{mark} {view}" for view, mark in VIEW_MARKS.items() if view in views)
+    return ", ".join(f"{view_mark(view)} {view}" for view in ordered_views(views))
 
 
 def _why_chosen(record: Record) -> str:
@@ -236,7 +245,7 @@ def _why_chosen(record: Record) -> str:
 
 
 def _views(line: Record) -> str:
-    return "".join(VIEW_MARKS[view] for view in line["views"])
+    return "".join(map(view_mark, line["views"]))
 
 
 def _mark(line: Record) -> str:

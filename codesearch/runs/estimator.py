@@ -41,9 +41,10 @@ class ECOCSearch(Predictor):
         or any scikit-learn classifier, which is used as it is. None is "kernel"; but "rbf" with
         a given `gamma`, "auto" under a cost or size limit, and "linear" on data too large for
         kernels.
-    views : str, sequence of str or None, default=None
+    views : str, sequence of str and View, or None, default=None
         "auto", "none", or some of "standard", "weighted", "whitened" and "ranked". None is
         "auto" for the kernel and HMLSVM learners, unless `gamma` or `scale=False` is given.
+        A list may hold your own.
     n_columns : int or None, default=None
         The exact length of the code. None searches the length too.
     max_columns : int or None, default=None
@@ -127,7 +128,7 @@ class ECOCSearch(Predictor):
         self,
         learner: Any = None,
         *,
-        views: str | Sequence[str] | None = None,
+        views: str | Sequence[Any] | None = None,
         n_columns: int | None = None,
         max_columns: int | None = None,
         max_cost: float | None = None,

@@ -92,7 +92,7 @@ def plain_settings(options: RunOptions) -> Settings:
     same = {name: getattr(options, name) for name in _SAME_NAME}
     same["moves"] = options.moves and [name.strip() for name in options.moves.split(",")]
     for name in options.own_parts():
-        same[name] = [_stand_in] if name == "moves" else _stand_in
+        same[name] = {"moves": [_stand_in], "views": None}.get(name, _stand_in)
     return Settings(
         **same,
         n_columns=options.columns,

@@ -10,6 +10,7 @@ from typing import Any
 from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.core.limits import DEFAULT_MEMORY
+from codesearch.core.names import VIEWS
 from codesearch.data.checks import overlap_warning
 from codesearch.data.readers import Dataset
 from codesearch.data.survey import Survey
@@ -29,6 +30,7 @@ from codesearch.storage.classifier_file import save
 from codesearch.storage.matrix_file import write_matrix
 from codesearch.storage.model_file import MODEL, remove_model
 from codesearch.storage.work_file import discard_work, keeping_work
+from codesearch.views.fold_views import FULL
 
 _SAVING_SECONDS = 1.5  # most of it for the report
 
@@ -82,6 +84,8 @@ def optimize(
         survey=survey,
     )
     job = replace(job, new_trainer=new_trainer)
+    for name in job.sample_views.available.keys() - VIEWS:
+        job.sample_views.get(name, FULL).state()  # One that cannot be saved must show now.
     if data.test is not None and (overlap := overlap_warning(data.X, data.test.X)):
         job = replace(job, warnings=(*job.warnings, overlap))
         progress.say(overlap)

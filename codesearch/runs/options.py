@@ -60,7 +60,9 @@ class SearchFlags:
         (*LEARNERS, "auto"), None, "What trains each column.  [default: kernel]"
     )
     views: str | None = _flag(
-        str, "LIST", f"auto, none, or some of {','.join(VIEWS)}.  [default: by the learner]"
+        str,
+        "LIST|FILE",
+        f"auto, none, some of {','.join(VIEWS)}, or a .py file.  [default: by the learner]",
     )
     columns: int | None = _flag(int, "N", "The exact length of the code.")
     max_columns: int | None = _flag(int, "N", "A hard limit on the length.")
@@ -130,7 +132,7 @@ class RunOptions(ReadFlags, SearchFlags):
 
     def own_parts(self) -> dict[str, str]:
         """The options that name a Python file, with what the file must define."""
-        names = ("code", "decoder", "loss", "method", "moves")
+        names = ("code", "decoder", "loss", "method", "moves", "views")
         own = [name for name in names if (getattr(self, name) or "").lower().endswith(".py")]
         own += ["objective"] * (self.objective not in OBJECTIVES)
         return {name: "design" if name == "code" else name for name in own}

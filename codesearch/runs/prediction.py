@@ -22,10 +22,16 @@ from codesearch.storage.run_folder import picked_folder, read_record
 _CELLS = 2**19  # probabilities held at a time
 
 
-def saved_model(folder: str, pick: str | None, decoder: str | None, loss: str | None) -> Model:
+def saved_model(
+    folder: str, pick: str | None, decoder: str | None, loss: str | None, views: str | None
+) -> Model:
     """A run's model, with the user's own functions from these files."""
     model, _ = read_model(picked_folder(folder, pick))
-    files = {kind: path for kind, path in (("decoder", decoder), ("loss", loss)) if path}
+    files = {
+        kind: path
+        for kind, path in (("decoder", decoder), ("loss", loss), ("views", views))
+        if path
+    }
     model = model.with_own_parts(**{kind: load_part(path, kind) for kind, path in files.items()})
     for kind, path in files.items():
         with suppress(InputError, KeyError):  # A folder that `save` wrote has no record.

@@ -4,11 +4,11 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.model.trainers import FULL
 from codesearch.scoring.cache import FullFit
 from codesearch.scoring.column import signs_of
 from codesearch.scoring.predictions import Predictions
 from codesearch.scoring.scored import ScoredMatrix
+from codesearch.views.fold_views import FULL
 
 
 class Candidate:

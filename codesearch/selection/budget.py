@@ -11,7 +11,6 @@ from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.fixed import FixedDecoder
 from codesearch.exporting.program import Program
 from codesearch.model.model import Model
-from codesearch.model.trainers import FULL
 from codesearch.model.training import train_code
 from codesearch.scoring.candidate import Candidate
 from codesearch.scoring.column import columns_of
@@ -19,6 +18,7 @@ from codesearch.scoring.scored import Problem
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.run_data import RunData
 from codesearch.selection.settings import Settings
+from codesearch.views.fold_views import FULL
 
 _ALLOWANCE = 1.15  # for the error of an estimate, where the size depends on the fit
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from codesearch.data.features import Features
 from codesearch.data.folds import groups_per_class
 from codesearch.model.samples import Samples
 
@@ -41,3 +42,8 @@ class DataShape:
     def is_sparse(self) -> bool:
         """Whether the rows are a sparse matrix."""
         return self.n_nonzeros is not None
+
+    def blank_features(self) -> Features:
+        """Of this shape, and taking no memory: for a view to say whether it suits them."""
+        size = self.n_rows, self.n_features
+        return Features(sparse.csr_array(size) if self.is_sparse else np.broadcast_to(0.0, size))

@@ -67,7 +67,9 @@ class FinalFit:
     def _on(self, n_rows: int) -> Fitted:
         settings, named, started = self.data.plan.settings, self.named, time.monotonic()
         rest = self.data.metric.costs, settings.resources(), settings.random_state
-        recipe = Recipe(named.learner.estimator, named.code, self.decoder, self.loss, *rest)
+        recipe = Recipe(
+            named.learner.estimator, named.code, self.decoder, self.loss, *rest, named.learner.views
+        )
         model, converged = fit_model(self.data.samples, recipe, most_rows=n_rows)
         model = rounded(model) if settings.int8 else model
         return Fitted(model, converged, n_rows, time.monotonic() - started)

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from sklearn.base import clone
 
 from codesearch.codes.configs import PLAIN, ColumnConfig
 from codesearch.core.errors import InputError
-from codesearch.core.names import STANDARD, VIEWS
+from codesearch.core.names import STANDARD
 from codesearch.learners import registry
 from codesearch.learners.spec import LearnerSpec
 from codesearch.selection.data_shape import DataShape
 from codesearch.selection.settings import Settings
-from codesearch.views.fitting import expected_size, suits
+from codesearch.views.catalog import available_views
+from codesearch.views.view import BaseView
 
 Tuned = dict[str, dict[str, float]]  # the settings of each view that is worth keeping, best first
 
@@ -28,7 +30,7 @@ class LearnerPlan:
 
     spec: LearnerSpec
     estimator: Any
-    views: tuple[str, ...] = (STANDARD,)
+    views: Mapping[str, BaseView] = field(default_factory=partial(available_views, "none"))
     given: Mapping[str, float] = field(default_factory=dict)  # settings that the user fixed
     starts: tuple[str, ...] = ()  # the classical codes that its search starts from, in each view
     rivals: tuple[str, ...] = ()  # those that the searched code is compared with
@@ -40,6 +42,11 @@ class LearnerPlan:
         """As tables show it."""
         return self.spec.name
 
+    @property
+    def learns_views(self) -> bool:
+        """Whether it has any view but the standard one."""
+        return list(self.views) != [STANDARD]
+
     def to_tune(self, view: str) -> list[str]:
         """A given γ is the standard view's: the others measure distance in their own ways."""
         fixed = [name for name in self.given if view == STANDARD or name != "gamma"]
@@ -47,7 +54,9 @@ class LearnerPlan:
 
     def config(self, view: str, tuned: Mapping[str, float]) -> ColumnConfig:
         """Of this view's columns, with these tuned settings."""
-        settings = {**self.spec.view_settings.get(view, {}), **self.given, **tuned}
+        settings: dict[str, Any] = {**self.given, **tuned}
+        if self.spec.takes_view_kernel:
+            settings["kernel"] = self.views[view].kernel
         name = self.name if self.name in registry.SPECS else None
         return ColumnConfig(view, name, tuple(sorted(settings.items())))
 
@@ -58,8 +67,9 @@ class LearnerPlan:
             **dict(self.config(main, tuned[main]).settings)
         )
         configs = tuple(self.config(view, own) for view, own in tuned.items())
-        is_plain = self.views == (STANDARD,)
-        return replace(self, estimator=estimator, configs=(PLAIN,) if is_plain else configs)
+        return replace(
+            self, estimator=estimator, configs=configs if self.learns_views else (PLAIN,)
+        )
 
 
 def default_learner(has_gamma: bool, has_budget: bool) -> str:
@@ -76,7 +86,7 @@ def learner_specs(settings: Settings) -> list[LearnerSpec]:
         learner = default_learner(settings.gamma is not None, settings.has_budget)
     if not isinstance(learner, str):
         return [registry.spec_of(learner).as_given(type(learner).__name__)]
-    names = registry.competing(has_views=settings.named_views() != (STANDARD,))
+    names = registry.competing(has_views=list(available_views(settings.views)) != [STANDARD])
     return [registry.SPECS[name] for name in (names if learner == "auto" else [learner])]
 
 
@@ -132,17 +142,18 @@ def _in_views(
     spec: LearnerSpec, settings: Settings, shape: DataShape, notes: list[str]
 ) -> LearnerPlan:
     given = {n: getattr(settings, n) for n in spec.grid if getattr(settings, n, None) is not None}
-    wanted = settings.named_views()
-    if wanted is None:  # Every learned view rescales the features, and has a γ of its own.
-        wanted = VIEWS if spec.uses_views and settings.scale and "gamma" not in given else ()
-    views = [view for view in wanted if suits(view, shape.is_sparse, shape.n_features)]
+    wanted, features = available_views(settings.views), shape.blank_features()
+    # Every learned view rescales the features, and has a γ of its own.
+    if settings.views is None and not (spec.uses_views and settings.scale and "gamma" not in given):
+        wanted = {}
+    views = {name: view for name, view in wanted.items() if view.suits(features)}
     if len(views) < len(wanted) and settings.views not in (None, "auto"):
-        unsuited = ", ".join(view for view in wanted if view not in views)
+        unsuited = ", ".join(name for name in wanted if name not in views)
         notes.append(f"These views do not suit the data: {unsuited}.")
     room = (settings.max_bytes or math.inf) / 2  # The columns need the other half.
-    views = [view for view in views if expected_size(view, shape.n_rows, shape.n_features) <= room]
+    views = {name: view for name, view in views.items() if view.expected_size(features) <= room}
     is_named = isinstance(settings.learner, str | None)
     estimator = spec.estimator(**given) if is_named else settings.learner
     if settings.has_budget:  # Such a model is made to be exported.
         estimator = spec.without_rows(estimator)
-    return LearnerPlan(spec, estimator, tuple(views) or (STANDARD,), given)
+    return LearnerPlan(spec, estimator, views or available_views("none"), given)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from codesearch.codes.matrix import min_columns
-from codesearch.core.names import ORDERED_METRICS, STANDARD, VIEWS
+from codesearch.core.names import ORDERED_METRICS, STANDARD
 from codesearch.learners.registry import FOR_REFITS, SPECS
 from codesearch.search.params import THOROUGH_PARAMS, SearchParams
 from codesearch.selection.data_shape import DataShape
@@ -18,6 +18,7 @@ from codesearch.selection.learner_plans import (
 )
 from codesearch.selection.limits import MOST_PAIRS, code_lengths
 from codesearch.selection.settings import Settings
+from codesearch.views.catalog import available_views
 
 USUAL_EVALUATIONS, _FEWEST_EVALUATIONS, _BRIEF_EVALUATIONS = 15_000, 1500, 200
 _TABLE_WORK = 1e10  # entries of the table of losses that a default search may score
@@ -153,7 +154,7 @@ def _plan_rows(settings: Settings, shape: DataShape, learners: list[LearnerPlan]
             search = min(search, math.isqrt(memory // 2 // (5 * n_grams)))
     sample, search = min(max(sample, floor), shape.n_observations), max(search, floor)
     spare = sample - sample // RowPlan.check_one_in
-    is_dear = shape.n_groups is None and all(one.views != (STANDARD,) for one in learners)
+    is_dear = shape.n_groups is None and all(one.learns_views for one in learners)
     return RowPlan(
         sample=sample,
         search=min(search, sample),
@@ -214,7 +215,8 @@ def _plan_students(
     if rows.sample < _FEWEST_ROWS_TO_TEACH:
         return (), ()
     is_small = settings.has_budget or settings.pareto
-    views = settings.named_views() or (VIEWS if is_small and settings.scale else ())
+    has_views = settings.views is not None or (is_small and settings.scale)
+    views = available_views(settings.views) if has_views else {}
     linear = (STANDARD, "ranked") if "ranked" in views else (STANDARD,)
     # The learner that the user names is the learner that they get.
     is_linear = learners[0].spec is SPECS[FOR_REFITS] or (settings.learner is None and is_small)

@@ -14,10 +14,12 @@ from codesearch.learners.trainer import TrainingSet
 from codesearch.model.blocks import Block
 from codesearch.model.model import Model
 from codesearch.model.samples import Samples
-from codesearch.model.trainers import FoldViews, Trainers
+from codesearch.model.trainers import Trainers
 from codesearch.scoring.metrics import Metric
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.plan import Plan
+from codesearch.views.catalog import available_views
+from codesearch.views.fold_views import FoldViews
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class RunData:
 
     def sample_trainers(self, learner: LearnerPlan) -> Trainers:
         """Of exact fits on the sample and its folds."""
-        trainers = self._trainers(self._sample_views, learner, screening=False)
+        trainers = self._trainers(self.sample_views, learner, screening=False)
         return replace(trainers, is_int8=self.plan.settings.int8)
 
     def search_trainers(self, learner: LearnerPlan, screening: bool = False) -> Trainers:
@@ -98,8 +100,12 @@ class RunData:
         return Trainers(views.data, views.folds, views, learner.estimator, resources, views.seed)
 
     @cached_property
-    def _sample_views(self) -> FoldViews:
-        return FoldViews(self.sample, self.folds, self.plan.settings.random_state)
+    def sample_views(self) -> FoldViews:
+        """What tuning and validation share."""
+        settings = self.plan.settings
+        return FoldViews(
+            self.sample, self.folds, settings.random_state, available_views(settings.views)
+        )
 
     @cached_property
     def _search_views(self) -> FoldViews:
@@ -108,4 +114,4 @@ class RunData:
         groups = groups if groups is not None and np.ptp(groups) else None
         rng = np.random.default_rng([seed, 4])
         folds = assign_folds(data.codewords, self.plan.rows.n_search_folds, rng, groups)
-        return FoldViews(data, folds, seed)
+        return FoldViews(data, folds, seed, self.sample_views.available)

@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 from codesearch.core.checks import check_choice, check_count, check_positive
 from codesearch.core.errors import InputError
 from codesearch.core.memory import bytes_in, memory_bytes
-from codesearch.core.names import METRICS, STANDARD, VIEWS
+from codesearch.core.names import METRICS, VIEWS
 from codesearch.core.threads import thread_count
 from codesearch.data.weights import ClassWeight
 from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
@@ -20,6 +20,8 @@ from codesearch.scoring.built_in import built_in
 from codesearch.search.loop import Callback
 from codesearch.search.methods import METHODS
 from codesearch.search.moves import MOVES
+from codesearch.views.catalog import available_views
+from codesearch.views.view import View
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Settings:
     """The parameters of `ECOCSearch`, which documents them."""
 
     learner: Any = None
-    views: str | Sequence[str] | None = None
+    views: str | Sequence[str | View] | None = None
     n_columns: int | None = None
     max_columns: int | None = None
     max_cost: float | None = None
@@ -77,15 +79,15 @@ class Settings:
                 f"{self.n_columns} columns are asked for, and at most {self.max_columns} are "
                 "allowed. Give one of the two limits."
             )
-        if self.max_size and (callable(self.decoder) or callable(self.loss)):
+        has_own_view = bool(available_views(self.views).keys() - VIEWS)
+        if self.max_size and (callable(self.decoder) or callable(self.loss) or has_own_view):
             raise InputError(
-                "A model with your own decoder or loss cannot be exported, so it has no size. "
-                "Limit its cost instead."
+                "A model with your own decoder, loss or view cannot be exported, so it has no "
+                "size. Limit its cost instead."
             )
         self._check_search()
         self._check_objective()
         self._check_learner()
-        self.named_views()
         self.resources()
 
     @property
@@ -127,18 +129,6 @@ class Settings:
         """What a trainer may use. A search leaves half the memory to its cache of columns."""
         memory = memory_bytes(self.memory)
         return Resources(thread_count(self.n_jobs), memory // 2 if screening else memory, screening)
-
-    def named_views(self) -> tuple[str, ...] | None:
-        """The views that the user asked for; None leaves them to the learner."""
-        if self.views is None:
-            return None
-        names = self.views.split(",") if isinstance(self.views, str) else list(self.views)
-        names = [str(name).strip() for name in names]
-        if names in (["auto"], ["none"], []):
-            return VIEWS if names == ["auto"] else (STANDARD,)
-        for name in names:
-            check_choice("A view", name, [*VIEWS, *["auto", "none"] * (len(names) == 1)])
-        return tuple(name for name in VIEWS if name in names)
 
     def _check_search(self) -> None:
         if not callable(self.method):

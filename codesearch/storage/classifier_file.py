@@ -43,13 +43,15 @@ def save(model: Any, folder: str | Path, *, overwrite: bool = False) -> None:
         model.report(folder / REPORT, overwrite=True)
 
 
-def load(folder: str | Path, *, decoder: Any = None, loss: Any = None) -> ECOCClassifier:
+def load(
+    folder: str | Path, *, decoder: Any = None, loss: Any = None, views: Any = None
+) -> ECOCClassifier:
     """Load the model of a run folder, or of a folder that `save` wrote.
 
-    Code is never saved, so a model with your own `decoder` or `loss` needs that function again.
+    Code is never saved, so a model with your own `decoder`, `loss` or `views` needs them again.
     """
     model, content = read_model(folder)
-    model = model.with_own_parts(decoder, loss)
+    model = model.with_own_parts(decoder, loss, views)
     with reporting_damage(folder):
         types = {spec.estimator_type().__name__: spec.estimator_type() for spec in SPECS.values()}
         stored, weights = content["estimator"], content["class_weight"]

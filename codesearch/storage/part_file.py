@@ -1,4 +1,4 @@
-"""Loads a user's objective, moves, method, decoder, loss or design. This does run the file."""
+"""Loads a user's objective or other part. This does run the file."""
 
 import sys
 import traceback
@@ -13,6 +13,7 @@ from codesearch.core.names import OBJECTIVES
 _DEFINITIONS = {
     "objective": "def objective(candidate):",
     "moves": "moves = [your_move, 'flip']",
+    "views": "views = ['ranked', YourView()]",
     "method": "def method(search):",
     "decoder": "def decoder(matrix, margins):",
     "loss": "def loss(u):",
@@ -25,6 +26,8 @@ def compile_part(path: str, name: str) -> CodeType:
     try:
         return compile(Path(path).read_bytes(), path, "exec")
     except OSError as error:
+        if name in ("moves", "views") and "," in path:
+            raise InputError(f"Give one file alone, with `{_DEFINITIONS[name]}` in it.") from None
         if name != "objective":
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
         raise InputError(
@@ -38,7 +41,7 @@ def compile_part(path: str, name: str) -> CodeType:
 
 
 def load_part(path: str, name: str) -> Any:
-    """What the file calls `name`: a function, or several for an objective or moves."""
+    """What the file calls `name`: a function, or several for an objective, moves or views."""
     code, module = compile_part(path, name), ModuleType(f"codesearch_user_{name}")
     module.__file__, sys.modules[module.__name__] = path, module
     folder = str(Path(path).resolve().parent)
@@ -53,7 +56,7 @@ def load_part(path: str, name: str) -> Any:
     finally:
         sys.path.remove(folder)
     part = getattr(module, name, None)
-    several = {"objective": (tuple,), "moves": (tuple, list)}.get(name, ())
-    if not (isinstance(part, several) or (callable(part) and name != "moves")):
+    several = {"objective": (tuple,), "moves": (tuple, list), "views": (tuple, list)}.get(name, ())
+    if not (isinstance(part, several) or (callable(part) and name not in ("moves", "views"))):
         raise InputError(f"{path} has no {name}. Define `{_DEFINITIONS[name]}` in it.")
     return part

@@ -31,9 +31,10 @@ def problem(blobs):
         X, y = blobs(6)
         data = TrainingSet(X[np.argsort(y)], np.sort(y), np.ones(180), 6)
         learner = learner or KernelSVM(2, gamma=0.2)
-        trainers = Trainers.on(data, np.arange(180) % 3, learner, Resources(1, memory), 0)
+        trainers = Trainers.on(data, np.arange(180) % 3, learner, Resources(), 0)
         trainers.for_many_columns = True
         cache = ColumnCache(trainers, configs)
+        cache._capacity = memory
         return Problem(cache, np.arange(6))
 
     return make
@@ -102,7 +103,9 @@ def test_an_objective_pays_only_for_what_it_reads(problem):
     value = (2 * terms.n_columns - terms.min_distance + 0 * terms.holdout_error)(Candidate(scored))
     assert value == 2 * 6 - 2
     assert not scored._standings
-    assert all(column.holdout is None for column in scored.trained.values())
+    scored = problem(configs=IN_VIEWS).scored(columns_of(design("ova", 6).T, 1))
+    assert terms.holdout_error(Candidate(scored)) > 0
+    assert all(column.full_fit is None for column in scored.trained.values())
 
 
 def test_terms_take_all_ordinary_arithmetic(problem):

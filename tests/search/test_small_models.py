@@ -27,6 +27,7 @@ from codesearch.selection.journal import Journal
 from codesearch.selection.pipeline import _tune_and_search
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.settings import Settings
+from codesearch.views.catalog import available_views
 
 QUICK = {"max_evaluations": 30}
 
@@ -61,7 +62,7 @@ def assert_saved_whole(tmp_path):
 @pytest.fixture
 def plain_teacher(monkeypatch):
     """It is spared the learning of views, where they are not the subject."""
-    monkeypatch.setattr(teacher, "VIEWS", ("standard",))
+    monkeypatch.setattr(teacher, "available_views", lambda: available_views("none"))
 
 
 def codes(search):

@@ -28,6 +28,7 @@ from codesearch.selection import choice
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.rivals import unsearched_code
 from codesearch.selection.settings import Settings
+from codesearch.selection.subclass_run import Relabelling
 from codesearch.selection.validation import finalist_of
 
 EXACT = {"tol": 1e-5}
@@ -52,6 +53,7 @@ def quick(learner="rbf", **parameters):
 
 def held_out_losses(job, views):
     """Each decoder's class losses on the sample's rows, with the settings fixed."""
+    job = Relabelling.of(job).inner
     (learner,) = job.plan.learners
     learner.estimator.set_params(**LEARNERS.get(learner.name, {}))
     entry = unsearched_code(job, learner)
@@ -218,8 +220,6 @@ def test_groups_that_cannot_be_held_out_are_named(blobs):
     assert search.score(X, y) > 0.9
     with pytest.warns(DataWarning, match="own group"):
         quick().fit(X, y, np.arange(240))
-    with pytest.warns(DataWarning, match="sample_weight="):
-        quick().fit(X, y, np.linspace(0.5, 2, 240))
 
 
 def test_the_summary_tells_what_a_colleague_would(cli, blobs):

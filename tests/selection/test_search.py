@@ -190,7 +190,7 @@ def test_two_and_three_classes_stop_by_themselves(n_classes, blobs):
 def test_a_class_of_one_row_is_named_and_breaks_nothing(metric, blobs):
     X, y = blobs(2, 20)
     X, y = np.vstack([X, [[9] * 4]]), np.append(y, 7)
-    with pytest.warns(DataWarning, match="fewer than 3.*: 7"):
+    with pytest.warns(DataWarning, match="fewer than 3.*: '7'"):
         search = whole("rbf", objective="holdout", metric=metric).fit(X, y)
     assert search.predict_proba(X).shape == (41, 3)
     assert np.isfinite([*search.predict_proba(X).flat, search.history_[-1]["best_score"]]).all()
