@@ -106,7 +106,7 @@ def test_subclasses_costs_and_offsets(blobs, assert_agrees):
     costs = np.random.default_rng(0).uniform(1, 9, (3, 3)) * (1 - np.eye(3))
     model = ECOCClassifier(LinearSVM(), "subclass", costs=costs).fit(X, y % 3).model_
     assert len(model.code.entries) > 3
-    code = replace(model.code, class_offsets=np.array([1.0, 0, -1]))
+    code = replace(model.code, class_offsets=np.array([1.0, 0, -1])[model.code.row_classes])
     decoding = replace(model.decoding, decoder=replace(model.decoding.decoder, code=code))
     assert_agrees(replace(model, decoding=decoding), X + 0.5)
 

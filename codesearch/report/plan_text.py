@@ -1,0 +1,83 @@
+"""A run's plan, as JSON values and in plain words."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+from codesearch.report.words import CODE_NAMES
+from codesearch.selection.forecast import forecast
+from codesearch.selection.learner_plans import LearnerPlan
+from codesearch.selection.plan import Plan
+
+_CHOOSERS = {
+    "check rows": "The winner is chosen on the check rows.",
+    "objective": "The objective has the last word, so the comparison only informs.",
+    "fallback": "There are too few groups to choose between codes, so a safe one is kept.",
+}
+
+
+def plan_values(plan: Plan) -> dict[str, Any]:
+    """Every decision. The settings that they follow from are stored beside them."""
+    values = {name: value for name, value in vars(plan).items() if name != "settings"}
+    values |= {name: asdict(values[name]) for name in ("shape", "rows", "search", "time")}
+    values["learners"] = [
+        {"name": one.name, "views": list(one.views), "given": dict(one.given)}
+        | {"starts": one.starts, "rivals": one.rivals, "decoders": one.decoders}
+        for one in plan.learners
+    ]
+    return values
+
+
+def plan_sentences(plan: Plan) -> list[str]:
+    """One paragraph for each step."""
+    shape, rows, time = plan.shape, plan.rows, plan.time
+    groups = "" if shape.n_groups is None else f", and {shape.n_groups:,} groups to hold out"
+    held_out = f" Folds stop once {rows.held_out:,} rows are held out." if rows.held_out else ""
+    steps = [
+        f"Data: {shape.n_rows:,} different rows, {shape.n_features:,} "
+        f"{'sparse ' * shape.is_sparse}features, {shape.n_classes:,} classes{groups}.",
+        f"Rows: tuning and the comparison use {rows.sample:,}, in {rows.n_folds} folds."
+        f"{held_out if (rows.held_out or math.inf) < rows.sample else ''} The search gets about "
+        f"{rows.n_searched:,} of them, in {rows.n_search_folds} folds; the others are check rows.",
+        *map(_learner, plan.learners),
+        _search(plan),
+    ]
+    for kind, views in (
+        ("Linear columns", plan.student_views),
+        ("Prototypes", plan.prototype_views),
+    ):
+        steps += [
+            f"{kind} that a kernel model teaches compete too; views: {', '.join(views)}."
+        ] * bool(views)
+    if plan.settings.subclasses:
+        steps.append("Classes are cut into subclasses first, which the steps take for classes.")
+    if limit := plan.settings.max_time:
+        steps.append(
+            f"Time: the search ends after {time.searched_by * limit:.3g} s and the comparison "
+            f"after {time.validated_by * limit:.3g} s. The rest is for the final fit."
+        )
+    return [*steps, _CHOOSERS[plan.chooser], *plan.notes, *filter(None, [forecast(plan)])]
+
+
+def _learner(learner: LearnerPlan) -> str:
+    def codes(names: tuple[str, ...]) -> str:
+        return "; ".join(CODE_NAMES.get(name, name) for name in names)
+
+    parts = {
+        "Views": ", ".join(learner.views),
+        "Tuned": ", ".join(learner.to_tune(next(iter(learner.views)))),
+        "Starts": codes(learner.starts),
+        "Rivals": codes(learner.rivals),
+        "Fitted decoders": ", ".join(" or else ".join(names) for names in learner.decoders),
+    }
+    return " ".join([f"Learner: {learner.name}.", *(f"{k}: {v}." for k, v in parts.items() if v)])
+
+
+def _search(plan: Plan) -> str:
+    settings, params = plan.settings, plan.search
+    if settings.code is not None:
+        return "Search: none, since the code is given."
+    stops = [f"after {plan.max_evaluations:,.0f} matrices"] * (plan.max_evaluations < math.inf)
+    if settings.max_evaluations is None or settings.patience:
+        stops.append(f"when {params.patience} generations gain under {params.notable_gain:.1%}")
+    return f"Search: on held-out margins. It stops {' or '.join(stops)}."
