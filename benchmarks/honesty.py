@@ -33,7 +33,7 @@ def measure(case: Case, learner: str, max_evaluations: int | None) -> Run:
     weights = {} if case.weights is None else {"sample_weight": case.weights}
     with warnings.catch_warnings(record=True, action="always") as caught:
         search = ECOCSearch(learner, max_evaluations=max_evaluations)
-        search.fit(case.X, case.y, case.groups, **weights)
+        search.fit(case.X, case.y, groups=case.groups, **weights)
         wrong = search.predict(case.X_test) != case.y_test
     error, error_se = error_of(wrong, case.weights_test, case.groups_test)
     run = {

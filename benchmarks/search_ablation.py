@@ -65,7 +65,7 @@ def measure(folder: Path, name: str, learner_name: str, results: Path) -> None:
     for variant, changes in VARIANTS.items():
         with serial_blas():
             if (views := changes.get("views")) not in tunings:
-                job = plan_job(Settings(learner_name, views), split.X, split.y)
+                job = plan_job(Settings(learner_name, views=views), split.X, split.y)
                 tunings[views] = job, tuned_settings(job, job.learners[0])
             job, tuned = tunings[views]
             job, learner = (

@@ -6,7 +6,7 @@ The public names are those in `__all__` here, in `codesearch.terms` and in `code
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from codesearch import old_pickles
+from codesearch.storage.old_modules import register_old_modules
 
 __version__ = "0.3.0.dev0"
 
@@ -62,9 +62,6 @@ if TYPE_CHECKING:
     from codesearch.storage.matrix_file import save_matrix
 
 
-old_pickles.install()
-
-
 def __getattr__(name: str) -> Any:
     if name in ("plots", "terms"):
         return import_module(f"codesearch.{name}")
@@ -75,3 +72,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+register_old_modules(__getattr__)

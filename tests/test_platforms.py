@@ -16,9 +16,9 @@ import pytest
 from packaging.requirements import Requirement
 
 from codesearch.batch import cluster, processes, worker
+from codesearch.config.options import RunOptions
 from codesearch.core import memory
 from codesearch.core.errors import InputError
-from codesearch.runs.options import RunOptions
 from codesearch.storage import atomic
 from codesearch.storage.run_folder import locked
 

@@ -10,18 +10,19 @@ import numpy as np
 from codesearch.batch.comparison import SEARCHED, Plan, claim_folder, resolution_of
 from codesearch.batch.runner import run_jobs
 from codesearch.batch.spec import BatchJob, in_shard, job_of, read_methods
+from codesearch.config.options import RunOptions
 from codesearch.core.checks import suggestion
 from codesearch.core.errors import InputError
 from codesearch.core.names import BASELINES, DESIGNS
+from codesearch.core.read_options import ReadOptions
 from codesearch.report.comparison import Comparison
 from codesearch.runs.identity import input_contents
 from codesearch.runs.inputs import ordered_labels, settings_for, training_data
-from codesearch.runs.options import ReadFlags, RunOptions
 from codesearch.runs.trials import metric_for, outer_folds
 from codesearch.scoring.metrics import Resolution
 
 # These describe the data or the measure, so they are the same for every method.
-_COMMON = ("data", "example", "test", "costs", "order", *(one.name for one in fields(ReadFlags)))
+_COMMON = ("data", "example", "test", "costs", "order", *(one.name for one in fields(ReadOptions)))
 
 
 def compare_files(
@@ -33,8 +34,7 @@ def compare_files(
     named = _named_settings(settings_file) if settings_file else {}
     methods = methods or list(named)
     plan = Plan(_set_names(sources), methods, n_folds, n_repeats, common.seed, common.metric)
-    shared = {one.name: getattr(common, one.name) for one in fields(common)}
-    shared |= {"jobs": -1, "memory": None}  # The command's own are for all trials together.
+    shared = vars(common) | {"jobs": -1, "memory": None}  # These are for all trials together.
     own = {method: named.get(method) or _plain_method(method, named) for method in methods}
     jobs: list[BatchJob] = []
     resolutions = {}

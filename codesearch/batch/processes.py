@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import codesearch
-from codesearch.runs.options import RunOptions
+from codesearch.config.options import RunOptions
 from codesearch.runs.trials import Trial
 
 # Apple's Accelerate, unlike the others, cannot be limited once it has loaded.

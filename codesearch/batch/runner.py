@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 
 from codesearch.batch.cluster import run_on_cluster
 from codesearch.batch.processes import Workers
-from codesearch.batch.spec import BatchJob, as_begun, in_shard, read_jobs
+from codesearch.batch.spec import BatchJob, in_folders, in_shard, read_jobs
 from codesearch.batch.summary import note_outcome, write_summary
 from codesearch.core import progress
 from codesearch.core.errors import InputError
@@ -46,7 +46,7 @@ def run_batch(
         The rows of summary.csv for these jobs. One that failed has its "reason", and does not
         raise.
     """
-    everything, out = as_begun(read_jobs(file), Path(out)), Path(out)
+    everything, out = in_folders(read_jobs(file), Path(out)), Path(out)
     own = in_shard(everything, shard)
     thread_count(n_jobs), memory_bytes(memory)  # A fault in these must leave no folder.
     make_folder(out)

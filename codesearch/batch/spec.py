@@ -6,27 +6,26 @@ import math
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from codesearch.config.options import FLAGS, RunOptions
 from codesearch.core.checks import check_choice, check_positive, suggestion
 from codesearch.core.errors import InputError
 from codesearch.learners.registry import DEFAULT
-from codesearch.runs.identity import FIRST_DEFAULT_LEARNER, has_first_defaults, with_first_defaults
+from codesearch.runs.identity import resumed_options
 from codesearch.runs.inputs import code_input, plain_settings
-from codesearch.runs.options import RunOptions
 from codesearch.runs.trials import Trial
 from codesearch.storage.documents import checksum
+from codesearch.storage.migrations import stored_job_name
 from codesearch.storage.part_file import compile_part
 
 Item = TypeVar("Item")
 
 MAX_JOBS = 100_000
-_KINDS = {option.name: option.metadata["kind"] for option in fields(RunOptions)} | {
-    "timeout": float
-}
+_KINDS = {name: flag.kind for name, flag in FLAGS.items()} | {"timeout": float}
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false"}
 _SECTIONS = ("defaults", "grid", "job")
 _GRACE = 60.0  # seconds that a job with `time` gets for its final fit, beyond twice that time
@@ -186,22 +185,19 @@ def job_of(settings: dict[str, Any], base: Path) -> BatchJob:
 def _name_of(options: RunOptions) -> str:
     """It follows from the settings alone, so editing the file leaves other jobs' folders."""
     source = re.sub(r"\W+", "_", Path(options.data or options.example or "").stem)[:40]
-    learner = None if options.learner == FIRST_DEFAULT_LEARNER else options.learner
-    mark = checksum(replace(options, jobs=-1, learner=learner).arguments())[:8]
+    mark = checksum(replace(options, jobs=-1).arguments())[:8]
     return f"{source}-{options.learner or DEFAULT}-seed{options.seed}-{mark}"
 
 
-def as_begun(jobs: list[BatchJob], out: Path) -> list[BatchJob]:
-    """A batch that release 0.1 began keeps that release's defaults and folders, in every job."""
-    names = [
-        _name_of(replace(job.options, learner=job.options.learner or FIRST_DEFAULT_LEARNER))
-        for job in jobs
-    ]
-    pairs = list(zip(jobs, names, strict=True))
-    if not any(has_first_defaults(job.options, out / name) for job, name in pairs):
-        return jobs
-    old = {
-        name: replace(job, name=name, options=with_first_defaults(job.options))
-        for job, name in pairs
-    }
-    return list(old.values())
+def in_folders(jobs: list[BatchJob], out: Path) -> list[BatchJob]:
+    """The jobs, each with the name and the settings of the folder that was begun for it."""
+    found = {}
+    for job in jobs:
+        name = stored_job_name(out, job.name, job.options)
+        given = {
+            key: value for key, value in vars(job.options).items() if value != FLAGS[key].default
+        }
+        found[name] = replace(job, name=name)
+        with suppress(InputError):  # A damaged checkpoint fails its own job, and not the batch.
+            found[name] = replace(found[name], options=resumed_options(given, out / name))
+    return list(found.values())

@@ -2,14 +2,13 @@
 
 import statistics
 from collections import Counter, defaultdict
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from codesearch.batch.spec import BatchJob
+from codesearch.config.options import FLAGS
 from codesearch.core.errors import InputError
 from codesearch.report.page import write_page
-from codesearch.runs.options import RunOptions
 from codesearch.selection.learners import default_learner
 from codesearch.storage.atomic import atomic_write, make_folder
 from codesearch.storage.run_folder import locked, read_record
@@ -48,10 +47,9 @@ def note_outcome(folder: Path, reason: str | None) -> None:
 def write_summary(jobs: list[BatchJob], out: Path) -> list[Row]:
     """Write the tables and the index page from what the job folders hold now."""
     shown = [
-        option.name
-        for option in fields(RunOptions)
-        if option.name in _ALWAYS_SHOWN
-        or any(getattr(job.options, option.name) != option.default for job in jobs)
+        name
+        for name, flag in FLAGS.items()
+        if name in _ALWAYS_SHOWN or any(getattr(job.options, name) != flag.default for job in jobs)
     ]
     with locked(out, wait=120):
         rows = [_row(job, out / job.name, shown) for job in jobs]
@@ -130,16 +128,17 @@ def _row(job: BatchJob, folder: Path, shown: list[str]) -> Row:
         record = read_record(folder)
     except InputError:
         return row
-    if record["status"] != "finished":
+    if record.status != "finished":
         return row
-    chosen = record["comparison"][0] if record["comparison"] else {}
+    chosen, tuned = next(iter(record.comparison), None), next(iter(record.tuned.values()))
     return row | {
         "status": "done",
-        **{key: record[key] for key in _FIGURES},
-        **{key: chosen.get(key) for key in ("check_score", "check_score_se")},
-        "chosen_learner": record["learner"],
-        "chosen_C": record["C"],
-        "chosen_gamma": record["gamma"],
-        "matrices_scored": record["work"]["evaluations"],
-        "seconds": round(record["work"]["seconds"], 2),
+        **{key: getattr(record, key) for key in _FIGURES},
+        "check_score": chosen and chosen.check_score,
+        "check_score_se": chosen and chosen.check_score_se,
+        "chosen_learner": record.learner,
+        "chosen_C": tuned.get("C"),
+        "chosen_gamma": tuned.get("gamma"),
+        "matrices_scored": record.work["evaluations"],
+        "seconds": round(record.work["seconds"], 2),
     }

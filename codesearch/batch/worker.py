@@ -13,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from codesearch.config.options import RunOptions
 from codesearch.core.errors import InputError
 from codesearch.report import page  # noqa: F401  Loaded now, so that no job's clock pays for it.
 from codesearch.runs.optimize import optimize
-from codesearch.runs.options import RunOptions
 from codesearch.runs.trials import Trial, run_trial
 
 
@@ -59,15 +59,13 @@ def _listen(requests: "queue.SimpleQueue[bytes]") -> None:
 
 
 def _reason_for_failure(request: dict[str, Any]) -> str | None:
-    given: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in request["options"].items()
-    }
+    options = RunOptions.from_json(request["options"])
     folder, paths, failure = Path(request["folder"]), request["paths"], None
     try:
         if request["trial"] is None:
-            failure = optimize(RunOptions(**given), folder, resume=True, located=paths).failure
+            failure = optimize(options, folder, resume=True, located=paths).failure
         else:
-            run_trial(Trial(**request["trial"]), RunOptions(**given), paths, folder)
+            run_trial(Trial(**request["trial"]), options, paths, folder)
     except (Exception, KeyboardInterrupt) as error:
         failure = error
     if isinstance(failure, KeyboardInterrupt):

@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import redirect_stdout
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,8 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
+from codesearch.config.options import FLAGS, RunOptions
 from codesearch.core.names import BASELINES, EXAMPLES
-from codesearch.runs.options import RunOptions
 
 _OWN = ("data", "example", "test", "code", "memory", "jobs")
 
@@ -33,7 +32,7 @@ _OWN = ("data", "example", "test", "code", "memory", "jobs")
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask cluster.")
 @click.option("--shard", metavar="I/N", help="Run every N-th trial, from the I-th (1 to N).")
-@flags.run_flags(*(option.name for option in fields(RunOptions) if option.name not in _OWN))
+@flags.run_flags(*(name for name in FLAGS if name not in _OWN))
 @flags.as_json
 def command(
     data: tuple[str, ...], example: tuple[str, ...], methods: str, settings: str | None,

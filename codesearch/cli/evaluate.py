@@ -6,7 +6,7 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.runs.options import ReadFlags
+from codesearch.core.read_options import ReadOptions
 
 _BY_COSTS = {"mean_cost": "mean cost", "mae": "absolute error", "kappa": "quadratic kappa"}
 
@@ -30,7 +30,7 @@ def command(
         from codesearch.runs.prediction import saved_model
 
         fitted = saved_model(model, pick, decoder, loss)
-        figures = evaluate_file(fitted, model, data, ReadFlags(**reading), jobs)
+        figures = evaluate_file(fitted, model, data, ReadOptions(**reading), jobs)
         low, high = figures["error_interval"]
         lines = [
             f"error           {figures['error']:.2%} of {figures['n_samples']:,} rows "

@@ -6,7 +6,7 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.runs.options import ReadFlags
+from codesearch.core.read_options import ReadOptions
 
 
 @click.command("explain")
@@ -34,7 +34,7 @@ def command(
         from codesearch.runs.prediction import explain_row, saved_model
 
         fitted = saved_model(model, pick, decoder, loss)
-        found = explain_row(fitted, model, data, ReadFlags(**reading), row, top)
+        found = explain_row(fitted, model, data, ReadOptions(**reading), row, top)
         counted = {
             "columns": [line | {"column": line["column"] + 1} for line in found.columns],
             "training_rows": [line | {"row": line["row"] + 1} for line in found.training_rows],

@@ -7,7 +7,7 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.runs.options import ReadFlags
+from codesearch.core.read_options import ReadOptions
 
 
 @click.command("export")
@@ -42,7 +42,7 @@ def command(
         program = program_of(saved, int8, with_training_rows)
         content, checked = exported(program, format, name), None
         if check is not None:  # First, so that a fault in its file leaves nothing to overwrite.
-            options = ReadFlags(**reading).read_options()
+            options = ReadOptions(**reading)
             chunks = read_chunks(check, options, saved.preprocessor, saved.layout)
             is_c = format == "c"
             runner = c_runner(content, name) if is_c else nullcontext(onnx_runner(content, program))

@@ -7,11 +7,12 @@ from typing import Any
 
 import click
 
+from codesearch.config.options import FLAGS, flag_of
 from codesearch.core.errors import InputError
-from codesearch.runs.options import ReadFlags, RunOptions, flag_of
+from codesearch.core.read_options import ReadOptions
 
 Decorator = Callable[[Any], Any]
-READING = tuple(option.name for option in fields(ReadFlags))
+READING = tuple(option.name for option in fields(ReadOptions))
 
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else."
@@ -32,18 +33,17 @@ def own_parts(command: Any) -> Any:
 
 
 def run_flags(*names: str) -> Decorator:
-    """Add these fields of RunOptions as flags."""
-    options = {option.name: option for option in fields(RunOptions)}
+    """Add these flags of `optimize`."""
 
     def decorate(command: Any) -> Any:
         for name in reversed(names):
-            kind, default = options[name].metadata["kind"], options[name].default
+            kind, default = FLAGS[name].kind, FLAGS[name].default
             extra: dict[str, Any] = {"is_flag": True} if kind is bool else {"multiple": True}
             if kind not in (bool, tuple):
                 extra = {"type": click.Choice(kind) if isinstance(kind, tuple) else kind}
                 extra |= {"default": default, "show_default": default is not None}
-            texts = {key: options[name].metadata[key] for key in ("help", "metavar")}
-            command = click.option(flag_of(name), name, **texts, **extra)(command)
+            extra |= {"help": FLAGS[name].help, "metavar": FLAGS[name].metavar}
+            command = click.option(flag_of(name), name, **extra)(command)
         return command
 
     return decorate

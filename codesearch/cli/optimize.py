@@ -3,21 +3,23 @@
 import sys
 import time
 from contextlib import redirect_stdout
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.runs.options import RunOptions
+from codesearch.config.options import FLAGS, RunOptions
 
 
 @click.command("optimize")
 @click.option("--out", metavar="RUN", help="The run folder.  [default: a fresh name]")
-@flags.run_flags(*(option.name for option in fields(RunOptions)))
-@click.option("--resume", is_flag=True, help="Go on from the folder's checkpoint, if it has one.")
+@flags.run_flags(*FLAGS)
+@click.option(
+    "--resume", is_flag=True, help="Go on with the folder's run. Flags left out are that run's."
+)
 @flags.force
 @click.option("--scheduler", metavar="ADDRESS", help="Train new columns on this Dask cluster.")
 @flags.as_json
@@ -25,18 +27,24 @@ def command(
     out: str | None, resume: bool, force: bool, scheduler: str | None, as_json: bool, **given: Any
 ) -> None:
     """Search for a coding matrix, and save the best model."""
-    options, started = RunOptions(**given), time.monotonic()
-    flags.require_data(options.data, options.example)
+    started, source = time.monotonic(), click.get_current_context().get_parameter_source
+    typed = {name: given[name] for name in given if source(name) != ParameterSource.DEFAULT}
+    if not resume:
+        flags.require_data(given["data"], given["example"])
     if resume and (force or out is None):
         raise click.UsageError("--resume needs --out, and does not go with --force.")
     with guarded():
         from codesearch.batch.remote_columns import trainers_on
         from codesearch.report.terminal import summary
+        from codesearch.runs.identity import resumed_options
         from codesearch.runs.optimize import optimize
+        from codesearch.storage.run_record import record_to_json
+
+        folder = None if out is None else Path(out)
+        options = resumed_options(typed, folder) if resume and folder else RunOptions(**typed)
 
         # What an objective prints must not end up in the result.
         with trainers_on(scheduler) as new_trainer, redirect_stdout(sys.stderr):
-            folder = None if out is None else Path(out)
             outcome = optimize(
                 options,
                 folder,
@@ -47,7 +55,7 @@ def command(
             )
         saved = f"Saved in {outcome.folder}. Open {outcome.folder / 'report.html'} for the report."
         emit(
-            {"run": str(outcome.folder), **outcome.record},
+            {"run": str(outcome.folder), **record_to_json(outcome.record)},
             f"{summary(outcome.record)}\n{saved}",
             as_json,
         )

@@ -7,7 +7,7 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import guarded
-from codesearch.runs.options import ReadFlags
+from codesearch.core.read_options import ReadOptions
 
 
 @click.command("predict")
@@ -43,7 +43,7 @@ def command(
         from codesearch.storage.tables import stream_csv
 
         fitted, copied = saved_model(model, pick, decoder, loss), None if all_columns else ids
-        options = ReadFlags(**reading).read_options()
+        options = ReadOptions(**reading)
         chunks = read_chunks_with_cells(data, options, fitted.preprocessor, fitted.layout, copied)
         header, rows = prediction_table(fitted, chunks, proba, top or 0, thread_count(jobs))
         if out is None:

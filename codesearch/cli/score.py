@@ -7,7 +7,7 @@ import click
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
 from codesearch.core.names import LEARNERS
-from codesearch.runs.options import ReadFlags
+from codesearch.core.read_options import ReadOptions
 
 
 @click.command("score")
@@ -33,7 +33,7 @@ def command(as_json: bool, **given: Any) -> None:
         from codesearch.runs.inputs import training_data
         from codesearch.runs.scoring import all_terms, classifier_to_score
 
-        reading = ReadFlags(**{name: given[name] for name in flags.READING})
+        reading = ReadOptions(**{name: given[name] for name in flags.READING})
         data = training_data(given["data"], given["example"], reading, given["test"])
         data = data.features_only()
         terms = all_terms(classifier_to_score(given, np.unique(data.y)), data, given["retrain"])

@@ -7,7 +7,7 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.runs.options import ReadFlags
+from codesearch.core.read_options import ReadOptions
 
 
 def _numbers(context: Any, option: Any, text: str | None) -> list[float] | None:
@@ -50,7 +50,7 @@ def command(cv: int | None, plot: str | None, force: bool, as_json: bool, **give
         from codesearch.selection.sweep import picks, sweep, usual_sigmas
 
         model = given_classifier(KernelSVM(fit_intercept=not given["no_intercept"]), given)
-        reading = ReadFlags(**{name: given[name] for name in flags.READING})
+        reading = ReadOptions(**{name: given[name] for name in flags.READING})
         data = training_data(given["data"], given["example"], reading, given["test"])
         data = data.features_only()
         lines = sweep(

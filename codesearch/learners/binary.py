@@ -11,13 +11,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
+from codesearch.core.pickling import VersionedPickle
 from codesearch.data.distinct import DistinctRows, distinct_rows
 from codesearch.data.weights import ClassWeight, row_weights
 
 _FLOATS = (np.float64, np.float32)
 
 
-class BinaryLearner(ClassifierMixin, BaseEstimator):
+class BinaryLearner(VersionedPickle, ClassifierMixin, BaseEstimator):
     """Base of the binary classifiers. A positive margin means `classes_[1]`."""
 
     class_weight: ClassWeight

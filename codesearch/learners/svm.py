@@ -25,7 +25,7 @@ class _SVM(BinaryLearner):
     max_steps: int | None
     _bank: Any
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
         """Train on X and two classes y. A row's weight multiplies its C."""
         pairwise = self.__sklearn_tags__().input_tags.pairwise
         X, classes, distinct = self._training_rows(X, y, sample_weight, merge=not pairwise)
@@ -96,7 +96,7 @@ class KernelSVM(_SVM):
     intercept_ : ndarray of shape (1,)
     """
 
-    merge_vectors = False  # for pickles that lack it
+    __module__ = "codesearch"
 
     def __init__(
         self,
@@ -171,6 +171,8 @@ class LinearSVM(_SVM):
     classes_, alpha_, support_, dual_coef_, intercept_
         As in `KernelSVM`.
     """
+
+    __module__ = "codesearch"
 
     def __init__(
         self,

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags, get_tags
 
-from codesearch import old_pickles
 from codesearch.codes.matrix import CodingMatrix, user_matrix
 from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning, InputError
@@ -86,6 +85,8 @@ class ECOCClassifier(Predictor):
     n_features_in_, feature_names_in_
     """
 
+    __module__ = "codesearch"
+
     def __init__(
         self,
         estimator: Any = None,
@@ -111,7 +112,7 @@ class ECOCClassifier(Predictor):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train the columns, then the decoder on held-out rows. `groups` are never split."""
         check_decoder(self.decoder, self.loss)
         check_loss_applies(self.decoder, self.loss)
@@ -194,9 +195,6 @@ class ECOCClassifier(Predictor):
             inner = get_tags(self._learner).input_tags
             tags.input_tags.sparse, tags.input_tags.pairwise = inner.sparse, inner.pairwise
         return tags
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(old_pickles.classifier_state(state))
 
 
 def classifier_of(model: Model, estimator: Any, **parameters: Any) -> ECOCClassifier:

@@ -20,20 +20,18 @@ from codesearch.codes.named import design
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_positive
 from codesearch.core.errors import InputError
+from codesearch.core.pickling import VersionedPickle
 from codesearch.core.seeds import seed_of
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.decoders.decoder import HeldOut
-from codesearch.decoders.decoding import calibrated
+from codesearch.decoders.decoding import Decoding, calibrated
 from codesearch.decoders.fixed import FixedDecoder
 from codesearch.learners.adapter import FittedColumn, binary_labels, seeded
-from codesearch.model.classifier import ECOCClassifier
 from codesearch.model.fitting import decoder_folds
 from codesearch.model.samples import encode_labels
 
-_KeepingEstimators = ECOCClassifier  # Pickles of release 0.1 hold one, as `_model`.
 
-
-class OutputCodeClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+class OutputCodeClassifier(VersionedPickle, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """scikit-learn's class of this name, with a well-separated code and `predict_proba`.
 
     X reaches the estimator as it is, so that may be a pipeline that takes text or a DataFrame.
@@ -56,6 +54,8 @@ class OutputCodeClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         Entries are 1 and −1, or 1 and 0 for an estimator without `decision_function`.
     classes_, n_features_in_, feature_names_in_
     """
+
+    __module__ = "codesearch"
 
     def __init__(
         self, estimator: Any, *, code_size: float = 1.5, random_state: Any = None,
@@ -98,7 +98,8 @@ class OutputCodeClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         weights = np.ones(len(classes)) if weights is None else np.asarray(weights, np.float64)
         margins = margins[np.arange(length) % n_distinct][:, rows]
         held_out = HeldOut(margins, classes[rows], weights[rows], folds[rows])
-        self._decoding, _ = calibrated(FixedDecoder(CodingMatrix.of(entries)), held_out, None)
+        decoding, _ = calibrated(FixedDecoder(CodingMatrix.of(entries)), held_out, None)
+        self._inverse_temperature = decoding.inverse_temperature
 
         negative = -1.0 if hasattr(self.estimator, "decision_function") else 0.0
         self.classes_, self.code_book_ = labels, np.where(entries > 0, 1.0, negative)
@@ -117,13 +118,15 @@ class OutputCodeClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class. The largest is the prediction."""
         check_is_fitted(self)
-        if hasattr(self, "_model"):
+        if hasattr(self, "_model"):  # A fit of release 0.1 also encoded the features.
             return self._model.predict_proba(X)
         columns = list(map(FittedColumn, self.estimators_))
         margins = self._or_filled(
             lambda rows: np.array([c.margins(rows) for c in columns], "f8"), X
         )
-        return self._decoding.probabilities(self._decoding.losses(margins)).T
+        code = CodingMatrix.of(np.where(self.code_book_ > 0, 1, -1).astype(np.int8))
+        decoding = Decoding(FixedDecoder(code), self._inverse_temperature)
+        return decoding.probabilities(decoding.losses(margins)).T
 
     def get_metadata_routing(self) -> MetadataRouter:
         """What `fit` gets goes to the estimator's `fit`."""

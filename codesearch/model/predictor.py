@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_count
 from codesearch.core.errors import DataWarning
+from codesearch.core.pickling import VersionedPickle
 from codesearch.core.threads import thread_count
 from codesearch.data.preprocessing.surprises import Surprises
 from codesearch.model.coefficients import linear_form
@@ -17,7 +18,7 @@ from codesearch.model.explanation import Explanation, explanation_of
 from codesearch.model.model import Model
 
 
-class Predictor(ClassifierMixin, BaseEstimator):
+class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
     """A scikit-learn classifier round the `Model` in `model_`."""
 
     model_: Model

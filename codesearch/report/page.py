@@ -19,6 +19,7 @@ from matplotlib.layout_engine import TightLayoutEngine
 from codesearch.model.model import Model
 from codesearch.report import pictures, sentences, words
 from codesearch.storage.atomic import atomic_write
+from codesearch.storage.run_record import RunRecord
 
 _WIDTH = 5.4  # inches: text stays readable when a phone shrinks the picture
 _MOST_COLUMNS = 400  # More would be thinner than a pixel.
@@ -34,13 +35,13 @@ class Picture:
     is_wide: bool
 
 
-def write_report(path: Path, record: words.Record, model: Model) -> None:
+def write_report(path: Path, record: RunRecord, model: Model) -> None:
     """The page of one run."""
-    settings = record["settings"]
+    settings = record.settings
     write_page(
         path,
         "run.html",
-        title=Path(settings["data"] or settings["example"] or "your data").name,
+        title=Path(settings.data or settings.example or "your data").name,
         record=record,
         words=words,
         sentences=sentences,
@@ -63,8 +64,8 @@ def _templates() -> jinja2.Environment:
     return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
 
 
-def _pictures(record: words.Record, model: Model) -> dict[str, Picture]:
-    names, lines, metric = record["classes"], record["comparison"], record["metric"]
+def _pictures(record: RunRecord, model: Model) -> dict[str, Picture]:
+    names, lines, metric = record.classes, record.comparison, record.metric
 
     def side(count: int) -> float:
         return 0.22 * count if count <= 30 else _ROW * min(count, pictures.MOST_NAMES)
@@ -72,18 +73,18 @@ def _pictures(record: words.Record, model: Model) -> dict[str, Picture]:
     entries, views = model.code.entries[:, :_MOST_COLUMNS], model.column_views[:_MOST_COLUMNS]
     matrix = partial(pictures.plot_matrix, entries, model.row_labels.tolist(), views=views)
     shown = {"matrix": picture_of(matrix, 1.1 + side(len(entries)) + 0.22 * len(set(views)))}
-    if shares := (record["importances"] or [])[:_MOST_FEATURES]:
-        features, values = zip(*shares, strict=True)
-        bars = partial(pictures.plot_importances, values, features)
+    if shares := (record.importances or [])[:_MOST_FEATURES]:
+        features, lengths = zip(*shares, strict=True)
+        bars = partial(pictures.plot_importances, lengths, features)
         shown["importances"] = picture_of(bars, 0.7 + 0.22 * len(shares))
-    if record["history"]:
-        shown["history"] = picture_of(partial(pictures.plot_history, record["history"]), 2.4)
-    if lines and lines[0]["check_score"] is not None:
-        comparison = partial(pictures.plot_comparison, lines, metric=metric)
+    if record.history:
+        shown["history"] = picture_of(partial(pictures.plot_history, record.history), 2.4)
+    if lines and lines[0].check_score is not None:
+        comparison = partial(pictures.plot_comparison, list(map(vars, lines)), metric=metric)
         shown["comparison"] = picture_of(comparison, 0.7 + 0.27 * len(lines))
-        if record["front"]:
+        if record.front:
             shown["front"] = picture_of(
-                partial(pictures.plot_front, record["front"], metric=metric), 3
+                partial(pictures.plot_front, list(map(vars, record.front)), metric=metric), 3
             )
     if cells := words.confusion_cells(record)[0]:
         confusion = np.zeros((len(names), len(names)))
@@ -93,10 +94,10 @@ def _pictures(record: words.Record, model: Model) -> dict[str, Picture]:
         shown["confusion"] = picture_of(
             partial(pictures.plot_confusion, confusion, names), size, size
         )
-    stand_in = " (stand-in)" * (record["delta_kind"] == "stand-in")
+    stand_in = " (stand-in)" * (record.delta_kind == "stand-in")
     for key, label in (("column_errors", "error"), ("delta_shares", f"share of δ{stand_in}")):
-        if record[key]:
-            shown[key] = picture_of(partial(pictures.plot_columns, record[key], label), 1.9)
+        if values := getattr(record, key):
+            shown[key] = picture_of(partial(pictures.plot_columns, values, label), 1.9)
     return shown
 
 

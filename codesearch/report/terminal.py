@@ -2,11 +2,13 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 from rich.cells import cell_len
 
 from codesearch.core.names import STANDARD
 from codesearch.report import sentences, words
+from codesearch.storage.run_record import RunRecord
 
 _WIDTH = 96
 
@@ -32,14 +34,14 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(filter(None, map(aligned, lines)))
 
 
-def summary(record: words.Record) -> str:
+def summary(record: RunRecord) -> str:
     """The answer, the comparison and any front."""
     parts = [_wrapped(" ".join(sentences.answer(record)))]
     parts += [_wrapped(f"Warning: {text}") for text in sentences.warnings(record)]
-    if record["comparison"]:
+    if record.comparison:
         parts.append(table(*words.comparison_table(record)))
         parts.append("\n".join(map(_wrapped, words.footnotes(record))))
-    if record["front"]:
+    if record.front:
         parts.append("The front. Give a number as --pick to predict or evaluate.")
         parts.append(table(*words.comparison_table(record, "front")))
     return "\n\n".join([*parts, *map(_wrapped, sentences.method(record))])
@@ -64,7 +66,7 @@ def _wrapped(text: str) -> str:
     return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
 
 
-def sweep_text(lines: Sequence[words.Record], picks: words.Record) -> str:
+def sweep_text(lines: Sequence[dict[str, Any]], picks: dict[str, Any]) -> str:
     """The table of `codesearch tune`, and what each method picks."""
     titles = {
         "training_error": "training error",

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from codesearch.core.names import STANDARD
+from codesearch.storage.run_record import CodeFigures, RunRecord
 
-Record = dict[str, Any]
 Table = tuple[list[str], list[list[str]]]
 
 VIEW_MARKS = {STANDARD: "s", "weighted": "w", "whitened": "h", "ranked": "r"}
@@ -34,21 +34,21 @@ _CODE_PHRASES = {
 }
 
 
-def code_name(line: Record, record: Record) -> str:
+def code_name(line: CodeFigures, record: RunRecord) -> str:
     """A code's name in a table."""
-    return _with_learner(CODE_NAMES.get(line["code"]) or line["code"], line, record)
+    return _with_learner(CODE_NAMES.get(line.code) or line.code, line, record)
 
 
-def code_phrase(line: Record, record: Record) -> str:
+def code_phrase(line: CodeFigures, record: RunRecord) -> str:
     """A code's name in a sentence."""
-    phrase = _CODE_PHRASES.get(line["code"]) or CODE_NAMES.get(line["code"])
-    return _with_learner(phrase or f"the {line['code']} code", line, record)
+    phrase = _CODE_PHRASES.get(line.code) or CODE_NAMES.get(line.code)
+    return _with_learner(phrase or f"the {line.code} code", line, record)
 
 
-def _with_learner(name: str, line: Record, record: Record) -> str:
+def _with_learner(name: str, line: CodeFigures, record: RunRecord) -> str:
     """The learner is named where several compete."""
-    is_mixed = record["settings"]["learner"] not in (None, line["learner"])
-    return f"{name} ({line['learner']})" if is_mixed else name
+    is_mixed = record.settings.learner not in (None, line.learner)
+    return f"{name} ({line.learner})" if is_mixed else name
 
 
 def reads_as_share(metric: str) -> bool:
@@ -56,9 +56,9 @@ def reads_as_share(metric: str) -> bool:
     return not any(word in metric for word in ("cost", "log", "absolute", "kappa"))
 
 
-def is_share(record: Record) -> bool:
+def is_share(record: RunRecord) -> bool:
     """Whether the run's metric reads as a percentage."""
-    return reads_as_share(record["metric"])
+    return reads_as_share(record.metric)
 
 
 def metric_value(value: float, metric: str, sign: str = "") -> str:
@@ -66,67 +66,70 @@ def metric_value(value: float, metric: str, sign: str = "") -> str:
     scale, digits, kind = (100, 2, "%") if reads_as_share(metric) else (1, 3, "f")
     if size := round(abs(value) * scale, 9):
         digits = max(digits, -math.floor(math.log10(size)))
-    return f"{value:{sign}.{digits}{kind}}"
+    return f"{value:{sign}z.{digits}{kind}}"  # z: what rounds to zero has no minus sign
 
 
-def figure(value: float | None, record: Record, sign: str = "") -> str:
+def figure(value: float | None, record: RunRecord, sign: str = "") -> str:
     """A value of the run's metric."""
     if value is None:
         return "-"
-    return metric_value(value, record["metric"], sign)
+    return metric_value(value, record.metric, sign)
 
 
-def objective_decides(record: Record) -> bool:
+def objective_decides(record: RunRecord) -> bool:
     """Whether the comparison only informs."""
-    is_own = record["settings"]["objective"] not in ("stability", "holdout")
-    return is_own and record["stopped"] != "skipped"
+    is_own = record.settings.objective not in ("stability", "holdout")
+    return is_own and record.stopped != "skipped"
 
 
-def choice_measure(record: Record) -> str:
+def can_choose(record: RunRecord) -> bool:
+    """False where there were too few groups to choose between codes."""
+    return record.validation is None or record.validation.can_choose
+
+
+def choice_measure(record: RunRecord) -> str:
     """What decides among codes that the metric cannot tell apart."""
-    return (record["validation"] or {}).get("measure", "Brier score")
+    return (record.validation and record.validation.measure) or "Brier score"
 
 
-def metric_name(record: Record) -> str:
+def metric_name(record: RunRecord) -> str:
     """The run's metric, which says so if rows count unequally."""
-    is_weighted = (record["validation"] or {}).get("is_weighted") and "balanced" not in record[
-        "metric"
-    ]
-    return "weighted " * bool(is_weighted) + record["metric"]
+    is_weighted = (
+        record.validation and record.validation.is_weighted and "balanced" not in record.metric
+    )
+    return "weighted " * bool(is_weighted) + record.metric
 
 
-def comparison_table(record: Record, part: str = "comparison") -> Table:
+def comparison_table(record: RunRecord, part: str = "comparison") -> Table:
     """The winner beside the other codes, or the points of the front."""
-    lines, is_front = record[part], part == "front"
+    lines, is_front = getattr(record, part), part == "front"
     has_terms = is_front and objective_decides(record)
-    has_views = any(set(line["views"]) != {STANDARD} for line in lines)
+    has_views = any(set(line.views) != {STANDARD} for line in lines)
     columns = {
         "pick": (is_front, lambda line: str(lines.index(line) + 1)),
         "code": (True, lambda line: code_name(line, record) + _mark(line)),
-        f"check {record['metric']}": (True, lambda line: figure(line["check_score"], record)),
+        f"check {record.metric}": (True, lambda line: figure(line.check_score, record)),
         "vs chosen": (not is_front, lambda line: _difference(line, record)),
-        "test error": (bool(record["test"]), lambda line: f"{line['test_error']:.2%}"),
-        "objectives": (has_terms, lambda line: ", ".join(_number(t, ".4g") for t in line["terms"])),
-        "columns": (True, lambda line: f"{line['n_columns']:,}"),
+        "test error": (bool(record.test), lambda line: f"{line.test_error:.2%}"),
+        "objectives": (has_terms, lambda line: ", ".join(_number(t, ".4g") for t in line.terms)),
+        "columns": (True, lambda line: f"{line.n_columns:,}"),
         "views": (has_views, _views),
-        "support vectors": (not is_front, lambda line: _number(line["n_support_vectors"], ",")),
-        "min distance": (not is_front, lambda line: str(line["min_distance"])),
+        "support vectors": (not is_front, lambda line: _number(line.n_support_vectors, ",")),
+        "min distance": (not is_front, lambda line: str(line.min_distance)),
         "δ": (not is_front, _delta),
-        "cost": (True, lambda line: _number(line["cost"], ",")),
-        "bytes": (bool(record.get("size")), lambda line: _number(line["size"], ",")),
-        "decoder": (True, lambda line: line["decoder"]),
+        "cost": (True, lambda line: _number(line.cost, ",")),
+        "bytes": (bool(record.size), lambda line: _number(line.size, ",")),
+        "decoder": (True, lambda line: line.decoder),
     }
     shown = {title: cell for title, (is_shown, cell) in columns.items() if is_shown}
     return list(shown), [[cell(line) for cell in shown.values()] for line in lines]
 
 
-def footnotes(record: Record) -> list[str]:
+def footnotes(record: RunRecord) -> list[str]:
     """How to read the comparison."""
-    lines, rows = record["comparison"], record["rows"]
-    optimism, has_trees = (
-        (record["validation"] or {}).get("optimism"),
-        any(line["delta_kind"] == "stand-in" for line in lines),
-    )
+    lines, rows = record.comparison, record.rows
+    optimism = record.validation and record.validation.optimism
+    has_trees = any(line.delta_kind == "stand-in" for line in lines)
     lift = (
         f", and raised by {figure(optimism, record)} for the luck of the best"
         if optimism and optimism >= 5e-5
@@ -139,38 +142,44 @@ def footnotes(record: Record) -> list[str]:
         "Cost is multiply-adds for one prediction"
         + ("; for hmlsvm, their mean over rows." if has_trees else "."),
     ]
-    if record.get("size"):
-        weights = ", with int8 weights, as are all figures" * record["int8"]
+    if not can_choose(record) and any(line.terms is not None for line in lines):
+        notes.append(
+            "Codes made from the search's rows are judged on fewer rows than the others. Each "
+            '"vs chosen" is taken on the rows that both share, so it need not match the check '
+            "figures."
+        )
+    if record.size:
+        weights = ", with int8 weights, as are all figures" * record.int8
         notes.append(f"Bytes are those of the exported model's data{weights}.")
-    if any(line["code"] in ("refitted", "prototypes") for line in lines):
+    if any(line.code in ("refitted", "prototypes") for line in lines):
         notes.append(
             "Refitted columns are no longer plain SVMs: they were trained on with the decoder, "
             "taught by a kernel model. Their δ and support vectors are from before that."
         )
-    if (views := {view for line in lines for view in line["views"]}) != {STANDARD}:
+    if (views := {view for line in lines for view in line.views}) != {STANDARD}:
         notes.append(f"Views: {view_legend(views)}.")
-    if not all(line["fits_limits"] for line in lines):
+    if not all(line.fits_limits for line in lines):
         notes.append("† Outside your limits.")
-    if any(line.get("passed_over") for line in lines):
+    if any(line.passed_over for line in lines):
         notes.append("‡ Passed over: its model of all rows broke a limit or failed the last check.")
     if has_trees:
         notes.append("~ A stand-in: HMLSVM has no support vectors, so it counts low-margin rows.")
-    if rows["sample"] < rows["distinct"]:
+    if rows.sample < rows.distinct:
         notes.append(
-            f"The table's models were trained on a sample of {rows['sample']:,} rows, and only "
+            f"The table's models were trained on a sample of {rows.sample:,} rows, and only "
             "the chosen one again on more."
         )
     return notes
 
 
-def confusion_cells(record: Record) -> tuple[list[list[int]], str]:
+def confusion_cells(record: RunRecord) -> tuple[list[list[int]], str]:
     """The best confusion matrix that the run has, and which rows it counts."""
-    if record["test"]:
-        return record["test"]["confusion"], "test rows"
-    return record["check_confusion"] or [], "check rows"
+    if record.test:
+        return record.test["confusion"], "test rows"
+    return record.check_confusion or [], "check rows"
 
 
-def class_figures(cells: list[list[int]], classes: list[Any]) -> list[Record]:
+def class_figures(cells: list[list[int]], classes: list[Any]) -> list[dict[str, Any]]:
     """Each class's rows, recall and precision; None where there is nothing to divide by."""
     sizes, answers, hits = ([0] * len(classes) for _ in range(3))
     for true, answer, rows in cells:
@@ -188,21 +197,21 @@ def class_figures(cells: list[list[int]], classes: list[Any]) -> list[Record]:
     ]
 
 
-def class_table(figures: list[Record]) -> Table:
+def class_table(figures: list[dict[str, Any]]) -> Table:
     """The same as text."""
     return ["class", "rows", "recall", "precision"], [
         [
-            str(line["class"]),
-            f"{line['n_samples']:,}",
-            *(_number(line[key], ".1%") for key in ("recall", "precision")),
+            str(own["class"]),
+            f"{own['n_samples']:,}",
+            *(_number(own[key], ".1%") for key in ("recall", "precision")),
         ]
-        for line in figures
+        for own in figures
     ]
 
 
-def confused_pairs(record: Record, count: int = 10) -> Table:
+def confused_pairs(record: RunRecord, count: int = 10) -> Table:
     """The commonest mistakes."""
-    cells, names = confusion_cells(record)[0], record["classes"]
+    cells, names = confusion_cells(record)[0], record.classes
     sizes = [0] * len(names)
     for true, _, rows in cells:
         sizes[true] += rows
@@ -211,11 +220,11 @@ def confused_pairs(record: Record, count: int = 10) -> Table:
     return ["true class", "taken for", "rows", "of that class"], lines
 
 
-def suspect_table(record: Record) -> Table:
+def suspect_table(record: RunRecord) -> Table:
     """The training rows that are most likely to be mislabelled."""
     return ["row", "label", "looks like", "probability of its label"], [
-        [f"{one['row']:,}", one["label"], one["predicted"], f"{one['label_probability']:.1%}"]
-        for one in record.get("suspects") or ()
+        [f"{one.row:,}", one.label, one.predicted, f"{one.label_probability:.1%}"]
+        for one in record.suspects
     ]
 
 
@@ -224,38 +233,34 @@ def view_legend(views: Any) -> str:
     return ", ".join(f"{mark} {view}" for view, mark in VIEW_MARKS.items() if view in views)
 
 
-def _why_chosen(record: Record) -> str:
+def _why_chosen(record: RunRecord) -> str:
     if objective_decides(record):
         return "Chosen by your objective; the other codes are only shown."
-    if not (record["validation"] or {}).get("can_choose", True):
+    if not can_choose(record):
         return "Kept as the safe choice; the other codes are only shown."
     rule = f"the prediction cost and the {choice_measure(record)}. Its figure need not be lowest."
-    if "measure" not in (record["validation"] or {}):  # an earlier release's record
+    if not (record.validation and record.validation.measure):  # an earlier release's record
         return f"Chosen by {rule}"
     return f"Chosen, of the codes that no rival clearly beats on {metric_name(record)}, by {rule}"
 
 
-def _views(line: Record) -> str:
-    return "".join(VIEW_MARKS[view] for view in line["views"])
+def _views(line: CodeFigures) -> str:
+    return "".join(VIEW_MARKS[view] for view in line.views)
 
 
-def _mark(line: Record) -> str:
-    return (
-        " *" * line["chosen"]
-        + " †" * (not line["fits_limits"])
-        + " ‡" * line.get("passed_over", False)
-    )
+def _mark(line: CodeFigures) -> str:
+    return " *" * line.chosen + " †" * (not line.fits_limits) + " ‡" * line.passed_over
 
 
-def _difference(line: Record, record: Record) -> str:
-    if line["chosen"] or line["difference"] is None:
+def _difference(line: CodeFigures, record: RunRecord) -> str:
+    if line.chosen or line.difference is None:
         return ""
-    return f"{figure(line['difference'], record, '+')} ± {figure(line['difference_se'], record)}"
+    return f"{figure(line.difference, record, '+')} ± {figure(line.difference_se, record)}"
 
 
-def _delta(line: Record) -> str:
-    text = _number(line["delta"], ",.0f" if (line["delta"] or 0) >= 100 else ".3g")
-    return "~" * (line["delta_kind"] == "stand-in") + text
+def _delta(line: CodeFigures) -> str:
+    text = _number(line.delta, ",.0f" if (line.delta or 0) >= 100 else ".3g")
+    return "~" * (line.delta_kind == "stand-in") + text
 
 
 def _number(value: float | None, form: str) -> str:

@@ -11,31 +11,32 @@ from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.names import ORDERED_METRICS
+from codesearch.core.read_options import ReadOptions
 from codesearch.core.threads import thread_count
 from codesearch.data.readers import Dataset, read_labelled
 from codesearch.model.model import Model
 from codesearch.report.words import class_figures
-from codesearch.runs.options import ReadFlags
 from codesearch.runs.row_sketch import Sketch, shared_part, sketch_of
 from codesearch.scoring.metrics import Metric, confusion_matrix
 from codesearch.storage.documents import contents_of
 from codesearch.storage.run_folder import read_record
+from codesearch.storage.run_record import RunRecord
 
 _Z = 1.96
 
 
 def evaluate_file(
-    model: Model, folder: str, path: str, flags: ReadFlags, n_jobs: int
+    model: Model, folder: str, path: str, flags: ReadOptions, n_jobs: int
 ) -> dict[str, Any]:
     """A saved model's figures on a file. It says so if the run was trained on those rows."""
     data = _read(model, path, flags)
     for note in data.notes:
         progress.say(note)
     metric = None
-    with suppress(InputError, KeyError):  # A folder that `save` wrote has no record.
+    with suppress(InputError):  # A folder that `save` wrote has no record.
         record = read_record(folder)
-        metric = record["settings"]["metric"]
-        if sketch := record.get("row_sketch") or _sketch_from_file(model, record, path, flags):
+        metric = record.settings.metric
+        if sketch := record.row_sketch or _sketch_from_file(model, record, path, flags):
             _warn_of_training_rows(shared_part(sketch, data.X, data.y))
     with progress.step("Predicting"):
         figures = evaluate(model, data.X, data.y, thread_count(n_jobs), metric)
@@ -43,20 +44,20 @@ def evaluate_file(
     return figures | {"classes": model.labels, "by_class": by_class}
 
 
-def _read(model: Model, path: str, flags: ReadFlags) -> Dataset:
-    return read_labelled(path, flags.read_options(), model.preprocessor, model.labels, model.layout)
+def _read(model: Model, path: str, flags: ReadOptions) -> Dataset:
+    return read_labelled(path, flags, model.preprocessor, model.labels, model.layout)
 
 
 def _sketch_from_file(
-    model: Model, record: dict[str, Any], path: str, flags: ReadFlags
+    model: Model, record: RunRecord, path: str, flags: ReadOptions
 ) -> Sketch | None:
     """A record without a sketch knows only its file. If this is that file, the rows are in it."""
-    settings = record["settings"]
-    has_test_pair = record["test"] and not settings["test"]
-    if record["identity"]["data"] != contents_of(path) or has_test_pair:
+    settings = record.settings
+    has_test_pair = record.test and not settings.test
+    if record.identity["data"] != contents_of(path) or has_test_pair:
         return None
     with warnings.catch_warnings(action="ignore"):
-        as_trained = replace(flags, sheet=settings["sheet"], features=settings["features"])
+        as_trained = replace(flags, sheet=settings.sheet, features=settings.features)
         rows = _read(model, path, as_trained)
     return sketch_of(rows.X, rows.y)
 

@@ -1,21 +1,22 @@
 """What makes two runs the same, so that one may go on from the other."""
 
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from codesearch.config.options import RunOptions
 from codesearch.core.errors import InputError
 from codesearch.core.memory import bytes_in, memory_bytes
-from codesearch.runs.options import RunOptions
 from codesearch.storage.checkpoint import read_checkpoint
 from codesearch.storage.documents import contents_of, plain
+from codesearch.storage.migrations import with_defaults
 from codesearch.storage.model_file import MATRIX, read_model
 from codesearch.storage.run_folder import read_record
+from codesearch.storage.run_record import RunRecord
 
 # A resumed run may change these. The budget may only grow, which the checkpoint sees to.
 _FREE_TO_CHANGE = ("evaluations", "time", "jobs", "test")
-FIRST_DEFAULT_LEARNER = "rbf"  # of release 0.1, which had no views
 
 
 def identity_of(options: RunOptions) -> dict[str, Any]:
@@ -34,30 +35,20 @@ def budget_of(options: RunOptions) -> dict[str, Any]:
     return {"evaluations": options.evaluations, "time": options.time, "test": test}
 
 
-def has_first_defaults(options: RunOptions, folder: Path) -> bool:
-    """Whether the folder's run is this command's as release 0.1 understood it."""
-    with suppress(InputError):
-        then = (read_checkpoint(folder) or read_record(folder))["identity"]
-        learner = options.learner or FIRST_DEFAULT_LEARNER
-        return options.views is None and (then["learner"], then["views"]) == (learner, "none")
-    return False
+def resumed_options(given: dict[str, Any], folder: Path) -> RunOptions:
+    """The given flags, and for each that is left out the value that the folder's run has."""
+    stored = (read_checkpoint(folder) or {}).get("settings", {})
+    # The threads belong to a machine, and a given source of data stands for both kinds.
+    dropped = {"jobs", "data", "example"} if given.keys() & {"data", "example"} else {"jobs"}
+    return RunOptions.from_json({name: stored[name] for name in stored.keys() - dropped} | given)
 
 
-def with_first_defaults(options: RunOptions) -> RunOptions:
-    """The command as release 0.1 understood it."""
-    learner = options.learner or FIRST_DEFAULT_LEARNER
-    return replace(options, learner=learner, views=options.views or "none")
-
-
-def finished_record(folder: Path, options: RunOptions | None = None) -> dict[str, Any] | None:
+def finished_record(folder: Path, options: RunOptions | None = None) -> RunRecord | None:
     """The folder's record, if its run went to its end and, given options, is that very run."""
     with suppress(InputError):
         record = read_record(folder)
         now = options and identity_of(options) | budget_of(options)
-        # A setting that did not exist then had its default: None, unless migrated.
-        if record["status"] == "finished" and (
-            not now or dict.fromkeys(now) | record["identity"] == now
-        ):
+        if record.status == "finished" and (not now or with_defaults(record.identity, now) == now):
             read_model(folder)
             return record
     return None

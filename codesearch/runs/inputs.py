@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 
 from codesearch.codes.matrix import label_key, rows_by_name
+from codesearch.config.checked import Settings
+from codesearch.config.options import RunOptions, flag_of
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.checks import suggestion
 from codesearch.core.errors import InputError
 from codesearch.core.names import DESIGNS
+from codesearch.core.read_options import ReadOptions
 from codesearch.core.seeds import seed_of
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.readers import (
@@ -23,34 +26,22 @@ from codesearch.data.readers import (
     read_labelled,
 )
 from codesearch.model.classifier import ECOCClassifier
-from codesearch.runs.options import ReadFlags, RunOptions, flag_of
-from codesearch.selection.settings import Settings
 from codesearch.storage.matrix_file import read_costs, read_matrix
 from codesearch.storage.model_file import MATRIX
 from codesearch.storage.part_file import load_part
 
-_SAME_NAME = (
-    "learner", "views", "max_columns", "max_cost", "C", "gamma", "metric", "method", "pareto",
-    "subclasses", "memory", "objective", "decoder", "loss", "population", "patience",
-    "max_size", "int8",
-)  # fmt: skip
-
 
 def training_data(
-    path: str | None, example: str | None, flags: ReadFlags, test: str | None = None
+    path: str | None, example: str | None, flags: ReadOptions, test: str | None = None
 ) -> Dataset:
     """The rows to train on, with any test rows. The reader's guesses are told to the user."""
     if (path is None) == (example is None):
         raise InputError("Give either --data FILE or --example pumps.")
     with progress.step("Reading"):
-        data = (
-            example_dataset(example or "")
-            if path is None
-            else read_dataset(path, flags.read_options())
-        )
+        data = example_dataset(example or "") if path is None else read_dataset(path, flags)
         if test is not None:
             layout = Preprocessor(scale=False).fit(data.X, ignored=data.ignored)
-            options = replace(flags.read_options(), labels=None, groups=None, row_weights=None)
+            options = replace(flags, labels=None, groups=None, row_weights=None)
             rows = read_labelled(test, options, layout, np.unique(data.y), data.layout)
             layout.transform(rows.X)  # A fault in it must show now, not after the search.
             data = replace(data, test=rows, notes=data.notes + rows.notes)
@@ -89,21 +80,13 @@ def plain_settings(options: RunOptions) -> Settings:
     """The settings, without those that come from files or depend on the labels."""
     if options.class_weight not in (None, "balanced"):
         named_numbers("class_weight", options.class_weight or "")
-    same = {name: getattr(options, name) for name in _SAME_NAME}
-    same["moves"] = options.moves and [name.strip() for name in options.moves.split(",")]
+    given = options.parameters() | dict.fromkeys(("code", "costs", "start_from", "class_weight"))
+    given["moves"] = options.moves and [name.strip() for name in options.moves.split(",")]
+    given["weights"] = named_numbers("weights", options.weights) if options.weights else None
+    given["random_state"] = seed_of(options.seed)
     for name in options.own_parts():
-        same[name] = [_stand_in] if name == "moves" else _stand_in
-    return Settings(
-        **same,
-        n_columns=options.columns,
-        weights=named_numbers("weights", options.weights) if options.weights else None,
-        scale=not options.no_scale,
-        refit=not options.no_refit,
-        max_evaluations=options.evaluations,
-        max_time=options.time,
-        n_jobs=options.jobs,
-        random_state=seed_of(options.seed),
-    )
+        given[name] = [_stand_in] if name == "moves" else _stand_in
+    return Settings(**given)
 
 
 def settings_for(options: RunOptions, labels: Array) -> Settings:

@@ -1,12 +1,14 @@
 """One run into one folder: check, search with checkpoints, save, report."""
 
+import shlex
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from codesearch.config.options import RunOptions
 from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.core.limits import DEFAULT_MEMORY
@@ -17,8 +19,7 @@ from codesearch.learners.registry import TrainerMaker, trainer_for
 from codesearch.model.samples import encode_labels
 from codesearch.runs import identity
 from codesearch.runs.inputs import ordered_labels, plain_settings, settings_for, training_data
-from codesearch.runs.options import RunOptions
-from codesearch.runs.record import record_of
+from codesearch.runs.record import fit_record, importances_of
 from codesearch.runs.row_sketch import sketch_of
 from codesearch.selection.job import plan_job
 from codesearch.selection.pipeline import run_pipeline
@@ -28,6 +29,7 @@ from codesearch.storage.checkpoint import Checkpoint
 from codesearch.storage.classifier_file import save
 from codesearch.storage.matrix_file import write_matrix
 from codesearch.storage.model_file import MODEL, remove_model
+from codesearch.storage.run_record import RunRecord
 from codesearch.storage.work_file import discard_work, keeping_work
 
 _SAVING_SECONDS = 1.5  # most of it for the report
@@ -38,7 +40,7 @@ class Outcome:
     """`failure` is what ended the search early. The folder then has the best so far."""
 
     folder: Path
-    record: dict[str, Any]
+    record: RunRecord
     failure: BaseException | None = None
 
 
@@ -52,8 +54,6 @@ def optimize(
     The time limit counts from `started`, or else from this call.
     """
     started = started or time.monotonic()
-    if folder is not None and resume and identity.has_first_defaults(options, folder):
-        options = identity.with_first_defaults(options)
     paths: dict[str, Any] = dict(located or {})
     local = replace(options, **paths)
     plain_settings(local)
@@ -83,7 +83,7 @@ def optimize(
     with run_folder.locked(folder):
         if not force:
             run_folder.refuse_to_replace(folder, resume)
-        checkpoint = Checkpoint(folder, known_by)
+        checkpoint = Checkpoint(folder, known_by, asdict(options))
         if resume:
             checkpoint.resume(options.evaluations)
         checkpoint.write()  # A folder that cannot be written must show before the search.
@@ -97,16 +97,21 @@ def optimize(
             progress.say("The folder keeps its finished model, and --resume can go on from here.")
             return Outcome(folder, earlier, result.failure)
         with progress.step("Saving"):
-            record = record_of(options, known_by | identity.budget_of(local), data, result)
-            record["test_overlaps"] = data.test is not None and bool(overlap)
-            record["row_sketch"] = row_sketch
+            record = replace(
+                fit_record(options, data, result),
+                command=shlex.join(["codesearch", "optimize", *options.arguments()]),
+                identity=known_by | identity.budget_of(local),
+                importances=importances_of(result.choice.classifier.model_),
+                test_overlaps=data.test is not None and bool(overlap),
+                row_sketch=row_sketch,
+            )
             _write_run(folder, result, data, record)
         if result.failure is None:
             discard_work(folder / run_folder.WORK)
     return Outcome(folder, record, result.failure)
 
 
-def _write_run(folder: Path, result: SearchResult, data: Dataset, record: dict[str, Any]) -> None:
+def _write_run(folder: Path, result: SearchResult, data: Dataset, record: RunRecord) -> None:
     # Imported late, so that matplotlib adds nothing to the training's peak memory.
     from codesearch.report.page import write_report
 

@@ -37,7 +37,7 @@ class Peer:
     seed: int
 
     @config_context(enable_metadata_routing=False)  # The parts below make no requests.
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Only `svc` is tuned, on inner folds that keep the groups whole."""
         self.classes_, classes = encode_labels(y, X.shape[0])
         balance = "balanced" if self.metric.name == "balanced" else None

@@ -10,10 +10,10 @@ import numpy as np
 
 from codesearch.core import progress
 from codesearch.core.errors import InputError
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.readers import Chunk, read_chunks
 from codesearch.model.explanation import Explanation, explanation_of
 from codesearch.model.model import Model
-from codesearch.runs.options import ReadFlags
 from codesearch.storage.documents import contents_of
 from codesearch.storage.model_file import read_model
 from codesearch.storage.part_file import load_part
@@ -28,20 +28,20 @@ def saved_model(folder: str, pick: str | None, decoder: str | None, loss: str | 
     files = {kind: path for kind, path in (("decoder", decoder), ("loss", loss)) if path}
     model = model.with_own_parts(**{kind: load_part(path, kind) for kind, path in files.items()})
     for kind, path in files.items():
-        with suppress(InputError, KeyError):  # A folder that `save` wrote has no record.
-            if read_record(folder)["identity"][kind] != contents_of(path):
+        with suppress(InputError):  # A folder that `save` wrote has no record.
+            if read_record(folder).identity.get(kind) != contents_of(path):
                 progress.say(f"Warning: {path} is not the file that the model was trained with.")
     return model
 
 
 def explain_row(
-    model: Model, folder: str, path: str, flags: ReadFlags, row: int, top: int
+    model: Model, folder: str, path: str, flags: ReadOptions, row: int, top: int
 ) -> Explanation:
     """For the file's row that gives `predict` this row of its output, counting from 1."""
     n_before, skipped = 0, []
-    with suppress(InputError, KeyError):  # A folder that `save` wrote has no record.
-        skipped = read_record(folder)["skipped_rows"]
-    for X in read_chunks(path, flags.read_options(), model.preprocessor, model.layout):
+    with suppress(InputError):  # A folder that `save` wrote has no record.
+        skipped = read_record(folder).skipped_rows
+    for X in read_chunks(path, flags, model.preprocessor, model.layout):
         if row <= n_before + X.shape[0]:
             found = explanation_of(model, X, row - n_before - 1, top)
             # Training rows are numbered as in their file, where some may have had no label.

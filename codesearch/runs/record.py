@@ -1,7 +1,6 @@
 """The content of result.json, from which every summary and report is made."""
 
 import platform
-import shlex
 from collections import Counter
 from dataclasses import asdict
 from functools import cache
@@ -11,32 +10,20 @@ from typing import Any
 import numpy as np
 
 from codesearch import __version__
+from codesearch.config.options import RunOptions
 from codesearch.data.readers import Dataset
 from codesearch.exporting.program import size_of
 from codesearch.learners.registry import SPECS
 from codesearch.model.model import Model
 from codesearch.runs.evaluation import cells_of, evaluate
-from codesearch.runs.options import RunOptions
 from codesearch.selection.result import Choice, Rated, SearchResult
-from codesearch.storage.documents import plain
+from codesearch.storage.run_record import RunRecord, record_from_json
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "deap", "networkx", "joblib")
 _MOST_IMPORTANCES = 100
 
 
-def record_of(
-    options: RunOptions, identity: dict[str, Any], data: Dataset, result: SearchResult
-) -> dict[str, Any]:
-    """Of a run of the command line."""
-    model = result.choice.classifier.model_
-    return fit_record(options, data, result) | {
-        "command": shlex.join(["codesearch", "optimize", *options.arguments()]),
-        "identity": identity,
-        "importances": importances_of(model),
-    }
-
-
-def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> dict[str, Any]:
+def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> RunRecord:
     """What any fit has. Test rows are first looked at here, after every choice is made."""
     choice, model = result.choice, result.choice.classifier.model_
     test = data.test and evaluate(model, data.test.X, data.test.y, metric=options.metric)
@@ -50,11 +37,11 @@ def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> dict
         own = test if other is model else evaluate(other, data.test.X, data.test.y)
         return rated.figures | {"test_error": own and own["error"]}
 
-    tuned, checked = _tuned(choice), dict(vars(choice.validation)) if choice.validation else {}
-    main, confusion = next(iter(tuned.values())), checked.pop("confusion", None)
+    checked = dict(vars(choice.validation)) if choice.validation else {}
+    confusion = checked.pop("confusion", None)
     n_learners = len({line.figures["learner"] for line in choice.comparison})
     learner = options.learner or ("auto" if n_learners > 1 else choice.learner)
-    return plain(
+    return record_from_json(
         {
             "status": "finished" if result.failure is None else result.stopped,
             "code": choice.code,
@@ -65,9 +52,7 @@ def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> dict
             "int8": model.is_int8,
             "cost": _whole(model.cost),
             "peak_cost": _whole(result.peak_cost),
-            "C": main.get("C"),
-            "gamma": main.get("gamma"),
-            "tuned": tuned,
+            "tuned": _tuned(choice),
             "metric": result.metric,
             "test_error": test and test["error"],
             "stopped": result.stopped,
@@ -113,13 +98,13 @@ def _tuned(choice: Choice) -> dict[str, dict[str, Any]]:
     }
 
 
-def importances_of(model: Model) -> list[list[Any]] | None:
+def importances_of(model: Model) -> list[tuple[str, float]] | None:
     """The names and shares of the features that matter most."""
     if (shares := model.importances) is None:
         return None
     top = np.argsort(-shares, kind="stable")[:_MOST_IMPORTANCES].tolist()
     names = model.preprocessor.feature_names
-    return [[names[at] if names else f"feature {at + 1}", float(shares[at])] for at in top]
+    return [(names[at] if names else f"feature {at + 1}", float(shares[at])) for at in top]
 
 
 @cache

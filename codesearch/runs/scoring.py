@@ -55,7 +55,7 @@ def classifier_to_score(flags: dict[str, Any], labels: Any) -> ECOCClassifier:
 
 def all_terms(classifier: ECOCClassifier, data: Dataset, retrain: bool) -> dict[str, Any]:
     """Fit the classifier on all rows, and measure it. Suspect rows count from 1."""
-    model = classifier.fit(data.X, data.y, data.weights, data.groups).model_
+    model = classifier.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups).model_
     measured, code = stability(classifier, data.X, data.y, retrain=retrain), model.code
     rows = np.arange(len(data.y)) + 1 if data.rows is None else data.rows
     terms = {

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags
 
+from codesearch.config.options import RunOptions
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.names import BASELINES, INDEPENDENT
@@ -22,7 +23,6 @@ from codesearch.model.predictor import Predictor
 from codesearch.model.samples import encode_labels
 from codesearch.runs.estimator import ECOCSearch
 from codesearch.runs.inputs import ordered_labels, settings_for, training_data
-from codesearch.runs.options import RunOptions
 from codesearch.runs.peers import Peer
 from codesearch.scoring.metrics import Metric
 from codesearch.storage.atomic import make_folder

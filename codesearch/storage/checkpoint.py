@@ -1,10 +1,13 @@
 """The checkpoint: what a search needs to go on exactly as if it had never stopped."""
 
 import time
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from codesearch.codes.matrix import CodingMatrix
+from codesearch.config.options import flag_of
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.search.state import SearchState
@@ -12,9 +15,13 @@ from codesearch.selection.job import Journal
 from codesearch.selection.learners import Tuned
 from codesearch.storage.documents import checksum, read_document, write_document
 from codesearch.storage.matrix_file import write_matrix
-from codesearch.storage.migrations import checkpoint_from_version_1
+from codesearch.storage.migrations import (
+    checkpoint_from_version_1,
+    settings_from_identity,
+    with_defaults,
+)
 from codesearch.storage.model_file import MATRIX, MODEL
-from codesearch.storage.run_folder import CHECKPOINT
+from codesearch.storage.run_folder import CHECKPOINT, read_record
 
 FORMAT_VERSION = 2
 _SECONDS_BETWEEN = 2.0
@@ -22,10 +29,10 @@ _REMEDY = "Start the run again with --force."
 
 
 class Checkpoint(Journal):
-    """`identity` holds whatever must be the same for a resume to make sense."""
+    """`identity` must be the same for a resume, which takes left-out flags from `settings`."""
 
-    def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
-        self._folder, self._identity = folder, identity
+    def __init__(self, folder: Path, identity: dict[str, Any], settings: dict[str, Any]) -> None:
+        self._folder, self._identity, self._settings = folder, identity, settings
         self._stages: dict[str, tuple[Tuned, SearchState | None]] = {}
         self._written = 0.0
 
@@ -33,8 +40,7 @@ class Checkpoint(Journal):
         """Take up the folder's checkpoint, if it has one."""
         if (stored := read_checkpoint(self._folder)) is None:
             return
-        # A setting that did not exist then had its default: None, unless migrated.
-        then = dict.fromkeys(self._identity) | stored["identity"]
+        then = with_defaults(stored["identity"], self._identity)
         if not self._has_results(stored["stages"]) and then != self._identity:
             return  # Nothing is lost by starting afresh, and the change may be the fix of a fault.
         check_same_run(self._folder, then, self._identity)
@@ -71,7 +77,7 @@ class Checkpoint(Journal):
             learner: [tuned, state and state.to_json()]
             for learner, (tuned, state) in self._stages.items()
         }
-        content = {"identity": self._identity, "stages": stages}
+        content = {"identity": self._identity, "settings": self._settings, "stages": stages}
         content["sha256"] = checksum(content)  # type: ignore[assignment]
         write_document(self._folder / CHECKPOINT, "checkpoint", FORMAT_VERSION, content)
         self._written = time.monotonic()
@@ -81,13 +87,20 @@ class Checkpoint(Journal):
 
 
 def read_checkpoint(folder: Path) -> dict[str, Any] | None:
-    """The identity and the stages of the folder's checkpoint, if it has one."""
+    """The identity, the settings and the stages of the folder's checkpoint, if it has one."""
     if not (path := folder / CHECKPOINT).exists():
         return None
     stored, version = read_document(path, "checkpoint", FORMAT_VERSION, _REMEDY)
     if stored.pop("sha256", None) != checksum(stored):
         raise InputError(f"{path} is damaged. {_REMEDY}")
-    return checkpoint_from_version_1(stored) if version == 1 else stored
+    if version == 1:
+        stored = checkpoint_from_version_1(stored)
+    if "settings" not in stored:
+        recorded: dict[str, Any] = {}
+        with suppress(InputError):
+            recorded = asdict(read_record(folder).settings)
+        stored["settings"] = settings_from_identity(stored["identity"], recorded)
+    return stored
 
 
 def check_same_run(folder: Path, then: dict[str, Any], now: dict[str, Any]) -> None:
@@ -95,12 +108,11 @@ def check_same_run(folder: Path, then: dict[str, Any], now: dict[str, Any]) -> N
     differences = []
     for name in then.keys() & now.keys():
         if then[name] != now[name]:
-            flag = "--" + name.replace("_", "-")
             is_file = any(str(side[name]).startswith("sha256:") for side in (then, now))
             change = (
                 "has other contents" if is_file else f"was {then[name]}, and is now {now[name]}"
             )
-            differences.append(f"{flag} {change}")
+            differences.append(f"{flag_of(name)} {change}")
     if differences:
         raise InputError(
             f"The run in {folder} cannot be resumed: {'; '.join(sorted(differences))}. "

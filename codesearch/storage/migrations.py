@@ -1,14 +1,31 @@
 """Brings what earlier format versions stored to the present one."""
 
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from codesearch.config.options import FLAGS, RunOptions
+from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.core.names import STANDARD
 from codesearch.learners.spec import Arrays
+from codesearch.storage.documents import checksum, plain
 
 _LEARNERS = {"kernel": "rbf", "linear": "linear", "trees": "hmlsvm"}
+
+
+def migrated_model(
+    content: dict[str, Any], arrays: Arrays, version: int
+) -> tuple[dict[str, Any], Arrays]:
+    """A model's state of any format version, in the present one."""
+    for step in (model_from_version_1, model_from_version_2)[version - 1 :]:
+        content, arrays = step(content, arrays)
+    return content, arrays
 
 
 def model_from_version_1(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
@@ -61,8 +78,41 @@ def _some_columns(bank: Arrays, places: Any) -> Arrays:
 
 
 def identity_from_version_1(identity: dict[str, Any]) -> dict[str, Any]:
-    """Its runs had no views, and none of the later switches."""
-    return {"views": "none", "int8": False, "no_refit": False} | identity
+    """Its runs had no views."""
+    return {"views": "none"} | identity
+
+
+def with_defaults(identity: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """A stored identity, in which a flag that did not exist then has its default."""
+    return {name: plain(FLAGS[name].default) for name in names} | identity
+
+
+def settings_from_identity(identity: dict[str, Any], recorded: dict[str, Any]) -> dict[str, Any]:
+    """Checkpoints of 0.1 and 0.2 lack the budget and the paths, which a run's record may have."""
+    files = [name for name, value in identity.items() if str(value).startswith("sha256:")]
+    sizes = {name: identity.get(name) for name in ("memory", "max_size")}
+    if sizes["memory"] == DEFAULT_MEMORY:
+        sizes["memory"] = None
+    return (
+        identity
+        | {name: size and str(size) for name, size in sizes.items()}
+        | {name: recorded.get(name) for name in (*files, "evaluations", "time", "test")}
+    )
+
+
+def stored_job_name(out: Path, name: str, options: RunOptions) -> str:
+    """A job's folder. Releases 0.1 and 0.2 left the learner rbf out of the hash in its name."""
+    if (out / name).exists() or options.learner not in (None, "rbf"):
+        return name
+    source, _, seed, _ = name.split("-")
+    mark = checksum(replace(options, jobs=-1, learner=None).arguments())[:8]
+    old = f"{source}-rbf-{seed}-{mark}"
+    with suppress(OSError, ValueError, KeyError):
+        identity = json.loads((out / old / "checkpoint.json").read_bytes())["identity"]
+        # Only in 0.1, whose runs had no views, did a job that named no learner get rbf.
+        if options.learner or identity_from_version_1(identity)["views"] == "none":
+            return old
+    return name
 
 
 def checkpoint_from_version_1(content: dict[str, Any]) -> dict[str, Any]:
@@ -73,12 +123,15 @@ def checkpoint_from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     return {"identity": identity_from_version_1(content["identity"]), "stages": stages}
 
 
-def record_from_version_1(record: dict[str, Any]) -> dict[str, Any]:
-    """What it did not measure is None."""
-    added = ("validation", "objective", "peak_cost", "importances", "column_views", "tuned")
-    lines = {
-        part: [{"views": {STANDARD: line["n_columns"]}} | line for line in record[part]]
-        for part in ("comparison", "front")
-    }
-    identity = identity_from_version_1(record["identity"])
-    return dict.fromkeys(added) | {"warnings": []} | record | lines | {"identity": identity}
+def migrated_record(record: dict[str, Any], version: int) -> dict[str, Any]:
+    """Version 1 had the standard view only. Up to version 2, C and γ stood at the top."""
+    if version == 1:
+        record = record | {
+            part: [{"views": {STANDARD: line["n_columns"]}} | line for line in record[part]]
+            for part in ("comparison", "front")
+        }
+        record["identity"] = identity_from_version_1(record["identity"])
+    if version <= 2 and not record.get("tuned"):
+        tuned = {name: record[name] for name in ("C", "gamma") if record[name] is not None}
+        record = record | {"tuned": {STANDARD: tuned}}
+    return record

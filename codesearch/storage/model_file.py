@@ -24,7 +24,7 @@ from codesearch.storage.documents import (
     write_document,
 )
 from codesearch.storage.matrix_file import write_matrix
-from codesearch.storage.migrations import model_from_version_1, model_from_version_2
+from codesearch.storage.migrations import migrated_model
 from codesearch.storage.model_state import model_from_state, model_to_state
 
 FORMAT_VERSION = 3
@@ -66,10 +66,7 @@ def read_model(folder: str | Path) -> tuple[Model, dict[str, Any]]:
             if sum(member.file_size for member in stored.zip.infolist()) > MAX_UNPACKED_BYTES:
                 raise ValueError(f"{path.name} unpacks past the limit")
             arrays = dict(stored)
-        if version == 1:
-            content, arrays = model_from_version_1(content, arrays)
-        if version <= 2:
-            content, arrays = model_from_version_2(content, arrays)
+        content, arrays = migrated_model(content, arrays, version)
         return model_from_state(content, arrays), content
 
 

@@ -2,19 +2,21 @@
 
 import itertools
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from codesearch.core.errors import InputError
 from codesearch.storage.atomic import write_error
 from codesearch.storage.documents import read_document, write_document
 from codesearch.storage.folder_lock import locked as locked
-from codesearch.storage.migrations import record_from_version_1
+from codesearch.storage.migrations import migrated_record
 from codesearch.storage.model_file import MATRIX, MODEL
+from codesearch.storage.run_record import (
+    RECORD_VERSION,
+    RunRecord,
+    record_from_json,
+    record_to_json,
+)
 
-FORMAT_VERSION = 2
 RESULT, REPORT, CHECKPOINT = "result.json", "report.html", "checkpoint.json"
 FRONT, SEARCHED, SEARCHED_MATRIX = "front", "searched", "searched.csv"
 WORK = "work.sqlite"
@@ -50,27 +52,20 @@ def refuse_to_replace(folder: Path, resume: bool) -> None:
         )
 
 
-def write_record(folder: Path, record: dict[str, Any]) -> None:
+def write_record(folder: Path, record: RunRecord) -> None:
     """Write it last: where it stands, the rest is complete."""
-    write_document(folder / RESULT, "run", FORMAT_VERSION, record)
+    write_document(folder / RESULT, "run", RECORD_VERSION, record_to_json(record))
 
 
-def read_record(folder: str | Path) -> dict[str, Any]:
+def read_record(folder: str | Path) -> RunRecord:
     """The content of a run's result.json."""
     path = Path(folder) / RESULT
-    record, version = read_document(path, "run", FORMAT_VERSION, _REMEDY)
-    with reporting_gaps(folder):
-        return record_from_version_1(record) if version == 1 else record
-
-
-@contextmanager
-def reporting_gaps(folder: str | Path) -> Iterator[None]:
-    """Turn the lack of a key in a record into a message."""
+    record, version = read_document(path, "run", RECORD_VERSION, _REMEDY)
     try:
-        yield
-    except (LookupError, TypeError, AttributeError) as error:
+        return record_from_json(migrated_record(record, version))
+    except (ValueError, LookupError, TypeError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"{Path(folder) / RESULT} is damaged: {fault}. {_REMEDY}") from error
+        raise InputError(f"{path} is damaged: {fault}. {_REMEDY}") from error
 
 
 def picked_folder(folder: str | Path, pick: str | None) -> Path:
@@ -81,10 +76,10 @@ def picked_folder(folder: str | Path, pick: str | None) -> Path:
     if pick == SEARCHED:
         if (Path(folder) / SEARCHED / MODEL).exists():
             return Path(folder) / SEARCHED
-        if record.get("code") == SEARCHED:
+        if record.code == SEARCHED:
             return Path(folder)
         raise InputError(f"The run in {folder} kept no searched code. Leave out --pick.")
-    size = len(record.get("front") or ())
+    size = len(record.front)
     if not pick.isdecimal() or not 1 <= int(pick) <= size:
         remedy = f"Use --pick 1 to {size}" if size else "Run optimize with --pareto to get one"
         raise InputError(

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,6 +15,9 @@ from matplotlib.figure import Figure
 
 from codesearch import ECOCSearch, plots
 from codesearch.cli import main
+from codesearch.report import words
+from codesearch.storage.run_folder import read_record
+from codesearch.storage.run_record import CheckFacts
 
 NAMES = ["<b>bold</b>", "$x^$", "café", "中文", "=1+1", "</svg><script>"]
 
@@ -78,3 +82,17 @@ def test_the_public_plots_draw_the_searchs_own_figures(blobs):
     bars = plots.plot_comparison(search.comparison_, ax=comparison).patches
     assert [bar.get_width() for bar in bars] == [line["check_score"] for line in search.comparison_]
     assert len(plots.plot_front(search.front_, ax=front).texts) == len(search.front_)
+
+
+def test_a_difference_that_rounds_to_zero_has_no_minus_sign():
+    shown = [words.metric_value(value, "error", "+") for value in (-0.0, -1e-17, -2e-5)]
+    assert shown == ["+0.00%", "+0.00%", "-0.002%"]
+
+
+def test_a_footnote_says_when_codes_are_judged_on_different_rows():
+    record = read_record(Path(__file__).parents[1] / "storage/stored/1/run")
+    facts = {"n_rows": 9, "n_groups": 3, "optimism": 0, "is_weighted": False, "plain_error": 0.1}
+    for can_choose in (True, False):
+        checked = CheckFacts(**facts, can_choose=can_choose, baseline=0.5, never_predicted=[])
+        notes = " ".join(words.footnotes(replace(record, validation=checked)))
+        assert ("judged on fewer rows" in notes) != can_choose

@@ -131,8 +131,20 @@ def test_a_failed_extension_leaves_the_finished_model(cli, files):
     cli(f"{RUN} --objective own.py --evaluations 700 --out run")
     before = outcome("run")
     Path("fail").touch()
-    assert "returned nan" in cli(f"{RUN} --objective own.py --out run --resume", 2).stderr
+    assert "returned nan" in cli("optimize --evaluations 900 --out run --resume", 2).stderr
     assert outcome("run") == before
     cli(f"{RUN} --objective own.py --out new", 2)
     Path("fail").unlink()
     cli(f"{RUN} --objective own.py --evaluations 20 --out new")
+
+
+def test_a_resume_takes_what_is_left_out_from_the_folder(cli, files):
+    cli(f"{RUN} --seed 3 --evaluations 1300 --out whole")
+    cli(f"{RUN} --seed 3 --evaluations 700 --out parts")
+    before = outcome("parts")
+    cli("optimize --out parts --resume")
+    assert outcome("parts") == before
+    cli("optimize --evaluations 1300 --out parts --resume")
+    assert outcome("parts") == outcome("whole")
+    assert "--seed was 3, and is now 0" in cli("optimize --seed 0 --out parts --resume", 2).stderr
+    assert "--data FILE" in cli("optimize --out empty --resume", 2).stderr

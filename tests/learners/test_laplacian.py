@@ -55,7 +55,9 @@ def test_the_mirrored_gram_matrix_is_scikit_learns(n_threads):
 def test_margins_match_libsvm_on_a_precomputed_kernel(n, C, form):
     (X, y), new = problem(n, n), problem(1, 300)[0]
     weights = np.random.default_rng(1).uniform(0.2, 2, n)
-    ours = KernelSVM(C, kernel="laplacian", gamma=0.3, tol=1e-4).fit(form(X), y, weights)
+    ours = KernelSVM(C, kernel="laplacian", gamma=0.3, tol=1e-4).fit(
+        form(X), y, sample_weight=weights
+    )
     libsvm = SVC(C=C, kernel="precomputed", tol=1e-6).fit(
         laplacian_kernel(X, gamma=0.3), y, weights
     )

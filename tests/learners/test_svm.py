@@ -40,7 +40,7 @@ def test_margins_and_support_match_libsvm(kernel, n):
     X, y = problem(n, n)
     weights = np.random.default_rng(1).uniform(0.2, 2, n)
     settings = {"C": 2, "kernel": kernel, "gamma": 0.2, "coef0": 1, "class_weight": {1: 2}}
-    ours = KernelSVM(**settings, tol=1e-4).fit(X, y, weights)
+    ours = KernelSVM(**settings, tol=1e-4).fit(X, y, sample_weight=weights)
     libsvm = SVC(**settings, tol=1e-6).fit(X, y, weights)
     new = problem(99, 200)[0]
     for rows in (new, new[:3]):  # single and double precision
@@ -139,7 +139,9 @@ def test_warm_started_folds_equal_fits_from_nothing(learner, rows, blobs):
 def test_linear_margins_and_objective_match_liblinear(form, fit_intercept):
     X, y = problem(0)
     X, weights = np.maximum(X, 0), np.random.default_rng(1).uniform(0.2, 2, len(y))
-    ours = LinearSVM(0.5, fit_intercept=fit_intercept, tol=1e-5).fit(form(X), y, weights)
+    ours = LinearSVM(0.5, fit_intercept=fit_intercept, tol=1e-5).fit(
+        form(X), y, sample_weight=weights
+    )
     liblinear = LinearSVC(
         C=0.5, loss="hinge", fit_intercept=fit_intercept, tol=1e-8, max_iter=10**6
     )

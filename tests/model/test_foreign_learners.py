@@ -61,7 +61,7 @@ def test_a_pipeline_takes_weights(is_routed, blobs):
     with sklearn.config_context(enable_metadata_routing=is_routed):
         last = last.set_fit_request(sample_weight=True) if is_routed else last
         piped, bare = (
-            ECOCClassifier(learner).fit(X, y, weights).column_margins(X)
+            ECOCClassifier(learner).fit(X, y, sample_weight=weights).column_margins(X)
             for learner in (make_pipeline(FunctionTransformer(), last), last)
         )
     np.testing.assert_allclose(piped, bare)

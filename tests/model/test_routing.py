@@ -56,10 +56,12 @@ def weighted(blobs):
 def test_a_wrapper_takes_weights_if_its_classifier_does(weighted, wrap):
     X, y, weights = weighted
     model = ECOCClassifier(wrap(LogisticRegression()), "ova")
-    plain, heavy = (np.mean(model.fit(X, y, w).predict(X) == 0) for w in (None, weights))
+    plain, heavy = (
+        np.mean(model.fit(X, y, sample_weight=w).predict(X) == 0) for w in (None, weights)
+    )
     assert heavy > plain + 0.2
     with pytest.raises(InputError, match="takes no sample weights"):
-        ECOCClassifier(wrap(KNeighborsClassifier())).fit(X, y, weights)
+        ECOCClassifier(wrap(KNeighborsClassifier())).fit(X, y, sample_weight=weights)
 
 
 @pytest.mark.filterwarnings("ignore:Since Pipeline does not")

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from codesearch import old_pickles
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import frames, inputs, statistics, wild_values
@@ -211,9 +210,6 @@ class Preprocessor:
             raise ValueError(f"the preprocessing does not fit {self.n_features_in} features")
         self._find_numeric()
         return self
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(old_pickles.preprocessor_state(state))
 
     def _find_numeric(self) -> None:
         """The input position of each numeric feature."""

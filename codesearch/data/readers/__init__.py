@@ -1,6 +1,7 @@
 """Read data files as people save them."""
 
-from codesearch.data.readers.dataset import Chunk, Dataset, Layout, ReadOptions
+from codesearch.core.read_options import ReadOptions
+from codesearch.data.readers.dataset import Chunk, Dataset, Layout
 from codesearch.data.readers.examples import example_dataset
 from codesearch.data.readers.reading import (
     read_chunks,

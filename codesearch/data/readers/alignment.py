@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from codesearch.core.errors import InputError
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats.cells import cell_number, name_key
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import listed
-from codesearch.data.readers.dataset import Layout, ReadOptions
+from codesearch.data.readers.dataset import Layout
 from codesearch.data.readers.guesses import label_named
 from codesearch.data.readers.table import Table, unnamed
 from codesearch.data.survey.identifiers import has_id_name

@@ -10,13 +10,14 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats.array_files import ARRAY_FORMATS
 from codesearch.data.formats.files import check_shape
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import infinity_error, row_chunks
 from codesearch.data.preprocessing.statistics import check_sparse_finite
 from codesearch.data.readers.array_names import Pair, choose_pairs, find_array
-from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout, ReadOptions
+from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout
 from codesearch.data.readers.label_files import label_vector, read_label_file
 from codesearch.data.readers.labels import array_labels, checked_weights, has_label, text_labels
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codesearch.core.errors import InputError
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats.array_files import Arrays, describe
 from codesearch.data.formats.cells import LABEL_NAMES
-from codesearch.data.readers.dataset import Layout, ReadOptions
+from codesearch.data.readers.dataset import Layout
 
 FEATURE_WORDS = {"x", "data", "features", "feature", "fea", "images", "inputs", "samples", "arr0"}
 LABEL_WORDS = LABEL_NAMES - {"classes"} | {"targets", "gnd", "arr1"}

@@ -1,4 +1,4 @@
-"""What the readers are told, and what they return."""
+"""What the readers return."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.errors import InputError
 from codesearch.data.preprocessing.inputs import as_features, is_frame
 
 # How the training file was arranged, as JSON. Tables record "target", "columns", "header",
@@ -22,33 +21,6 @@ class Chunk(NamedTuple):
 
     X: Any
     cells: dict[str, list[str]]
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """Choices that a file leaves open. Each is the command-line flag of the same name.
-
-    Columns are given by name, or by number counting from 1.
-    """
-
-    target: str | None = None
-    features: str | None = None
-    labels: str | None = None
-    groups: str | None = None
-    drop: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
-    text: tuple[str, ...] = ()
-    sheet: str | None = None
-    header: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    row_weights: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.header not in (None, "yes", "no"):
-            raise InputError(f"--header must be yes or no, not {self.header!r}.")
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal must be . or , and not {self.decimal!r}.")
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats import files
 from codesearch.data.formats.array_files import ARRAY_FORMATS, describe
 from codesearch.data.formats.cells import LABEL_NAMES, cell_text, name_key
 from codesearch.data.formats.delimited import SPACES, split_rows, take_separator
 from codesearch.data.formats.text import TextFile
-from codesearch.data.readers.dataset import ReadOptions
 from codesearch.data.readers.labels import NO_LABEL, plain_number, typed_labels
 
 

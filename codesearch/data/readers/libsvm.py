@@ -9,11 +9,12 @@ import numpy as np
 from codesearch.core import limits
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats.files import check_shape
 from codesearch.data.formats.text import TextFile
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.readers.array_data import check_finite, prediction_chunks
-from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout, ReadOptions
+from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout
 from codesearch.data.readers.labels import has_label, typed_labels
 
 PAIR = r"(qid:\d+\s+)?\d+:[^\s:,;]+"

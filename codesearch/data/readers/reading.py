@@ -12,6 +12,7 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.names import INDEPENDENT
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats.array_files import ARRAY_FORMATS
 from codesearch.data.formats.files import file_format, reading
 from codesearch.data.formats.text import TextFile
@@ -19,7 +20,7 @@ from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.data.preprocessing.surprises import Surprises
 from codesearch.data.readers.array_data import ArrayFile
-from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout, ReadOptions
+from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout
 from codesearch.data.readers.labels import check_classes, match_classes
 from codesearch.data.readers.libsvm import LibsvmFile, is_libsvm
 from codesearch.data.readers.notes import count_missing, left_out_note, missing_notes, text_notes

@@ -11,6 +11,7 @@ import pandas as pd
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats.cells import cell_kind, cell_text, name_key
 from codesearch.data.formats.text import TextFile
 from codesearch.data.formats.workbook import UNCALCULATED
@@ -19,7 +20,7 @@ from codesearch.data.preprocessing.inputs import listed
 from codesearch.data.readers import guesses, labels
 from codesearch.data.readers.alignment import align
 from codesearch.data.readers.columns import column_numbers, column_texts
-from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout, ReadOptions
+from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout
 from codesearch.data.readers.header import Expectation
 from codesearch.data.readers.label_files import read_label_file
 from codesearch.data.readers.table import Table, unnamed

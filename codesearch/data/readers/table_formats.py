@@ -5,12 +5,12 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats.cells import decimal_mark, n_filled, name_key, point_is_doubtful
 from codesearch.data.formats.delimited import split_rows, take_separator
 from codesearch.data.formats.text import TextFile
 from codesearch.data.formats.workbook import sheet_rows
 from codesearch.data.readers.arff import arff_table, is_arff
-from codesearch.data.readers.dataset import ReadOptions
 from codesearch.data.readers.header import Expectation, find_heading
 from codesearch.data.readers.parquet import parquet_table
 from codesearch.data.readers.side_notes import Row, cleared, has_short_block, side_columns

@@ -62,6 +62,7 @@ class HMLSVM(BinaryLearner):
     True
     """
 
+    __module__ = "codesearch"
     _takes_sparse = False
 
     def __init__(
@@ -96,7 +97,7 @@ class HMLSVM(BinaryLearner):
             bound_weight=self.bound_weight,
         )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "HMLSVM":
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> "HMLSVM":
         """Grow the trees. Only the ratios of the sample weights matter."""
         settings = self.settings()
         X, classes, distinct = self._training_rows(X, y, sample_weight)

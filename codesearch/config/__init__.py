@@ -1,0 +1,1 @@
+"""The settings of a run: their declarations, their flags and their checks."""

@@ -1,0 +1,146 @@
+"""The settings of one run, checked before any work starts."""
+
+from dataclasses import FrozenInstanceError, fields
+from typing import Any
+
+from sklearn.utils import get_tags
+
+from codesearch.config.declarations import SearchParameters
+from codesearch.core.checks import check_choice
+from codesearch.core.errors import InputError
+from codesearch.core.memory import bytes_in, memory_bytes
+from codesearch.core.names import METRICS, STANDARD, VIEWS
+from codesearch.core.threads import thread_count
+from codesearch.data.weights import ClassWeight
+from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
+from codesearch.decoders.registry import check_decoder, check_loss_applies
+from codesearch.learners.registry import SPECS
+from codesearch.learners.trainer import Resources
+from codesearch.scoring.built_in import built_in
+from codesearch.search.methods import METHODS
+from codesearch.search.moves import MOVES
+
+
+class Settings(SearchParameters):
+    """The declared settings, checked. They cannot be changed, but `replace` makes others."""
+
+    def __init__(self, learner: Any = None, **given: Any) -> None:
+        super().__init__(learner, **given)
+        for one in fields(self):
+            if one.metadata["check"] and getattr(self, one.name) is not None:
+                one.metadata["check"](one.name, getattr(self, one.name))
+        if self.max_bytes == 0:
+            raise InputError(f"The size limit is {self.max_size!r}. Give bytes, as in 900 or 16KB.")
+        check_choice("metric", self.metric, METRICS)
+        check_decoder(self.first_decoder, self.usual_loss)
+        check_loss_applies(self.decoder, self.loss)
+        if self.n_columns and self.max_columns and self.n_columns > self.max_columns:
+            raise InputError(
+                f"{self.n_columns} columns are asked for, and at most {self.max_columns} are "
+                "allowed. Give one of the two limits."
+            )
+        if self.max_size and (callable(self.decoder) or callable(self.loss)):
+            raise InputError(
+                "A model with your own decoder or loss cannot be exported, so it has no size. "
+                "Limit its cost instead."
+            )
+        self._check_search()
+        self._check_objective()
+        self._check_learner()
+        self.named_views()
+        self.resources()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise FrozenInstanceError(f"cannot assign to field {name!r}")
+        super().__setattr__(name, value)
+
+    @property
+    def objective_decides(self) -> bool:
+        """Whether the objective has the last word, so that the comparison only informs."""
+        return not isinstance(self.objective, str) or self.objective == "literal"
+
+    @property
+    def first_decoder(self) -> Any:
+        """The one given, or else the plain one, which others may still beat."""
+        return self.decoder or PLAIN_DECODER
+
+    @property
+    def usual_loss(self) -> Any:
+        """The one given, or else the plain one."""
+        return self.loss or PLAIN_LOSS
+
+    @property
+    def max_bytes(self) -> int | None:
+        """The size limit as a number."""
+        return None if self.max_size is None else bytes_in(self.max_size)
+
+    @property
+    def has_budget(self) -> bool:
+        """Whether the model's cost or size is limited."""
+        return bool(self.max_cost or self.max_size)
+
+    @property
+    def wants_short_code(self) -> bool:
+        """Whether a limit or a front may rule out whole classical blocks."""
+        return bool(self.n_columns or self.max_columns or self.has_budget or self.pareto)
+
+    @property
+    def class_weights(self) -> ClassWeight:
+        """Those given, or those that the metric implies."""
+        return self.class_weight or ("balanced" if self.metric == "balanced" else None)
+
+    def resources(self, screening: bool = False) -> Resources:
+        """What a trainer may use. A search leaves half the memory to its cache of columns."""
+        memory = memory_bytes(self.memory)
+        return Resources(thread_count(self.n_jobs), memory // 2 if screening else memory, screening)
+
+    def named_views(self) -> tuple[str, ...] | None:
+        """The views that the user asked for; None leaves them to the learner."""
+        if self.views is None:
+            return None
+        names = self.views.split(",") if isinstance(self.views, str) else list(self.views)
+        names = [str(name).strip() for name in names]
+        if names in (["auto"], ["none"], []):
+            return VIEWS if names == ["auto"] else (STANDARD,)
+        for name in names:
+            check_choice("A view", name, [*VIEWS, *["auto", "none"] * (len(names) == 1)])
+        return tuple(name for name in VIEWS if name in names)
+
+    def _check_search(self) -> None:
+        if not callable(self.method):
+            check_choice("method", self.method, METHODS)
+        if self.moves is not None and not (isinstance(self.moves, list | tuple) and self.moves):
+            raise InputError(f"moves is {self.moves!r}. Give a list of names and functions.")
+        for move in self.moves or ():
+            if not callable(move):
+                check_choice("A move", move, MOVES)
+
+    def _check_objective(self) -> None:
+        if isinstance(self.objective, str):
+            built_in(self.objective, self.weights, has_delta=True)
+            return
+        parts = self.objective if isinstance(self.objective, tuple) else (self.objective,)
+        if not parts or not all(map(callable, parts)):
+            raise InputError(
+                f"The objective is {self.objective!r}. Give a name, a function of a candidate, "
+                "or a tuple of such functions."
+            )
+        if self.weights:
+            raise InputError("Weights belong to the built-in objectives. Put them in your own.")
+
+    def _check_learner(self) -> None:
+        if self.learner is None or self.learner == "auto":
+            return
+        if isinstance(self.learner, str):
+            check_choice("learner", self.learner, [*SPECS, "auto"])
+            tuned = SPECS[self.learner].grid
+        elif not hasattr(self.learner, "__sklearn_tags__") or isinstance(self.learner, type):
+            raise InputError(f"The learner is {self.learner!r}. Give a name or a classifier.")
+        elif get_tags(self.learner).input_tags.pairwise:
+            raise InputError("The search needs features, not a precomputed kernel. Pass them.")
+        else:
+            tuned = {}
+        for name in ("C", "gamma"):
+            if getattr(self, name) is not None and name not in tuned:
+                raise InputError(f"{name} does not apply to the learner {self.learner!r}. Omit it.")

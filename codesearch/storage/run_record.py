@@ -1,0 +1,150 @@
+"""The record of a run: what result.json holds, and what every summary and report is made from.
+
+A field with a default may be missing from what an earlier release stored.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from codesearch.config.options import RunOptions
+from codesearch.storage.documents import plain
+
+RECORD_VERSION = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeFigures:
+    """One line of the comparison, or one point of a front."""
+
+    code: str
+    learner: str
+    decoder: str
+    n_columns: int
+    views: dict[str, int]
+    min_distance: int
+    cost: int | None
+    n_support_vectors: int | None
+    delta: float | None
+    delta_kind: str | None
+    chosen: bool
+    fits_limits: bool
+    passed_over: bool = False
+    check_score: float | None
+    check_score_se: float | None
+    difference: float | None
+    difference_se: float | None
+    terms: list[float | None] | None  # the objectives, of a code that the search made
+    size: int | None = None
+    test_error: float | None = None
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """How many rows each step had."""
+
+    given: int
+    distinct: int
+    sample: int
+    search: int
+    check: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckFacts:
+    """How the winner did on the check rows."""
+
+    n_rows: int
+    n_groups: int | None
+    measure: str | None = None
+    can_choose: bool
+    optimism: float | None
+    is_weighted: bool
+    plain_error: float
+    baseline: float | None
+    never_predicted: list[Any]
+
+
+@dataclass(frozen=True)
+class ObjectiveTerms:
+    """The searched code's objective and its parts, on the search's rows."""
+
+    formula: str | None
+    values: list[float | None]
+    n_columns: int
+    training_error: float
+    smoothed_error: float
+    brier_score: float | None
+    min_distance: int
+    min_distance_normalized: float
+    delta: float | None
+    delta_normalized: float | None
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A training row that may be mislabelled."""
+
+    row: int
+    label: str
+    predicted: str
+    label_probability: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """Only a run of the command line has a `command`, an `identity` and a `row_sketch`."""
+
+    status: str
+    code: str
+    learner: str
+    decoder: str
+    n_columns: int
+    size: int | None = None
+    int8: bool = False
+    cost: int | None
+    peak_cost: int | None = None
+    tuned: dict[str, dict[str, Any]]  # by view, the one with the most columns first
+    metric: str
+    test_error: float | None
+    stopped: str
+    seed: int
+    settings: RunOptions
+    plan: dict[str, Any] | None = None
+    versions: dict[str, str]
+    classes: list[str]
+    n_features: int
+    rows: RowCounts
+    grouping: str | None = None
+    work: dict[str, int | float]
+    notes: list[str]
+    warnings: list[str] = field(default_factory=list)
+    objective: ObjectiveTerms | None = None
+    comparison: list[CodeFigures]
+    front: list[CodeFigures]
+    test: dict[str, Any] | None  # as `evaluate --json` gives it
+    check_confusion: list[list[int]] | None
+    column_errors: list[float | None] | None
+    suspects: list[Suspect] = field(default_factory=list)
+    skipped_rows: list[int] = field(default_factory=list)
+    validation: CheckFacts | None = None
+    column_views: list[str] | None = None
+    delta_kind: str | None
+    delta_shares: list[float | None] | None
+    history: list[dict[str, Any]]
+    command: str | None = None
+    identity: dict[str, Any] = field(default_factory=dict)
+    importances: list[tuple[str, float]] | None = None
+    test_overlaps: bool = False
+    row_sketch: dict[str, Any] | None = None
+
+
+def record_from_json(values: dict[str, Any]) -> RunRecord:
+    """Raises ValueError, naming the key, if one is missing or has the wrong type."""
+    return msgspec.convert(plain(values), RunRecord)
+
+
+def record_to_json(record: RunRecord) -> dict[str, Any]:
+    """The inverse of `record_from_json`."""
+    return plain(msgspec.to_builtins(record))
