@@ -10,14 +10,6 @@ from codesearch.storage.old_modules import register_old_modules
 
 __version__ = "0.3.0.dev0"
 
-__all__ = [
-    "HMLSVM", "Candidate", "DataWarning", "ECOCClassifier", "ECOCSearch", "Evaluator",
-    "InputError", "KernelSVM", "LinearSVM", "OutputCodeClassifier", "compare", "design",
-    "export",
-    "hamming_distances", "load", "repair", "run_batch", "save", "save_matrix",
-    "stability",
-]  # fmt: skip
-
 # Each name is imported when first used, so that `codesearch --help` loads no NumPy.
 _HOMES = {
     "HMLSVM": "learners.hmlsvm.estimator",
@@ -41,25 +33,29 @@ _HOMES = {
     "save_matrix": "storage.matrix_file",
     "stability": "model.stability",
 }
+__all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from codesearch.batch.compare_estimators import compare
-    from codesearch.batch.runner import run_batch
-    from codesearch.codes.distances import hamming_distances
-    from codesearch.codes.named import design
-    from codesearch.codes.repair import repair
-    from codesearch.core.errors import DataWarning, InputError
-    from codesearch.learners.hmlsvm.estimator import HMLSVM
-    from codesearch.learners.svm import KernelSVM, LinearSVM
-    from codesearch.model.classifier import ECOCClassifier
-    from codesearch.model.output_code import OutputCodeClassifier
-    from codesearch.model.stability import stability
-    from codesearch.runs.estimator import ECOCSearch
-    from codesearch.scoring.candidate import Candidate
-    from codesearch.selection.evaluator import Evaluator
-    from codesearch.storage.classifier_file import load, save
-    from codesearch.storage.export_file import export
-    from codesearch.storage.matrix_file import save_matrix
+    from codesearch.batch.compare_estimators import compare as compare
+    from codesearch.batch.runner import run_batch as run_batch
+    from codesearch.codes.distances import hamming_distances as hamming_distances
+    from codesearch.codes.named import design as design
+    from codesearch.codes.repair import repair as repair
+    from codesearch.core.errors import DataWarning as DataWarning
+    from codesearch.core.errors import InputError as InputError
+    from codesearch.learners.hmlsvm.estimator import HMLSVM as HMLSVM
+    from codesearch.learners.svm import KernelSVM as KernelSVM
+    from codesearch.learners.svm import LinearSVM as LinearSVM
+    from codesearch.model.classifier import ECOCClassifier as ECOCClassifier
+    from codesearch.model.output_code import OutputCodeClassifier as OutputCodeClassifier
+    from codesearch.model.stability import stability as stability
+    from codesearch.runs.estimator import ECOCSearch as ECOCSearch
+    from codesearch.scoring.candidate import Candidate as Candidate
+    from codesearch.selection.evaluator import Evaluator as Evaluator
+    from codesearch.storage.classifier_file import load as load
+    from codesearch.storage.classifier_file import save as save
+    from codesearch.storage.export_file import export as export
+    from codesearch.storage.matrix_file import save_matrix as save_matrix
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,12 @@ from codesearch.report.pictures import (
 )
 
 __all__ = [
-    "plot_columns", "plot_comparison", "plot_confusion", "plot_front", "plot_history",
-    "plot_importances", "plot_matrix", "plot_sweep",
-]  # fmt: skip
+    "plot_columns",
+    "plot_comparison",
+    "plot_confusion",
+    "plot_front",
+    "plot_history",
+    "plot_importances",
+    "plot_matrix",
+    "plot_sweep",
+]

@@ -16,6 +16,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from codesearch.batch import cluster, processes, worker
+from codesearch.batch.spec import BatchJob
 from codesearch.config.options import RunOptions
 from codesearch.core import memory
 from codesearch.core.errors import InputError
@@ -107,7 +108,9 @@ def test_a_stopped_job_saves_though_terminate_kills(tmp_path, files, monkeypatch
     )
     workers, reasons = processes.Workers(), []
     job = threading.Thread(
-        target=lambda: reasons.append(workers.run(options, {}, tmp_path / "run", None))
+        target=lambda: reasons.append(
+            workers.run(BatchJob("", options, {}, None), tmp_path / "run")
+        )
     )
     job.start()
     while job.is_alive() and not started.exists():
@@ -136,7 +139,7 @@ def test_a_worker_does_not_wait_on_standard_input_itself(tmp_path):
         "raise SystemError(f'free: {is_free}')\n"
     )
     options, workers = RunOptions(example="iris", objective=str(objective)), processes.Workers()
-    reason = workers.run(options, {}, tmp_path / "run", None)
+    reason = workers.run(BatchJob("", options, {}, None), tmp_path / "run")
     workers.close()
     assert "free: True" in reason
 
@@ -175,9 +178,10 @@ def test_a_folder_of_parts_travels_to_a_dask_worker(tmp_path, monkeypatch):
     (tmp_path / "table/k=a/0.parquet").write_bytes(b"part")
     (tmp_path / "costs.csv").write_bytes(b"costs")
     paths = {"data": str(tmp_path / "table"), "costs": str(tmp_path / "costs.csv")}
-    job = SimpleNamespace(paths=paths, options=RunOptions(), timeout=None, trial=None)
+    job = BatchJob("", RunOptions(), paths, None)
 
-    def run(options, paths, folder, timeout, trial):
+    def run(job, folder):
+        paths = job.paths
         return Path(paths["data"], "k=a/0.parquet").read_text() + Path(paths["costs"]).read_text()
 
     monkeypatch.setattr(cluster, "_workers", lambda: SimpleNamespace(run=run))

@@ -139,7 +139,7 @@ def _run_with_files(
         _write_files(root / "run", earlier)
         paths = {key: str(root / key / name) for key, (name, _) in inputs.items()}
         options = replace(job.options, jobs=max(job.options.jobs, 1))
-        reason = _workers().run(options, paths, root / "run", job.timeout, job.trial)
+        reason = _workers().run(replace(job, options=options, paths=paths), root / "run")
         for key, path in paths.items():
             reason = reason and reason.replace(path, job.paths[key])
         return reason, _files_in(root / "run", "**/*")

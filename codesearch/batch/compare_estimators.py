@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from codesearch.batch.comparison import SEARCHED, Plan, claim_folder, resolution_of
 from codesearch.batch.spec import in_shard
+from codesearch.batch.trial_grid import SEARCHED, TrialGrid, claim_folder, resolution_of
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.names import BASELINES, DESIGNS
@@ -28,10 +28,19 @@ from codesearch.runs.trials import Trial, measured, metric_for, outer_folds, rea
 
 
 def compare(
-    data: Any, methods: Sequence[Any] | Mapping[str, Any], *, folds: int = 5, repeats: int = 2,
-    metric: str = "error", costs: Any = None, out: str | Path | None = None,
-    shard: str | None = None, n_jobs: int | None = None, random_state: Any = 0, **settings: Any,
-) -> Comparison:  # fmt: skip
+    data: Any,
+    methods: Sequence[Any] | Mapping[str, Any],
+    *,
+    folds: int = 5,
+    repeats: int = 2,
+    metric: str = "error",
+    costs: Any = None,
+    out: str | Path | None = None,
+    shard: str | None = None,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+    **settings: Any,
+) -> Comparison:
     """Cross-validate whole methods, tuning and search included, on the same outer folds.
 
     Parameters
@@ -66,7 +75,7 @@ def compare(
     if isinstance(methods, str):
         methods = methods.split(",")
     pairs = methods.items() if isinstance(methods, Mapping) else [(_name(m), m) for m in methods]
-    plan = Plan(list(sets), [str(name) for name, _ in pairs], folds, repeats, seed, metric)
+    grid = TrialGrid(list(sets), [str(name) for name, _ in pairs], folds, repeats, seed, metric)
     search = {"metric": metric, "costs": costs, "random_state": seed} | settings
     for name in settings:
         check_choice("A setting", name, ECOCSearch().get_params().keys() - {"code"})
@@ -80,7 +89,7 @@ def compare(
         contents = out and joblib.hash((one, costs))
         for method, estimator in estimators.items():
             identity = [contents, out and _mark(estimator)]
-            trials.update(plan.trials(name, method, identity, estimator))
+            trials.update(grid.trials(name, method, identity, estimator))
     if shard is not None and out is None:
         raise InputError("Shards meet in a folder. Give out as well.")
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as place:
@@ -92,7 +101,7 @@ def compare(
         )
         for name, figures in zip(to_do, results, strict=True):
             write_score(folder / name, figures)
-        return plan.collected(trials, measure.title, resolutions, folder, is_kept=out is not None)
+        return grid.collected(trials, measure.title, resolutions, folder, is_kept=out is not None)
 
 
 def _dataset(given: Any) -> Dataset:

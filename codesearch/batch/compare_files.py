@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from codesearch.batch.comparison import SEARCHED, Plan, claim_folder, resolution_of
 from codesearch.batch.runner import run_jobs
 from codesearch.batch.spec import BatchJob, in_shard, job_of, read_methods
+from codesearch.batch.trial_grid import SEARCHED, TrialGrid, claim_folder, resolution_of
 from codesearch.config.options import RunOptions
 from codesearch.core.checks import suggestion
 from codesearch.core.errors import InputError
@@ -26,33 +26,40 @@ _COMMON = ("data", "example", "test", "costs", "order", *(one.name for one in fi
 
 
 def compare_files(
-    sources: list[dict[str, str]], methods: list[str], common: RunOptions, out: Path, *,
-    settings_file: str | None, n_folds: int, n_repeats: int, scheduler: str | None,
+    sources: list[dict[str, str]],
+    methods: list[str],
+    common: RunOptions,
+    out: Path,
+    settings_file: str | None,
+    *,
+    folds: int,
+    repeats: int,
+    scheduler: str | None,
     shard: str | None,
-) -> Comparison:  # fmt: skip
+) -> Comparison:
     """Each source is {"data": path} or {"example": name}. `common` holds for every method."""
     named = _named_settings(settings_file) if settings_file else {}
     methods = methods or list(named)
-    plan = Plan(_set_names(sources), methods, n_folds, n_repeats, common.seed, common.metric)
+    grid = TrialGrid(_set_names(sources), methods, folds, repeats, common.seed, common.metric)
     shared = vars(common) | {"jobs": -1, "memory": None}  # These are for all trials together.
     own = {method: named.get(method) or _plain_method(method, named) for method in methods}
     jobs: list[BatchJob] = []
     resolutions = {}
-    for data, source in zip(plan.sets, sources, strict=True):
-        title, resolutions[data], grouping = _checked(job_of(shared | source, Path()), plan)
+    for data, source in zip(grid.sets, sources, strict=True):
+        title, resolutions[data], grouping = _checked(job_of(shared | source, Path()), grid)
         for method, settings in own.items():
             job = job_of(shared | source | settings, Path())
             contents: dict[str, Any] = {key: input_contents(p) for key, p in job.paths.items()}
             identity = replace(job.options, jobs=-1, **contents).arguments()
             identity += [grouping] if grouping else []  # Found groups change the folds.
-            trials = plan.trials(data, method, identity, None if method in named else method)
+            trials = grid.trials(data, method, identity, None if method in named else method)
             jobs += [replace(job, name=name, trial=trial) for name, trial in trials]
     mine = in_shard(jobs, shard)
     claim_folder(out)
     try:
         run_jobs(mine, out, common.jobs, common.memory, scheduler)
     finally:
-        found = plan.collected(
+        found = grid.collected(
             {job.name: job.trial for job in jobs if job.trial}, title, resolutions, out
         )
     return found
@@ -88,12 +95,12 @@ def _set_names(sources: list[dict[str, str]]) -> list[str]:
     return [Path(name).stem if counts[Path(name).stem] == 1 else name for name in given]
 
 
-def _checked(job: BatchJob, plan: Plan) -> tuple[str, Resolution, str | None]:
+def _checked(job: BatchJob, grid: TrialGrid) -> tuple[str, Resolution, str | None]:
     """The metric's title and resolution, and any groups found. Faults show now, not in trials."""
     options = job.options
-    data = training_data(options.data, options.example, options)
-    for repeat in range(1, plan.n_repeats + 1):
-        outer_folds(data, plan.n_folds, plan.seed, repeat)
+    data = training_data(options)
+    for repeat in range(1, grid.n_repeats + 1):
+        outer_folds(data, grid.n_folds, grid.seed, repeat)
     costs = settings_for(options, np.unique(data.y)).costs
-    metric = metric_for(plan.metric, costs, ordered_labels(data.y, options.order))
+    metric = metric_for(grid.metric, costs, ordered_labels(data.y, options.order))
     return metric.title, resolution_of(data, metric), data.grouping

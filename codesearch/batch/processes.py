@@ -9,16 +9,17 @@ import threading
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import codesearch
-from codesearch.config.options import RunOptions
-from codesearch.runs.trials import Trial
+from codesearch.batch.spec import BatchJob
 
 # Apple's Accelerate, unlike the others, cannot be limited once it has loaded.
 _THREAD_LIMITS = (
-    "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
-)  # fmt: skip
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
 _TIME_TO_SAVE = 60.0  # seconds
 
 
@@ -31,10 +32,7 @@ class Workers:
         self._change = threading.Condition()
         self._is_closed = False
 
-    def run(
-        self, options: RunOptions, paths: dict[str, str], folder: Path, timeout: float | None,
-        trial: Trial | None = None,
-    ) -> str | None:  # fmt: skip
+    def run(self, job: BatchJob, folder: Path) -> str | None:
         """Run or resume one job. Returns why it failed, or None."""
         with self._change:
             if self._is_closed:
@@ -44,8 +42,7 @@ class Workers:
             process = _start() if is_new else self._idle.pop()
             self._busy.add(process)
         assert process.stdin is not None and process.stdout is not None
-        request: dict[str, Any] = {"options": asdict(options), "trial": trial and asdict(trial)}
-        request |= {"paths": paths, "folder": str(folder.resolve())}
+        request, timeout = [asdict(job), str(folder.resolve())], job.timeout
         timer, reply = threading.Timer(timeout or 0, process.kill), ""
         with suppress(OSError):
             if not is_new or process.stdout.readline():

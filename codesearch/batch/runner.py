@@ -22,9 +22,14 @@ from codesearch.storage.atomic import make_folder
 
 
 def run_batch(
-    file: str | Path, out: str | Path, *, n_jobs: int = -1, memory: int | str | None = None,
-    scheduler: str | None = None, shard: str | None = None,
-) -> list[dict[str, Any]]:  # fmt: skip
+    file: str | Path,
+    out: str | Path,
+    *,
+    n_jobs: int = -1,
+    memory: int | str | None = None,
+    scheduler: str | None = None,
+    shard: str | None = None,
+) -> list[dict[str, Any]]:
     """Run the jobs of a TOML file, skipping finished ones and resuming the rest.
 
     Parameters
@@ -89,9 +94,8 @@ def _within(job: BatchJob, memory: int) -> BatchJob:
 def _is_finished(job: BatchJob, out: Path) -> bool:
     if job.trial is not None:
         return read_score(out / job.name) is not None
-    paths: dict[str, Any] = job.paths
     try:
-        is_finished = finished_record(out / job.name, replace(job.options, **paths)) is not None
+        is_finished = finished_record(out / job.name, replace(job.options, **job.paths)) is not None
     except InputError:
         return False
     if is_finished:
@@ -110,7 +114,7 @@ def _run_here(
 
     def run(job: BatchJob) -> tuple[BatchJob, str | None]:
         options = replace(job.options, jobs=min(thread_count(job.options.jobs), n_threads))
-        return job, workers.run(options, job.paths, out / job.name, job.timeout, job.trial)
+        return job, workers.run(replace(job, options=options), out / job.name)
 
     try:
         parallel = Parallel(n_at_once, backend="threading", return_as="generator_unordered")

@@ -12,7 +12,7 @@ from codesearch.report.page import write_page
 from codesearch.selection.learners import default_learner
 from codesearch.storage.atomic import atomic_write, make_folder
 from codesearch.storage.run_folder import locked, read_record
-from codesearch.storage.tables import write_csv
+from codesearch.storage.table_files import write_table
 
 Row = dict[str, Any]
 
@@ -53,12 +53,10 @@ def write_summary(jobs: list[BatchJob], out: Path) -> list[Row]:
     ]
     with locked(out, wait=120):
         rows = [_row(job, out / job.name, shown) for job in jobs]
-        write_csv(out / "summary.csv", list(rows[0]), (row.values() for row in rows))
-        write_csv(out / "ranking.csv", _RANKING, (line.values() for line in ranking(rows)))
-        write_page(
-            out / "index.html", "batch.html", title=out.resolve().name, jobs=rows,
-            counts=counts_text(rows), ranking=ranking_table(rows),
-        )  # fmt: skip
+        write_table(out / "summary.csv", list(rows[0]), (row.values() for row in rows))
+        write_table(out / "ranking.csv", _RANKING, (line.values() for line in ranking(rows)))
+        page = {"jobs": rows, "counts": counts_text(rows), "ranking": ranking_table(rows)}
+        write_page(out / "index.html", "batch.html", title=out.resolve().name, **page)
     return rows
 
 

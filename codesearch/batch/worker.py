@@ -11,13 +11,14 @@ import threading
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from codesearch.config.options import RunOptions
+import msgspec
+
+from codesearch.batch.spec import BatchJob
 from codesearch.core.errors import InputError
 from codesearch.report import page  # noqa: F401  Loaded now, so that no job's clock pays for it.
 from codesearch.runs.optimize import optimize
-from codesearch.runs.trials import Trial, run_trial
+from codesearch.runs.trials import run_trial
 
 
 def serve() -> None:
@@ -33,7 +34,8 @@ def serve() -> None:
         threading.Thread(target=_listen, args=(requests,), daemon=True).start()
         print(json.dumps("ready"), file=replies, flush=True)
         while True:
-            reason = _reason_for_failure(json.loads(requests.get()))
+            job, folder = json.loads(requests.get())
+            reason = _reason_for_failure(msgspec.convert(job, BatchJob), Path(folder))
             print(json.dumps(reason), file=replies, flush=True)
 
 
@@ -58,14 +60,13 @@ def _listen(requests: "queue.SimpleQueue[bytes]") -> None:
     os._exit(0)  # The batch is over or dead, and an orphan would keep its run folder locked.
 
 
-def _reason_for_failure(request: dict[str, Any]) -> str | None:
-    options = RunOptions.from_json(request["options"])
-    folder, paths, failure = Path(request["folder"]), request["paths"], None
+def _reason_for_failure(job: BatchJob, folder: Path) -> str | None:
+    failure = None
     try:
-        if request["trial"] is None:
-            failure = optimize(options, folder, resume=True, located=paths).failure
+        if job.trial is None:
+            failure = optimize(job.options, folder, resume=True, located=job.paths).failure
         else:
-            run_trial(Trial(**request["trial"]), options, paths, folder)
+            run_trial(job.trial, job.options, job.paths, folder)
     except (Exception, KeyboardInterrupt) as error:
         failure = error
     if isinstance(failure, KeyboardInterrupt):

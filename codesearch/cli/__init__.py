@@ -2,23 +2,13 @@
 
 import atexit
 import gc
+from importlib import import_module
 
 import click
 
 from codesearch import __version__
-from codesearch.cli import (
-    batch,
-    compare,
-    design,
-    evaluate,
-    explain,
-    export,
-    optimize,
-    predict,
-    score,
-    show,
-    tune,
-)
+
+_COMMANDS = "batch compare design evaluate explain export optimize predict score show tune"
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -33,17 +23,5 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-for _module in (
-    optimize,
-    predict,
-    evaluate,
-    explain,
-    export,
-    show,
-    score,
-    tune,
-    design,
-    batch,
-    compare,
-):
-    main.add_command(_module.command)
+for _name in _COMMANDS.split():
+    main.add_command(import_module(f"codesearch.cli.{_name}").command)

@@ -13,9 +13,7 @@ from codesearch.cli.guard import emit, guarded
 @flags.run_flags("seed")
 @flags.force
 @flags.as_json
-def command(
-    classes: int, columns: int | None, out: str | None, seed: int, force: bool, as_json: bool
-) -> None:
+def command(classes: int, columns: int | None, out: str | None, seed: int, force: bool) -> None:
     """Design a binary code of the largest minimum distance, without data."""
     with guarded():
         flags.check_new(out, force)
@@ -37,6 +35,4 @@ def command(
             "matrix": matrix,
         }
         verdict = f"The minimum distance is {distance}. No code can pass {bound}, Plotkin's bound."
-        emit(
-            figures, f"{matrix_text(matrix.tolist(), range(1, classes + 1))}\n\n{verdict}", as_json
-        )
+        emit(figures, f"{matrix_text(matrix.tolist(), range(1, classes + 1))}\n\n{verdict}")

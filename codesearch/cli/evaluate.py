@@ -6,7 +6,6 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.core.read_options import ReadOptions
 
 _BY_COSTS = {"mean_cost": "mean cost", "mae": "absolute error", "kappa": "quadratic kappa"}
 
@@ -16,12 +15,9 @@ _BY_COSTS = {"mean_cost": "mean cost", "mae": "absolute error", "kappa": "quadra
 @click.option("--data", required=True, metavar="FILE", help="Labelled rows.")
 @flags.pick
 @flags.own_parts
-@flags.run_flags("jobs", "target", "features", "labels", "sheet", "header", "decimal", "encoding")
+@flags.run_flags("jobs", "labels", *flags.READING_NEW_ROWS)
 @flags.as_json
-def command(
-    model: str, data: str, pick: str | None, decoder: str | None, loss: str | None, jobs: int,
-    as_json: bool, **reading: Any,
-) -> None:  # fmt: skip
+def command(model: str, data: str, jobs: int, **given: Any) -> None:
     """Measure a model's error on labelled rows."""
     with guarded():
         from codesearch.report.terminal import table
@@ -29,8 +25,8 @@ def command(
         from codesearch.runs.evaluation import evaluate_file
         from codesearch.runs.prediction import saved_model
 
-        fitted = saved_model(model, pick, decoder, loss)
-        figures = evaluate_file(fitted, model, data, ReadOptions(**reading), jobs)
+        fitted = saved_model(model, given["pick"], flags.own_files(given))
+        figures = evaluate_file(fitted, model, data, flags.read_options(given), jobs)
         low, high = figures["error_interval"]
         lines = [
             f"error           {figures['error']:.2%} of {figures['n_samples']:,} rows "
@@ -48,4 +44,4 @@ def command(
             "",
             table(*class_table(figures["by_class"])),
         ]
-        emit(figures, "\n".join(lines), as_json)
+        emit(figures, "\n".join(lines))

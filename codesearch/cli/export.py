@@ -7,7 +7,6 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.core.read_options import ReadOptions
 
 
 @click.command("export")
@@ -22,15 +21,12 @@ from codesearch.core.read_options import ReadOptions
 @click.option("--check", metavar="FILE", help="Run the export on these rows, against Python.")
 @flags.pick
 @flags.force
-@flags.run_flags("target", "features", "sheet", "header", "decimal", "encoding")
+@flags.run_flags(*flags.READING_NEW_ROWS)
 @flags.as_json
-def command(
-    model: str, out: str, format: str | None, name: str, int8: bool, check: str | None,
-    with_training_rows: bool, pick: str | None, force: bool, as_json: bool, **reading: Any,
-) -> None:  # fmt: skip
+def command(model: str, out: str, name: str, check: str | None, **given: Any) -> None:
     """Write a model as a C header or an ONNX file."""
     with guarded():
-        flags.check_new(out, force)
+        flags.check_new(out, given["force"])
         from codesearch.data.readers import read_chunks
         from codesearch.exporting.running import c_runner, onnx_runner
         from codesearch.runs.export_check import agreement
@@ -38,22 +34,26 @@ def command(
         from codesearch.storage.model_file import read_model
         from codesearch.storage.run_folder import picked_folder
 
-        format, (saved, _) = format_of(out, format), read_model(picked_folder(model, pick))
-        program = program_of(saved, int8, with_training_rows)
+        format = format_of(out, given["format"])
+        saved, _ = read_model(picked_folder(model, given["pick"]))
+        program = program_of(saved, given["int8"], given["with_training_rows"])
         content, checked = exported(program, format, name), None
         if check is not None:  # First, so that a fault in its file leaves nothing to overwrite.
-            options = ReadOptions(**reading)
-            chunks = read_chunks(check, options, saved.preprocessor, saved.layout)
+            chunks = read_chunks(check, flags.read_options(given), saved.preprocessor, saved.layout)
             is_c = format == "c"
             runner = c_runner(content, name) if is_c else nullcontext(onnx_runner(content, program))
             with runner as run:
                 checked = agreement(run, program.model, saved, chunks)
         write_export(content, out)
         figures = {
-            "out": out, "format": format, "size": program.size, "cost": round(saved.cost),
-            "int8": program.model.is_int8, "check": checked,
-        }  # fmt: skip
-        emit(figures, _summary(figures), as_json)
+            "out": out,
+            "format": format,
+            "size": program.size,
+            "cost": round(saved.cost),
+            "int8": program.model.is_int8,
+            "check": checked,
+        }
+        emit(figures, _summary(figures))
 
 
 def _summary(figures: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,16 @@ from codesearch.core.read_options import ReadOptions
 
 Decorator = Callable[[Any], Any]
 READING = tuple(option.name for option in fields(ReadOptions))
+DATA = ("data", "example", "test", *READING)
+READING_NEW_ROWS = ("target", "features", "sheet", "header", "decimal", "encoding")
+OWN_PARTS = ("decoder", "loss")
 
 as_json = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else."
+    "--json",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, _, value: context.meta.update(as_json=value),  # for `emit`
+    help="Print one JSON object, and nothing else.",
 )
 force = click.option("--force", is_flag=True, help="Replace an earlier result.")
 model = click.option("--model", required=True, metavar="RUN", help="A run folder.")
@@ -26,7 +34,7 @@ pick = click.option(
 
 def own_parts(command: Any) -> Any:
     """The flags that give a saved model the user's functions back."""
-    for kind in ("loss", "decoder"):
+    for kind in reversed(OWN_PARTS):
         text = f"The .py file of your own {kind}, if the model was trained with one."
         command = click.option(f"--{kind}", metavar="FILE", help=text)(command)
     return command
@@ -49,9 +57,35 @@ def run_flags(*names: str) -> Decorator:
     return decorate
 
 
-def require_data(data: str | None, example: str | None) -> None:
+def option(name: str, metavar: str, text: str | None = None, **details: Any) -> Decorator:
+    """A flag of one command. The help shows its default, if it has one."""
+    return click.option(name, metavar=metavar, help=text, show_default=True, **details)
+
+
+def shared_machines(noun: str) -> Decorator:
+    """The flags that say where the jobs of a batch, or the trials of a comparison, run."""
+    decorators = (
+        option("--jobs", "N", "Cores to use.", default=-1),
+        option("--memory", "SIZE", f"For all {noun}s together.  [default: half the machine's]"),
+        option("--scheduler", "ADDRESS", f"Run the {noun}s on this Dask cluster."),
+        option("--shard", "I/N", f"Run every N-th {noun}, from the I-th (1 to N)."),
+    )
+    return lambda command: reduce(lambda done, one: one(done), reversed(decorators), command)
+
+
+def read_options(given: dict[str, Any]) -> ReadOptions:
+    """From whichever flags for reading a command has."""
+    return ReadOptions(**{name: given[name] for name in READING if name in given})
+
+
+def own_files(given: dict[str, Any]) -> dict[str, str]:
+    """The files that the flags of `own_parts` name."""
+    return {kind: given[kind] for kind in OWN_PARTS if given[kind]}
+
+
+def require_data(given: dict[str, Any]) -> None:
     """A usage error, raised before anything heavy is imported."""
-    if (data is None) == (example is None):
+    if (given["data"] is None) == (given["example"] is None):
         raise click.UsageError("Give either --data FILE or --example pumps.")
 
 

@@ -62,8 +62,9 @@ def guarded() -> Iterator[None]:
         signal.signal(signal.SIGTERM, previous)
 
 
-def emit(figures: dict[str, Any], text: str, as_json: bool) -> None:
+def emit(figures: dict[str, Any], text: str) -> None:
     """Print a command's result."""
     from codesearch.storage.documents import plain
 
+    as_json = click.get_current_context().meta["as_json"]
     click.echo(json.dumps(plain(figures)) if as_json else text)

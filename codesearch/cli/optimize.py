@@ -24,13 +24,13 @@ from codesearch.config.options import FLAGS, RunOptions
 @click.option("--scheduler", metavar="ADDRESS", help="Train new columns on this Dask cluster.")
 @flags.as_json
 def command(
-    out: str | None, resume: bool, force: bool, scheduler: str | None, as_json: bool, **given: Any
+    out: str | None, resume: bool, force: bool, scheduler: str | None, **given: Any
 ) -> None:
     """Search for a coding matrix, and save the best model."""
     started, source = time.monotonic(), click.get_current_context().get_parameter_source
     typed = {name: given[name] for name in given if source(name) != ParameterSource.DEFAULT}
     if not resume:
-        flags.require_data(given["data"], given["example"])
+        flags.require_data(given)
     if resume and (force or out is None):
         raise click.UsageError("--resume needs --out, and does not go with --force.")
     with guarded():
@@ -57,7 +57,6 @@ def command(
         emit(
             {"run": str(outcome.folder), **record_to_json(outcome.record)},
             f"{summary(outcome.record)}\n{saved}",
-            as_json,
         )
         if outcome.failure is not None:
             raise outcome.failure

@@ -7,45 +7,35 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import guarded
-from codesearch.core.read_options import ReadOptions
 
 
 @click.command("predict")
 @flags.model
 @click.option("--data", required=True, metavar="FILE", help="Rows to label.")
-@click.option(
-    "--out",
-    metavar="FILE",
-    help="As .csv, .tsv, .xlsx or .parquet.  [default: CSV on standard output]",
-)
+@flags.option("--out", "FILE", "As .csv, .tsv, .xlsx or .parquet.  [default: CSV, printed]")
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
 @click.option("--top", type=click.IntRange(1), metavar="N", help="Add the N likeliest classes.")
-@click.option(
-    "--id", "ids", multiple=True, metavar="COLUMN", help="Copy this column to the output."
-)
+@flags.option("--id", "COLUMN", "Copy this column to the output.", multiple=True)
 @click.option("--all-columns", is_flag=True, help="Copy every column to the output.")
 @flags.pick
 @flags.own_parts
 @flags.force
-@flags.run_flags("jobs", "target", "features", "sheet", "header", "decimal", "encoding")
-def command(
-    model: str, data: str, out: str | None, proba: bool, top: int | None, ids: tuple[str, ...],
-    all_columns: bool, pick: str | None, decoder: str | None, loss: str | None, force: bool,
-    jobs: int, **reading: Any,
-) -> None:  # fmt: skip
+@flags.run_flags("jobs", *flags.READING_NEW_ROWS)
+def command(model: str, data: str, out: str | None, top: int | None, **given: Any) -> None:
     """Write one label for each row of a file."""
     with guarded():
-        flags.check_new(out, force)
+        flags.check_new(out, given["force"])
         from codesearch.core.threads import thread_count
         from codesearch.data.readers import read_chunks_with_cells
         from codesearch.runs.prediction import prediction_table, saved_model
-        from codesearch.storage.table_files import write_table
-        from codesearch.storage.tables import stream_csv
+        from codesearch.storage.table_files import stream_csv, write_table
 
-        fitted, copied = saved_model(model, pick, decoder, loss), None if all_columns else ids
-        options = ReadOptions(**reading)
+        fitted = saved_model(model, given["pick"], flags.own_files(given))
+        copied = None if given["all_columns"] else given["id"]
+        options = flags.read_options(given)
         chunks = read_chunks_with_cells(data, options, fitted.preprocessor, fitted.layout, copied)
-        header, rows = prediction_table(fitted, chunks, proba, top or 0, thread_count(jobs))
+        n_threads = thread_count(given["jobs"])
+        header, rows = prediction_table(fitted, chunks, given["proba"], top or 0, n_threads)
         if out is None:
             stream_csv(sys.stdout, header, rows)
         else:

@@ -6,17 +6,15 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
+from codesearch.config.options import RunOptions
 from codesearch.core.names import LEARNERS
-from codesearch.core.read_options import ReadOptions
 
 
 @click.command("score")
 @flags.run_flags("data", "example", "test")
 @click.option("--matrix", required=True, metavar="NAME|FILE", help="A design, a file or a run.")
 @click.option("--learner", type=click.Choice(LEARNERS), help="[default: a run's own, or rbf]")
-@click.option(
-    "--C", "C", type=float, metavar="X", help="The SVM's C.  [default: a run's own, or 1]"
-)
+@click.option("--C", "C", type=float, metavar="X", help="[default: a run's own, or 1]")
 @click.option("--gamma", type=float, metavar="X", help="[default: 1 / (features x variance)]")
 @click.option("--decoder", metavar="NAME|FILE", help="[default: a run's own, or loss-weighted]")
 @click.option("--loss", metavar="NAME|FILE", help="[default: a run's own, or squareplus]")
@@ -24,22 +22,22 @@ from codesearch.core.read_options import ReadOptions
 @click.option("--retrain", is_flag=True, help="Measure delta by leaving each row out. Slow.")
 @flags.run_flags("no_scale", "seed", "jobs", "memory", *flags.READING)
 @flags.as_json
-def command(as_json: bool, **given: Any) -> None:
+def command(**given: Any) -> None:
     """Print every term of a given matrix."""
-    flags.require_data(given["data"], given["example"])
+    flags.require_data(given)
     with guarded():
         import numpy as np
 
         from codesearch.runs.inputs import training_data
         from codesearch.runs.scoring import all_terms, classifier_to_score
 
-        reading = ReadOptions(**{name: given[name] for name in flags.READING})
-        data = training_data(given["data"], given["example"], reading, given["test"])
-        data = data.features_only()
+        data = training_data(
+            RunOptions(**{name: given[name] for name in flags.DATA})
+        ).features_only()
         terms = all_terms(classifier_to_score(given, np.unique(data.y)), data, given["retrain"])
         lines = (
             f"{name:22}{value:.6g}" if isinstance(value, float) else f"{name:22}{value}"
             for name, value in terms.items()
             if name != "column_shares"
         )
-        emit(terms, "\n".join(lines), as_json)
+        emit(terms, "\n".join(lines))

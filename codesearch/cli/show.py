@@ -14,7 +14,7 @@ from codesearch.cli.guard import emit, guarded
 @click.option("--out", metavar="FILE", help="Also write the matrix as .csv, .npy or .mat.")
 @flags.force
 @flags.as_json
-def command(run: str, pick: str | None, out: str | None, force: bool, as_json: bool) -> None:
+def command(run: str, pick: str | None, out: str | None, force: bool) -> None:
     """Print a run's matrix and summary."""
     with guarded():
         flags.check_new(out, force)
@@ -32,4 +32,4 @@ def command(run: str, pick: str | None, out: str | None, force: bool, as_json: b
         text = matrix_text(entries, names, model.column_views)
         text += f"\n\n{summary(record)}" if record else ""
         shown = {"matrix": entries, "row_classes": names, "column_views": model.column_views}
-        emit((record_to_json(record) if record else {}) | shown, text, as_json)
+        emit((record_to_json(record) if record else {}) | shown, text)

@@ -7,7 +7,7 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.core.read_options import ReadOptions
+from codesearch.config.options import RunOptions
 
 
 def _numbers(context: Any, option: Any, text: str | None) -> list[float] | None:
@@ -20,9 +20,7 @@ def _numbers(context: Any, option: Any, text: str | None) -> list[float] | None:
 @click.command("tune")
 @flags.run_flags("data", "example", "test")
 @click.option("--matrix", default="ova", show_default=True, metavar="NAME|FILE", help="The code.")
-@click.option(
-    "--sigma", callback=_numbers, metavar="LIST", help="[default: 12 widths, by the data]"
-)
+@flags.option("--sigma", "LIST", "[default: 12 widths, by the data]", callback=_numbers)
 @click.option("--C", "C", callback=_numbers, default="1,10,100", show_default=True, metavar="LIST")
 @click.option(
     "--cv",
@@ -37,9 +35,9 @@ def _numbers(context: Any, option: Any, text: str | None) -> list[float] | None:
 @flags.force
 @flags.run_flags("no_scale", "seed", "jobs", "memory", *flags.READING)
 @flags.as_json
-def command(cv: int | None, plot: str | None, force: bool, as_json: bool, **given: Any) -> None:
+def command(cv: int | None, plot: str | None, force: bool, **given: Any) -> None:
     """Select the RBF width and C by training error plus stability."""
-    flags.require_data(given["data"], given["example"])
+    flags.require_data(given)
     if plot is not None and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise click.UsageError("--plot must end in .png, .svg or .pdf.")
     with guarded():
@@ -50,16 +48,24 @@ def command(cv: int | None, plot: str | None, force: bool, as_json: bool, **give
         from codesearch.selection.sweep import picks, sweep, usual_sigmas
 
         model = given_classifier(KernelSVM(fit_intercept=not given["no_intercept"]), given)
-        reading = ReadOptions(**{name: given[name] for name in flags.READING})
-        data = training_data(given["data"], given["example"], reading, given["test"])
-        data = data.features_only()
+        data = training_data(
+            RunOptions(**{name: given[name] for name in flags.DATA})
+        ).features_only()
+        sigmas = given["sigma"] or usual_sigmas(data.X, model.scale)
+        n_folds = cv or (5 if plot and data.test is None else None)
+        test = None if data.test is None else (data.test.X, data.test.y)
         lines = sweep(
-            model, data.X, data.y, given["sigma"] or usual_sigmas(data.X, model.scale), given["C"],
-            n_folds=cv or (5 if plot and data.test is None else None), groups=data.groups,
-            test=None if data.test is None else (data.test.X, data.test.y),
-        )  # fmt: skip
+            model,
+            data.X,
+            data.y,
+            sigmas,
+            given["C"],
+            n_folds=n_folds,
+            groups=data.groups,
+            test=test,
+        )
         if plot is not None:
             from codesearch.report.sweep_figure import write_sweep_figure
 
             write_sweep_figure(Path(plot), lines)
-        emit(picks(lines) | {"settings": lines}, sweep_text(lines, picks(lines)), as_json)
+        emit(picks(lines) | {"settings": lines}, sweep_text(lines, picks(lines)))

@@ -45,11 +45,6 @@ _FlagValues: Any = make_dataclass(
 class RunOptions(_FlagValues):
     """Everything that describes one run: a frozen dataclass with a field for each flag."""
 
-    @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "RunOptions":
-        """JSON has lists where the flags have tuples."""
-        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items()})
-
     def parameters(self) -> dict[str, Any]:
         """The flags' values, under the names of the settings that they give."""
         values = {}

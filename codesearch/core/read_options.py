@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from codesearch.core.errors import InputError
-
 
 @dataclass(frozen=True)
 class Flag:
@@ -42,9 +40,3 @@ class ReadOptions:
     header: str | None = _flag(("yes", "no"), None, "Whether the first row holds names.")
     decimal: str | None = _flag((".", ","), None, "The decimal mark.")
     encoding: str | None = _flag(str, "NAME", "The text encoding, such as cp1251.")
-
-    def __post_init__(self) -> None:
-        if self.header not in (None, "yes", "no"):
-            raise InputError(f"--header must be yes or no, not {self.header!r}.")
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal must be . or , and not {self.decimal!r}.")

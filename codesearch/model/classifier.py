@@ -1,7 +1,7 @@
 """The multiclass classifier that a coding matrix defines."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +29,7 @@ from codesearch.model.samples import prepare_samples, surveyed
 _DROP_IT = "Such a column can spoil the model. Drop it, unless you mean to use it."
 
 
+@dataclass(eq=False, repr=False)
 class ECOCClassifier(Predictor):
     """A multiclass classifier made of one binary learner for each column of a coding matrix.
 
@@ -87,30 +88,17 @@ class ECOCClassifier(Predictor):
 
     __module__ = "codesearch"
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        code: Any = "ovo",
-        *,
-        decoder: Any = "loss-weighted",
-        loss: Any = "squareplus",
-        scale: bool = False,
-        class_weight: ClassWeight = None,
-        costs: Any = None,
-        memory: int | str | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.code = code
-        self.decoder = decoder
-        self.loss = loss
-        self.scale = scale
-        self.class_weight = class_weight
-        self.costs = costs
-        self.memory = memory
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    code: Any = "ovo"
+    _: KW_ONLY
+    decoder: Any = "loss-weighted"
+    loss: Any = "squareplus"
+    scale: bool = False
+    class_weight: ClassWeight = None
+    costs: Any = None
+    memory: int | str | None = None
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train the columns, then the decoder on held-out rows. `groups` are never split."""
@@ -118,19 +106,23 @@ class ECOCClassifier(Predictor):
         check_loss_applies(self.decoder, self.loss)
         spec, is_pairwise = spec_of(self._learner), self._is_pairwise
         samples = prepare_samples(
-            X, y, scale=self.scale or spec.needs_scaling, class_weight=self.class_weight,
-            sample_weight=sample_weight, groups=groups, merge=spec.merges_rows,
+            X,
+            y,
+            scale=self.scale or spec.needs_scaling,
+            class_weight=self.class_weight,
+            sample_weight=sample_weight,
+            groups=groups,
+            merge=spec.merges_rows,
             pairwise=is_pairwise,
-        )  # fmt: skip
+        )
         if is_frame(as_pandas(X)):
             for why in surveyed(X, y, sample_weight, (), find_groups=False).left_out.values():
                 message = f"X has a column that may be no feature, {why}. {_DROP_IT}"
                 warnings.warn(message, DataWarning, stacklevel=2)
-        recipe = Recipe(
-            self._learner, self._code_for(samples.labels), self.decoder, self.loss,
-            cost_table(self.costs, samples.labels),
-            Resources(self._n_threads, memory_bytes(self.memory)), seed_of(self.random_state),
-        )  # fmt: skip
+        code, costs = self._code_for(samples.labels), cost_table(self.costs, samples.labels)
+        resources = Resources(self._n_threads, memory_bytes(self.memory))
+        seed = seed_of(self.random_state)
+        recipe = Recipe(self._learner, code, self.decoder, self.loss, costs, resources, seed)
         with serial_blas():
             model, converged = fit_model(samples, recipe)
         self.model_ = replace(model, kernel_columns=samples.distinct.rows if is_pairwise else None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +31,7 @@ from codesearch.model.fitting import decoder_folds
 from codesearch.model.samples import encode_labels
 
 
+@dataclass(eq=False, repr=False)
 class OutputCodeClassifier(VersionedPickle, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """scikit-learn's class of this name, with a well-separated code and `predict_proba`.
 
@@ -57,14 +58,11 @@ class OutputCodeClassifier(VersionedPickle, MetaEstimatorMixin, ClassifierMixin,
 
     __module__ = "codesearch"
 
-    def __init__(
-        self, estimator: Any, *, code_size: float = 1.5, random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:  # fmt: skip
-        self.estimator = estimator
-        self.code_size = code_size
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    estimator: Any
+    _: KW_ONLY
+    code_size: float = 1.5
+    random_state: Any = None
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Design the code, and fit one estimator for each column. Each gets the `fit_params`."""

@@ -1,6 +1,5 @@
 """The result of a comparison of methods, in figures, words and tables."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,9 +44,15 @@ class Comparison:
 
     @classmethod
     def of(
-        cls, scores: list[Line], unfinished: list[Line], metric: str, methods: list[str],
-        n_folds: int, n_repeats: int, resolutions: Mapping[str, Resolution] | None = None,
-    ) -> "Comparison":  # fmt: skip
+        cls,
+        scores: list[Line],
+        unfinished: list[Line],
+        metric: str,
+        methods: list[str],
+        n_folds: int,
+        n_repeats: int,
+        resolutions: Mapping[str, Resolution] | None = None,
+    ) -> "Comparison":
         """Each method's scores come in the same order of repeats and folds."""
         values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         for line in scores:
@@ -142,9 +147,9 @@ class Comparison:
         return metric_value(value, self.metric)
 
     def __str__(self) -> str:
-        parts = [textwrap.fill(terminal.printable(" ".join(self.verdict)), 96)]
+        parts = [terminal.wrapped(terminal.printable(" ".join(self.verdict)))]
         if self.by_set:
-            parts += [terminal.table(*self.main_table()[0]), textwrap.fill(self.caption, 96)]
+            parts += [terminal.table(*self.main_table()[0]), terminal.wrapped(self.caption)]
         if self.overall and self.overall["pairs"]:
             parts.append(terminal.table(*self.pair_table()))
         return "\n\n".join(parts)

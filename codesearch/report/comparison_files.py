@@ -16,21 +16,25 @@ from codesearch.report.significance import Line, alike_runs
 from codesearch.report.terminal import printable
 from codesearch.report.words import Table, reads_as_share
 from codesearch.storage.atomic import atomic_write
-from codesearch.storage.tables import write_csv
+from codesearch.storage.table_files import write_table
 
-FILES = SCORES, PAGE, MARKDOWN, LATEX, DIAGRAM = (
-    "scores.csv", "index.html", "table.md", "table.tex", "diagram.pdf",
-)  # fmt: skip
+SCORES, PAGE = "scores.csv", "index.html"
+MARKDOWN, LATEX, DIAGRAM = "table.md", "table.tex", "diagram.pdf"
+FILES = SCORES, PAGE, MARKDOWN, LATEX, DIAGRAM
 _COLUMNS = ("data", "method", "repeat", "fold", "score", "columns", "cost", "seconds")
 _LATEX_WORDS = {
-    "\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "<": "textless",
-    ">": "textgreater", "|": "textbar",
-}  # fmt: skip
+    "\\": "textbackslash",
+    "~": "textasciitilde",
+    "^": "textasciicircum",
+    "<": "textless",
+    ">": "textgreater",
+    "|": "textbar",
+}
 
 
 def write_comparison(out: Path, found: Comparison) -> None:
     """The tables and the diagram appear once a data set is finished."""
-    write_csv(out / SCORES, _COLUMNS, ([line[key] for key in _COLUMNS] for line in found.scores))
+    write_table(out / SCORES, _COLUMNS, ([line[key] for key in _COLUMNS] for line in found.scores))
     plots: dict[str, tuple[Callable[..., Any], float]] = {}
     if found.overall is not None:
         n_runs = len(alike_runs(found.overall["order"], found.overall["pairs"]))
@@ -121,10 +125,14 @@ def plot_ranks(overall: Line, ax: Axes) -> None:
         end, depth = (1 - pad, place) if is_left else (n + pad, len(order) - 1 - place)
         ax.plot([rank, rank, end], [0, top + depth, top + depth], color=GREY, linewidth=1)
         ax.annotate(
-            f"{shown_name(name)} ({rank:.2f})", (end, top + depth), (-3 if is_left else 3, 0),
-            textcoords="offset points", ha="right" if is_left else "left", va="center",
+            f"{shown_name(name)} ({rank:.2f})",
+            (end, top + depth),
+            (-3 if is_left else 3, 0),
+            textcoords="offset points",
+            ha="right" if is_left else "left",
+            va="center",
             annotation_clip=False,
-        )  # fmt: skip
+        )
     for number, (first, last) in enumerate(runs):
         ends = [ranks[first] - pad / 4, ranks[last] + pad / 4]
         ax.plot(ends, [0.5 + 0.45 * number] * 2, color=BLUE, linewidth=3.5, solid_capstyle="butt")

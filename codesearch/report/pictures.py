@@ -21,9 +21,12 @@ MOST_NAMES = 250  # Past this, only every n-th class is named.
 
 
 def plot_matrix(
-    matrix: Any, classes: Sequence[Any] | None = None, ax: Axes | None = None, *,
+    matrix: Any,
+    classes: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+    *,
     views: Sequence[str] | None = None,
-) -> Axes:  # fmt: skip
+) -> Axes:
     """A coding matrix as a heat map, with a class's name beside each codeword.
 
     `views`, such as a classifier's `column_views_`, are marked below their columns.

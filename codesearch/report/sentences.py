@@ -9,9 +9,9 @@ from codesearch.report.words import (
     choice_measure,
     code_phrase,
     figure,
-    is_share,
     metric_name,
     objective_decides,
+    reads_as_share,
 )
 from codesearch.scoring.metrics import CLEAR_GAP, wilson_widened
 from codesearch.storage.run_record import CodeFigures, ObjectiveTerms, RunRecord
@@ -109,10 +109,8 @@ def _on_check_rows(record: RunRecord) -> list[str]:
     unseen = "that the search never saw" if can_choose(record) else "of yours"
     # Where no row was wrong, earlier releases stored a standard error of 0.
     error = lines[0].check_score_se or wilson_widened(0, 0, n_groups or rows.check)
-    low, high = (
-        max(0, score - 2 * error),
-        min(score + 2 * error, 1 if is_share(record) else math.inf),
-    )
+    worst = 1 if reads_as_share(record.metric) else math.inf
+    low, high = max(0, score - 2 * error), min(score + 2 * error, worst)
     sentences = [
         f"The model's {metric_name(record)} is {figure(score, record)} ± {figure(error, record)} "
         f"(95% interval {figure(low, record)} to {figure(high, record)}) on {rows.check:,} "

@@ -36,15 +36,15 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def summary(record: RunRecord) -> str:
     """The answer, the comparison and any front."""
-    parts = [_wrapped(" ".join(sentences.answer(record)))]
-    parts += [_wrapped(f"Warning: {text}") for text in sentences.warnings(record)]
+    parts = [wrapped(" ".join(sentences.answer(record)))]
+    parts += [wrapped(f"Warning: {text}") for text in sentences.warnings(record)]
     if record.comparison:
         parts.append(table(*words.comparison_table(record)))
-        parts.append("\n".join(map(_wrapped, words.footnotes(record))))
+        parts.append("\n".join(map(wrapped, words.footnotes(record))))
     if record.front:
         parts.append("The front. Give a number as --pick to predict or evaluate.")
         parts.append(table(*words.comparison_table(record, "front")))
-    return "\n\n".join([*parts, *map(_wrapped, sentences.method(record))])
+    return "\n\n".join([*parts, *map(wrapped, sentences.method(record))])
 
 
 def matrix_text(
@@ -62,7 +62,8 @@ def matrix_text(
     return "\n".join(f"{label}{' ' * (width - cell_len(label))}  {row}" for label, row in lines)
 
 
-def _wrapped(text: str) -> str:
+def wrapped(text: str) -> str:
+    """A paragraph."""
     return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
 
 

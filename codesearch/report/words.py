@@ -56,11 +56,6 @@ def reads_as_share(metric: str) -> bool:
     return not any(word in metric for word in ("cost", "log", "absolute", "kappa"))
 
 
-def is_share(record: RunRecord) -> bool:
-    """Whether the run's metric reads as a percentage."""
-    return reads_as_share(record.metric)
-
-
 def metric_value(value: float, metric: str, sign: str = "") -> str:
     """A value of the metric of this title. A small one gets the digits to tell it from zero."""
     scale, digits, kind = (100, 2, "%") if reads_as_share(metric) else (1, 3, "f")
@@ -212,9 +207,7 @@ def class_table(figures: list[dict[str, Any]]) -> Table:
 def confused_pairs(record: RunRecord, count: int = 10) -> Table:
     """The commonest mistakes."""
     cells, names = confusion_cells(record)[0], record.classes
-    sizes = [0] * len(names)
-    for true, _, rows in cells:
-        sizes[true] += rows
+    sizes = [line["n_samples"] for line in class_figures(cells, names)]
     wrong = sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda cell: -cell[2])
     lines = [[names[t], names[a], f"{n:,}", f"{n / sizes[t]:.0%}"] for t, a, n in wrong[:count]]
     return ["true class", "taken for", "rows", "of that class"], lines

@@ -13,6 +13,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.names import ORDERED_METRICS
 from codesearch.core.read_options import ReadOptions
 from codesearch.core.threads import thread_count
+from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.data.readers import Dataset, read_labelled
 from codesearch.model.model import Model
 from codesearch.report.words import class_figures
@@ -85,7 +86,7 @@ def evaluate(
     size = max(1, 2**22 // n_classes)
     for start in range(0, len(y), size):
         rows = slice(start, start + size)
-        losses = model.losses(X.iloc[rows] if hasattr(X, "iloc") else X[rows], n_threads).T
+        losses = model.losses(take_rows(X, rows), n_threads).T
         predicted[rows] = decoding.predicted(losses)
         shares = np.pad(decoding.probabilities(losses), ((0, 1), (0, 0)))
         likelihoods[rows] = shares[classes[rows], np.arange(losses.shape[1])]

@@ -7,7 +7,7 @@ import numpy as np
 
 from codesearch.core import progress
 from codesearch.core.errors import InputError
-from codesearch.data.preprocessing.inputs import is_frame
+from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.exporting.running import Runner, raw_features
 from codesearch.model.model import Model
 
@@ -22,7 +22,7 @@ def agreement(run: Runner, model: Model, unrounded: Model, chunks: Iterable[Any]
     with progress.step("Checking") as step:
         for X in chunks:
             for start in range(0, X.shape[0], size):
-                rows = X.iloc[start : start + size] if is_frame(X) else X[start : start + size]
+                rows = take_rows(X, slice(start, start + size))
                 losses = model.losses(rows).T
                 classes, probabilities = run(raw_features(model.preprocessor, rows))
                 n_rows += len(classes)

@@ -1,9 +1,11 @@
 """What makes two runs the same, so that one may go on from the other."""
 
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from codesearch.config.options import RunOptions
 from codesearch.core.errors import InputError
@@ -40,7 +42,8 @@ def resumed_options(given: dict[str, Any], folder: Path) -> RunOptions:
     stored = (read_checkpoint(folder) or {}).get("settings", {})
     # The threads belong to a machine, and a given source of data stands for both kinds.
     dropped = {"jobs", "data", "example"} if given.keys() & {"data", "example"} else {"jobs"}
-    return RunOptions.from_json({name: stored[name] for name in stored.keys() - dropped} | given)
+    kept = {name: stored[name] for name in stored.keys() - dropped}
+    return replace(msgspec.convert(kept, RunOptions), **given)
 
 
 def finished_record(folder: Path, options: RunOptions | None = None) -> RunRecord | None:

@@ -16,7 +16,6 @@ from codesearch.core.arrays import Array
 from codesearch.core.checks import suggestion
 from codesearch.core.errors import InputError
 from codesearch.core.names import DESIGNS
-from codesearch.core.read_options import ReadOptions
 from codesearch.core.seeds import seed_of
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.readers import (
@@ -31,18 +30,17 @@ from codesearch.storage.model_file import MATRIX
 from codesearch.storage.part_file import load_part
 
 
-def training_data(
-    path: str | None, example: str | None, flags: ReadOptions, test: str | None = None
-) -> Dataset:
+def training_data(options: RunOptions) -> Dataset:
     """The rows to train on, with any test rows. The reader's guesses are told to the user."""
-    if (path is None) == (example is None):
+    if (options.data is None) == (options.example is None):
         raise InputError("Give either --data FILE or --example pumps.")
     with progress.step("Reading"):
-        data = example_dataset(example or "") if path is None else read_dataset(path, flags)
-        if test is not None:
+        path, example = options.data, options.example or ""
+        data = example_dataset(example) if path is None else read_dataset(path, options)
+        if options.test is not None:
             layout = Preprocessor(scale=False).fit(data.X, ignored=data.ignored)
-            options = replace(flags, labels=None, groups=None, row_weights=None)
-            rows = read_labelled(test, options, layout, np.unique(data.y), data.layout)
+            flags = replace(options, labels=None, groups=None, row_weights=None)
+            rows = read_labelled(options.test, flags, layout, np.unique(data.y), data.layout)
             layout.transform(rows.X)  # A fault in it must show now, not after the search.
             data = replace(data, test=rows, notes=data.notes + rows.notes)
     for note in dict.fromkeys(filter(None, [*data.notes, data.grouping])):
@@ -70,10 +68,10 @@ def code_input(name: str) -> Any:
 
 def given_classifier(learner: Any, flags: dict[str, Any]) -> ECOCClassifier:
     """The classifier of a command that takes --matrix."""
+    shared = {"memory": flags["memory"], "n_jobs": flags["jobs"], "random_state": flags["seed"]}
     return ECOCClassifier(
-        learner, code_input(flags["matrix"]), scale=not flags["no_scale"], memory=flags["memory"],
-        n_jobs=flags["jobs"], random_state=flags["seed"],
-    )  # fmt: skip
+        learner, code_input(flags["matrix"]), scale=not flags["no_scale"], **shared
+    )
 
 
 def plain_settings(options: RunOptions) -> Settings:

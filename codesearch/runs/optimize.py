@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from codesearch.config.options import RunOptions
 from codesearch.core import progress
@@ -45,27 +44,29 @@ class Outcome:
 
 
 def optimize(
-    options: RunOptions, folder: Path | None, *, resume: bool = False, force: bool = False,
-    located: Mapping[str, str] | None = None, new_trainer: TrainerMaker = trainer_for,
+    options: RunOptions,
+    folder: Path | None,
+    *,
+    resume: bool = False,
+    force: bool = False,
+    located: Mapping[str, str] | None = None,
+    new_trainer: TrainerMaker = trainer_for,
     started: float | None = None,
-) -> Outcome:  # fmt: skip
+) -> Outcome:
     """`located` gives the real path of a file option, where it is not the one to record.
 
     The time limit counts from `started`, or else from this call.
     """
     started = started or time.monotonic()
-    paths: dict[str, Any] = dict(located or {})
-    local = replace(options, **paths)
+    local = replace(options, **located or {})
     plain_settings(local)
     if folder is not None and not force:
         run_folder.refuse_to_replace(folder, resume)
     if folder is not None and resume and (finished := identity.finished_record(folder, local)):
         return Outcome(folder, finished)
-    data = training_data(local.data, local.example, local, local.test)
-    settings, known_by = (
-        settings_for(local, encode_labels(data.y, len(data.y))[0]),
-        identity.identity_of(local),
-    )
+    data = training_data(local)
+    settings = settings_for(local, encode_labels(data.y, len(data.y))[0])
+    known_by = identity.identity_of(local)
     if options.memory is None and known_by["memory"] < DEFAULT_MEMORY:
         progress.say(
             f"This machine has little memory, so --memory is {known_by['memory'] >> 20}MB."

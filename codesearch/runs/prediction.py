@@ -11,6 +11,7 @@ import numpy as np
 from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
+from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.data.readers import Chunk, read_chunks
 from codesearch.model.explanation import Explanation, explanation_of
 from codesearch.model.model import Model
@@ -22,10 +23,9 @@ from codesearch.storage.run_folder import picked_folder, read_record
 _CELLS = 2**19  # probabilities held at a time
 
 
-def saved_model(folder: str, pick: str | None, decoder: str | None, loss: str | None) -> Model:
+def saved_model(folder: str, pick: str | None, files: dict[str, str]) -> Model:
     """A run's model, with the user's own functions from these files."""
     model, _ = read_model(picked_folder(folder, pick))
-    files = {kind: path for kind, path in (("decoder", decoder), ("loss", loss)) if path}
     model = model.with_own_parts(**{kind: load_part(path, kind) for kind, path in files.items()})
     for kind, path in files.items():
         with suppress(InputError):  # A folder that `save` wrote has no record.
@@ -84,7 +84,7 @@ def _rows(
         for X, cells in chunks:
             for start in range(0, X.shape[0], size):
                 rows = slice(start, start + size)
-                losses = model.losses(X.iloc[rows] if hasattr(X, "iloc") else X[rows], n_threads).T
+                losses = model.losses(take_rows(X, rows), n_threads).T
                 columns = [labels[decoding.predicted(losses)]]
                 if proba or top:
                     probabilities = decoding.probabilities(losses)

@@ -55,13 +55,10 @@ def outer_folds(data: Dataset, n_folds: int, seed: int, repeat: int) -> Array:
     folds = assign_folds(classes, n_folds, np.random.default_rng([seed, repeat]), data.groups)
     if (n_filled := len(np.unique(folds[folds >= 0]))) < n_folds:
         unit = "rows" if data.groups is None else "groups"
+        hint = f" If the rows are independent, give the groups as {INDEPENDENT}."
         raise InputError(
             f"The {unit} that can be held out fill only {n_filled} of the {n_folds} folds. "
-            f"Use fewer folds, or more {unit} of each class."
-            + (
-                f" If the rows are independent, give the groups as {INDEPENDENT}."
-                * bool(data.grouping)
-            )
+            f"Use fewer folds, or more {unit} of each class.{hint * bool(data.grouping)}"
         )
     return folds
 
@@ -115,7 +112,7 @@ def measured(trial: Trial, method: Any, data: Dataset, costs: Any) -> dict[str, 
 def run_trial(trial: Trial, options: RunOptions, located: Mapping[str, Any], folder: Path) -> None:
     """A trial that flags describe, into its folder."""
     options = replace(options, **located)
-    data = training_data(options.data, options.example, options).features_only()
+    data = training_data(options).features_only()
     settings = settings_for(options, np.unique(data.y))
     settings = replace(settings, keep=range(data.X.shape[1]))  # The reader has chosen them.
     data = replace(data, y=ordered_labels(data.y, options.order))

@@ -22,8 +22,7 @@ from codesearch.data.formats.cells import (
 from codesearch.data.formats.grid import Grid, grid_numbers, is_word, read_grid
 from codesearch.storage.atomic import atomic_write
 from codesearch.storage.matlab_coding import read_coding, write_coding
-from codesearch.storage.table_files import write_table
-from codesearch.storage.tables import original_text
+from codesearch.storage.table_files import original_text, write_table
 
 ENTRIES = (-1, 0, 1)
 

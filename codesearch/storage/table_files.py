@@ -1,5 +1,6 @@
-"""Write a table in the format that its file's name says."""
+"""Write a table in the format that its file's name says, safe to open in a spreadsheet."""
 
+import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +14,6 @@ from xopen import xopen
 from codesearch.core.errors import InputError
 from codesearch.data.formats.files import import_extra
 from codesearch.storage.atomic import atomic_write
-from codesearch.storage.tables import stream_csv
 
 Rows = Iterable[Iterable[Any]]
 
@@ -29,6 +29,9 @@ _OTHER_FORMATS = re.compile(
     r"|libsvm|svm|psv|np[yz]|mat|h5|hdf5?|nc|feather|arrow|ipc|orc|avro|pkl|pickle|joblib|rd(s|ata)"
     r"|dta|sav|sas7bdat|db|duckdb|sql(ite3?)?|zip|tar|tgz|7z|rar|lz4|lzma|br|png|svg|jpe?g|onnx)"
 )
+# Apostrophes already in front are matched too, so that `original_text` can undo the escape.
+FORMULA = re.compile(r"'*(\s*[-=+@]|[\t\r])")
+SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def write_table(path: str | Path, header: Sequence[str], rows: Rows) -> None:
@@ -56,6 +59,30 @@ def write_table(path: str | Path, header: Sequence[str], rows: Rows) -> None:
             _stream_workbook(stream, header, rows)
         else:
             _stream_parquet(stream, header, rows)
+
+
+def stream_csv(stream: IO[str], header: Sequence[str], rows: Rows, separator: str = ",") -> None:
+    """Write rows to an open stream. A fault in making the first one leaves it untouched."""
+    rows = iter(rows)
+    first = list(islice(rows, 1))
+    writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
+    writer.writerows(map(spreadsheet_text, row) for row in chain([header], first, rows))
+
+
+def spreadsheet_text(value: Any) -> str:
+    """Return a cell's text, behind an apostrophe if a spreadsheet would run it as a formula."""
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    return f"'{value}" if _needs_escape(value) else str(value)
+
+
+def original_text(cell: str) -> str:
+    """Undo `spreadsheet_text`."""
+    return cell[1:] if cell.startswith("'") and _needs_escape(cell[1:]) else cell
+
+
+def _needs_escape(text: str) -> bool:
+    return bool(FORMULA.match(text)) and not SIGNED_NUMBER.fullmatch(text)
 
 
 def _stream_workbook(stream: IO[bytes], header: Sequence[str], rows: Rows) -> None:

@@ -9,7 +9,8 @@ from scipy import sparse
 from scipy.io import savemat
 
 from codesearch.core.errors import InputError
-from codesearch.data.readers import ReadOptions, example_dataset, read_dataset
+from codesearch.core.read_options import ReadOptions
+from codesearch.data.readers import example_dataset, read_dataset
 
 X = np.arange(24, dtype=np.float32).reshape(6, 4)
 Y = np.array([0, 1, 2, 2, 1, 0])

@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from codesearch.core.errors import DataWarning, InputError
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.readers import (
-    ReadOptions,
     read_chunks,
     read_chunks_with_cells,
     read_dataset,

@@ -8,7 +8,8 @@ from numpy.testing import assert_array_equal
 
 from codesearch.core import limits
 from codesearch.core.errors import InputError
-from codesearch.data.readers import ReadOptions, read_dataset
+from codesearch.core.read_options import ReadOptions
+from codesearch.data.readers import read_dataset
 
 CLEAN = "length,width,kind\n1234.5,-0.25,été\n2.5,1,NA\n3.75,2,007\n4,3.5,None\n"
 VALUES = [[1234.5, -0.25], [2.5, 1], [3.75, 2], [4, 3.5]]

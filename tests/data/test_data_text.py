@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from codesearch.core.errors import InputError
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats import text
-from codesearch.data.readers import ReadOptions, read_dataset
+from codesearch.data.readers import read_dataset
 
 BODY = "0.5,1.25,2.5,1\n1.5,0.25,3.5,2\n2.5,2.25,0.5,1\n"
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from codesearch.core.errors import InputError
-from codesearch.data.readers import ReadOptions, read_dataset
+from codesearch.core.read_options import ReadOptions
+from codesearch.data.readers import read_dataset
 
 
 @pytest.fixture(params=["csv", "npz"])

@@ -55,7 +55,7 @@ def test_weights_equal_repeated_rows(form):
 
 def test_table_is_encoded_and_matched_by_name(frame):
     fitted = Preprocessor(False).fit(frame)
-    assert fitted.text_features == ["colour", "grade"]
+    assert [fitted.input_names[at] for at in fitted.categories] == ["colour", "grade"]
     assert_array_equal(fitted.transform(frame)[:2], [[1, 1, 0, 1, 0, 1, 0], [3, 0, 1, 0, 1, 0, 1]])
     new = pd.DataFrame({"grade": ["1"], "x": 0, "ripe": "TRUE", "size": 7.0, "colour": "pink"})
     assert_array_equal(fitted.transform(new), [[7, 1, 0, 0, 1, 0, 0]])
@@ -77,7 +77,7 @@ def test_other_tables_are_treated_like_pandas(frame, library):
 
     expected = Preprocessor(True).fit(frame).transform(frame)
     fitted = Preprocessor(True).fit(converted(frame.columns))
-    assert fitted.text_features == ["colour", "grade", "code"]
+    assert [fitted.input_names[at] for at in fitted.categories] == ["colour", "grade", "code"]
     assert_array_equal(fitted.transform(converted(frame.columns[::-1])), expected)
 
 

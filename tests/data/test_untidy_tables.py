@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from codesearch.core.errors import DataWarning, InputError
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.readers import (
-    ReadOptions,
     read_chunks,
     read_chunks_with_cells,
     read_dataset,

@@ -58,7 +58,8 @@ def test_a_pickle_names_no_internal_module_and_predicts_the_same(name, blobs):
     X, y = blobs(2 if name.endswith("svm") else 4)
     X = X @ X.T if name.startswith("precomputed") else X
     model = clone(ESTIMATORS[name]).fit(X, y)
-    assert not re.findall(rb"codesearch\.\w+", stored := pickle.dumps(model))
+    stored = pickle.dumps(model)
+    assert not re.findall(rb"codesearch\.\w+", stored)
     copy = pickle.loads(stored)
     method = "predict_proba" if hasattr(model, "predict_proba") else "decision_function"
     assert (getattr(copy, method)(X) == getattr(model, method)(X)).all()
@@ -68,7 +69,8 @@ def test_a_pickle_names_no_internal_module_and_predicts_the_same(name, blobs):
 def test_a_model_that_lacks_its_own_loss_says_so_after_pickling_too(blobs, tmp_path):
     X, y = blobs(3)
     save(ECOCClassifier(loss=squared_loss).fit(X, y), tmp_path)
-    assert b"codesearch." not in (stored := pickle.dumps(load(tmp_path)))
+    stored = pickle.dumps(load(tmp_path))
+    assert b"codesearch." not in stored
     with pytest.raises(InputError, match="your own loss"):
         pickle.loads(stored).predict(X)
 

@@ -2,7 +2,7 @@ import pytest
 
 from codesearch.core.errors import InputError
 from codesearch.storage.atomic import atomic_write
-from codesearch.storage.tables import original_text, spreadsheet_text, write_csv
+from codesearch.storage.table_files import original_text, spreadsheet_text, write_table
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):
@@ -25,11 +25,11 @@ def test_permissions_are_those_of_any_new_file(tmp_path):
 @pytest.mark.parametrize("name", ["absent/out.csv", "."])
 def test_an_unusable_place_is_explained(tmp_path, name):
     with pytest.raises(InputError, match=r"Cannot write .*folder"):
-        write_csv(tmp_path / name, ["a"], [])
+        write_table(tmp_path / name, ["a"], [])
 
 
 def test_formulas_are_escaped_and_numbers_are_not(tmp_path):
-    write_csv(tmp_path / "t.csv", ["=é", "b"], iter([[-5, "-5"], ["@x", "-1+2"], [None, "a,b"]]))
+    write_table(tmp_path / "t.csv", ["=é", "b"], iter([[-5, "-5"], ["@x", "-1+2"], [None, "a,b"]]))
     assert (tmp_path / "t.csv").read_bytes().decode() == "'=é,b\n-5,-5\n'@x,'-1+2\n,\"a,b\"\n"
 
 

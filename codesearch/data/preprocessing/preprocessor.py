@@ -125,11 +125,6 @@ class Preprocessor:
         return len(self.numeric) + sum(map(len, self.categories.values())) + len(self.flagged)
 
     @property
-    def text_features(self) -> list[str]:
-        """The names of the text features."""
-        return list(map(self.name_of, self.categories))
-
-    @property
     def input_names(self) -> list[str]:
         """The names of all input features."""
         return list(map(self.name_of, range(self.n_features_in)))

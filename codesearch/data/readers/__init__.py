@@ -1,6 +1,5 @@
 """Read data files as people save them."""
 
-from codesearch.core.read_options import ReadOptions
 from codesearch.data.readers.dataset import Chunk, Dataset, Layout
 from codesearch.data.readers.examples import example_dataset
 from codesearch.data.readers.reading import (
@@ -9,15 +8,3 @@ from codesearch.data.readers.reading import (
     read_dataset,
     read_labelled,
 )
-
-__all__ = [
-    "Chunk",
-    "Dataset",
-    "Layout",
-    "ReadOptions",
-    "example_dataset",
-    "read_chunks",
-    "read_chunks_with_cells",
-    "read_dataset",
-    "read_labelled",
-]

@@ -2,20 +2,25 @@
 
 import numpy as np
 
-from codesearch.core.errors import InputError
+from codesearch.core.checks import check_choice
 from codesearch.core.names import EXAMPLES
 from codesearch.data.readers.dataset import Dataset
 
 _STATES = (
-    "healthy", "inlet gauge", "outlet gauge", "oil gauge", "cavitation", "loose mount", "unbalance",
+    "healthy",
+    "inlet gauge",
+    "outlet gauge",
+    "oil gauge",
+    "cavitation",
+    "loose mount",
+    "unbalance",
     "worn gear",
-)  # fmt: skip
+)
 _ROWS_EACH = 125
 
 
 def example_dataset(name: str) -> Dataset:
-    if name not in EXAMPLES:
-        raise InputError(f"There is no example {name!r}. Choose one of {', '.join(EXAMPLES)}.")
+    check_choice("The example", name, EXAMPLES)
     if name == "pumps":
         return _pumps(np.random.default_rng(0))
     from sklearn import datasets

@@ -55,11 +55,11 @@ def read_labelled(
     options: ReadOptions | None,
     preprocessor: Preprocessor,
     classes: Array,
-    layout: Layout | str | None = None,
+    layout: Layout | None = None,
 ) -> Dataset:
     """Read a file to evaluate a model on. `layout` is that of the model's training data."""
     with reading(path):
-        data = _open(path, options).for_evaluation(preprocessor, _as_layout(layout))
+        data = _open(path, options).for_evaluation(preprocessor, layout or {})
     data.notes.extend(missing_notes(count_missing(data.X)))
     data.notes.extend(Surprises(preprocessor).add(data.X).notes())
     return replace(data, y=match_classes(data.y, classes, data.notes))
@@ -69,7 +69,7 @@ def read_chunks(
     path: str | Path,
     options: ReadOptions | None,
     preprocessor: Preprocessor,
-    layout: Layout | str | None = None,
+    layout: Layout | None = None,
 ) -> Iterator[Any]:
     """Yield a file's rows in order and in pieces, to predict. Guesses come as DataWarnings."""
     return (chunk.X for chunk in read_chunks_with_cells(path, options, preprocessor, layout, ()))
@@ -79,7 +79,7 @@ def read_chunks_with_cells(
     path: str | Path,
     options: ReadOptions | None,
     preprocessor: Preprocessor,
-    layout: Layout | str | None,
+    layout: Layout | None,
     copied: Copied,
 ) -> Iterator[Chunk]:
     """As `read_chunks`, with the text of some columns. If any is copied, empty rows are kept."""
@@ -87,7 +87,7 @@ def read_chunks_with_cells(
     with reading(path):
         file = _open(path, options)
         copied = None if copied is None else tuple(copied)
-        for chunk in file.for_prediction(preprocessor, _as_layout(layout), copied):
+        for chunk in file.for_prediction(preprocessor, layout or {}, copied):
             missing += count_missing(chunk.X)
             surprises.add(chunk.X)
             while file.notes:
@@ -114,11 +114,6 @@ def _feature_numbers(keep: tuple[str, ...], width: int) -> tuple[int, ...]:
     if not all(number.isdecimal() and 1 <= int(number) <= width for number in numbers):
         raise InputError(f"These features have no names. Give --keep numbers from 1 to {width}.")
     return tuple(int(number) - 1 for number in numbers)
-
-
-def _as_layout(layout: Layout | str | None) -> Layout:
-    """Accept the label column's name in place of a whole layout."""
-    return {"target": layout} if isinstance(layout, str) else layout or {}
 
 
 def _open(name: str | Path, options: ReadOptions | None) -> "ArrayFile | LibsvmFile | TableFile":

@@ -28,7 +28,7 @@ TRIALS, SEARCHED = "trials", "searched"
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrialGrid:
     """Every method on every set, for each repeat and fold."""
 
     sets: list[str]
