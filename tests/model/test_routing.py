@@ -66,16 +66,19 @@ def test_a_wrapper_takes_weights_if_its_classifier_does(weighted, wrap):
 
 @pytest.mark.filterwarnings("ignore:Since Pipeline does not")
 def test_a_calibrated_pipeline_is_itself_weighted(weighted):
+    X, y, weights = weighted
     piped, bare = (
-        ECOCClassifier(CalibratedClassifierCV(inner, cv=2), "ova").fit(*weighted)
+        ECOCClassifier(CalibratedClassifierCV(inner, cv=2), "ova").fit(X, y, sample_weight=weights)
         for inner in (make_pipeline(LogisticRegression()), LogisticRegression())
     )
-    np.testing.assert_allclose(*(model.column_margins(weighted[0]) for model in (piped, bare)))
+    np.testing.assert_allclose(*(model.column_margins(X) for model in (piped, bare)))
 
 
 def test_routing_decides_where_it_is_on(weighted):
+    X, y, weights = weighted
+
     def margins(learner):
-        return ECOCClassifier(learner, "ova").fit(*weighted).column_margins(weighted[0])
+        return ECOCClassifier(learner, "ova").fit(X, y, sample_weight=weights).column_margins(X)
 
     with config_context(enable_metadata_routing=True):
         asks = LogisticRegression().set_fit_request(sample_weight=True)
