@@ -25,6 +25,7 @@ from protocol import (
 )
 
 from codesearch.codes.matrix import CodingMatrix
+from codesearch.config.checked import Settings
 from codesearch.core.threads import serial_blas
 from codesearch.decoders.fixed import FixedDecoder
 from codesearch.model.blocks import margins_of
@@ -35,7 +36,6 @@ from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.run_data import RunData
 from codesearch.selection.searching import search_codes
-from codesearch.selection.settings import Settings
 from codesearch.selection.tuning import Tuning
 
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -66,7 +66,7 @@ def measure(folder: Path, name: str, learner_name: str, results: Path) -> None:
     for variant, changes in VARIANTS.items():
         with serial_blas():
             if (views := changes.get("views")) not in tunings:
-                run = prepare_run(Settings(learner_name, views), split.X, split.y)
+                run = prepare_run(Settings(learner_name, views=views), split.X, split.y)
                 tunings[views] = run, Tuning.of(run, run.plan.learners[0]).run()
             run, tuned = tunings[views]
             run, learner = (

@@ -34,6 +34,7 @@ from tuned_peers import GRIDS
 
 from codesearch import ECOCClassifier, ECOCSearch, KernelSVM, LinearSVM, design
 from codesearch.codes.configs import PLAIN
+from codesearch.config.checked import Settings
 from codesearch.core.threads import serial_blas
 from codesearch.learners.kernel import loops, manhattan, smo
 from codesearch.learners.trainer import Resources, TrainingSet
@@ -42,7 +43,6 @@ from codesearch.search.state import SearchState
 from codesearch.selection.journal import Journal
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.searching import search_codes
-from codesearch.selection.settings import Settings
 from codesearch.selection.tuning import Tuning
 
 C = 10.0

@@ -2,19 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import fields
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import click
 
+from codesearch.config.options import FLAGS, flag_of
 from codesearch.core.errors import InputError
-from codesearch.runs.options import ReadFlags, RunOptions, flag_of
+from codesearch.core.read_options import ReadOptions
 
 Decorator = Callable[[Any], Any]
-READING = tuple(option.name for option in fields(ReadFlags))
+READING = tuple(option.name for option in fields(ReadOptions))
+DATA = ("data", "example", "test", *READING)
+READING_NEW_ROWS = ("target", "features", "sheet", "header", "decimal", "encoding")
+OWN_PARTS = ("decoder", "loss", "views")
 
 as_json = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else."
+    "--json",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, _, value: context.meta.update(as_json=value),  # for `emit`
+    help="Print one JSON object, and nothing else.",
 )
 force = click.option("--force", is_flag=True, help="Replace an earlier result.")
 model = click.option("--model", required=True, metavar="RUN", help="A run folder.")
@@ -25,33 +34,58 @@ pick = click.option(
 
 def own_parts(command: Any) -> Any:
     """The flags that give a saved model the user's functions back."""
-    for kind in ("views", "loss", "decoder"):
+    for kind in reversed(OWN_PARTS):
         text = f"The .py file of your own {kind}, if the model was trained so."
         command = click.option(f"--{kind}", metavar="FILE", help=text)(command)
     return command
 
 
 def run_flags(*names: str) -> Decorator:
-    """Add these fields of RunOptions as flags."""
-    options = {option.name: option for option in fields(RunOptions)}
+    """Add these flags of `optimize`."""
 
     def decorate(command: Any) -> Any:
         for name in reversed(names):
-            kind, default = options[name].metadata["kind"], options[name].default
+            kind, default = FLAGS[name].kind, FLAGS[name].default
             extra: dict[str, Any] = {"is_flag": True} if kind is bool else {"multiple": True}
             if kind not in (bool, tuple):
                 extra = {"type": click.Choice(kind) if isinstance(kind, tuple) else kind}
                 extra |= {"default": default, "show_default": default is not None}
-            texts = {key: options[name].metadata[key] for key in ("help", "metavar")}
-            command = click.option(flag_of(name), name, **texts, **extra)(command)
+            extra |= {"help": FLAGS[name].help, "metavar": FLAGS[name].metavar}
+            command = click.option(flag_of(name), name, **extra)(command)
         return command
 
     return decorate
 
 
-def require_data(data: str | None, example: str | None) -> None:
+def option(name: str, metavar: str, text: str | None = None, **details: Any) -> Decorator:
+    """A flag of one command. The help shows its default, if it has one."""
+    return click.option(name, metavar=metavar, help=text, show_default=True, **details)
+
+
+def shared_machines(noun: str) -> Decorator:
+    """The flags that say where the jobs of a batch, or the trials of a comparison, run."""
+    decorators = (
+        option("--jobs", "N", "Cores to use.", default=-1),
+        option("--memory", "SIZE", f"For all {noun}s together.  [default: half the machine's]"),
+        option("--scheduler", "ADDRESS", f"Run the {noun}s on this Dask cluster."),
+        option("--shard", "I/N", f"Run every N-th {noun}, from the I-th (1 to N)."),
+    )
+    return lambda command: reduce(lambda done, one: one(done), reversed(decorators), command)
+
+
+def read_options(given: dict[str, Any]) -> ReadOptions:
+    """From whichever flags for reading a command has."""
+    return ReadOptions(**{name: given[name] for name in READING if name in given})
+
+
+def own_files(given: dict[str, Any]) -> dict[str, str]:
+    """The files that the flags of `own_parts` name."""
+    return {kind: given[kind] for kind in OWN_PARTS if given[kind]}
+
+
+def require_data(given: dict[str, Any]) -> None:
     """A usage error, raised before anything heavy is imported."""
-    if (data is None) == (example is None):
+    if (given["data"] is None) == (given["example"] is None):
         raise click.UsageError("Give either --data FILE or --example pumps.")
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from codesearch import old_pickles
 from codesearch.codes.configs import PLAIN, ColumnConfig
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
@@ -69,9 +68,6 @@ class CodingMatrix:
     def signs(self) -> Array:
         """Columns × codewords, as trainers take it."""
         return np.ascontiguousarray(self.entries.T)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(old_pickles.code_state(state))
 
 
 def oriented(signs: Array) -> Array:

@@ -2,11 +2,13 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 from rich.cells import cell_len
 
 from codesearch.core.names import STANDARD
 from codesearch.report import sentences, words
+from codesearch.storage.run_record import RunRecord
 
 _WIDTH = 96
 
@@ -32,17 +34,17 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(filter(None, map(aligned, lines)))
 
 
-def summary(record: words.Record) -> str:
+def summary(record: RunRecord) -> str:
     """The answer, the comparison and any front."""
-    parts = [_wrapped(" ".join(sentences.answer(record)))]
-    parts += [_wrapped(f"Warning: {text}") for text in sentences.warnings(record)]
-    if record["comparison"]:
+    parts = [wrapped(" ".join(sentences.answer(record)))]
+    parts += [wrapped(f"Warning: {text}") for text in sentences.warnings(record)]
+    if record.comparison:
         parts.append(table(*words.comparison_table(record)))
-        parts.append("\n".join(map(_wrapped, words.footnotes(record))))
-    if record["front"]:
+        parts.append("\n".join(map(wrapped, words.footnotes(record))))
+    if record.front:
         parts.append("The front. Give a number as --pick to predict or evaluate.")
         parts.append(table(*words.comparison_table(record, "front")))
-    return "\n\n".join([*parts, *map(_wrapped, sentences.method(record))])
+    return "\n\n".join([*parts, *map(wrapped, sentences.method(record))])
 
 
 def matrix_text(
@@ -60,11 +62,13 @@ def matrix_text(
     return "\n".join(f"{label}{' ' * (width - cell_len(label))}  {row}" for label, row in lines)
 
 
-def _wrapped(text: str) -> str:
+def wrapped(text: str) -> str:
+    """In lines that fit a terminal."""
+    """A paragraph."""
     return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
 
 
-def sweep_text(lines: Sequence[words.Record], picks: words.Record) -> str:
+def sweep_text(lines: Sequence[dict[str, Any]], picks: dict[str, Any]) -> str:
     """The table of `codesearch tune`, and what each method picks."""
     titles = {
         "training_error": "training error",

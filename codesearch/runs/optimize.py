@@ -1,14 +1,16 @@
 """One run into one folder: check, search with checkpoints, save, report."""
 
+import shlex
 import time
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
+from codesearch.config.options import RunOptions
 from codesearch.core import progress
-from codesearch.core.errors import InputError
+from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.core.names import VIEWS
 from codesearch.data.checks import overlap_warning
@@ -19,16 +21,17 @@ from codesearch.learners.registry import TrainerMaker, trainer_for
 from codesearch.model.samples import encode_labels
 from codesearch.runs import identity
 from codesearch.runs.inputs import ordered_labels, plain_settings, settings_for, training_data
-from codesearch.runs.options import RunOptions
-from codesearch.runs.record import record_of
+from codesearch.runs.record import fit_record, importances_of
 from codesearch.runs.row_sketch import sketch_of
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.result import SearchResult
+from codesearch.selection.run_data import RunData
 from codesearch.storage import run_folder
 from codesearch.storage.checkpoint import Checkpoint
 from codesearch.storage.classifier_file import save
 from codesearch.storage.matrix_file import write_matrix
 from codesearch.storage.model_file import MODEL, remove_model
+from codesearch.storage.run_record import RunRecord
 from codesearch.storage.work_file import discard_work, keeping_work
 from codesearch.views.fold_views import FULL
 
@@ -40,71 +43,58 @@ class Outcome:
     """`failure` is what ended the search early. The folder then has the best so far."""
 
     folder: Path
-    record: dict[str, Any]
+    record: RunRecord
     failure: BaseException | None = None
 
 
 def optimize(
-    options: RunOptions, folder: Path | None, *, resume: bool = False, force: bool = False,
-    located: Mapping[str, str] | None = None, new_trainer: TrainerMaker = trainer_for,
+    options: RunOptions,
+    folder: Path | None,
+    *,
+    resume: bool = False,
+    force: bool = False,
+    located: Mapping[str, str] | None = None,
+    new_trainer: TrainerMaker = trainer_for,
     started: float | None = None,
-) -> Outcome:  # fmt: skip
+) -> Outcome:
     """`located` gives the real path of a file option, where it is not the one to record.
 
     The time limit counts from `started`, or else from this call.
     """
     started = started or time.monotonic()
-    if folder is not None and resume and identity.has_first_defaults(options, folder):
-        options = identity.with_first_defaults(options)
-    paths: dict[str, Any] = dict(located or {})
-    local = replace(options, **paths)
+    local = replace(options, **located or {})
     plain_settings(local)
     if folder is not None and not force:
         run_folder.refuse_to_replace(folder, resume)
     if folder is not None and resume and (finished := identity.finished_record(folder, local)):
         return Outcome(folder, finished)
-    data = training_data(local.data, local.example, local, local.test)
-    settings, known_by = (
-        settings_for(local, encode_labels(data.y, len(data.y))[0]),
-        identity.identity_of(local),
-    )
+    data = training_data(local)
+    run = replace(planned_run(local, data), new_trainer=new_trainer)
+    known_by = identity.identity_of(local)
     if options.memory is None and known_by["memory"] < DEFAULT_MEMORY:
         progress.say(
             f"This machine has little memory, so --memory is {known_by['memory'] >> 20}MB."
         )
-    y = ordered_labels(data.y, options.order)
-    survey = Survey(dict.fromkeys(data.ignored, ""), grouping=data.grouping)
-    job = prepare_run(
-        settings,
-        data.X,
-        y,
-        groups=data.groups,
-        sample_weight=data.weights,
-        row_numbers=data.rows,
-        survey=survey,
-    )
-    job = replace(job, new_trainer=new_trainer)
-    for name in job.sample_views.available.keys() - VIEWS:
-        job.sample_views.get(name, FULL).state()  # One that cannot be saved must show now.
-    if data.test is not None and (overlap := overlap_warning(data.X, data.test.X)):
-        job = replace(job, warnings=(*job.warnings, overlap))
-        progress.say(overlap)
+    for name in run.sample_views.available.keys() - VIEWS:
+        run.sample_views.get(name, FULL).state()  # One that cannot be saved must show now.
+    if overlap := data.test and overlap_warning(data.X, data.test.X):
+        warnings.warn(overlap, DataWarning, stacklevel=2)
+        run = replace(run, warnings=(*run.warnings, overlap))
     row_sketch = sketch_of(data.X, data.y)
-    # The job has its own copy of the training rows, and these may be most of the memory.
+    # The run has its own copy of the training rows, and these may be most of the memory.
     data = replace(data, X=None, y=data.y[:0].copy())
     folder = folder or run_folder.fresh_folder()
     with run_folder.locked(folder):
         if not force:
             run_folder.refuse_to_replace(folder, resume)
-        checkpoint = Checkpoint(folder, known_by)
+        checkpoint = Checkpoint(folder, known_by, asdict(options))
         if resume:
             checkpoint.resume(options.evaluations)
         checkpoint.write()  # A folder that cannot be written must show before the search.
         try:
             with keeping_work(folder / run_folder.WORK, resume):
-                result = run_with_students(
-                    job, checkpoint, time.monotonic() - started + _SAVING_SECONDS
-                )
+                spent = time.monotonic() - started + _SAVING_SECONDS
+                result = run_with_students(run, checkpoint, spent)
         except (InputError, KeyboardInterrupt):
             checkpoint.discard_if_empty()
             raise
@@ -112,16 +102,34 @@ def optimize(
             progress.say("The folder keeps its finished model, and --resume can go on from here.")
             return Outcome(folder, earlier, result.failure)
         with progress.step("Saving"):
-            record = record_of(options, known_by | identity.budget_of(local), data, result)
-            record["test_overlaps"] = data.test is not None and bool(overlap)
-            record["row_sketch"] = row_sketch
+            record = replace(
+                fit_record(options, data, result),
+                command=shlex.join(["codesearch", "optimize", *options.arguments()]),
+                identity=known_by | identity.budget_of(local),
+                importances=importances_of(result.choice.classifier.model_),
+                test_overlaps=bool(overlap),
+                row_sketch=row_sketch,
+            )
             _write_run(folder, result, data, record)
         if result.failure is None:
             discard_work(folder / run_folder.WORK)
     return Outcome(folder, record, result.failure)
 
 
-def _write_run(folder: Path, result: SearchResult, data: Dataset, record: dict[str, Any]) -> None:
+def planned_run(options: RunOptions, data: Dataset) -> RunData:
+    """The plan and the rows of a run on what a reader gave."""
+    return prepare_run(
+        settings_for(options, encode_labels(data.y, len(data.y))[0]),
+        data.X,
+        ordered_labels(data.y, options.order),
+        groups=data.groups,
+        sample_weight=data.weights,
+        row_numbers=data.rows,
+        survey=Survey(dict.fromkeys(data.ignored, ""), grouping=data.grouping),
+    )
+
+
+def _write_run(folder: Path, result: SearchResult, data: Dataset, record: RunRecord) -> None:
     # Imported late, so that matplotlib adds nothing to the training's peak memory.
     from codesearch.report.page import write_report
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from codesearch.core import progress
 from codesearch.core.errors import InputError
+from codesearch.core.read_options import ReadOptions
+from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.data.readers import Chunk, read_chunks
 from codesearch.model.explanation import Explanation, explanation_of
 from codesearch.model.model import Model
-from codesearch.runs.options import ReadFlags
 from codesearch.storage.documents import contents_of
 from codesearch.storage.model_file import read_model
 from codesearch.storage.part_file import load_part
@@ -22,32 +23,25 @@ from codesearch.storage.run_folder import picked_folder, read_record
 _CELLS = 2**19  # probabilities held at a time
 
 
-def saved_model(
-    folder: str, pick: str | None, decoder: str | None, loss: str | None, views: str | None
-) -> Model:
+def saved_model(folder: str, pick: str | None, files: dict[str, str]) -> Model:
     """A run's model, with the user's own functions from these files."""
     model, _ = read_model(picked_folder(folder, pick))
-    files = {
-        kind: path
-        for kind, path in (("decoder", decoder), ("loss", loss), ("views", views))
-        if path
-    }
     model = model.with_own_parts(**{kind: load_part(path, kind) for kind, path in files.items()})
     for kind, path in files.items():
-        with suppress(InputError, KeyError):  # A folder that `save` wrote has no record.
-            if read_record(folder)["identity"][kind] != contents_of(path):
+        with suppress(InputError):  # A folder that `save` wrote has no record.
+            if read_record(folder).identity.get(kind) != contents_of(path):
                 progress.say(f"Warning: {path} is not the file that the model was trained with.")
     return model
 
 
 def explain_row(
-    model: Model, folder: str, path: str, flags: ReadFlags, row: int, top: int
+    model: Model, folder: str, path: str, flags: ReadOptions, row: int, top: int
 ) -> Explanation:
     """For the file's row that gives `predict` this row of its output, counting from 1."""
     n_before, skipped = 0, []
-    with suppress(InputError, KeyError):  # A folder that `save` wrote has no record.
-        skipped = read_record(folder)["skipped_rows"]
-    for X in read_chunks(path, flags.read_options(), model.preprocessor, model.layout):
+    with suppress(InputError):  # A folder that `save` wrote has no record.
+        skipped = read_record(folder).skipped_rows
+    for X in read_chunks(path, flags, model.preprocessor, model.layout):
         if row <= n_before + X.shape[0]:
             found = explanation_of(model, X, row - n_before - 1, top)
             # Training rows are numbered as in their file, where some may have had no label.
@@ -90,7 +84,7 @@ def _rows(
         for X, cells in chunks:
             for start in range(0, X.shape[0], size):
                 rows = slice(start, start + size)
-                losses = model.losses(X.iloc[rows] if hasattr(X, "iloc") else X[rows], n_threads).T
+                losses = model.losses(take_rows(X, rows), n_threads).T
                 columns = [labels[decoding.predicted(losses)]]
                 if proba or top:
                     probabilities = decoding.probabilities(losses)

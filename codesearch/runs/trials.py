@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags
 
+from codesearch.config.options import RunOptions
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.names import BASELINES, INDEPENDENT
@@ -22,7 +23,6 @@ from codesearch.model.predictor import Predictor
 from codesearch.model.samples import encode_labels
 from codesearch.runs.estimator import ECOCSearch
 from codesearch.runs.inputs import ordered_labels, settings_for, training_data
-from codesearch.runs.options import RunOptions
 from codesearch.runs.peers import Peer
 from codesearch.scoring.metrics import Metric
 from codesearch.storage.atomic import make_folder
@@ -55,13 +55,10 @@ def outer_folds(data: Dataset, n_folds: int, seed: int, repeat: int) -> Array:
     folds = assign_folds(classes, n_folds, np.random.default_rng([seed, repeat]), data.groups)
     if (n_filled := len(np.unique(folds[folds >= 0]))) < n_folds:
         unit = "rows" if data.groups is None else "groups"
+        hint = f" If the rows are independent, give the groups as {INDEPENDENT}."
         raise InputError(
             f"The {unit} that can be held out fill only {n_filled} of the {n_folds} folds. "
-            f"Use fewer folds, or more {unit} of each class."
-            + (
-                f" If the rows are independent, give the groups as {INDEPENDENT}."
-                * bool(data.grouping)
-            )
+            f"Use fewer folds, or more {unit} of each class.{hint * bool(data.grouping)}"
         )
     return folds
 
@@ -115,7 +112,7 @@ def measured(trial: Trial, method: Any, data: Dataset, costs: Any) -> dict[str, 
 def run_trial(trial: Trial, options: RunOptions, located: Mapping[str, Any], folder: Path) -> None:
     """A trial that flags describe, into its folder."""
     options = replace(options, **located)
-    data = training_data(options.data, options.example, options).features_only()
+    data = training_data(options).features_only()
     settings = settings_for(options, np.unique(data.y))
     settings = replace(settings, keep=range(data.X.shape[1]))  # The reader has chosen them.
     data = replace(data, y=ordered_labels(data.y, options.order))

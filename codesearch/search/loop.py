@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from codesearch.core import progress
@@ -47,7 +48,7 @@ def run_generations(
                 if state.history:
                     method(search)
                 else:
-                    for columns in starts:
+                    for columns in chain(state.starts, starts):
                         search.score(columns)
                         state.pool.update(dict.fromkeys(columns))
                 generation = _record(search, started)

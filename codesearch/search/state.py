@@ -32,6 +32,7 @@ class SearchState:
     pool: dict[Column, None] = field(default_factory=dict)  # a set that keeps its order
     seen: set[int] = field(default_factory=set)
     history: list[dict[str, Any]] = field(default_factory=list)
+    starts: list[Columns] = field(default_factory=list)  # carried over, and not scored yet
 
     @property
     def evaluations(self) -> int:
@@ -43,7 +44,7 @@ class SearchState:
         rng = np.random.default_rng(0)
         rng.bit_generator.state = self.rng.bit_generator.state
         parts = list(self.population), dict(self.pool), set(self.seen), list(self.history)
-        return SearchState(rng, *parts)
+        return SearchState(rng, *parts, list(self.starts))
 
     def to_json(self) -> dict[str, Any]:
         """The state as JSON values."""
@@ -56,6 +57,7 @@ class SearchState:
             "pool": list(map(_text, self.pool)),
             "seen": list(self.seen),
             "history": self.history,
+            "starts": [list(map(_text, columns)) for columns in self.starts],
         }
 
     @classmethod
@@ -72,7 +74,8 @@ class SearchState:
             for texts, (violation, *rest) in stored["population"]
         ]
         pool = dict.fromkeys(map(_column, stored["pool"]))
-        return cls(rng, population, pool, set(stored["seen"]), list(stored["history"]))
+        starts = [tuple(map(_column, texts)) for texts in stored.get("starts", ())]
+        return cls(rng, population, pool, set(stored["seen"]), list(stored["history"]), starts)
 
 
 def _text(column: Column) -> str:

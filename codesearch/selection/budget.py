@@ -7,6 +7,7 @@ import numpy as np
 
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.codes.named import FIXED_LENGTH
+from codesearch.config.checked import Settings
 from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.fixed import FixedDecoder
 from codesearch.exporting.program import Program
@@ -17,7 +18,6 @@ from codesearch.scoring.column import columns_of
 from codesearch.scoring.scored import Problem
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.run_data import RunData
-from codesearch.selection.settings import Settings
 from codesearch.views.fold_views import FULL
 
 _ALLOWANCE = 1.15  # for the error of an estimate, where the size depends on the fit

@@ -10,6 +10,7 @@ import numpy as np
 from codesearch.codes.distances import hamming_distances
 from codesearch.codes.matrix import ternary_entries, user_matrix
 from codesearch.codes.validity import valid_keys
+from codesearch.config.checked import Settings
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
@@ -21,7 +22,6 @@ from codesearch.scoring.scored import ScoredMatrix
 from codesearch.search.state import SearchState
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.search_setup import set_up_search
-from codesearch.selection.settings import Settings
 from codesearch.selection.tuning import Tuning
 
 _SETTINGS = (

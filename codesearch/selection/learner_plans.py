@@ -9,12 +9,12 @@ from typing import Any
 from sklearn.base import clone
 
 from codesearch.codes.configs import PLAIN, ColumnConfig
+from codesearch.config.checked import Settings
 from codesearch.core.errors import InputError
 from codesearch.core.names import STANDARD
 from codesearch.learners import registry
 from codesearch.learners.spec import LearnerSpec
 from codesearch.selection.data_shape import DataShape
-from codesearch.selection.settings import Settings
 from codesearch.views.catalog import available_views
 from codesearch.views.view import BaseView
 

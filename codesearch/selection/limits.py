@@ -3,7 +3,7 @@
 import math
 
 from codesearch.codes.matrix import check_length, min_columns, ternary_columns
-from codesearch.selection.settings import Settings
+from codesearch.config.checked import Settings
 
 MOST_PAIRS = 20_000  # Past this, one-vs-one is not built.
 _ONE_VS_ALL_UP_TO = 200  # classes

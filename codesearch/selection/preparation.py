@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from codesearch.config.checked import Settings
 from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning
 from codesearch.data.checks import data_warnings
@@ -18,7 +19,6 @@ from codesearch.selection.data_shape import DataShape
 from codesearch.selection.learner_plans import learner_specs
 from codesearch.selection.plan import make_plan
 from codesearch.selection.run_data import RunData
-from codesearch.selection.settings import Settings
 
 _SMALL_CLASS = 3  # different rows
 

@@ -232,3 +232,16 @@ def test_help_and_usage_errors_import_no_numpy(arguments):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert "Usage:" in result.stdout + result.stderr
     assert "numpy" not in result.stderr
+
+
+def test_a_dry_run_prints_the_plan_that_the_run_then_records(cli, files, no_pictures):
+    line = "optimize --data train.npz --max-columns 8 --time 60 --out run"
+    text = " ".join(cli(f"{line} --dry-run").stdout.split())
+    assert "150 different rows, 4 features, 5 classes" in text and "Learner: kernel." in text
+    plan = json.loads(cli(f"{line} --dry-run --json").stdout)["plan"]
+    assert not Path("run").exists()
+    record = json.loads(cli(f"{line} --json").stdout)
+    assert record["plan"] == plan == json.loads(Path("run/result.json").read_text())["plan"]
+    (learner,) = plan["learners"]
+    assert {one["code"] for one in record["comparison"]} == {"searched", *learner["rivals"]}
+    assert record["rows"]["sample"] == plan["rows"]["sample"]

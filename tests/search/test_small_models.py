@@ -16,6 +16,7 @@ from sklearn.base import clone
 import codesearch
 from codesearch import ECOCSearch, InputError
 from codesearch.codes.matrix import CodingMatrix
+from codesearch.config.checked import Settings
 from codesearch.decoders.fitted import hinges
 from codesearch.distillation import student_finalists, teacher
 from codesearch.distillation.students import StudentShape
@@ -26,7 +27,6 @@ from codesearch.model.student import BATCH, HingeNetwork, Lessons
 from codesearch.selection.journal import Journal
 from codesearch.selection.pipeline import _tune_and_search
 from codesearch.selection.preparation import prepare_run
-from codesearch.selection.settings import Settings
 from codesearch.views.catalog import available_views
 
 QUICK = {"max_evaluations": 30}

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from codesearch import DataWarning, ECOCSearch
+from codesearch.config.checked import Settings
 from codesearch.core import stopping
 from codesearch.distillation import student_finalists
 from codesearch.model import fitting
 from codesearch.selection import final_fit, ranking, validation
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.rivals import unsearched_code
-from codesearch.selection.settings import Settings
 
 
 def test_against_a_deadline_the_final_fit_grows_as_far_as_the_time_allows(blobs, monkeypatch):

@@ -2,9 +2,9 @@ import re
 
 from sklearn.naive_bayes import GaussianNB
 
+from codesearch.config.checked import Settings
 from codesearch.selection.forecast import expected_seconds, forecast
 from codesearch.selection.preparation import prepare_run
-from codesearch.selection.settings import Settings
 
 
 def test_the_forecast_follows_the_rows_the_budget_and_the_limit(blobs):

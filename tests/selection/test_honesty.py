@@ -17,6 +17,7 @@ from sklearn.svm import SVC
 
 from codesearch import HMLSVM, DataWarning, ECOCClassifier, ECOCSearch, InputError, KernelSVM
 from codesearch.codes.configs import ColumnConfig
+from codesearch.config.checked import Settings
 from codesearch.core.names import DECODERS, VIEWS
 from codesearch.core.threads import serial_blas
 from codesearch.data.folds import assign_folds
@@ -27,7 +28,6 @@ from codesearch.scoring.metrics import mean_and_error, wilson_widened
 from codesearch.selection import choice
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.rivals import unsearched_code
-from codesearch.selection.settings import Settings
 from codesearch.selection.subclass_run import Relabelling
 from codesearch.selection.validation import finalist_of
 
@@ -213,13 +213,13 @@ def test_groups_that_cannot_be_held_out_are_named(blobs):
     X, y = blobs(4, 60, spread=4)
     groups = np.where(y == 0, -1, np.arange(240) // 2)
     with pytest.warns(DataWarning, match="wholly in one group each: '0'"):
-        assert quick().fit(X, y, groups).comparison_[0]["check_score"] < 0.1
+        assert quick().fit(X, y, groups=groups).comparison_[0]["check_score"] < 0.1
     with pytest.warns(DataWarning, match="no error can be estimated"):
-        search = quick("kernel").fit(X, y, y)
+        search = quick("kernel").fit(X, y, groups=y)
     assert search.comparison_[0]["check_score"] is None
     assert search.score(X, y) > 0.9
     with pytest.warns(DataWarning, match="own group"):
-        quick().fit(X, y, np.arange(240))
+        quick().fit(X, y, groups=np.arange(240))
 
 
 def test_the_summary_tells_what_a_colleague_would(cli, blobs):

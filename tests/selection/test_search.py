@@ -11,11 +11,11 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestCentroid
 
 from codesearch import DataWarning, ECOCSearch, InputError, design, hamming_distances, terms
+from codesearch.config.checked import Settings
 from codesearch.core.names import METHODS, METRICS
 from codesearch.scoring.column import columns_of
 from codesearch.selection.pipeline import run_pipeline
 from codesearch.selection.preparation import prepare_run
-from codesearch.selection.settings import Settings
 
 
 def whole(learner="linear", **settings):
@@ -231,7 +231,8 @@ def test_groups_never_straddle_a_split():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(60), 6)
     X, y = rng.normal(size=(60, 5))[groups] + rng.normal(0, 0.01, (360, 5)), groups % 4
     leaky, whole = (
-        quick("rbf").fit(X, y, given).comparison_[0]["check_score"] for given in ("none", groups)
+        quick("rbf").fit(X, y, groups=given).comparison_[0]["check_score"]
+        for given in ("none", groups)
     )
     assert leaky < 0.1 < 0.4 < whole
 

@@ -11,6 +11,7 @@ from sklearn.svm import SVC
 
 from codesearch import ECOCSearch, load, save
 from codesearch.codes.matrix import CodingMatrix
+from codesearch.config.checked import Settings
 from codesearch.core.stopping import until
 from codesearch.learners.linear.trainer import LinearBank
 from codesearch.learners.registry import SPECS
@@ -22,7 +23,6 @@ from codesearch.selection.plan import make_plan
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.ranking import optimism, rank_finalists
 from codesearch.selection.rivals import NamedCode
-from codesearch.selection.settings import Settings
 from codesearch.selection.tuning import Tuning
 from codesearch.selection.validation import Finalist
 

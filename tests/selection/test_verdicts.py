@@ -1,6 +1,7 @@
 """A run's choice, its figures and its sentences agree."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -108,12 +109,11 @@ def test_a_run_without_mistakes_gives_an_upper_end(settings, given, least, blobs
 
 def test_the_grouping_follows_the_check_figure(blobs):
     record = ECOCSearch("linear", code="ova", C=1).fit(*blobs())._record
-    assert "grouping" in record
-    figure, after, *_ = sentences.answer(record | {"grouping": "Patients were held out whole."})
+    figure, after, *_ = sentences.answer(replace(record, grouping="Patients were held out whole."))
     assert "check rows" in figure and after == "Patients were held out whole."
 
 
 def test_an_earlier_releases_record_gets_no_empty_interval():
     record = read_record(Path(__file__).parents[1] / "storage/stored/1/run")
-    record["comparison"][0] |= {"check_score": 0.0003, "check_score_se": 0.0}
+    record.comparison[0] = replace(record.comparison[0], check_score=0.0003, check_score_se=0.0)
     assert "0.03% ± 0.00%" not in terminal.summary(record)

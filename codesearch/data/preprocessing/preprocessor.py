@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from codesearch import old_pickles
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import frames, inputs, statistics, wild_values
@@ -126,11 +125,6 @@ class Preprocessor:
         return len(self.numeric) + sum(map(len, self.categories.values())) + len(self.flagged)
 
     @property
-    def text_features(self) -> list[str]:
-        """The names of the text features."""
-        return list(map(self.name_of, self.categories))
-
-    @property
     def input_names(self) -> list[str]:
         """The names of all input features."""
         return list(map(self.name_of, range(self.n_features_in)))
@@ -211,9 +205,6 @@ class Preprocessor:
             raise ValueError(f"the preprocessing does not fit {self.n_features_in} features")
         self._find_numeric()
         return self
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(old_pickles.preprocessor_state(state))
 
     def _find_numeric(self) -> None:
         """The input position of each numeric feature."""

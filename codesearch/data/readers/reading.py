@@ -12,6 +12,7 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.names import INDEPENDENT
+from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats.array_files import ARRAY_FORMATS
 from codesearch.data.formats.files import file_format, reading
 from codesearch.data.formats.text import TextFile
@@ -19,7 +20,7 @@ from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.data.preprocessing.surprises import Surprises
 from codesearch.data.readers.array_data import ArrayFile
-from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout, ReadOptions
+from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout
 from codesearch.data.readers.labels import check_classes, match_classes
 from codesearch.data.readers.libsvm import LibsvmFile, is_libsvm
 from codesearch.data.readers.notes import count_missing, left_out_note, missing_notes, text_notes
@@ -54,11 +55,11 @@ def read_labelled(
     options: ReadOptions | None,
     preprocessor: Preprocessor,
     classes: Array,
-    layout: Layout | str | None = None,
+    layout: Layout | None = None,
 ) -> Dataset:
     """Read a file to evaluate a model on. `layout` is that of the model's training data."""
     with reading(path):
-        data = _open(path, options).for_evaluation(preprocessor, _as_layout(layout))
+        data = _open(path, options).for_evaluation(preprocessor, layout or {})
     data.notes.extend(missing_notes(count_missing(data.X)))
     data.notes.extend(Surprises(preprocessor).add(data.X).notes())
     return replace(data, y=match_classes(data.y, classes, data.notes))
@@ -68,7 +69,7 @@ def read_chunks(
     path: str | Path,
     options: ReadOptions | None,
     preprocessor: Preprocessor,
-    layout: Layout | str | None = None,
+    layout: Layout | None = None,
 ) -> Iterator[Any]:
     """Yield a file's rows in order and in pieces, to predict. Guesses come as DataWarnings."""
     return (chunk.X for chunk in read_chunks_with_cells(path, options, preprocessor, layout, ()))
@@ -78,7 +79,7 @@ def read_chunks_with_cells(
     path: str | Path,
     options: ReadOptions | None,
     preprocessor: Preprocessor,
-    layout: Layout | str | None,
+    layout: Layout | None,
     copied: Copied,
 ) -> Iterator[Chunk]:
     """As `read_chunks`, with the text of some columns. If any is copied, empty rows are kept."""
@@ -86,7 +87,7 @@ def read_chunks_with_cells(
     with reading(path):
         file = _open(path, options)
         copied = None if copied is None else tuple(copied)
-        for chunk in file.for_prediction(preprocessor, _as_layout(layout), copied):
+        for chunk in file.for_prediction(preprocessor, layout or {}, copied):
             missing += count_missing(chunk.X)
             surprises.add(chunk.X)
             while file.notes:
@@ -113,11 +114,6 @@ def _feature_numbers(keep: tuple[str, ...], width: int) -> tuple[int, ...]:
     if not all(number.isdecimal() and 1 <= int(number) <= width for number in numbers):
         raise InputError(f"These features have no names. Give --keep numbers from 1 to {width}.")
     return tuple(int(number) - 1 for number in numbers)
-
-
-def _as_layout(layout: Layout | str | None) -> Layout:
-    """Accept the label column's name in place of a whole layout."""
-    return {"target": layout} if isinstance(layout, str) else layout or {}
 
 
 def _open(name: str | Path, options: ReadOptions | None) -> "ArrayFile | LibsvmFile | TableFile":

@@ -1,12 +1,12 @@
 """The settings of one run, checked before any work starts."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, fields
 from typing import Any
 
 from sklearn.utils import get_tags
 
-from codesearch.core.checks import check_choice, check_count, check_positive
+from codesearch.config.declarations import SearchParameters
+from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
 from codesearch.core.memory import bytes_in, memory_bytes
 from codesearch.core.names import METRICS, VIEWS
@@ -17,58 +17,19 @@ from codesearch.decoders.registry import check_decoder, check_loss_applies
 from codesearch.learners.registry import SPECS
 from codesearch.learners.trainer import Resources
 from codesearch.scoring.built_in import built_in
-from codesearch.search.loop import Callback
 from codesearch.search.methods import METHODS
 from codesearch.search.moves import MOVES
 from codesearch.views.catalog import available_views
-from codesearch.views.view import View
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The parameters of `ECOCSearch`, which documents them."""
+class Settings(SearchParameters):
+    """The declared settings, checked. They cannot be changed, but `replace` makes others."""
 
-    learner: Any = None
-    views: str | Sequence[str | View] | None = None
-    n_columns: int | None = None
-    max_columns: int | None = None
-    max_cost: float | None = None
-    max_size: int | str | None = None
-    int8: bool = False
-    refit: bool = True
-    objective: Any = "stability"
-    weights: Mapping[str, float] | None = None
-    metric: str = "error"
-    costs: Any = None
-    class_weight: ClassWeight = None
-    C: float | None = None
-    gamma: float | None = None
-    scale: bool = True
-    keep: Sequence[str | int] = ()
-    code: Any = None
-    decoder: Any = None
-    loss: Any = None
-    method: Any = "hybrid"
-    moves: Sequence[Any] | None = None
-    population: int | None = None
-    patience: int | None = None
-    max_evaluations: int | None = None
-    max_time: float | None = None
-    pareto: bool = False
-    subclasses: bool = False
-    start_from: Any = None
-    callbacks: Sequence[Callback] = ()
-    memory: int | str | None = None
-    n_jobs: int | None = None
-    random_state: int = 0
-
-    def __post_init__(self) -> None:
-        for name in ("n_columns", "max_columns", "max_evaluations", "population", "patience"):
-            if getattr(self, name) is not None:
-                check_count(name, getattr(self, name))
-        for name in ("max_cost", "C", "gamma", "max_time"):
-            if getattr(self, name) is not None:
-                check_positive(name, getattr(self, name))
+    def __init__(self, learner: Any = None, **given: Any) -> None:
+        super().__init__(learner, **given)
+        for one in fields(self):
+            if one.metadata["check"] and getattr(self, one.name) is not None:
+                one.metadata["check"](one.name, getattr(self, one.name))
         if self.max_bytes == 0:
             raise InputError(f"The size limit is {self.max_size!r}. Give bytes, as in 900 or 16KB.")
         check_choice("metric", self.metric, METRICS)
@@ -89,6 +50,11 @@ class Settings:
         self._check_objective()
         self._check_learner()
         self.resources()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise FrozenInstanceError(f"cannot assign to field {name!r}")
+        super().__setattr__(name, value)
 
     @property
     def objective_decides(self) -> bool:
