@@ -17,9 +17,21 @@ from sklearn.preprocessing import StandardScaler
 
 CAPPED_SETS = ("gas_drift", "anuran", "avila", "dry_bean", "covertype")  # one seed, fewer rows
 SETS = (
-    "glass", "ecoli", "vowel", "leaves", "yeast", "isolet", "segment", "optdigits", "satimage",
-    "pendigits", "letter", "lrs_spectra", "obesity", *CAPPED_SETS,
-)  # fmt: skip
+    "glass",
+    "ecoli",
+    "vowel",
+    "leaves",
+    "yeast",
+    "isolet",
+    "segment",
+    "optdigits",
+    "satimage",
+    "pendigits",
+    "letter",
+    "lrs_spectra",
+    "obesity",
+    *CAPPED_SETS,
+)
 TABLES = (
     "ames",
     "arrhythmia",

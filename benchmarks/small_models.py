@@ -33,14 +33,28 @@ from codesearch.storage.export_file import exported
 
 SIZES = {"4KB": 4096, "16KB": 16384, "64KB": 65536}
 SETS = (
-    "glass", "vowel", "yeast", "segment", "satimage", "pendigits", "letter", "optdigits",
-    "covertype", "avila", "ecoli", "obesity", "anuran", "dry_bean",
-)  # fmt: skip
+    "glass",
+    "vowel",
+    "yeast",
+    "segment",
+    "satimage",
+    "pendigits",
+    "letter",
+    "optdigits",
+    "covertype",
+    "avila",
+    "ecoli",
+    "obesity",
+    "anuran",
+    "dry_bean",
+)
 BUDGETS = ("cost", *SIZES)
 FAR_LEARNERS = {
-    "linear": LinearSVM(), "RBF": KernelSVM(C=10),
-    "Laplacian": KernelSVM(kernel="laplacian", C=10), "HMLSVM": HMLSVM(n_trees=1),
-}  # fmt: skip
+    "linear": LinearSVM(),
+    "RBF": KernelSVM(C=10),
+    "Laplacian": KernelSVM(kernel="laplacian", C=10),
+    "HMLSVM": HMLSVM(n_trees=1),
+}
 CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", "-Os"]
 USE = """#include "model.h"
 const char *use(const float *x, float *p) { return model_labels[model_predict(x, p)]; }
@@ -110,10 +124,17 @@ class Bench:
                 counts = [own["float"], own["int8"], *theirs]
                 shares = [100 * count / len(split.y_test) for count in counts]
                 changes.append(shares[1] - shares[0])
-                lines.append([
-                    split.name, *[*shares, "-"][:4], error_ratio(own["float"], min(theirs)),
-                    own["cost"], own["size"], f"{run['code']}, {own['kind']}", run["seconds"],
-                ])  # fmt: skip
+                lines.append(
+                    [
+                        split.name,
+                        *[*shares, "-"][:4],
+                        error_ratio(own["float"], min(theirs)),
+                        own["cost"],
+                        own["size"],
+                        f"{run['code']}, {own['kind']}",
+                        run["seconds"],
+                    ]
+                )
             ratio = geometric_mean(line[5] for line in lines)
             print(f"Within the {budget} budget: ratio {ratio:.2f}")
             print_table([*header, "model", "CPU s"], lines)
@@ -212,11 +233,12 @@ def agreed(split: Split, model: Model) -> dict[str, list[float]]:
         }
     return {
         name: [
-            one["n_rows"], one["n_rows"] - one["same_labels"],
+            one["n_rows"],
+            one["n_rows"] - one["same_labels"],
             float(f"{one['largest_probability_difference']:.2g}"),
         ]
         for name, one in found.items()
-    }  # fmt: skip
+    }
 
 
 def agreed_int8(split: Split, model: Model) -> dict[str, list[float]]:

@@ -48,11 +48,14 @@ def forest(split: Split, size: int) -> int:
     room = size - 4 * X.shape[1] - len(labels)  # less the scaler and the leaves
     models = [
         RandomForestClassifier(
-            n_trees, max_features=share, bootstrap=n_trees > 1, random_state=0,
+            n_trees,
+            max_features=share,
+            bootstrap=n_trees > 1,
+            random_state=0,
             max_leaf_nodes=max(2, (room // n_trees - ROOT_BYTES) // NODE_BYTES + 1),
         )
         for n_trees, share in FORESTS
-    ]  # fmt: skip
+    ]
     converted = emlearn.convert(_best(models, X, y), method="inline", dtype="int16_t")
     return int((labels[converted.predict(X_test)] != split.y_test).sum())
 

@@ -24,7 +24,7 @@ from protocol import (
     print_table,
     seconds,
     split_of,
-)  # fmt: skip
+)
 from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.preprocessing import StandardScaler

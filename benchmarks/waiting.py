@@ -68,10 +68,12 @@ print(clock.seconds)
 def fitter(package: Path, *arguments: Path) -> subprocess.Popen[str]:
     """A warm process that fits each file that it is given, and prints the seconds."""
     return subprocess.Popen(
-        [sys.executable, "-P", "-c", TIMED_FIT, *map(str, arguments)], text=True,
-        stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+        [sys.executable, "-P", "-c", TIMED_FIT, *map(str, arguments)],
+        text=True,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
         env=os.environ | {"PYTHONPATH": str(package)},
-    )  # fmt: skip
+    )
 
 
 def fit_seconds(process: subprocess.Popen[str], path: Path) -> float:
@@ -90,9 +92,12 @@ def compile_seconds(package: Path, example: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         result = subprocess.run(
             [sys.executable, "-P", "-c", TIMED_COMMAND, *command],
-            cwd=folder, check=True, capture_output=True, encoding="utf-8",
+            cwd=folder,
+            check=True,
+            capture_output=True,
+            encoding="utf-8",
             env=os.environ | {"PYTHONPATH": str(package.resolve()), "NUMBA_CACHE_DIR": folder},
-        )  # fmt: skip
+        )
     return float(result.stdout.split()[-1])
 
 

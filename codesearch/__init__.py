@@ -12,7 +12,7 @@ __version__ = "0.3.0.dev0"
 
 # Each name is imported when first used, so that `codesearch --help` loads no NumPy.
 _HOMES = {
-    "HMLSVM": "learners.hmlsvm.estimator",
+    "HMLSVM": "learners.hmlsvm.hmlsvm",
     "Candidate": "scoring.candidate",
     "DataWarning": "core.errors",
     "ECOCClassifier": "model.classifier",
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from codesearch.core.errors import DataWarning as DataWarning
     from codesearch.core.errors import InputError as InputError
     from codesearch.data.features import Features as Features
-    from codesearch.learners.hmlsvm.estimator import HMLSVM as HMLSVM
+    from codesearch.learners.hmlsvm.hmlsvm import HMLSVM as HMLSVM
     from codesearch.learners.svm import KernelSVM as KernelSVM
     from codesearch.learners.svm import LinearSVM as LinearSVM
     from codesearch.model.classifier import ECOCClassifier as ECOCClassifier

@@ -9,9 +9,17 @@ from operator import attrgetter
 from codesearch.scoring.objectives import Term, _closeness, _constant, _Operation, closeness
 
 __all__ = [
-    "Term", "closeness", "cost", "delta", "delta_normalized", "holdout_error", "min_distance",
-    "n_columns", "smoothed_error", "training_error",
-]  # fmt: skip
+    "Term",
+    "closeness",
+    "cost",
+    "delta",
+    "delta_normalized",
+    "holdout_error",
+    "min_distance",
+    "n_columns",
+    "smoothed_error",
+    "training_error",
+]
 
 # Pickles name these by this public module, so that the one which defines them may move.
 for _part in (Term, _Operation, _closeness, _constant):

@@ -16,7 +16,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from codesearch.batch import cluster, processes, worker
-from codesearch.batch.spec import BatchJob
+from codesearch.batch.batch_file import BatchJob
 from codesearch.config.options import RunOptions
 from codesearch.core import memory
 from codesearch.core.errors import InputError

@@ -9,7 +9,7 @@ from codesearch import HMLSVM, ECOCClassifier, ECOCSearch, InputError, KernelSVM
 from codesearch.config.checked import Settings
 from codesearch.config.declarations import SearchParameters
 from codesearch.config.options import RunOptions
-from codesearch.runs.inputs import plain_settings
+from codesearch.runs.from_flags import plain_settings
 
 
 def test_the_estimator_has_and_documents_each_setting():

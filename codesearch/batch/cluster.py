@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from codesearch.batch.batch_file import BatchJob
 from codesearch.batch.processes import Workers
-from codesearch.batch.spec import BatchJob
 from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.storage.atomic import atomic_write, make_folder

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from codesearch.batch.spec import in_shard
+from codesearch.batch.batch_file import in_shard
 from codesearch.batch.trial_grid import SEARCHED, TrialGrid, claim_folder, resolution_of
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import DataWarning, InputError

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from codesearch.batch.batch_file import BatchJob, in_shard, job_of, read_methods
 from codesearch.batch.runner import run_jobs
-from codesearch.batch.spec import BatchJob, in_shard, job_of, read_methods
 from codesearch.batch.trial_grid import SEARCHED, TrialGrid, claim_folder, resolution_of
 from codesearch.config.options import RunOptions
 from codesearch.core.checks import suggestion
@@ -16,8 +16,8 @@ from codesearch.core.errors import InputError
 from codesearch.core.names import BASELINES, DESIGNS
 from codesearch.core.read_options import ReadOptions
 from codesearch.report.comparison import Comparison
+from codesearch.runs.from_flags import ordered_labels, settings_for, training_data
 from codesearch.runs.identity import input_contents
-from codesearch.runs.inputs import ordered_labels, settings_for, training_data
 from codesearch.runs.trials import metric_for, outer_folds
 from codesearch.scoring.metrics import Resolution
 

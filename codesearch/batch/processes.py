@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import codesearch
-from codesearch.batch.spec import BatchJob
+from codesearch.batch.batch_file import BatchJob
 
 # Apple's Accelerate, unlike the others, cannot be limited once it has loaded.
 _THREAD_LIMITS = (

@@ -14,7 +14,7 @@ from codesearch.batch.cluster import connected
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
 from codesearch.core.threads import serial_blas
-from codesearch.learners.registry import TrainerMaker, trainer_for
+from codesearch.learners.known_learners import TrainerMaker, trainer_for
 from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
 
 _KEPT_TRAINERS = 16  # A search has one for each view and fold.

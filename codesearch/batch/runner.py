@@ -8,9 +8,9 @@ from typing import Any
 
 from joblib import Parallel, delayed
 
+from codesearch.batch.batch_file import BatchJob, in_folders, in_shard, read_jobs
 from codesearch.batch.cluster import run_on_cluster
 from codesearch.batch.processes import Workers
-from codesearch.batch.spec import BatchJob, in_folders, in_shard, read_jobs
 from codesearch.batch.summary import note_outcome, write_summary
 from codesearch.core import progress
 from codesearch.core.errors import InputError

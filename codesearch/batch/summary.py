@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
-from codesearch.batch.spec import BatchJob
+from codesearch.batch.batch_file import BatchJob
 from codesearch.config.options import FLAGS
 from codesearch.core.errors import InputError
 from codesearch.report.page import write_page

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from codesearch.batch.spec import MAX_JOBS
+from codesearch.batch.batch_file import MAX_JOBS
 from codesearch.batch.summary import FAILURE
 from codesearch.core.checks import check_choice, check_count
 from codesearch.core.errors import InputError

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import msgspec
 
-from codesearch.batch.spec import BatchJob
+from codesearch.batch.batch_file import BatchJob
 from codesearch.core.errors import InputError
 from codesearch.report import page  # noqa: F401  Loaded now, so that no job's clock pays for it.
-from codesearch.runs.optimize import optimize
+from codesearch.runs.folder_run import optimize
 from codesearch.runs.trials import run_trial
 
 

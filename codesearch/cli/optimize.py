@@ -37,8 +37,8 @@ def command(
     with guarded():
         from codesearch.batch.remote_columns import trainers_on
         from codesearch.report.terminal import summary
+        from codesearch.runs.folder_run import optimize
         from codesearch.runs.identity import resumed_options
-        from codesearch.runs.optimize import optimize
         from codesearch.storage.run_record import record_to_json
 
         folder = None if out is None else Path(out)
@@ -68,8 +68,8 @@ def command(
 def _show_plan(options: RunOptions) -> None:
     from codesearch.report.plan_text import plan_sentences, plan_values
     from codesearch.report.terminal import wrapped
-    from codesearch.runs.inputs import training_data
-    from codesearch.runs.optimize import planned_run
+    from codesearch.runs.folder_run import planned_run
+    from codesearch.runs.from_flags import training_data
 
     with redirect_stdout(sys.stderr):
         plan = planned_run(options, training_data(options)).plan

@@ -28,7 +28,7 @@ def command(**given: Any) -> None:
     with guarded():
         import numpy as np
 
-        from codesearch.runs.inputs import training_data
+        from codesearch.runs.from_flags import training_data
         from codesearch.runs.scoring import all_terms, classifier_to_score
 
         data = training_data(

@@ -44,7 +44,7 @@ def command(cv: int | None, plot: str | None, force: bool, **given: Any) -> None
         flags.check_new(plot, force)
         from codesearch.learners.svm import KernelSVM
         from codesearch.report.terminal import sweep_text
-        from codesearch.runs.inputs import given_classifier, training_data
+        from codesearch.runs.from_flags import given_classifier, training_data
         from codesearch.runs.sweep import picks, sweep, usual_sigmas
 
         model = given_classifier(KernelSVM(fit_intercept=not given["no_intercept"]), given)

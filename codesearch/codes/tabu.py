@@ -31,9 +31,17 @@ def improve(code: Array, goal: int, work: int, rng: np.random.Generator) -> tupl
     while distance < goal and work > 0:
         seed = int(rng.integers(1, 2**31 - 1))
         work = _reach(
-            trial, distances, keys, hashes, distance + 1, work, seed, np.zeros(len(code), np.int64),
-            np.zeros(code.shape, np.int32), np.empty(code.shape[1], np.int32),
-        )  # fmt: skip
+            trial,
+            distances,
+            keys,
+            hashes,
+            distance + 1,
+            work,
+            seed,
+            np.zeros(len(code), np.int64),
+            np.zeros(code.shape, np.int32),
+            np.empty(code.shape[1], np.int32),
+        )
         if distances.min() > distance:
             best, distance = trial.copy(), int(distances.min())
         work -= distances.size + trial.size
@@ -42,9 +50,17 @@ def improve(code: Array, goal: int, work: int, rng: np.random.Generator) -> tupl
 
 @borrowing
 def _reach(
-    code: Array, distances: Array, keys: Array, hashes: Array, target: int, work: int, seed: int,
-    conflicts: Array, tabu_until: Array, pull: Array,
-) -> int:  # fmt: skip
+    code: Array,
+    distances: Array,
+    keys: Array,
+    hashes: Array,
+    target: int,
+    work: int,
+    seed: int,
+    conflicts: Array,
+    tabu_until: Array,
+    pull: Array,
+) -> int:
     """Minimise Σ max(0, target − distance)² over pairs, in place. Returns the work left."""
     n_classes, n_columns = code.shape
     n_conflicts = 0

@@ -13,8 +13,8 @@ from codesearch.core.names import METRICS, VIEWS
 from codesearch.core.threads import thread_count
 from codesearch.data.weights import ClassWeight
 from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
-from codesearch.decoders.registry import check_decoder, check_loss_applies
-from codesearch.learners.registry import SPECS
+from codesearch.decoders.known_decoders import check_decoder, check_loss_applies
+from codesearch.learners.known_learners import SPECS
 from codesearch.learners.trainer import Resources
 from codesearch.scoring.built_in import built_in
 from codesearch.search.methods import METHODS

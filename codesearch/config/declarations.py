@@ -53,7 +53,8 @@ class SearchParameters:
         Flag(
             str,
             "LIST|FILE",
-            f"auto, none, some of {','.join(names.VIEWS)}, or a .py file.  [default: by the learner]",
+            f"auto, none, some of {','.join(names.VIEWS)}, or a .py file.  "
+            "[default: by the learner]",
         ),
     )
     n_columns: int | None = _count(

@@ -40,7 +40,7 @@ class Decoder(Protocol):
 
     @property
     def name(self) -> str:
-        """Its name in the registry, or "own" for a user's function."""
+        """Its name among the decoders, or "own" for a user's function."""
 
     @property
     def loss(self) -> Any:

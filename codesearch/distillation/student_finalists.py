@@ -20,7 +20,7 @@ from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.temperature import best_inverse_temperature
 from codesearch.distillation.students import KernelStudents, LinearStudents, Students, StudentShape
 from codesearch.distillation.teacher import Teacher, TransferSet
-from codesearch.learners.registry import FOR_REFITS, SPECS
+from codesearch.learners.known_learners import FOR_REFITS, SPECS
 from codesearch.model.model import Model
 from codesearch.model.rounding import rounded
 from codesearch.model.training import TrainedCode
@@ -147,9 +147,10 @@ class Distillation:
         return Finalist(
             NamedCode(kind.name, kind.learner, code, ()),
             TrainedCode(students[0].blocks, held_out, support, True),
-            CrossValidation.of(decoding, losses, held_out, run.metric), is_check,
+            CrossValidation.of(decoding, losses, held_out, run.metric),
+            is_check,
             fit_on_all_rows=partial(self._final, kind, shape, beta),
-        )  # fmt: skip
+        )
 
     def _final(self, kind: Students, shape: StudentShape, beta: float) -> Model:
         with progress.step("Refitting on all rows"):

@@ -18,7 +18,7 @@ from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.fitted import LearnedDecoder
 from codesearch.decoders.fixed import PLAIN_LOSS
 from codesearch.distillation.teacher import TransferSet
-from codesearch.learners.linear.trainer import LinearBank
+from codesearch.learners.linear.linear_trainer import LinearBank
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.blocks import Block
 from codesearch.model.prototypes import prototype_bank, summing_decoder, taught_prototypes
@@ -27,8 +27,8 @@ from codesearch.model.trainers import Trainers
 from codesearch.model.training import TrainedCode, train_code
 from codesearch.search.starts import lengthened
 from codesearch.selection.budget import overrun
+from codesearch.selection.code_lengths import longest_allowed, usual_length
 from codesearch.selection.learner_plans import LearnerPlan
-from codesearch.selection.limits import longest_allowed, usual_length
 from codesearch.selection.run_data import RunData
 from codesearch.views.ranked import plain_ranks
 from codesearch.views.standard import StandardView
@@ -94,17 +94,24 @@ class Students:
         """The plain SVMs, from before the refit."""
         settings, view = self.run.plan.settings, shape.first_view(data)
         trainers = Trainers.on(
-            replace(data, X=view(data.X)), None, self.learner.estimator,
-            replace(settings.resources(screening=True), n_threads=1), settings.random_state,
-        )  # fmt: skip
+            replace(data, X=view(data.X)),
+            None,
+            self.learner.estimator,
+            replace(settings.resources(screening=True), n_threads=1),
+            settings.random_state,
+        )
         trained = train_code(trainers, CodingMatrix.of(self.code(shape).entries))
         support = trained.support and replace(trained.support, kind="before-refit")
         return replace(trained, blocks=(replace(trained.blocks[0], view=view),), support=support)
 
     def taught(
-        self, shape: StudentShape, before: TrainedCode, course: TransferSet, n_steps: int,
+        self,
+        shape: StudentShape,
+        before: TrainedCode,
+        course: TransferSet,
+        n_steps: int,
         rng: np.random.Generator,
-    ) -> tuple[Block, Decoder]:  # fmt: skip
+    ) -> tuple[Block, Decoder]:
         """It learns from the course's rows alone."""
         raise NotImplementedError
 
@@ -141,9 +148,13 @@ class LinearStudents(Students):
         return CodingMatrix.of(entries).configured(ColumnConfig(shape.view))
 
     def taught(
-        self, shape: StudentShape, before: TrainedCode, course: TransferSet, n_steps: int,
+        self,
+        shape: StudentShape,
+        before: TrainedCode,
+        course: TransferSet,
+        n_steps: int,
         rng: np.random.Generator,
-    ) -> tuple[Block, Decoder]:  # fmt: skip
+    ) -> tuple[Block, Decoder]:
         block: Any = before.blocks[0]
         lessons = course.lessons(block.view)
         bank, decoder = taught_columns(block.bank, self.code(shape), lessons, n_steps, rng)
@@ -183,9 +194,13 @@ class KernelStudents(Students):
         return self.start.configured(self.learner.config(shape.view, {}))
 
     def taught(
-        self, shape: StudentShape, before: TrainedCode, course: TransferSet, n_steps: int,
+        self,
+        shape: StudentShape,
+        before: TrainedCode,
+        course: TransferSet,
+        n_steps: int,
         rng: np.random.Generator,
-    ) -> tuple[Block, Decoder]:  # fmt: skip
+    ) -> tuple[Block, Decoder]:
         (block,), code, classes = before.blocks, self.code(shape), course.data.codewords
         # The classes take turns, each with its rows in a random order.
         order = np.lexsort((rng.random(len(classes)), classes))

@@ -12,7 +12,7 @@ from codesearch.core.arrays import Array
 from codesearch.data.folds import stratified_sample
 from codesearch.decoders.decoding import Decoding, calibrated
 from codesearch.decoders.fixed import FixedDecoder
-from codesearch.learners.registry import DEFAULT, SPECS
+from codesearch.learners.known_learners import DEFAULT, SPECS
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.blocks import Block
 from codesearch.model.student import Lessons

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from codesearch.exporting.columns import tree_levels
+from codesearch.exporting.column_steps import tree_levels
 from codesearch.exporting.onnx_graph import OWN, Graph
 from codesearch.exporting.steps import Step
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_EXPORTED_BYTES
-from codesearch.exporting.columns import block_steps
-from codesearch.exporting.decoding import decoding_steps
-from codesearch.exporting.inputs import input_step
+from codesearch.exporting.column_steps import block_steps
+from codesearch.exporting.decoder_steps import decoding_steps
+from codesearch.exporting.input_steps import input_step
 from codesearch.exporting.steps import NotExportable, Step
 from codesearch.model.model import Model
 

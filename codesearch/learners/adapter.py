@@ -157,6 +157,9 @@ def adapter_spec(estimator: Any) -> LearnerSpec:
     """A foreign estimator may not treat a weight as so many copies, so its rows are not merged."""
     is_svc = isinstance(estimator, SVC)
     return AdapterSpec(
-        type(estimator).__name__, merges_rows=False, has_gram=is_svc, has_support=is_svc,
+        type(estimator).__name__,
+        merges_rows=False,
+        has_gram=is_svc,
+        has_support=is_svc,
         knows_cost=is_svc,
-    )  # fmt: skip
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from codesearch.core.arrays import Array, Rows
-from codesearch.learners.registry import SPECS
+from codesearch.learners.known_learners import SPECS
 from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.trainer import Bank
 from codesearch.views.view import BaseView

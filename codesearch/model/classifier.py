@@ -16,8 +16,8 @@ from codesearch.core.threads import serial_blas
 from codesearch.data.preprocessing.inputs import as_pandas, is_frame
 from codesearch.data.weights import ClassWeight
 from codesearch.decoders.costs import cost_table
-from codesearch.decoders.registry import check_decoder, check_loss_applies, parameters_of
-from codesearch.learners.registry import SPECS, spec_of
+from codesearch.decoders.known_decoders import check_decoder, check_loss_applies, parameters_of
+from codesearch.learners.known_learners import SPECS, spec_of
 from codesearch.learners.svm import KernelSVM
 from codesearch.learners.trainer import Resources, warn_unconverged
 from codesearch.model.designs import FROM_FEATURES

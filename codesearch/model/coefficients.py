@@ -3,7 +3,7 @@
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.learners.linear.trainer import LinearBank
+from codesearch.learners.linear.linear_trainer import LinearBank
 from codesearch.model.model import Model
 
 

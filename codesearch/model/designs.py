@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from codesearch.codes import trees
+from codesearch.codes.class_splits import subclass_code
 from codesearch.codes.ecoc_one import ecoc_one
 from codesearch.codes.geometry import ClassGeometry
 from codesearch.codes.matrix import CodingMatrix, user_matrix
 from codesearch.codes.named import ANY_LENGTH, FIXED_LENGTH
-from codesearch.codes.subclasses import subclass_code
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError

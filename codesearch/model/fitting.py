@@ -12,7 +12,7 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
 from codesearch.data.folds import assign_folds, stratified_sample
 from codesearch.decoders.decoding import calibrated
-from codesearch.decoders.registry import decoder_for
+from codesearch.decoders.known_decoders import decoder_for
 from codesearch.learners.trainer import Resources
 from codesearch.model.designs import Design
 from codesearch.model.model import Model

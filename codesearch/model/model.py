@@ -14,7 +14,7 @@ from codesearch.core.threads import serial_blas, thread_map
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.decoders.decoding import Decoding
-from codesearch.decoders.registry import with_own_parts
+from codesearch.decoders.known_decoders import with_own_parts
 from codesearch.learners.kernel.bank import KernelBank
 from codesearch.model.blocks import Block, margins_of
 from codesearch.model.support import Support

@@ -9,9 +9,9 @@ from scipy import sparse
 from codesearch.core.arrays import Array, Rows
 from codesearch.decoders.decoder import Decoder
 from codesearch.decoders.fitted import LdaDecoder, LearnedDecoder
-from codesearch.learners.hmlsvm.trainer import ForestBank
+from codesearch.learners.hmlsvm.tree_trainer import ForestBank
 from codesearch.learners.kernel.bank import KernelBank
-from codesearch.learners.linear.trainer import LinearBank
+from codesearch.learners.linear.linear_trainer import LinearBank
 from codesearch.learners.trainer import Bank
 from codesearch.model.model import Model
 

@@ -85,9 +85,15 @@ def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stab
         changes = np.abs(margins - _multiclass_margins(classifier, left_out, classes))
         moved = np.abs(outputs - left_out)
         return Stability(
-            "retrained", error, margins, float(changes.mean()), float(np.mean(moved > 1e-2)),
-            changes, _shares(changes), _shares(moved.sum(axis=0)),
-        )  # fmt: skip
+            "retrained",
+            error,
+            margins,
+            float(changes.mean()),
+            float(np.mean(moved > 1e-2)),
+            changes,
+            _shares(changes),
+            _shares(moved.sum(axis=0)),
+        )
     support = classifier.model_.support
     if support is None:
         raise InputError(
@@ -101,10 +107,15 @@ def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stab
         )
     rows = 2 * support.kappa * support.row_caps * support.row_counts
     return Stability(
-        support.kind, error, margins, float(rows.mean()),
+        support.kind,
+        error,
+        margins,
+        float(rows.mean()),
         float(support.row_counts.mean()) / outputs.shape[1],
-        2 * support.kappa * support.row_alphas, _shares(rows), _shares(support.column_caps),
-    )  # fmt: skip
+        2 * support.kappa * support.row_alphas,
+        _shares(rows),
+        _shares(support.column_caps),
+    )
 
 
 def _multiclass_margins(classifier: ECOCClassifier, outputs: Array, classes: Array) -> Array:

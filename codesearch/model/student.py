@@ -9,7 +9,7 @@ from codesearch.core import memo, stopping
 from codesearch.core.arrays import Array
 from codesearch.decoders.fitted import LearnedDecoder
 from codesearch.decoders.fixed import PLAIN_LOSS
-from codesearch.learners.linear.trainer import LinearBank
+from codesearch.learners.linear.linear_trainer import LinearBank
 from codesearch.model import student_loops as loops
 
 BATCH = 128

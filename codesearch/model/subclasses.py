@@ -5,8 +5,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from codesearch.codes.class_splits import codewords_of
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.codes.subclasses import codewords_of
 from codesearch.core.arrays import Array
 from codesearch.decoders.decoding import Decoding
 from codesearch.learners.trainer import TrainingSet

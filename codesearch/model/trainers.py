@@ -13,7 +13,7 @@ from codesearch.codes.configs import ColumnConfig
 from codesearch.core.arrays import Array
 from codesearch.core.names import STANDARD
 from codesearch.core.threads import thread_map
-from codesearch.learners.registry import SPECS, TrainerMaker, configured, spec_of, trainer_for
+from codesearch.learners.known_learners import SPECS, TrainerMaker, configured, spec_of, trainer_for
 from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.trainer import Bank, Resources, Trainer, TrainingSet
 from codesearch.model.designs import Designer

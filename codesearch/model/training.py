@@ -11,7 +11,7 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.decoders.decoder import Chunk, HeldOut, OwnMargins
-from codesearch.learners.registry import SPECS
+from codesearch.learners.known_learners import SPECS
 from codesearch.learners.trainer import Fits, TrainingSet
 from codesearch.model.blocks import Block, margins_of
 from codesearch.model.cross_fitting import CrossFit, cross_fit

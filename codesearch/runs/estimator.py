@@ -18,11 +18,11 @@ from codesearch.core.errors import InputError
 from codesearch.core.seeds import seed_of
 from codesearch.data.readers import Dataset
 from codesearch.distillation.student_finalists import run_with_students
-from codesearch.learners.registry import SPECS
+from codesearch.learners.known_learners import SPECS
 from codesearch.model.predictor import Predictor
 from codesearch.report import terminal
 from codesearch.report.display import showing_progress
-from codesearch.runs.inputs import matrix_input
+from codesearch.runs.from_flags import matrix_input
 from codesearch.runs.record import fit_record, importances_of
 from codesearch.selection.preparation import prepare_run
 from codesearch.storage.run_record import RunRecord

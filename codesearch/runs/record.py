@@ -13,7 +13,7 @@ from codesearch import __version__
 from codesearch.config.options import RunOptions
 from codesearch.data.readers import Dataset
 from codesearch.exporting.program import size_of
-from codesearch.learners.registry import SPECS
+from codesearch.learners.known_learners import SPECS
 from codesearch.model.model import Model
 from codesearch.report.plan_text import plan_values
 from codesearch.runs.evaluation import cells_of, evaluate

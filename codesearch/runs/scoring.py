@@ -11,11 +11,11 @@ from codesearch.codes.distances import min_distance
 from codesearch.codes.matrix import CodingMatrix, user_matrix
 from codesearch.core.errors import InputError
 from codesearch.data.readers import Dataset
-from codesearch.learners.registry import SPECS, WITH_GIVEN_GAMMA
+from codesearch.learners.known_learners import SPECS, WITH_GIVEN_GAMMA
 from codesearch.model.classifier import ECOCClassifier
 from codesearch.model.stability import stability
 from codesearch.runs.evaluation import evaluate
-from codesearch.runs.inputs import given_classifier
+from codesearch.runs.from_flags import given_classifier
 from codesearch.storage.classifier_file import load
 from codesearch.storage.model_file import MODEL
 from codesearch.storage.part_file import load_part

@@ -28,9 +28,16 @@ def usual_sigmas(X: Any, scale: bool) -> list[float]:
 
 
 def sweep(
-    template: ECOCClassifier, X: Any, y: Any, sigmas: Sequence[float], Cs: Sequence[float], *,
-    n_folds: int | None = None, groups: Any = None, test: tuple[Any, Any] | None = None,
-) -> list[dict[str, Any]]:  # fmt: skip
+    template: ECOCClassifier,
+    X: Any,
+    y: Any,
+    sigmas: Sequence[float],
+    Cs: Sequence[float],
+    *,
+    n_folds: int | None = None,
+    groups: Any = None,
+    test: tuple[Any, Any] | None = None,
+) -> list[dict[str, Any]]:
     """One line for each setting of the kernel exp(−‖x − x′‖²/σ²).
 
     "estimate" is the training error plus the normalised δ. Cross-validation and test rows are

@@ -22,7 +22,7 @@ from codesearch.learners.routing import group_parameters, weight_parameters
 from codesearch.model.predictor import Predictor
 from codesearch.model.samples import encode_labels
 from codesearch.runs.estimator import ECOCSearch
-from codesearch.runs.inputs import ordered_labels, settings_for, training_data
+from codesearch.runs.from_flags import ordered_labels, settings_for, training_data
 from codesearch.runs.peers import Peer
 from codesearch.scoring.metrics import Metric
 from codesearch.storage.atomic import make_folder

@@ -32,9 +32,14 @@ Callback = Callable[[Generation], Any]
 
 
 def run_generations(
-    search: Search, starts: Iterable[Columns], method: Method, *, is_patient: bool = False,
-    callbacks: Sequence[Callback] = (), keep: Callable[[SearchState], None] = lambda _: None,
-) -> str:  # fmt: skip
+    search: Search,
+    starts: Iterable[Columns],
+    method: Method,
+    *,
+    is_patient: bool = False,
+    callbacks: Sequence[Callback] = (),
+    keep: Callable[[SearchState], None] = lambda _: None,
+) -> str:
     """Search, and say why it stopped. The population holds the best, even after an error.
 
     A patient search goes on to its budget without gains. `keep` gets each point to resume from.

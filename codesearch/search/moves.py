@@ -45,9 +45,13 @@ class Proposal(NamedTuple):
 
 
 def propose(
-    scored: ScoredMatrix, moves: Sequence[tuple[Move, float]], distances: Array, count: int,
-    known: Container[Column], rng: np.random.Generator,
-) -> list[Proposal]:  # fmt: skip
+    scored: ScoredMatrix,
+    moves: Sequence[tuple[Move, float]],
+    distances: Array,
+    count: int,
+    known: Container[Column],
+    rng: np.random.Generator,
+) -> list[Proposal]:
     """Up to `count` columns that are not known yet, many aimed at the rows now in doubt."""
     problem, candidate = scored.problem, Candidate(scored)
     codewords, views = problem.cache.data.codewords, tuple(c.view for c in problem.cache.configs)
@@ -61,9 +65,16 @@ def propose(
     ):
         parent = scored.columns[place := int(rng.integers(len(outputs)))]
         site = Site(
-            signs_of([parent])[0], views[parent.config], int(codewords[row]), int(rivals[row]),
-            outputs[place].margins, codewords, distances, views, candidate,
-        )  # fmt: skip
+            signs_of([parent])[0],
+            views[parent.config],
+            int(codewords[row]),
+            int(rivals[row]),
+            outputs[place].margins,
+            codewords,
+            distances,
+            views,
+            candidate,
+        )
         signs = np.asarray(moves[kind][0](site, rng), np.int8)
         if signs.max() > 0 > signs.min():
             column = Column(bytes(oriented(signs)), views.index(site.view))

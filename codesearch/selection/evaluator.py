@@ -25,9 +25,21 @@ from codesearch.selection.search_setup import set_up_search
 from codesearch.selection.tuning import Tuning
 
 _SETTINGS = (
-    "views", "objective", "weights", "metric", "costs", "class_weight", "C", "gamma", "scale",
-    "decoder", "loss", "memory", "n_jobs", "random_state",
-)  # fmt: skip
+    "views",
+    "objective",
+    "weights",
+    "metric",
+    "costs",
+    "class_weight",
+    "C",
+    "gamma",
+    "scale",
+    "decoder",
+    "loss",
+    "memory",
+    "n_jobs",
+    "random_state",
+)
 _BASES = 8  # recent matrices whose tables are kept
 _NEAR = 4  # columns; a matrix that differs in more from every base becomes one
 _REMEDY = "codesearch.repair(matrix) mends that."
@@ -61,9 +73,15 @@ class Evaluator:
     """
 
     def __init__(
-        self, X: Any, y: Any, learner: Any = None, *, groups: Any = None,
-        sample_weight: Any = None, **settings: Any,
-    ) -> None:  # fmt: skip
+        self,
+        X: Any,
+        y: Any,
+        learner: Any = None,
+        *,
+        groups: Any = None,
+        sample_weight: Any = None,
+        **settings: Any,
+    ) -> None:
         for name in settings:
             check_choice("A setting of Evaluator", name, _SETTINGS)
         settings["random_state"] = seed_of(settings.get("random_state", 0))

@@ -12,7 +12,7 @@ from codesearch.codes.configs import PLAIN, ColumnConfig
 from codesearch.config.checked import Settings
 from codesearch.core.errors import InputError
 from codesearch.core.names import STANDARD
-from codesearch.learners import registry
+from codesearch.learners import known_learners
 from codesearch.learners.spec import LearnerSpec
 from codesearch.selection.data_shape import DataShape
 from codesearch.views.catalog import available_views
@@ -57,7 +57,7 @@ class LearnerPlan:
         settings: dict[str, Any] = {**self.given, **tuned}
         if self.spec.takes_view_kernel:
             settings["kernel"] = self.views[view].kernel
-        name = self.name if self.name in registry.SPECS else None
+        name = self.name if self.name in known_learners.SPECS else None
         return ColumnConfig(view, name, tuple(sorted(settings.items())))
 
     def with_settings(self, tuned: Tuned) -> "LearnerPlan":
@@ -75,8 +75,8 @@ class LearnerPlan:
 def default_learner(has_gamma: bool, has_budget: bool) -> str:
     """Where the user names none, and the data is not too large for it."""
     if has_gamma:
-        return registry.WITH_GIVEN_GAMMA
-    return "auto" if has_budget else registry.DEFAULT
+        return known_learners.WITH_GIVEN_GAMMA
+    return "auto" if has_budget else known_learners.DEFAULT
 
 
 def learner_specs(settings: Settings) -> list[LearnerSpec]:
@@ -85,9 +85,9 @@ def learner_specs(settings: Settings) -> list[LearnerSpec]:
     if learner is None:
         learner = default_learner(settings.gamma is not None, settings.has_budget)
     if not isinstance(learner, str):
-        return [registry.spec_of(learner).as_given(type(learner).__name__)]
-    names = registry.competing(has_views=list(available_views(settings.views)) != [STANDARD])
-    return [registry.SPECS[name] for name in (names if learner == "auto" else [learner])]
+        return [known_learners.spec_of(learner).as_given(type(learner).__name__)]
+    names = known_learners.competing(has_views=list(available_views(settings.views)) != [STANDARD])
+    return [known_learners.SPECS[name] for name in (names if learner == "auto" else [learner])]
 
 
 def too_much_for_kernels(shape: DataShape) -> str | None:
@@ -114,7 +114,7 @@ def plan_learners(settings: Settings, shape: DataShape, notes: list[str]) -> lis
     first, *others = learner_specs(settings)
     is_free = settings.learner is None and settings.gamma is None
     if is_free and (excess := too_much_for_kernels(shape)):
-        first, others = registry.SPECS[registry.FOR_LARGE_DATA], []
+        first, others = known_learners.SPECS[known_learners.FOR_LARGE_DATA], []
         notes.append(f"With {excess}, the learner is {first.name}. Name another to use it instead.")
     if (settings.has_budget or settings.pareto or settings.int8) and not first.knows_cost:
         raise InputError(

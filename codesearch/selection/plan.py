@@ -7,8 +7,9 @@ from typing import Literal
 from codesearch.codes.matrix import min_columns
 from codesearch.config.checked import Settings
 from codesearch.core.names import ORDERED_METRICS, STANDARD
-from codesearch.learners.registry import FOR_REFITS, SPECS
+from codesearch.learners.known_learners import FOR_REFITS, SPECS
 from codesearch.search.params import THOROUGH_PARAMS, SearchParams
+from codesearch.selection.code_lengths import MOST_PAIRS, code_lengths
 from codesearch.selection.data_shape import DataShape
 from codesearch.selection.learner_plans import (
     LearnerPlan,
@@ -17,7 +18,6 @@ from codesearch.selection.learner_plans import (
     share_of_limit,
     too_much_for_kernels,
 )
-from codesearch.selection.limits import MOST_PAIRS, code_lengths
 from codesearch.views.catalog import available_views
 
 USUAL_EVALUATIONS, _FEWEST_EVALUATIONS, _BRIEF_EVALUATIONS = 15_000, 1500, 200

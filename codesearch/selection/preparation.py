@@ -10,7 +10,7 @@ import numpy as np
 from codesearch.config.checked import Settings
 from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning
-from codesearch.data.checks import data_warnings
+from codesearch.data.data_warnings import data_warnings
 from codesearch.data.folds import groups_per_class
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.data.survey import Survey

@@ -9,7 +9,7 @@ from codesearch.core.arrays import Array
 from codesearch.data.folds import assign_folds, first_folds, stratified_sample
 from codesearch.decoders.costs import cost_table
 from codesearch.decoders.decoding import Decoding
-from codesearch.learners.registry import TrainerMaker, trainer_for
+from codesearch.learners.known_learners import TrainerMaker, trainer_for
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.blocks import Block
 from codesearch.model.model import Model

@@ -10,7 +10,7 @@ from codesearch.codes.named import FIXED_LENGTH
 from codesearch.codes.transfer import transferred
 from codesearch.core.arrays import Array
 from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
-from codesearch.decoders.registry import decoder_for
+from codesearch.decoders.known_decoders import decoder_for
 from codesearch.model.designs import Designer
 from codesearch.scoring.built_in import built_in
 from codesearch.scoring.cache import ColumnCache

@@ -17,14 +17,14 @@ from codesearch.core.stopping import OutOfTime
 from codesearch.core.threads import thread_map
 from codesearch.data.folds import first_folds, stratified_sample
 from codesearch.decoders.fixed import FixedDecoder
-from codesearch.learners.registry import configured
+from codesearch.learners.known_learners import configured
 from codesearch.learners.spec import Axis
 from codesearch.model.trainers import Trainers
 from codesearch.model.training import held_out_margins
 from codesearch.scoring.cross_validation import cross_validated
 from codesearch.scoring.metrics import Metric
+from codesearch.selection.code_lengths import MOST_PAIRS
 from codesearch.selection.learner_plans import LearnerPlan, Tuned
-from codesearch.selection.limits import MOST_PAIRS
 from codesearch.selection.rivals import unsearched_code
 from codesearch.selection.run_data import RunData
 

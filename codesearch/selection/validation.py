@@ -12,7 +12,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
 from codesearch.decoders.decoder import Decoder
 from codesearch.decoders.decoding import Decoding
-from codesearch.decoders.registry import decoder_for
+from codesearch.decoders.known_decoders import decoder_for
 from codesearch.decoders.temperature import best_inverse_temperature
 from codesearch.model.model import Model
 from codesearch.model.rounding import rounded_decoder

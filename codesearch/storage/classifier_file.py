@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from codesearch.core.errors import InputError
-from codesearch.learners.registry import SPECS
+from codesearch.learners.known_learners import SPECS
 from codesearch.model.classifier import ECOCClassifier, classifier_of
 from codesearch.storage.model_file import MATRIX, MODEL, read_model, reporting_damage, write_model
 from codesearch.storage.run_folder import REPORT

@@ -11,8 +11,8 @@ from codesearch.core.arrays import Array
 from codesearch.core.own_parts import OWN
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.decoders.decoding import Decoding
-from codesearch.decoders.registry import restored_decoder, stored_parameters
-from codesearch.learners.registry import SPECS
+from codesearch.decoders.known_decoders import restored_decoder, stored_parameters
+from codesearch.learners.known_learners import SPECS
 from codesearch.learners.spec import Arrays
 from codesearch.model.blocks import Block
 from codesearch.model.model import Model

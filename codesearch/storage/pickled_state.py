@@ -14,12 +14,12 @@ from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.errors import InputError
 from codesearch.core.own_parts import MissingPart
-from codesearch.decoders.registry import parameters_of
+from codesearch.decoders.known_decoders import parameters_of
 from codesearch.learners.adapter import EstimatorBank, FittedColumn
 from codesearch.learners.hmlsvm.forest import Forest
 from codesearch.learners.kernel.bank import KernelBank, PrecomputedBank
-from codesearch.learners.linear.trainer import LinearBank
-from codesearch.learners.registry import SPECS
+from codesearch.learners.known_learners import SPECS
+from codesearch.learners.linear.linear_trainer import LinearBank
 from codesearch.model.model import Model
 from codesearch.storage.migrations import migrated_model, migrated_record
 from codesearch.storage.model_file import FORMAT_VERSION

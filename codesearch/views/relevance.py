@@ -11,7 +11,7 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.data.folds import stratified_sample
 from codesearch.learners.kernel.gradients import margin_gradients
-from codesearch.learners.kernel.spec import RBF
+from codesearch.learners.kernel.kernel_spec import RBF
 from codesearch.learners.trainer import Resources, TrainingSet
 
 _ROUNDS = 2

@@ -11,7 +11,7 @@ from codesearch.data.features import Features
 from codesearch.data.preprocessing import Preprocessor
 
 Table = Any  # an array that `fit` learns, and None before
-Operation = tuple[str, dict[str, Array]]  # a kind that `exporting/columns.py` lists, and its tables
+Operation = tuple[str, dict[str, Array]]  # a kind in `exporting/column_steps.py`, with tables
 
 
 class View(Protocol):

@@ -102,9 +102,14 @@ def test_the_baselines_learn_from_text_and_gaps(blobs):
     frame = pd.DataFrame(X).add_prefix("x").assign(word=["p", "q"] * 45)
     methods = {name: name for name in ("svc", "boosting", "random-forest", "mlp")}
     found = compare(
-        (frame, y), methods | {"mine": design("ova", 3)}, folds=2, repeats=1, metric="mae",
-        learner="linear", C=1,
-    )  # fmt: skip
+        (frame, y),
+        methods | {"mine": design("ova", 3)},
+        folds=2,
+        repeats=1,
+        metric="mae",
+        learner="linear",
+        C=1,
+    )
     assert max(line["score"] for line in found.scores) < 0.4
 
 

@@ -7,9 +7,9 @@ import pytest
 from codesearch import load
 from codesearch.core import memo
 from codesearch.decoders import fitted
-from codesearch.learners.hmlsvm.trainer import TreeTrainer
-from codesearch.learners.kernel.trainer import KernelTrainer
-from codesearch.learners.linear.trainer import LinearTrainer
+from codesearch.learners.hmlsvm.tree_trainer import TreeTrainer
+from codesearch.learners.kernel.kernel_trainer import KernelTrainer
+from codesearch.learners.linear.linear_trainer import LinearTrainer
 from codesearch.selection import pipeline, tuning
 from codesearch.storage import work_file
 

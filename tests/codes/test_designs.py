@@ -13,9 +13,15 @@ from codesearch.codes.transfer import transferred
 from codesearch.codes.trees import best_split
 
 LENGTHS = {
-    "ova": 6, "ovo": 15, "ordinal": 5, "minimal": 3, "exhaustive": 31, "ternary-complete": 301,
-    "dense": 26, "sparse": 39,
-}  # fmt: skip
+    "ova": 6,
+    "ovo": 15,
+    "ordinal": 5,
+    "minimal": 3,
+    "exhaustive": 31,
+    "ternary-complete": 301,
+    "dense": 26,
+    "sparse": 39,
+}
 
 
 @pytest.mark.parametrize("name", [*LENGTHS, "hadamard", "max-distance"])

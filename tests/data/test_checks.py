@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from codesearch.data.checks import data_warnings, overlap_warning
+from codesearch.data.data_warnings import data_warnings, overlap_warning
 from codesearch.data.fingerprints import row_fingerprints
 from codesearch.data.preprocessing import Preprocessor
 

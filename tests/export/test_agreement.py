@@ -13,8 +13,8 @@ from codesearch import HMLSVM, ECOCClassifier, KernelSVM, LinearSVM, design, loa
 from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.names import VIEWS
+from codesearch.decoders.known_decoders import DECODERS
 from codesearch.decoders.losses import LOSSES
-from codesearch.decoders.registry import DECODERS
 from codesearch.exporting.program import Program
 from codesearch.learners.kernel.kernels import dense
 from codesearch.model.rounding import rounded

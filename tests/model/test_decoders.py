@@ -7,9 +7,9 @@ from sklearn.linear_model import LogisticRegression
 from codesearch import design
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.names import DECODERS
+from codesearch.decoders.known_decoders import decoder_for
 from codesearch.decoders.lda import _Gaussians
 from codesearch.decoders.losses import LOSSES
-from codesearch.decoders.registry import decoder_for
 from codesearch.decoders.regression import ridge_logits
 from codesearch.decoders.temperature import best_inverse_temperature
 

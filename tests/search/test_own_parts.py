@@ -174,8 +174,10 @@ def test_a_batch_takes_codes_decoders_and_files(cli, files, forked_workers):
     )
     rows = run_batch("jobs.toml", "out", n_jobs=1)
     assert [(row["given_code"], row["n_columns"], row["decoder"]) for row in rows] == [
-        ("ovo", 10, "loss-based"), ("given.mat", 7, "loss-based"), ("mine.py", 5, "loss-based"),
-    ]  # fmt: skip
+        ("ovo", 10, "loss-based"),
+        ("given.mat", 7, "loss-based"),
+        ("mine.py", 5, "loss-based"),
+    ]
     assert {row["matrices_scored"] for row in rows} == {0}
     assert "Did you mean 'genetic'" in cli(f"{QUICK} --method genetc", 2).stderr
     assert "Define `def method(search):`" in cli(f"{QUICK} --method mine.py", 2).stderr

@@ -13,8 +13,8 @@ from codesearch import ECOCSearch, load, save
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.config.checked import Settings
 from codesearch.core.stopping import until
-from codesearch.learners.linear.trainer import LinearBank
-from codesearch.learners.registry import SPECS
+from codesearch.learners.known_learners import SPECS
+from codesearch.learners.linear.linear_trainer import LinearBank
 from codesearch.learners.spec import Axis, LearnerSpec
 from codesearch.learners.trainer import RefittingTrainer
 from codesearch.scoring.metrics import Metric

@@ -31,7 +31,7 @@ def is_libsvm(lines: list[str]) -> bool:
     return 2 * sum(bool(LINE.match(line)) for line in content) > len(content)
 
 
-class _Pairs:
+class _LibsvmRows:
     """The file as scikit-learn reads it. It takes only numbers for labels, so they stay here."""
 
     def __init__(self, text: TextFile) -> None:
@@ -81,7 +81,7 @@ class LibsvmFile:
         from sklearn.datasets import load_svmlight_file
 
         self.text.check_size()
-        path, pairs = self.text.path, _Pairs(self.text)
+        path, pairs = self.text.path, _LibsvmRows(self.text)
         try:
             X = load_svmlight_file(pairs, zero_based=True)[0]
         except (InputError, UnicodeError):

@@ -19,7 +19,7 @@ from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.data.readers import guesses, labels
 from codesearch.data.readers.alignment import align
-from codesearch.data.readers.columns import column_numbers, column_texts
+from codesearch.data.readers.column_types import column_numbers, column_texts
 from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout
 from codesearch.data.readers.header import Expectation
 from codesearch.data.readers.label_files import read_label_file

@@ -7,7 +7,7 @@ import pandas as pd
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.readers.columns import column_numbers, column_texts, holds_numbers
+from codesearch.data.readers.column_types import column_numbers, column_texts, holds_numbers
 from codesearch.data.readers.notes import left_out_note
 from codesearch.data.readers.table import Table
 from codesearch.data.survey.identifiers import has_id_name

@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.data.survey.columns import Column
+from codesearch.data.survey.plain_columns import PlainColumn
 
 _TIME_NAME = re.compile(r"\b(t|ts|time(stamp)?|clock|date|day|epoch|elapsed|odometer|frame|step)\b")
 _FEWEST_ROWS = 20
@@ -21,7 +21,7 @@ _SHORT_GAP, _SHORT_GAPS_OF_A_CLOCK, _GAPS_TO_TELL = 0.3, 0.02, 100
 _OUTER_GAPS, _GAPS_IN_A_BLOCK, _LUCK = 5, 10, 0.005
 
 
-def goes_one_way(column: Column) -> bool:
+def goes_one_way(column: PlainColumn) -> bool:
     """Whether the numbers rise or fall down the file. A cycle, such as the hour, does not."""
     values = column.filled
     if column.texts is not None or len(values) < _FEWEST_ROWS:
@@ -32,7 +32,7 @@ def goes_one_way(column: Column) -> bool:
     return bool(is_one_way and len(np.unique(values)) >= (n_up + n_down) / 2)
 
 
-def runs_with_the_file(column: Column) -> bool:
+def runs_with_the_file(column: PlainColumn) -> bool:
     """Whether it goes one way as a clock does, and not as a sorted measurement."""
     if not goes_one_way(column):
         return False
@@ -43,7 +43,7 @@ def runs_with_the_file(column: Column) -> bool:
     return not column.has_repeats and (_are_regular(gaps) or not _are_uneven(gaps[gaps > 0]))
 
 
-def ticks(column: Column) -> bool:
+def ticks(column: PlainColumn) -> bool:
     """Whether the values are those of a clock or a row number, in whatever order the rows are."""
     values = np.sort(column.filled)
     if len(values) < _FEWEST_ROWS / 2:
@@ -57,7 +57,7 @@ def ticks(column: Column) -> bool:
     return is_numbering or (len(gaps) >= _GAPS_TO_TELL and _are_regular(gaps))
 
 
-def times_of(column: Column) -> Array:
+def times_of(column: PlainColumn) -> Array:
     """Numbers that put the rows of a clock or of a column of dates in order."""
     if column.texts is None:
         return column.values

@@ -18,8 +18,8 @@ from codesearch.data.preprocessing.inputs import (
     listed,
 )
 from codesearch.data.survey import clocks
-from codesearch.data.survey.columns import Column, Columns
 from codesearch.data.survey.identifiers import Identifier, identifier_in, reason_if_unique
+from codesearch.data.survey.plain_columns import Columns, PlainColumn
 from codesearch.data.survey.resemblance import Residuals
 from codesearch.data.survey.time_order import stretches_in
 
@@ -75,7 +75,9 @@ class _Grouping(NamedTuple):
     clocks: Collection[int] = ()
 
 
-def _no_features(columns: Columns, positions: Iterable[int]) -> tuple[dict[int, str], list[Column]]:
+def _no_features(
+    columns: Columns, positions: Iterable[int]
+) -> tuple[dict[int, str], list[PlainColumn]]:
     """The reason for each column that is none, and those among them that tell the time."""
     reasons, timers, shuffled = {}, [], []
     for column in map(columns.__getitem__, positions):
@@ -113,7 +115,7 @@ def _by_id(ids: list[Identifier], classes: Array) -> _Grouping | None:
     return _Grouping(best.groups, sentence)
 
 
-def _by_time(residuals: Residuals, timers: list[Column]) -> _Grouping | None:
+def _by_time(residuals: Residuals, timers: list[PlainColumn]) -> _Grouping | None:
     """In the order of the file or of a clock, whichever makes neighbours most alike."""
     orders: dict[str, Array | None] = {"time order": None}
     for column in timers:

@@ -11,7 +11,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.data.preprocessing.categories import is_free_text
-from codesearch.data.survey.columns import Column, words_of
+from codesearch.data.survey.plain_columns import PlainColumn, words_of
 from codesearch.data.survey.resemblance import Resemblance, Residuals
 
 _SOURCES = (
@@ -38,7 +38,7 @@ _ALIKE, _MUCH_ALIKE, _NEAR_COPIES = 0.1, 0.25, 0.5
 class Identifier:
     """A column that names what its rows come from."""
 
-    column: Column
+    column: PlainColumn
     groups: Array  # from 0; a row without a value is a group of its own
 
     @property
@@ -52,7 +52,7 @@ def has_id_name(name: str) -> bool:
     return any(pattern.fullmatch(words_of(name)) for pattern in (_ID_NAME, _ROW_NAME))
 
 
-def reason_if_unique(column: Column) -> str | None:
+def reason_if_unique(column: PlainColumn) -> str | None:
     """Why a column that is different in most rows is no feature; None if it may be one."""
     values, is_text = column.filled, column.texts is not None
     if is_text and _REMARK_NAME.fullmatch(column.words):
@@ -70,7 +70,9 @@ def reason_if_unique(column: Column) -> str | None:
     return None
 
 
-def identifier_in(column: Column, residuals: Residuals, by_name_alone: bool) -> Identifier | None:
+def identifier_in(
+    column: PlainColumn, residuals: Residuals, by_name_alone: bool
+) -> Identifier | None:
     """The column's groups, if it is an ID. Where rows are independent, only a name can say so."""
     values, is_text = column.filled, column.texts is not None
     is_id_name = bool(_ID_NAME.fullmatch(column.words))
@@ -98,7 +100,7 @@ def identifier_in(column: Column, residuals: Residuals, by_name_alone: bool) -> 
 
 
 def _resemblances(
-    column: Column, groups: Array, residuals: Residuals, is_hinted: bool
+    column: PlainColumn, groups: Array, residuals: Residuals, is_hinted: bool
 ) -> tuple[Resemblance, Resemblance]:
     """Of rows with the same value, and of rows with neighbouring ones."""
     rows, keys = np.flatnonzero(~np.isnan(column.values)), residuals.classes * len(groups) + groups
@@ -132,7 +134,7 @@ def _are_whole(values: Array) -> bool:
     return len(values) > 0 and not (values[:100] % 1).any() and not (values % 1).any()
 
 
-def _are_codes(column: Column, sizes: Array) -> bool:
+def _are_codes(column: PlainColumn, sizes: Array) -> bool:
     """Text such as P127, or numbers that all repeat, as the rarest of a measurement do not."""
     if column.texts is None:
         return bool((sizes > 1).all())

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array
-from codesearch.data.survey.columns import Column, Columns
+from codesearch.data.survey.plain_columns import Columns, PlainColumn
 
 _MOST_FEATURES, _FEWEST_FEATURES, _MOST_CELLS = 256, 8, 2**22
 _MOST_PAIRS, _FEWEST_PAIRS = 4000, 10
@@ -40,7 +40,7 @@ class Residuals:
     """The ranks of some features, standardised within the classes. Ranks tame wild values."""
 
     table: Array  # rows × features
-    columns: list[Column]
+    columns: list[PlainColumn]
     classes: Array
     row_marks: Array  # equal for rows that are copies in these features
 

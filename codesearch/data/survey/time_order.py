@@ -13,7 +13,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.data.survey.clocks import goes_one_way
-from codesearch.data.survey.columns import Column
+from codesearch.data.survey.plain_columns import PlainColumn
 from codesearch.data.survey.resemblance import Resemblance, Residuals
 
 # The mean correlation of neighbours. Less is enough to leak where they share their class.
@@ -141,7 +141,7 @@ def _cut(table: Array, classes: Array, length: float, in_runs: bool) -> Array:
     return np.r_[0, np.cumsum(np.isin(np.arange(len(jumps)), cuts))]
 
 
-def _ties_of_sort(columns: list[Column], classes: Array) -> Array:
+def _ties_of_sort(columns: list[PlainColumn], classes: Array) -> Array:
     """The blocks of rows that a sort by some columns or the class would leave as they were."""
     keys = [(np.nan_to_num(one.values, nan=np.inf), one.texts is not None) for one in columns]
     keys, blocks = [*keys, (classes, True)], np.zeros(len(classes), np.int64)

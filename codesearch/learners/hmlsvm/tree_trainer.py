@@ -9,9 +9,9 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
-from codesearch.learners.hmlsvm.column import grow_column
 from codesearch.learners.hmlsvm.forest import Forest
 from codesearch.learners.hmlsvm.settings import TreeSettings
+from codesearch.learners.hmlsvm.tree_column import grow_column
 from codesearch.learners.trainer import Bank, Fits, RefittingTrainer, Resources, TrainingSet
 
 _COST_ROWS = 500  # The planes that a row meets are averaged over about this many.

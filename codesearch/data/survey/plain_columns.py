@@ -19,7 +19,7 @@ _SPARSE_COLUMNS = 256
 
 
 @dataclass(frozen=True)
-class Column:
+class PlainColumn:
     """`values` has NaN for a missing cell. Of text, it has each cell's index into `texts`."""
 
     position: int
@@ -61,29 +61,29 @@ class Columns:
             self.positions = np.sort(used[np.argsort(-counts)[:_SPARSE_COLUMNS]]).tolist()
         self._X = X[:, self.positions].tocsc() if sparse.issparse(X) else X
 
-    def __getitem__(self, position: int) -> Column:
+    def __getitem__(self, position: int) -> PlainColumn:
         X, name = self._X, self._names[position] if self._names else None
         if sparse.issparse(X):
             values = X[:, [self.positions.index(position)]].toarray()[self._rows, 0]
-            return Column(position, name, values.astype(np.float64))
+            return PlainColumn(position, name, values.astype(np.float64))
         if not is_frame(X):
-            return Column(position, name, X[self._rows, position].astype(np.float64))
+            return PlainColumn(position, name, X[self._rows, position].astype(np.float64))
         cells = X.iloc[self._rows, position]
         if cells.dtype.kind == "M":
             ranks = cells.rank(method="dense").to_numpy(np.float64)
-            return Column(position, name, ranks, is_date=True)
+            return PlainColumn(position, name, ranks, is_date=True)
         if not frames.is_text(cells, self._parse_strings):
-            return Column(position, name, frames.column_numbers(cells))
+            return PlainColumn(position, name, frames.column_numbers(cells))
         return _text_column(position, name, cells)
 
 
-def _text_column(position: int, name: str | None, cells: Any) -> Column:
+def _text_column(position: int, name: str | None, cells: Any) -> PlainColumn:
     codes, names = factorize(cells)
     texts = sorted({text for text in names if trimmed(text)})
     places = {text: place for place, text in enumerate(texts)}
     values = np.array([*(places.get(text, np.nan) for text in names), np.nan])[codes]
     is_date = bool(texts) and all(map(_DATE.match, texts[:: -(-len(texts) // _DATES_READ)]))
-    return Column(position, name, values, texts, is_date)
+    return PlainColumn(position, name, values, texts, is_date)
 
 
 def words_of(name: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.seeds import seed_of
 from codesearch.learners.hmlsvm.forest import Forest
-from codesearch.learners.hmlsvm.trainer import ForestBank, TreeTrainer
+from codesearch.learners.hmlsvm.tree_trainer import ForestBank, TreeTrainer
 from codesearch.learners.spec import Arrays, LearnerSpec, Pace
 from codesearch.learners.trainer import Bank, Resources, Trainer, TrainingSet
 
@@ -36,7 +36,7 @@ class TreeSpec(LearnerSpec):
 
 TREES = TreeSpec(
     "hmlsvm",
-    "codesearch.learners.hmlsvm.estimator.HMLSVM",
+    "codesearch.learners.hmlsvm.hmlsvm.HMLSVM",
     defaults={"n_trees": 1},
     tuning_design="ova",
     tuning_rows=2000,

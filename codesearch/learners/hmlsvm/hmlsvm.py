@@ -8,8 +8,8 @@ from sklearn.utils import check_random_state
 from codesearch.core.arrays import Array
 from codesearch.data.weights import ClassWeight
 from codesearch.learners.binary import BinaryLearner
-from codesearch.learners.hmlsvm.column import grow_column
 from codesearch.learners.hmlsvm.settings import TreeSettings
+from codesearch.learners.hmlsvm.tree_column import grow_column
 
 
 class HMLSVM(BinaryLearner):

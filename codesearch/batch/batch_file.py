@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 from codesearch.config.options import FLAGS, RunOptions
 from codesearch.core.checks import check_choice, check_positive, suggestion
 from codesearch.core.errors import InputError
-from codesearch.learners.registry import DEFAULT
+from codesearch.learners.known_learners import DEFAULT
+from codesearch.runs.from_flags import code_input, plain_settings
 from codesearch.runs.identity import resumed_options
-from codesearch.runs.inputs import code_input, plain_settings
 from codesearch.runs.trials import Trial
 from codesearch.storage.documents import checksum
 from codesearch.storage.migrations import stored_job_name

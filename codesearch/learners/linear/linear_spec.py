@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from codesearch.core.arrays import Array
-from codesearch.learners.linear.trainer import LinearBank
+from codesearch.learners.linear.linear_trainer import LinearBank
 from codesearch.learners.spec import Arrays, Axis, LearnerSpec, Pace
 from codesearch.learners.trainer import Bank, Resources, Trainer, TrainingSet
 

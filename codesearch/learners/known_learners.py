@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from codesearch.codes.configs import ColumnConfig
-from codesearch.learners.hmlsvm.spec import TREES
-from codesearch.learners.kernel.spec import KERNEL, POLY, RBF
-from codesearch.learners.linear.spec import LINEAR
+from codesearch.learners.hmlsvm.tree_spec import TREES
+from codesearch.learners.kernel.kernel_spec import KERNEL, POLY, RBF
+from codesearch.learners.linear.linear_spec import LINEAR
 from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.trainer import Resources, Trainer, TrainingSet
 

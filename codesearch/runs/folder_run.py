@@ -13,14 +13,14 @@ from codesearch.core import progress
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.core.names import VIEWS
-from codesearch.data.checks import overlap_warning
+from codesearch.data.data_warnings import overlap_warning
 from codesearch.data.readers import Dataset
 from codesearch.data.survey import Survey
 from codesearch.distillation.student_finalists import run_with_students
-from codesearch.learners.registry import TrainerMaker, trainer_for
+from codesearch.learners.known_learners import TrainerMaker, trainer_for
 from codesearch.model.samples import encode_labels
 from codesearch.runs import identity
-from codesearch.runs.inputs import ordered_labels, plain_settings, settings_for, training_data
+from codesearch.runs.from_flags import ordered_labels, plain_settings, settings_for, training_data
 from codesearch.runs.record import fit_record, importances_of
 from codesearch.runs.row_sketch import sketch_of
 from codesearch.selection.preparation import prepare_run

@@ -23,10 +23,10 @@ from codesearch.exporting.steps import (
     plane_tables,
 )
 from codesearch.learners.hmlsvm.forest import LEAF, MIN_SHARE, Forest
-from codesearch.learners.hmlsvm.trainer import ForestBank
+from codesearch.learners.hmlsvm.tree_trainer import ForestBank
 from codesearch.learners.kernel.bank import KernelBank
 from codesearch.learners.kernel.kernels import dense
-from codesearch.learners.linear.trainer import LinearBank
+from codesearch.learners.linear.linear_trainer import LinearBank
 from codesearch.model.blocks import Block
 from codesearch.model.rounding import LEVELS, feature_bytes
 from codesearch.views.view import BaseView
