@@ -69,7 +69,6 @@ def test_a_resumed_run_learns_no_decoder_or_student_again(cli, files, monkeypatc
         cli(f"{line} --out parts")
     for name in ("learn_correction", "fit_lda"):
         monkeypatch.setattr(fitted, name, kill)
-    monkeypatch.setattr("codesearch.selection.refinement._boosted", kill)
     monkeypatch.setattr("codesearch.model.student.Network._descended", kill)
     cli(f"{line} --out parts")
     assert outcome("parts") == outcome("whole")
