@@ -10,6 +10,7 @@ import pytest
 from sklearn.base import clone
 
 from codesearch import load, save, stability
+from codesearch.search.state import SearchState, matrix_mark
 
 STORED = Path(__file__).parent / "release_0_1"
 
@@ -48,11 +49,18 @@ def test_a_pickled_search_is_whole(tmp_path):
     assert unpickled("search_front").front_[0]["estimator"].score(X, y) > 0.5
 
 
-def test_a_checkpoint_goes_on_as_that_release_would_have(cli, stored):
+def test_a_checkpoint_goes_on_from_its_matrices_which_are_scored_again(cli, stored):
+    def stage():
+        return json.loads(Path("halfway/checkpoint.json").read_text())["stages"]["rbf"]
+
+    tuned, state = stage()
+    old = SearchState.from_json(state).population
     line = "optimize --data train.npz --evaluations 900 --out halfway --resume --json"
     record = json.loads(cli(line).stdout)
-    history = [[one["evaluations"], one["best_score"]] for one in record["history"]]
-    np.testing.assert_allclose(history, json.loads(Path("uninterrupted.json").read_text()), 0.02)
+    assert old and {matrix_mark(one.columns) for one in old} <= set(stage()[1]["seen"])
+    assert record["history"][0]["best_score"] not in [one["best_score"] for one in state["history"]]
+    assert record["objective"]["formula"].startswith("(out-of-fold")
+    assert (record["tuned"], record["work"]["evaluations"]) == ({"standard": tuned}, 900)
     assert (record["learner"], set(record["column_views"])) == ("rbf", {"standard"})
     assert json.loads(cli(line).stdout)["work"] == record["work"]
     assert "was rbf, and is now kernel" in cli(f"{line} --learner kernel", 2).stderr
