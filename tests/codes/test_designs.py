@@ -99,7 +99,7 @@ def test_rows_are_matched_by_name():
 def test_a_new_class_takes_the_row_of_its_nearest_old_one():
     named = pd.DataFrame(design("ova", 3), index=["gone", "a", "b"])
     distances = np.abs(np.subtract.outer([0, 9, 8], [0, 9, 8]))
-    rows = transferred(named, np.array(["a", "b", "new"]), np.arange(3), distances)
+    rows = transferred(named, np.array(["a", "b", "new"]), distances)
     assert (rows == design("ova", 3)[[1, 2, 2]]).all()
 
 
