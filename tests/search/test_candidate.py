@@ -50,9 +50,10 @@ def test_terms_equal_those_of_a_classifier_fitted_from_nothing(configs, problem)
     candidate, data = Candidate(search.scored(columns)), search.cache.data
     model = ECOCClassifier(KernelSVM(2, gamma=0.2), search.code_of(columns))
     expected = stability(model.fit(data.X, data.codewords), data.X, data.codewords)
-    np.testing.assert_allclose(candidate.margins, model.column_margins(data.X), atol=0.03)
+    atol = 0.015 if configs is IN_VIEWS else 0.01
+    np.testing.assert_allclose(candidate.margins, model.column_margins(data.X), atol=atol)
     np.testing.assert_allclose(
-        candidate.training.class_losses, model.class_losses(data.X), atol=0.05
+        candidate.training.class_losses, model.class_losses(data.X), atol=0.03
     )
     assert (candidate.confusion == confusion_matrix(data.codewords, model.predict(data.X))).all()
     assert candidate.training_error == pytest.approx(expected.training_error)
