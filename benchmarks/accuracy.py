@@ -160,6 +160,8 @@ def main() -> None:
                 for name in SETS
             }
         seeds = {name: own for name, own in seeds.items() if name in (given.sets or seeds)}
+        if not seeds:
+            continue
         done = Store(given.results).results
         Parallel(given.jobs)(
             delayed(measure)(given.data, case, name, seed, given.results)
