@@ -227,7 +227,10 @@ def agreed(split: Split, model: Model) -> dict[str, list[float]]:
     """For each format: the rows, the other labels, and the largest difference of a probability."""
     program = Program.of(model)
     with c_runner(exported(program, "c", "model"), "model") as in_c:
-        runners = {"C": in_c, "ONNX": onnx_runner(exported(program, "onnx", "model"), program)}
+        runners = {
+            "C": in_c,
+            "ONNX": onnx_runner(exported(program, "onnx", "model"), program.model),
+        }
         found = {
             name: agreement(run, model, model, [split.X_test]) for name, run in runners.items()
         }

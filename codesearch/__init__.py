@@ -23,6 +23,7 @@ _HOMES = {
     "KernelSVM": "learners.svm",
     "LinearSVM": "learners.svm",
     "OutputCodeClassifier": "model.output_code",
+    "RidgeSVM": "learners.ridge.least_squares",
     "View": "views.view",
     "compare": "batch.compare_estimators",
     "design": "codes.named",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from codesearch.core.errors import InputError as InputError
     from codesearch.data.features import Features as Features
     from codesearch.learners.hmlsvm.hmlsvm import HMLSVM as HMLSVM
+    from codesearch.learners.ridge.least_squares import RidgeSVM as RidgeSVM
     from codesearch.learners.svm import KernelSVM as KernelSVM
     from codesearch.learners.svm import LinearSVM as LinearSVM
     from codesearch.model.classifier import ECOCClassifier as ECOCClassifier

@@ -1,4 +1,4 @@
-"""Trains one search's new columns on a Dask cluster, with the same bits as here."""
+"""Trains one search's new columns, or its blocks, on a Dask cluster, with the same bits as here."""
 
 import uuid
 from collections import OrderedDict
@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from codesearch.batch.cluster import connected
+from codesearch.block_search.block_job import BlockJob, BlockOutputs, JobRunner
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
 from codesearch.core.threads import serial_blas
-from codesearch.learners.known_learners import TrainerMaker, trainer_for
+from codesearch.learners.known_learners import trainer_for
 from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
+from codesearch.selection.workers import Workers
 
 _KEPT_TRAINERS = 16  # A search has one for each view and fold.
 _trainers: OrderedDict[str, Trainer] = OrderedDict()  # on a worker, each with its Gram matrix
@@ -23,10 +25,10 @@ _trainers_lock = Lock()
 
 
 @contextmanager
-def trainers_on(address: str | None) -> Iterator[TrainerMaker]:
-    """Makes trainers that use the cluster for a search's columns; without one, the usual."""
+def workers_on(address: str | None) -> Iterator[Workers]:
+    """The cluster, for a search's columns and for blocks; without one, this machine."""
     if address is None:
-        yield trainer_for
+        yield Workers()
         return
     with connected(address) as client:
 
@@ -37,7 +39,19 @@ def trainers_on(address: str | None) -> Iterator[TrainerMaker]:
             recipe = (estimator, data, replace(resources, n_threads=1), seed)
             return _RemoteTrainer(local, client, recipe) if resources.screening else local
 
-        yield new_trainer
+        def run(job: BlockJob) -> BlockOutputs:
+            # The scheduler keeps the job, and gives it to another worker if its own is lost.
+            return _result_of(client.submit(job, pure=False))
+
+        yield Workers(new_trainer, JobRunner(2 * max(1, sum(client.nthreads().values())), run))
+
+
+def _result_of(future: Any) -> Any:
+    while not future.done():
+        stopping.check()
+        with suppress(TimeoutError):
+            future.exception(timeout=0.5)
+    return future.result()
 
 
 class _RemoteTrainer(Trainer):
@@ -73,12 +87,7 @@ class _RemoteTrainer(Trainer):
             self._client.submit(_train, self._name, self._recipe, batch, folds, scored, pure=False)
             for batch in np.array_split(signs, n_batches)
         ]
-        for future in futures:
-            while not future.done():
-                stopping.check()
-                with suppress(TimeoutError):
-                    future.exception(timeout=0.5)
-            yield future.result()
+        yield from map(_result_of, futures)
 
 
 class _Recipe:

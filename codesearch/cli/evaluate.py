@@ -21,7 +21,7 @@ def command(model: str, data: str, jobs: int, **given: Any) -> None:
     """Measure a model's error on labelled rows."""
     with guarded():
         from codesearch.report.terminal import table
-        from codesearch.report.words import class_table
+        from codesearch.report.words import class_table, is_abridged
         from codesearch.runs.evaluation import evaluate_file
         from codesearch.runs.prediction import saved_model
 
@@ -42,6 +42,8 @@ def command(model: str, data: str, jobs: int, **given: Any) -> None:
             f"columns         {figures['n_columns']:,}",
             f"multiply-adds   {figures['cost']:,} for one prediction",
             "",
+            *["The classes with the most wrong rows; --json has all:"]
+            * is_abridged(figures["by_class"]),
             table(*class_table(figures["by_class"])),
         ]
         emit(figures, "\n".join(lines))

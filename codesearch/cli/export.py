@@ -36,12 +36,12 @@ def command(model: str, out: str, name: str, check: str | None, **given: Any) ->
 
         format = format_of(out, given["format"])
         saved, _ = read_model(picked_folder(model, given["pick"]))
-        program = program_of(saved, given["int8"], given["with_training_rows"])
+        program = program_of(saved, format, given["int8"], given["with_training_rows"])
         content, checked = exported(program, format, name), None
         if check is not None:  # First, so that a fault in its file leaves nothing to overwrite.
             chunks = read_chunks(check, flags.read_options(given), saved.preprocessor, saved.layout)
             is_c = format == "c"
-            runner = c_runner(content, name) if is_c else nullcontext(onnx_runner(content, program))
+            runner = c_runner(content, name) if is_c else nullcontext(onnx_runner(content, saved))
             with runner as run:
                 checked = agreement(run, program.model, saved, chunks)
         write_export(content, out)

@@ -21,7 +21,9 @@ from codesearch.config.options import FLAGS, RunOptions
     "--resume", is_flag=True, help="Go on with the folder's run. Flags left out are that run's."
 )
 @flags.force
-@click.option("--scheduler", metavar="ADDRESS", help="Train new columns on this Dask cluster.")
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Train columns and blocks on this Dask cluster."
+)
 @click.option("--dry-run", is_flag=True, help="Print the plan, and train and write nothing.")
 @flags.as_json
 def command(
@@ -35,7 +37,7 @@ def command(
     if resume and (force or out is None):
         raise click.UsageError("--resume needs --out, and does not go with --force.")
     with guarded():
-        from codesearch.batch.remote_columns import trainers_on
+        from codesearch.batch.remote_columns import workers_on
         from codesearch.report.terminal import summary
         from codesearch.runs.folder_run import optimize
         from codesearch.runs.identity import resumed_options
@@ -47,13 +49,13 @@ def command(
             _show_plan(options)
             return
         # What an objective prints must not end up in the result.
-        with trainers_on(scheduler) as new_trainer, redirect_stdout(sys.stderr):
+        with workers_on(scheduler) as workers, redirect_stdout(sys.stderr):
             outcome = optimize(
                 options,
                 folder,
                 resume=resume,
                 force=force,
-                new_trainer=new_trainer,
+                workers=workers,
                 started=started,
             )
         saved = f"Saved in {outcome.folder}. Open {outcome.folder / 'report.html'} for the report."

@@ -12,7 +12,7 @@ from codesearch.codes.random_codes import dense_length, dense_random, sparse_ran
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_choice, check_count
 from codesearch.core.errors import InputError
-from codesearch.core.limits import MAX_CLASSES
+from codesearch.core.limits import MAX_DENSE_CLASSES
 from codesearch.core.seeds import seed_of
 
 FIXED_LENGTH: dict[str, Callable[[int], Array]] = {
@@ -48,8 +48,10 @@ def design(
     """
     check_choice("The design", name, [*FIXED_LENGTH, *ANY_LENGTH])
     check_count("The number of classes", n_classes, minimum=2)
-    if n_classes > MAX_CLASSES:
-        raise InputError(f"{n_classes:,} classes are past the limit. Use {MAX_CLASSES:,} at most.")
+    if n_classes > MAX_DENSE_CLASSES:
+        raise InputError(
+            f"{n_classes:,} classes are past the limit. Use {MAX_DENSE_CLASSES:,} at most."
+        )
     n_classes = int(n_classes)
     if n_columns is not None:
         check_count("The number of columns", n_columns)

@@ -9,7 +9,7 @@ from codesearch.codes.hadamard import hadamard_matrices
 from codesearch.codes.tabu import improve, row_distances
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.core.limits import MAX_CLASSES, MAX_COLUMNS
+from codesearch.core.limits import MAX_COLUMNS, MAX_DENSE_CLASSES
 
 _WORK_PER_START = 300_000_000
 _WORK_PER_ENTRY = 300_000  # a small code is settled much sooner
@@ -59,8 +59,10 @@ def max_distance_code(n_classes: int, n_columns: int, rng: np.random.Generator) 
 
 
 def _check_classes(n_classes: int) -> None:
-    if not 2 <= n_classes <= MAX_CLASSES:
-        raise InputError(f"A code cannot have {n_classes} classes. Use from 2 to {MAX_CLASSES}.")
+    if not 2 <= n_classes <= MAX_DENSE_CLASSES:
+        raise InputError(
+            f"A code cannot have {n_classes} classes. Use from 2 to {MAX_DENSE_CLASSES}."
+        )
 
 
 def _starts(n_classes: int, n_columns: int, rng: np.random.Generator) -> Iterator[Array]:

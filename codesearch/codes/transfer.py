@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from codesearch.codes.matrix import label_key, ternary_entries, user_matrix
 from codesearch.core.arrays import Array
@@ -17,6 +18,8 @@ def transferred(matrix: Any, labels: Array, distances: Array) -> Array:
     """
     if hasattr(matrix, "code_matrix_"):
         names, entries = matrix.row_classes_.tolist(), matrix.code_matrix_
+        if sparse.issparse(entries):
+            raise InputError("A code of blocks cannot start another search. Start without it.")
     elif hasattr(matrix, "columns") and type(matrix.index).__name__ != "RangeIndex":
         names, entries = list(matrix.index), ternary_entries(matrix)
     else:

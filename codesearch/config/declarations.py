@@ -38,11 +38,11 @@ class SearchParameters:
 
     learner: Any = _setting(
         None,
-        """One of "kernel", "rbf", "linear", "poly", "hmlsvm", "auto" (linear, HMLSVM and kernel
-        compete), or any scikit-learn classifier, which is used as it is. None is "kernel"; but
-        "rbf" with a given `gamma`, "auto" under a cost or size limit, and "linear" on data too
-        large for kernels.""",
-        Flag((*names.LEARNERS, "auto"), None, "What trains each column.  [default: kernel]"),
+        """One of "kernel", "ridge", "rbf", "linear", "poly", "hmlsvm", "auto" (linear, HMLSVM and
+        kernel compete), or any scikit-learn classifier, which is used as it is. None is "kernel";
+        but "ridge", in a code of blocks, for many classes or rows; "rbf" with a given `gamma`; and
+        "auto" under a cost or size limit.""",
+        Flag((*names.LEARNERS, "auto"), None, "What trains each column.  [default: by the data]"),
     )
     _: KW_ONLY
     views: str | Sequence[Any] | None = _setting(
@@ -110,7 +110,7 @@ class SearchParameters:
     weights: Mapping[str, float] | None = _setting(
         None,
         """Of a built-in objective's terms: "error", "distance" and "delta".""",
-        Flag(str, "LIST", "Term weights: error=1,distance=0.01,delta=0.01."),
+        Flag(str, "LIST", "Term weights: error=1,distance=0.02,delta=0.02."),
     )
     metric: str = _setting(
         "error",

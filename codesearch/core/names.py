@@ -4,7 +4,8 @@ STANDARD = "standard"
 # The built-in views, each with its letter in reports. `views/catalog.py` finds their files by name.
 VIEW_MARKS = {STANDARD: "s", "weighted": "w", "whitened": "h", "ranked": "r"}
 VIEWS = tuple(VIEW_MARKS)
-LEARNERS = ("kernel", "rbf", "linear", "poly", "hmlsvm")
+RIDGE, BLOCKS, SHORTLIST = "ridge", "blocks", "shortlist"  # a routed code's learner, name, decoder
+LEARNERS = ("kernel", "rbf", "linear", "poly", "hmlsvm", RIDGE)
 OBJECTIVES = ("stability", "holdout", "literal")
 ORDERED_METRICS = ("mae", "kappa")
 METRICS = ("error", "balanced", "f1", "log-loss", *ORDERED_METRICS)
@@ -38,5 +39,5 @@ DECODERS = (
     "laplacian",
 )
 LOSS_NAMES = ("squareplus", "hinge", "linear", "exponential", "logistic", "quadratic", "hamming")
-EXAMPLES = ("digits", "iris", "wine", "pumps")
+EXAMPLES = ("digits", "iris", "wine", "pumps", "signals")
 INDEPENDENT = "none"  # as groups: no rows belong together

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from codesearch.core.errors import InputError
+from codesearch.core.limits import MAX_EXPORTED_BYTES
 from codesearch.exporting.program import check_size
 from codesearch.learners.kernel.kernels import dense
 
@@ -31,7 +32,8 @@ class Graph:
     An argument is a value's name or a constant. A Python float becomes single precision.
     """
 
-    def __init__(self, prefix: str = OWN) -> None:
+    def __init__(self, prefix: str = OWN, most_bytes: int = MAX_EXPORTED_BYTES) -> None:
+        self._most_bytes = most_bytes
         self.onnx, self._prefix, self._n_bytes = onnx_module("onnx"), prefix, 0
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
@@ -45,12 +47,18 @@ class Graph:
 
         return add
 
+    def outputs(self, operator: str, count: int, *arguments: Any, **attributes: Any) -> list[str]:
+        """Add an operator that has several results."""
+        first = getattr(self, operator)(*arguments, **attributes)
+        self.nodes[-1].output.extend(f"{first}/{number}" for number in range(1, count))
+        return list(self.nodes[-1].output)
+
     def constant(self, value: Any) -> str:
         """A number, a list of indices, or a dense or sparse array."""
         if not hasattr(value, "dtype"):
             value = np.array(value, np.float32 if isinstance(value, float) else np.int64)
         self._n_bytes += math.prod(value.shape) * value.dtype.itemsize
-        check_size(self._n_bytes)
+        check_size(self._n_bytes, self._most_bytes)
         name = f"{self._prefix}constant{len(self.constants)}"
         self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(dense(value)), name))
         return name

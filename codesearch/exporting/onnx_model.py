@@ -15,6 +15,7 @@ from codesearch.exporting.onnx_graph import OUTPUTS, Graph
 from codesearch.exporting.onnx_inputs import prepared_rows
 from codesearch.exporting.program import Program, encoded
 from codesearch.exporting.steps import LARGEST, LOSSES, MARGINS, ROWS, Step
+from codesearch.model.base_model import BaseModel
 
 _OPSET, _IR_VERSION = 20, 9  # the first that matches regular expressions
 
@@ -38,21 +39,31 @@ def onnx_bytes(program: Program, name: str) -> bytes:
             blocks.append(value)
         else:
             buffers[step.target] = value
-    outputs = _answer(graph, last, buffers[LOSSES], label_table(program))
-    helper = graph.onnx.helper
+    _answer(graph, last, buffers[LOSSES], label_table(program.model))
+    return onnx_file(graph, program.model, name, inputs)
+
+
+def onnx_file(graph: Graph, fitted: BaseModel, name: str, inputs: list[Any]) -> bytes:
+    """Of a graph that has made the `OUTPUTS`."""
+    helper, (label, probabilities) = graph.onnx.helper, OUTPUTS
+    outputs = [
+        graph.declared(label, label_table(fitted).dtype, ["N"]),
+        graph.declared(probabilities, np.float32, ["N", len(fitted.labels)]),
+    ]
     model = helper.make_model(graph.finished(name, inputs, outputs), ir_version=_IR_VERSION)
     model.opset_import[0].CopyFrom(helper.make_opsetid("", _OPSET))
     model.producer_name, model.producer_version = "codesearch", __version__
-    names = {"features": preprocessor.input_names, "classes": program.labels}
+    classes = list(map(str, fitted.labels.tolist()))
+    names = {"features": fitted.preprocessor.input_names, "classes": classes}
     helper.set_model_props(model, {key: json.dumps(own) for key, own in names.items()})
     return model.SerializeToString()
 
 
-def label_table(program: Program) -> Array:
+def label_table(model: BaseModel) -> Array:
     """Numbers and truth values keep their kind; any other label is a string."""
-    labels = np.array(program.model.labels.tolist())
+    labels = np.array(model.labels.tolist())
     kind = {"b": np.bool_, "i": np.int64, "f": np.float64}.get(labels.dtype.kind)
-    return _strings(program.labels) if kind is None else labels.astype(kind)
+    return _strings(list(map(str, model.labels.tolist()))) if kind is None else labels.astype(kind)
 
 
 def _strings(names: list[str]) -> Array:
@@ -105,7 +116,7 @@ def _codewords(graph: Graph, step: Step, f: str) -> str:
     return words
 
 
-def _answer(graph: Graph, step: Step, losses: str, labels: Array) -> list[Any]:
+def _answer(graph: Graph, step: Step, losses: str, labels: Array) -> None:
     tables, (label, probabilities) = step.tables, OUTPUTS
     losses = graph.Sub(losses, tables["offsets"]) if "offsets" in tables else losses
     if "classes" in tables:  # A class has the loss of its best codeword.
@@ -117,10 +128,6 @@ def _answer(graph: Graph, step: Step, losses: str, labels: Array) -> list[Any]:
     graph.Softmax(graph.Mul(leads, beta), axis=1, named=probabilities)
     risks = graph.MatMul(probabilities, tables["costs"]) if "costs" in tables else losses
     graph.Gather(labels, graph.ArgMin(risks, axis=1, keepdims=0), named=label)
-    return [
-        graph.declared(label, labels.dtype, ["N"]),
-        graph.declared(probabilities, np.float32, ["N", step.width]),
-    ]
 
 
 _OPERATORS: dict[str, Callable[[Graph, Step, str], str]] = {

@@ -72,11 +72,11 @@ def size_of(model: Model) -> int | None:
         return None
 
 
-def check_size(n_bytes: int) -> None:
+def check_size(n_bytes: int, most: int = MAX_EXPORTED_BYTES) -> None:
     """Refuse tables that no compiler or runtime would take, before they are spelled out."""
-    if n_bytes > MAX_EXPORTED_BYTES:
+    if n_bytes > most:
         raise InputError(
-            f"The exported tables would take more than {MAX_EXPORTED_BYTES >> 20} MB. "
+            f"The exported tables would take more than {most >> 20} MB. "
             "Search for a smaller model with --max-size."
         )
 

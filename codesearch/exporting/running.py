@@ -20,8 +20,8 @@ from codesearch.data.preprocessing.categories import category_places
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.exporting.onnx_graph import onnx_module
 from codesearch.exporting.onnx_model import label_table
-from codesearch.exporting.program import Program
 from codesearch.learners.kernel.kernels import dense
+from codesearch.model.base_model import BaseModel
 
 Runner = Callable[[Array], tuple[Array, Array]]  # from raw features to classes and probabilities
 
@@ -81,11 +81,11 @@ def c_runner(header: bytes, name: str, flags: Sequence[str] = ("-O2",)) -> Itera
         yield run
 
 
-def onnx_runner(content: bytes, program: Program) -> Runner:
+def onnx_runner(content: bytes, model: BaseModel) -> Runner:
     """Loads the model into ONNX Runtime."""
     runtime = onnx_module("onnxruntime")
     session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    preprocessor, labels = program.model.preprocessor, label_table(program).tolist()
+    preprocessor, labels = model.preprocessor, label_table(model).tolist()
     categories = preprocessor.categories
     used = [at for at in range(preprocessor.n_features_in) if at not in preprocessor.ignored]
     places = {one.decode() if isinstance(one, bytes) else one: at for at, one in enumerate(labels)}

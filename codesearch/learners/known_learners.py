@@ -7,10 +7,13 @@ from codesearch.codes.configs import ColumnConfig
 from codesearch.learners.hmlsvm.tree_spec import TREES
 from codesearch.learners.kernel.kernel_spec import KERNEL, POLY, RBF
 from codesearch.learners.linear.linear_spec import LINEAR
+from codesearch.learners.ridge.ridge_spec import LEAST_SQUARES
 from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.trainer import Resources, Trainer, TrainingSet
 
-SPECS: dict[str, LearnerSpec] = {spec.name: spec for spec in (RBF, KERNEL, POLY, LINEAR, TREES)}
+SPECS: dict[str, LearnerSpec] = {
+    spec.name: spec for spec in (RBF, KERNEL, POLY, LINEAR, TREES, LEAST_SQUARES)
+}
 DEFAULT, WITH_GIVEN_GAMMA, FOR_LARGE_DATA = KERNEL.name, RBF.name, LINEAR.name
 FOR_REFITS = LINEAR.name
 

@@ -7,10 +7,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags, get_tags
 
+from codesearch.block_search.block_plan import BlockPlan
 from codesearch.codes.matrix import CodingMatrix, user_matrix
 from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning, InputError
+from codesearch.core.limits import MAX_DENSE_CLASSES
 from codesearch.core.memory import memory_bytes
+from codesearch.core.names import BLOCKS
 from codesearch.core.seeds import seed_of
 from codesearch.core.threads import serial_blas
 from codesearch.data.preprocessing.inputs import as_pandas, is_frame
@@ -22,8 +25,9 @@ from codesearch.learners.svm import KernelSVM
 from codesearch.learners.trainer import Resources, warn_unconverged
 from codesearch.model.designs import FROM_FEATURES
 from codesearch.model.fitting import Recipe, fit_model
-from codesearch.model.model import Model
 from codesearch.model.predictor import Predictor
+from codesearch.model.routed_fitting import design_blocks, routed_model
+from codesearch.model.routed_model import AnyModel, RoutedModel, dense_model
 from codesearch.model.samples import prepare_samples, surveyed
 from codesearch.views.catalog import available_views
 
@@ -46,6 +50,7 @@ class ECOCClassifier(Predictor):
         The rows of a DataFrame are matched to the classes by its index. A search's
         `best_estimator_.code` also brings each column's view, and the settings tuned for it.
         Your own `design(X, y, rng)` gets the prepared rows and class indices, and gives a matrix.
+        "blocks" is a routed code for many classes or rows, with its own learner and decoder.
     decoder : str or callable, default="loss-weighted"
         Also "loss-based", "learned", "lda", "voting", "hamming", "euclidean",
         "attenuated-euclidean" or "laplacian". Your own `decoder(matrix, margins)` turns
@@ -70,6 +75,7 @@ class ECOCClassifier(Predictor):
     ----------
     classes_ : ndarray of shape (n_classes,)
     code_matrix_ : ndarray of shape (n_codewords, n_columns)
+        For a code of blocks, a SciPy sparse array.
     row_classes_ : ndarray of shape (n_codewords,)
         The label of each codeword. It differs from `classes_` only for a subclass code.
     gamma_factors_ : ndarray of shape (n_columns,)
@@ -126,6 +132,12 @@ class ECOCClassifier(Predictor):
         code, costs = self._code_for(samples.labels), cost_table(self.costs, samples.labels)
         resources = Resources(self._n_threads, memory_bytes(self.memory))
         seed = seed_of(self.random_state)
+        if isinstance(code, str) and code == BLOCKS:
+            plan = BlockPlan.of(len(samples.data), len(samples.labels))
+            with serial_blas():
+                design = design_blocks(samples, plan, seed, resources.n_threads)
+            self.model_ = routed_model(samples, design, costs)
+            return self
         recipe = Recipe(
             self._learner,
             code,
@@ -146,15 +158,15 @@ class ECOCClassifier(Predictor):
     def column_margins(self, X: Any) -> Array:
         """Each column's output, as samples × columns."""
         X = self._matched(X)
-        return self.model_.from_margins(X, lambda margins: margins, self._n_threads)
+        return dense_model(self.model_, "column_margins").margins(X, self._n_threads)
 
     def class_losses(self, X: Any) -> Array:
         """The decoder's loss for each class, as samples × classes. The smallest is the best."""
         X = self._matched(X)
-        return self.model_.losses(X, self._n_threads)
+        return self.model_.table(X, lambda answers: answers.losses, self._n_threads)
 
     @property
-    def code_matrix_(self) -> Array:
+    def code_matrix_(self) -> Any:
         return self.model_.code.entries
 
     @property
@@ -163,6 +175,8 @@ class ECOCClassifier(Predictor):
 
     @property
     def gamma_factors_(self) -> Array:
+        if isinstance(self.model_, RoutedModel):
+            return np.ones(self.model_.code.n_columns)
         return np.array([config.gamma_factor for config in self.model_.code.column_configs])
 
     @property
@@ -174,6 +188,15 @@ class ECOCClassifier(Predictor):
         return self.model_.cost
 
     def _code_for(self, labels: Array) -> Any:
+        if isinstance(self.code, str) and self.code == BLOCKS:
+            if self.estimator is not None:
+                raise InputError("A code of blocks has its own ridge columns. Give no estimator.")
+            return BLOCKS
+        if len(labels) > MAX_DENSE_CLASSES:
+            raise InputError(
+                f"{len(labels):,} classes are too many for this code; the limit is "
+                f'{MAX_DENSE_CLASSES:,}. Use code="{BLOCKS}", or ECOCSearch.'
+            )
         if not (isinstance(self.code, str) or callable(self.code)):
             return user_matrix(self.code, labels)
         if self._is_pairwise and self.code in FROM_FEATURES:
@@ -202,10 +225,12 @@ class ECOCClassifier(Predictor):
         return tags
 
 
-def classifier_of(model: Model, estimator: Any, **parameters: Any) -> ECOCClassifier:
+def classifier_of(model: AnyModel, estimator: Any, **parameters: Any) -> ECOCClassifier:
     """A fitted classifier that holds the model. The parameters are those that a refit needs."""
-    known: dict[str, Any] = {"code": model.code.as_parameter, "views": model.own_views or None}
-    known |= parameters_of(model.decoding.decoder)
-    classifier = ECOCClassifier(estimator, costs=model.decoding.costs, **known | parameters)
+    known: dict[str, Any] = {"code": BLOCKS}
+    if not isinstance(model, RoutedModel):
+        known = {"code": model.code.as_parameter, "views": model.own_views or None}
+        known |= parameters_of(model.decoding.decoder)
+    classifier = ECOCClassifier(estimator, costs=model.costs, **known | parameters)
     classifier.model_ = model
     return classifier

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,15 +11,17 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
+from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import is_frame, row_chunks
 from codesearch.decoders.fixed import FixedDecoder
 from codesearch.learners.kernel.kernels import Points, dense
+from codesearch.model.base_model import BaseModel
 from codesearch.model.blocks import margins_of
 from codesearch.model.model import Model
 
 Line = dict[str, Any]
 
-_NUDGE = 0.05  # of a margin, for the slope of the lead
+NUDGE = 0.05  # of a margin, for the slope of the lead
 _MOST_NAMED = 6
 _NEGLIGIBLE = 0.005  # log-odds, which would print as zero
 
@@ -87,14 +90,45 @@ class Explanation:
         printer.text(str(self))
 
 
-def explanation_of(model: Model, X: Any, row: int, top: int) -> Explanation:
-    """For one row of X, counting from 0, with at most `top` lines of each kind."""
-    if model.kernel_columns is not None:
-        raise InputError("A precomputed kernel has no features to explain with. Train on features.")
+def given_row(model: BaseModel, X: Any, row: int) -> Any:
+    """That row of X, as a table of one."""
     X = model.matched(X)
     if not isinstance(row, int | np.integer) or not -X.shape[0] <= row < X.shape[0]:
         raise InputError(f"row is {row!r}. Give a number from 0 to {X.shape[0] - 1}.")
-    given = X.iloc[[row]] if is_frame(X) else X[[row]]
+    return X.iloc[[row]] if is_frame(X) else X[[row]]
+
+
+def feature_lines(
+    preprocessor: Preprocessor, row: Rows, given: Any, leads: Callable[[Rows], Array], top: int
+) -> list[Line]:
+    """What the lead of one prepared row loses when each feature is set to a typical value."""
+    origins, typical = preprocessor.feature_of_output, np.zeros(row.shape[1])
+    if not (preprocessor.scale or preprocessor.is_sparse):
+        typical[: len(preprocessor.means)] = preprocessor.means
+    places = row.indices if sparse.issparse(row) else np.flatnonzero(row[0] != typical)
+    features, pushes, lead = np.unique(origins[places]), [], leads(row)[0]
+    for chunk in row_chunks(len(features), len(places)):
+        if sparse.issparse(row):
+            rows = row[[0] * len(features[chunk])]
+            rows.data *= (origins[places] != features[chunk, None]).ravel()
+        else:
+            rows = np.where(origins == features[chunk, None], typical, row).astype(row.dtype)
+        pushes += (lead - leads(rows)).tolist()
+    names = preprocessor.feature_names
+    return [
+        {
+            "feature": names[features[at]] if names else f"feature {features[at] + 1}",
+            "value": _cell(given, features[at]),
+            "push": pushes[at],
+        }
+        for at in largest(np.array(pushes), top)
+    ]
+
+
+def dense_explanation(model: Model, given: Any, top: int) -> Explanation:
+    """For a table of one row, with at most `top` lines of each kind."""
+    if model.kernel_columns is not None:
+        raise InputError("A precomputed kernel has no features to explain with. Train on features.")
     prepared, decoding = model.preprocessor.transform(given), model.decoding
     margins = margins_of(model.blocks, prepared).astype(np.float64)
     losses = decoding.losses(margins)
@@ -109,7 +143,7 @@ def explanation_of(model: Model, X: Any, row: int, top: int) -> Explanation:
         probabilities[second],
         lead,
         duel.columns(top),
-        duel.features(given, top),
+        feature_lines(model.preprocessor, prepared, given, duel.leads_of, top),
         duel.training_rows(top),
     )
 
@@ -154,40 +188,19 @@ class _Duel:
         return [
             {"column": at, "view": model.column_views[at], "margin": float(margins[at])}
             | {"for": side(at, 1), "against": side(at, -1), "push": float(pushes[at])}
-            for at in _largest(pushes, top)
+            for at in largest(pushes, top)
         ]
 
-    def features(self, given: Any, top: int) -> list[Line]:
-        preprocessor, row = self.model.preprocessor, self.row
-        origins, typical = preprocessor.feature_of_output, np.zeros(row.shape[1])
-        if not (preprocessor.scale or preprocessor.is_sparse):
-            typical[: len(preprocessor.means)] = preprocessor.means
-        places = row.indices if sparse.issparse(row) else np.flatnonzero(row[0] != typical)
-        features, pushes = np.unique(origins[places]), []
-        for chunk in row_chunks(len(features), len(places)):
-            if sparse.issparse(row):
-                rows = row[[0] * len(features[chunk])]
-                rows.data *= (origins[places] != features[chunk, None]).ravel()
-            else:
-                rows = np.where(origins == features[chunk, None], typical, row).astype(row.dtype)
-            pushes += (self.lead - self._leads(margins_of(self.model.blocks, rows))).tolist()
-        names = preprocessor.feature_names
-        return [
-            {
-                "feature": names[features[at]] if names else f"feature {features[at] + 1}",
-                "value": _cell(given, features[at]),
-                "push": pushes[at],
-            }
-            for at in _largest(np.array(pushes), top)
-        ]
+    def leads_of(self, rows: Rows) -> Array:
+        return self._leads(margins_of(self.model.blocks, rows).astype(np.float64))
 
     def training_rows(self, top: int) -> list[Line]:
         """A support vector's terms in the margins, each times the lead's slope along it."""
         blocks = [block for block in self.model.blocks if block.origins is not None]
         if not blocks:
             return []
-        up, down = (self._leads_with(self.margins[:, 0] + step) for step in (_NUDGE, -_NUDGE))
-        slopes, terms = (up - down) / (2 * _NUDGE), []
+        up, down = (self._leads_with(self.margins[:, 0] + step) for step in (NUDGE, -NUDGE))
+        slopes, terms = (up - down) / (2 * NUDGE), []
         for block in blocks:
             bank: Any = block.bank
             values = bank.kernel.matrix(Points.of(bank.vectors), Points.of(block.view(self.row)))
@@ -197,7 +210,7 @@ class _Duel:
         pushes, labels = np.bincount(places, np.concatenate(terms)), self.model.labels.tolist()
         return [
             {"row": int(known[at, 0]), "class": labels[known[at, 1]], "push": float(pushes[at])}
-            for at in _largest(pushes, top)
+            for at in largest(pushes, top)
         ]
 
     def _leads(self, margins: Array) -> Array:
@@ -215,7 +228,8 @@ class _Duel:
         )
 
 
-def _largest(pushes: Array, top: int) -> list[int]:
+def largest(pushes: Array, top: int) -> list[int]:
+    """Where the largest in size stand, without those that would print as zero."""
     order = np.argsort(-np.abs(pushes), kind="stable")[:top]
     return order[np.abs(pushes[order]) >= _NEGLIGIBLE].tolist()
 

@@ -1,6 +1,6 @@
 """A fitted model, as one value. It needs no scikit-learn."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,23 +10,22 @@ import numpy as np
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
-from codesearch.core.threads import serial_blas, thread_map
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.known_decoders import with_own_parts
 from codesearch.learners.kernel.bank import KernelBank
+from codesearch.model.answers import DecodedAnswers
+from codesearch.model.base_model import BaseModel
 from codesearch.model.blocks import Block, margins_of
 from codesearch.model.support import Support
 from codesearch.views.catalog import available_views
 from codesearch.views.own_view import OwnView
 
 _CHUNK_ENTRIES = 2**20  # samples × columns in one chunk of a prediction
-_FEW_ROWS = 64  # Limiting BLAS would take longer than predicting them.
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(BaseModel):
     """Rows pass the preprocessor, each block's view and columns, and the decoding."""
 
     labels: Array
@@ -107,38 +106,22 @@ class Model:
                 block = replace(block, view=block.view.with_code(views[name].given))
             yield block
 
-    def predict(self, X: Any, n_threads: int = 1) -> Array:
-        """The label of each row."""
-        return self.labels[self.from_losses(X, self.decoding.predicted, n_threads)]
+    @property
+    def costs(self) -> Array | None:
+        """True classes × predicted ones."""
+        return self.decoding.costs
 
-    def losses(self, X: Any, n_threads: int = 1) -> Array:
-        """The decoder's loss, as samples × classes."""
-        return self.from_margins(X, self.decoding.losses, n_threads)
+    @property
+    def chunk_rows(self) -> int:
+        return int(np.clip(_CHUNK_ENTRIES // max(self.code.entries.shape), 256, 4096))
 
-    def from_losses(self, X: Any, result: Callable[[Array], Array], n_threads: int = 1) -> Array:
-        """`result` of the classes × samples losses, with the samples first."""
-        return self.from_margins(X, lambda f: result(self.decoding.losses(f)), n_threads)
+    def answers_of(self, rows: Rows, top: int = 0) -> DecodedAnswers:
+        return DecodedAnswers(self.decoding, self.decoding.losses(self._margins_of(rows)))
 
-    def from_margins(self, X: Any, result: Callable[[Array], Array], n_threads: int = 1) -> Array:
-        """`result` of the columns × samples margins, a bounded number of rows at a time."""
-        X = self.matched(X)
-        size = int(np.clip(_CHUNK_ENTRIES // max(self.code.entries.shape), 256, 4096))
+    def margins(self, X: Any, n_threads: int = 1) -> Array:
+        """Each column's output, as samples × columns."""
+        return np.concatenate([one.T for one in self.each_chunk(X, self._margins_of, n_threads)])
 
-        def chunk(start: int) -> Array:
-            rows = X.iloc[start : start + size] if is_frame(X) else X[start : start + size]
-            rows = self.preprocessor.transform(rows)
-            if self.kernel_columns is not None:
-                rows = rows[:, self.kernel_columns]
-            return result(margins_of(self.blocks, rows)).T
-
-        if X.shape[0] < _FEW_ROWS:
-            return chunk(0)
-        with serial_blas():
-            return np.concatenate(list(thread_map(chunk, range(0, X.shape[0], size), n_threads)))
-
-    def matched(self, X: Any, asker: str = "the model") -> Any:
-        """X with the training data's features in their order, or an error that names the asker."""
-        X = self.preprocessor.matched(X, asker)
-        if X.shape[0] == 0:
-            raise InputError("X has 0 samples. Give at least one row to predict.")
-        return X
+    def _margins_of(self, rows: Rows) -> Array:
+        kept = rows if self.kernel_columns is None else rows[:, self.kernel_columns]
+        return margins_of(self.blocks, kept)

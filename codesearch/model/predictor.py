@@ -14,14 +14,15 @@ from codesearch.core.pickling import VersionedPickle
 from codesearch.core.threads import thread_count
 from codesearch.data.preprocessing.surprises import Surprises
 from codesearch.model.coefficients import linear_form
-from codesearch.model.explanation import Explanation, explanation_of
-from codesearch.model.model import Model
+from codesearch.model.explanation import Explanation
+from codesearch.model.routed_explanation import explanation_of
+from codesearch.model.routed_model import AnyModel, RoutedModel
 
 
 class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
-    """A scikit-learn classifier round the `Model` in `model_`."""
+    """A scikit-learn classifier round the model in `model_`."""
 
-    model_: Model
+    model_: AnyModel
     n_jobs: int | None
 
     def predict(self, X: Any) -> Array:
@@ -32,13 +33,21 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> Array:
         """A score for each class, the largest being the prediction; 1-D for two classes."""
         X = self._matched(X)
-        scores = -self.model_.from_losses(X, self.model_.decoding.risks, self._n_threads)
+        scores = self.model_.table(X, lambda answers: -answers.risks, self._n_threads)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class. Without `costs`, the largest is the prediction."""
         X = self._inspected(X)
-        return self.model_.from_losses(X, self.model_.decoding.probabilities, self._n_threads)
+        return self.model_.table(X, lambda answers: answers.probabilities, self._n_threads)
+
+    def predict_top(self, X: Any, n: int = 5) -> tuple[Array, Array]:
+        """The labels of each row's `n` likeliest classes, and their probabilities: samples × n."""
+        check_count("n", n)
+        X, n = self._inspected(X), min(n, len(self.classes_))
+        parts = [answers.top(n) for _, answers in self.model_.answers(X, self._n_threads, n)]
+        classes, probabilities = map(np.concatenate, zip(*parts, strict=True))
+        return self.classes_[classes], probabilities
 
     def explain(self, X: Any, row: int = 0, *, top: int = 5) -> Explanation:
         """Why this row of X gets its class: the columns, features and training rows behind it."""
@@ -48,6 +57,8 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
 
     @property
     def support_(self) -> Array:
+        if isinstance(self.model_, RoutedModel):
+            return np.sort(self.model_.origins)
         support, blocks = self.model_.support, self.model_.blocks
         if support is None or not all(b.spec.has_gram or b.learner is None for b in blocks):
             raise AttributeError("Only kernel columns have support vectors.")

@@ -13,6 +13,8 @@ from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.model.classifier import ECOCClassifier
+from codesearch.model.model import Model
+from codesearch.model.routed_model import dense_model
 
 
 @dataclass(frozen=True)
@@ -74,15 +76,15 @@ def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stab
     """
     classifier = getattr(classifier, "best_estimator_", classifier)
     check_is_fitted(classifier, "model_")
-    y = np.ravel(y)
+    model, y = dense_model(classifier.model_, "stability"), np.ravel(y)
     if not np.isin(y, classifier.classes_).all():
         raise InputError("y has labels that the classifier does not know. Pass its training rows.")
     classes, outputs = np.searchsorted(classifier.classes_, y), classifier.column_margins(X)
     error = float(np.mean(classifier.predict(X) != y))
-    margins = _multiclass_margins(classifier, outputs, classes)
+    margins = _multiclass_margins(model, outputs, classes)
     if retrain:
-        left_out = _left_out_margins(classifier, X, y)
-        changes = np.abs(margins - _multiclass_margins(classifier, left_out, classes))
+        left_out = _left_out_margins(classifier, model, X, y)
+        changes = np.abs(margins - _multiclass_margins(model, left_out, classes))
         moved = np.abs(outputs - left_out)
         return Stability(
             "retrained",
@@ -94,7 +96,7 @@ def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stab
             _shares(changes),
             _shares(moved.sum(axis=0)),
         )
-    support = classifier.model_.support
+    support = model.support
     if support is None:
         raise InputError(
             f"{type(classifier.estimator).__name__} gives no support vectors here, so δ cannot "
@@ -118,21 +120,18 @@ def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stab
     )
 
 
-def _multiclass_margins(classifier: ECOCClassifier, outputs: Array, classes: Array) -> Array:
-    code, own = classifier.model_.code, (classes, np.arange(len(classes)))
-    distances = classifier.model_.decoding.by_class(-(code.entries @ outputs.T.astype(np.float64)))
+def _multiclass_margins(model: Model, outputs: Array, classes: Array) -> Array:
+    code, own = model.code, (classes, np.arange(len(classes)))
+    distances = model.decoding.by_class(-(code.entries @ outputs.T.astype(np.float64)))
     own_distance = distances[own]
     distances[own] = np.inf
     return distances.min(axis=0) - own_distance
 
 
-def _left_out_margins(classifier: ECOCClassifier, X: Any, y: Array) -> Array:
-    if (
-        classifier.model_.kernel_columns is not None
-        or np.unique(y, return_counts=True)[1].min() < 2
-    ):
+def _left_out_margins(classifier: ECOCClassifier, model: Model, X: Any, y: Array) -> Array:
+    if model.kernel_columns is not None or np.unique(y, return_counts=True)[1].min() < 2:
         raise InputError("Retraining needs features, and two or more rows of each class.")
-    template = clone(classifier).set_params(code=classifier.model_.code, decoder="loss-weighted")
+    template = clone(classifier).set_params(code=model.code, decoder="loss-weighted")
     outputs = []
     with progress.step("Leaving each row out", len(y)) as step:
         for row in range(len(y)):

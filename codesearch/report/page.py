@@ -16,8 +16,9 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 
-from codesearch.model.model import Model
+from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.report import pictures, sentences, words
+from codesearch.report.matrix_display import corner_of
 from codesearch.storage.atomic import atomic_write
 from codesearch.storage.run_record import RunRecord
 
@@ -35,7 +36,7 @@ class Picture:
     is_wide: bool
 
 
-def write_report(path: Path, record: RunRecord, model: Model) -> None:
+def write_report(path: Path, record: RunRecord, model: AnyModel) -> None:
     """The page of one run."""
     settings = record.settings
     write_page(
@@ -64,14 +65,19 @@ def _templates() -> jinja2.Environment:
     return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
 
 
-def _pictures(record: RunRecord, model: Model) -> dict[str, Picture]:
+def _pictures(record: RunRecord, model: AnyModel) -> dict[str, Picture]:
     names, lines, metric = record.classes, record.comparison, record.metric
 
     def side(count: int) -> float:
         return 0.22 * count if count <= 30 else _ROW * min(count, pictures.MOST_NAMES)
 
-    entries, views = model.code.entries[:, :_MOST_COLUMNS], model.column_views[:_MOST_COLUMNS]
-    matrix = partial(pictures.plot_matrix, entries, model.row_labels.tolist(), views=views)
+    if isinstance(model, RoutedModel):
+        (entries, classes), views = corner_of(model.code), []
+        labels = model.labels[classes].tolist()
+    else:
+        entries, views = model.code.entries[:, :_MOST_COLUMNS], model.column_views[:_MOST_COLUMNS]
+        labels = model.row_labels.tolist()
+    matrix = partial(pictures.plot_matrix, entries, labels, views=views or None)
     shown = {"matrix": picture_of(matrix, 1.1 + side(len(entries)) + 0.22 * len(set(views)))}
     if shares := (record.importances or [])[:_MOST_FEATURES]:
         features, lengths = zip(*shares, strict=True)
@@ -86,7 +92,7 @@ def _pictures(record: RunRecord, model: Model) -> dict[str, Picture]:
             shown["front"] = picture_of(
                 partial(pictures.plot_front, list(map(vars, record.front)), metric=metric), 3
             )
-    if cells := words.confusion_cells(record)[0]:
+    if (cells := words.confusion_cells(record)[0]) and not words.is_abridged(names):
         confusion = np.zeros((len(names), len(names)))
         for true, answer, count in cells:
             confusion[true, answer] = count

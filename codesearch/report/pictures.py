@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from codesearch.core.names import STANDARD
+from codesearch.learners.kernel.kernels import dense
 from codesearch.report.terminal import printable
 from codesearch.report.words import CODE_NAMES, ordered_views, reads_as_share
 
@@ -31,7 +32,7 @@ def plot_matrix(
 
     `views`, such as a classifier's `column_views_`, are marked below their columns.
     """
-    ax, matrix = _axis(ax), np.asarray(matrix)
+    ax, matrix = _axis(ax), np.asarray(dense(matrix))
     extent = (0.5, matrix.shape[1] + 0.5, len(matrix) - 0.5, -0.5)
     colours = ListedColormap([ORANGE, "#f4f4f4", BLUE])
     ax.imshow(

@@ -8,6 +8,7 @@ from codesearch.report.words import CODE_NAMES
 from codesearch.selection.forecast import forecast
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.plan import Plan
+from codesearch.selection.routed_plan import RoutedPlan
 
 _CHOOSERS = {
     "check rows": "The winner is chosen on the check rows.",
@@ -16,9 +17,11 @@ _CHOOSERS = {
 }
 
 
-def plan_values(plan: Plan) -> dict[str, Any]:
+def plan_values(plan: Plan | RoutedPlan) -> dict[str, Any]:
     """Every decision. The settings that they follow from are stored beside them."""
     values = {name: value for name, value in vars(plan).items() if name != "settings"}
+    if isinstance(plan, RoutedPlan):
+        return values | {"shape": asdict(plan.shape), "blocks": asdict(plan.blocks)}
     values |= {name: asdict(values[name]) for name in ("shape", "rows", "search", "time")}
     values["learners"] = [
         {"name": one.name, "views": list(one.views), "given": dict(one.given)}
@@ -28,14 +31,35 @@ def plan_values(plan: Plan) -> dict[str, Any]:
     return values
 
 
-def plan_sentences(plan: Plan) -> list[str]:
+def plan_sentences(plan: Plan | RoutedPlan) -> list[str]:
     """One paragraph for each step."""
-    shape, rows, time = plan.shape, plan.rows, plan.time
+    shape = plan.shape
     groups = "" if shape.n_groups is None else f", and {shape.n_groups:,} groups to hold out"
+    data = (
+        f"Data: {shape.n_rows:,} different rows, {shape.n_features:,} "
+        f"{'sparse ' * shape.is_sparse}features, {shape.n_classes:,} classes{groups}."
+    )
+    steps = _routed_steps(plan) if isinstance(plan, RoutedPlan) else _dense_steps(plan)
+    return [data, *steps, *plan.notes, *filter(None, [forecast(plan)])]
+
+
+def _routed_steps(plan: RoutedPlan) -> list[str]:
+    blocks = plan.blocks
+    return [
+        f"Rows: one in {blocks.n_folds} is a check row, and one in {blocks.n_folds} tunes the "
+        "kernels and the decoder. The others shape the views. The blocks learn from all.",
+        f"Learner: ridge, in blocks of up to {blocks.block_rows:,} rows and {blocks.rival_rows:,} "
+        f"rival rows. A router names {blocks.n_named} classes for each row.",
+        f"Search: on exact held-out margins. It stops after {blocks.max_moves:,} moves, or when "
+        f"{blocks.patience} generations gain under {blocks.notable_gain:.1%}.",
+        "Blind blocks of the same sizes are trained for the comparison.",
+    ]
+
+
+def _dense_steps(plan: Plan) -> list[str]:
+    rows, time = plan.rows, plan.time
     held_out = f" Folds stop once {rows.held_out:,} rows are held out." if rows.held_out else ""
     steps = [
-        f"Data: {shape.n_rows:,} different rows, {shape.n_features:,} "
-        f"{'sparse ' * shape.is_sparse}features, {shape.n_classes:,} classes{groups}.",
         f"Rows: tuning and the comparison use {rows.sample:,}, in {rows.n_folds} folds."
         f"{held_out if (rows.held_out or math.inf) < rows.sample else ''} The search gets about "
         f"{rows.n_searched:,} of them, in {rows.n_search_folds} folds; the others are check rows.",
@@ -56,7 +80,7 @@ def plan_sentences(plan: Plan) -> list[str]:
             f"Time: the search ends after {time.searched_by * limit:.3g} s and the comparison "
             f"after {time.validated_by * limit:.3g} s. The rest is for the final fit."
         )
-    return [*steps, _CHOOSERS[plan.chooser], *plan.notes, *filter(None, [forecast(plan)])]
+    return [*steps, _CHOOSERS[plan.chooser]]
 
 
 def _learner(learner: LearnerPlan) -> str:

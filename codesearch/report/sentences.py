@@ -4,7 +4,9 @@ import math
 from collections import Counter
 
 from codesearch.core.names import STANDARD
+from codesearch.report.block_words import block_answer, block_method
 from codesearch.report.words import (
+    STOPS,
     can_choose,
     choice_measure,
     code_phrase,
@@ -16,21 +18,15 @@ from codesearch.report.words import (
 from codesearch.scoring.metrics import CLEAR_GAP, wilson_widened
 from codesearch.storage.run_record import CodeFigures, ObjectiveTerms, RunRecord
 
-_STOPS = {
-    "converged": "it stopped gaining",
-    "evaluations": "its budget was spent",
-    "exhausted": "no new matrix was left",
-    "time": "its time was up",
-    "callback": "a callback stopped it",
-    "interrupted": "it was interrupted",
-    "objective failed": "the objective failed",
-}
 _MOST_NAMED = 10
 
 
 def answer(record: RunRecord) -> list[str]:
     """How good the model is, against what, and on which rows."""
-    return [*_on_test_rows(record), *_on_check_rows(record), _code(record), *_against(record)]
+    code = (
+        block_answer(record, record.blocks) if record.blocks else [_code(record), *_against(record)]
+    )
+    return [*_on_test_rows(record), *_on_check_rows(record), *code]
 
 
 def warnings(record: RunRecord) -> list[str]:
@@ -47,6 +43,8 @@ def warnings(record: RunRecord) -> list[str]:
 
 def method(record: RunRecord) -> list[str]:
     """What was done, and what the search minimised."""
+    if record.blocks:
+        return block_method(record, record.blocks)
     work, rows, tuned = record.work, record.rows, record.tuned
     settings = "; ".join(
         f"{view} view " * (list(tuned) != [STANDARD]) + text
@@ -57,7 +55,7 @@ def method(record: RunRecord) -> list[str]:
         "The code was given, so nothing was searched."
         if record.stopped == "skipped"
         else f"The search scored {work.get('evaluations', 0):,} matrices on {rows.search:,} of "
-        f"the {rows.given:,} rows, until {_STOPS[record.stopped]}."
+        f"the {rows.given:,} rows, until {STOPS[record.stopped]}."
     )
     cost = ""
     if (record.peak_cost or 0) > (record.cost or 0):
@@ -107,6 +105,8 @@ def _on_check_rows(record: RunRecord) -> list[str]:
     score, n_groups = lines[0].check_score, facts.n_groups if facts else None
     groups, unit = (f" in {n_groups:,} groups", "its group") if n_groups else ("", "it")
     unseen = "that the search never saw" if can_choose(record) else "of yours"
+    if record.blocks and can_choose(record):
+        unseen = "on which no choice was made"
     # Where no row was wrong, earlier releases stored a standard error of 0.
     error = lines[0].check_score_se or wilson_widened(0, 0, n_groups or rows.check)
     worst = 1 if reads_as_share(record.metric) else math.inf

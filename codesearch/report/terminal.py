@@ -64,7 +64,6 @@ def matrix_text(
 
 def wrapped(text: str) -> str:
     """In lines that fit a terminal."""
-    """A paragraph."""
     return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
 
 

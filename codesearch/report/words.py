@@ -12,6 +12,7 @@ CODE_NAMES = {
     "refined": "searched, refined",
     "refitted": "searched, refitted",
     "prototypes": "refitted on prototypes",
+    "blind": "blind blocks",
     "ovo": "one-vs-one",
     "ova": "one-vs-all",
     "ovo+ova": "one-vs-one + one-vs-all",
@@ -21,6 +22,17 @@ CODE_NAMES = {
     "sparse": "sparse random",
     "decoc": "discriminant tree",
 }
+STOPS = {
+    "converged": "it stopped gaining",
+    "evaluations": "its budget was spent",
+    "exhausted": "no new matrix was left",
+    "time": "its time was up",
+    "callback": "a callback stopped it",
+    "interrupted": "it was interrupted",
+    "objective failed": "the objective failed",
+}
+_MOST_CLASSES = 100  # that a table lists in full
+_WORST_CLASSES = 25
 _CODE_PHRASES = {
     "searched": "the code that the search found",
     "refined": "a refinement of the code that the search found",
@@ -104,12 +116,16 @@ def comparison_table(record: RunRecord, part: str = "comparison") -> Table:
         "code": (True, lambda line: code_name(line, record) + _mark(line)),
         f"check {record.metric}": (True, lambda line: figure(line.check_score, record)),
         "vs chosen": (not is_front, lambda line: _difference(line, record)),
-        "test error": (bool(record.test), lambda line: f"{line.test_error:.2%}"),
+        "test error": (bool(record.test), lambda line: _number(line.test_error, ".2%")),
         "objectives": (has_terms, lambda line: ", ".join(_number(t, ".4g") for t in line.terms)),
         "columns": (True, lambda line: f"{line.n_columns:,}"),
         "views": (has_views, _views),
-        "support vectors": (not is_front, lambda line: _number(line.n_support_vectors, ",")),
-        "min distance": (not is_front, lambda line: str(line.min_distance)),
+        "support vectors": (
+            not (is_front or record.blocks),
+            lambda line: _number(line.n_support_vectors, ","),
+        ),
+        "min distance": (not (is_front or record.blocks), lambda line: str(line.min_distance)),
+        "weighted distance": (bool(record.blocks), lambda line: f"{line.confusion_distance:.2f}"),
         "δ": (not is_front, _delta),
         "cost": (True, lambda line: _number(line.cost, ",")),
         "bytes": (bool(record.size), lambda line: _number(line.size, ",")),
@@ -122,6 +138,17 @@ def comparison_table(record: RunRecord, part: str = "comparison") -> Table:
 def footnotes(record: RunRecord) -> list[str]:
     """How to read the comparison."""
     lines, rows = record.comparison, record.rows
+    if record.blocks:
+        return [
+            f"* The model. Check figures are held-out {metric_name(record)}, ± one standard error. "
+            "Only --test rows are a test.",
+            *["Blind blocks have the same views and router, and random classes and rivals."]
+            * (len(lines) > 1),
+            "The distance counts the entries that oppose a row's class and those that it is taken "
+            "for. δ is how far a row's loss moves when it is left out. Cost is multiply-adds for a "
+            "typical prediction.",
+            f"Views: {view_legend(lines[0].views)}.",
+        ]
     optimism = record.validation and record.validation.optimism
     has_trees = any(line.delta_kind == "stand-in" for line in lines)
     lift = (
@@ -170,7 +197,7 @@ def confusion_cells(record: RunRecord) -> tuple[list[list[int]], str]:
     """The best confusion matrix that the run has, and which rows it counts."""
     if record.test:
         return record.test["confusion"], "test rows"
-    return record.check_confusion or [], "check rows"
+    return record.check_confusion or [], "held-out training rows" if record.blocks else "check rows"
 
 
 def class_figures(cells: list[list[int]], classes: list[Any]) -> list[dict[str, Any]]:
@@ -191,8 +218,19 @@ def class_figures(cells: list[list[int]], classes: list[Any]) -> list[dict[str, 
     ]
 
 
+def is_abridged(classes: list[Any]) -> bool:
+    """Whether there are too many classes to show each."""
+    return len(classes) > _MOST_CLASSES
+
+
 def class_table(figures: list[dict[str, Any]]) -> Table:
-    """The same as text."""
+    """The same as text. Of many classes, only those with the most wrong rows."""
+    if is_abridged(figures):
+        figures = sorted(
+            figures,
+            key=lambda own: (own["n_samples"] * ((own["recall"] or 0) - 1), own["recall"] or 0),
+        )
+        figures = figures[:_WORST_CLASSES]
     return ["class", "rows", "recall", "precision"], [
         [
             str(own["class"]),

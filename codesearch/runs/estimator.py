@@ -17,11 +17,11 @@ from codesearch.config.options import RunOptions
 from codesearch.core.errors import InputError
 from codesearch.core.seeds import seed_of
 from codesearch.data.readers import Dataset
-from codesearch.distillation.student_finalists import run_with_students
 from codesearch.learners.known_learners import SPECS
 from codesearch.model.predictor import Predictor
 from codesearch.report import terminal
 from codesearch.report.display import showing_progress
+from codesearch.runs.any_run import run_planned
 from codesearch.runs.from_flags import matrix_input
 from codesearch.runs.record import fit_record, importances_of
 from codesearch.selection.preparation import prepare_run
@@ -46,7 +46,7 @@ class ECOCSearch(SearchParameters, Predictor):
     best_estimator_ : ECOCClassifier
         The winner, fitted on all rows.
     best_matrix_ : ndarray
-        Its coding matrix.
+        Its coding matrix. That of a code of blocks is a SciPy sparse array.
     best_code_ : str
         "searched", or the name of the classical design that won.
     searched_matrix_ : ndarray
@@ -76,7 +76,7 @@ class ECOCSearch(SearchParameters, Predictor):
         with showing_progress() if given.pop("verbose") else nullcontext():
             settings = Settings(**given)
             data = prepare_run(settings, X, y, groups=groups, sample_weight=sample_weight)
-            result = run_with_students(data)
+            result = run_planned(data)
         self._record = fit_record(_as_options(settings), Dataset(None, np.empty(0)), result)
         choice = result.choice
         self.best_estimator_, self.model_ = choice.classifier, choice.classifier.model_

@@ -13,12 +13,11 @@ from codesearch.core.errors import InputError
 from codesearch.core.names import ORDERED_METRICS
 from codesearch.core.read_options import ReadOptions
 from codesearch.core.threads import thread_count
-from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.data.readers import Dataset, read_labelled
-from codesearch.model.model import Model
+from codesearch.model.routed_model import AnyModel
 from codesearch.report.words import class_figures
 from codesearch.runs.row_sketch import Sketch, shared_part, sketch_of
-from codesearch.scoring.metrics import Metric, confusion_matrix
+from codesearch.scoring.metrics import Metric, confusion_cells
 from codesearch.storage.documents import contents_of
 from codesearch.storage.run_folder import read_record
 from codesearch.storage.run_record import RunRecord
@@ -27,7 +26,7 @@ _Z = 1.96
 
 
 def evaluate_file(
-    model: Model, folder: str, path: str, flags: ReadOptions, n_jobs: int
+    model: AnyModel, folder: str, path: str, flags: ReadOptions, n_jobs: int
 ) -> dict[str, Any]:
     """A saved model's figures on a file. It says so if the run was trained on those rows."""
     data = _read(model, path, flags)
@@ -45,12 +44,12 @@ def evaluate_file(
     return figures | {"classes": model.labels, "by_class": by_class}
 
 
-def _read(model: Model, path: str, flags: ReadOptions) -> Dataset:
+def _read(model: AnyModel, path: str, flags: ReadOptions) -> Dataset:
     return read_labelled(path, flags, model.preprocessor, model.labels, model.layout)
 
 
 def _sketch_from_file(
-    model: Model, record: RunRecord, path: str, flags: ReadOptions
+    model: AnyModel, record: RunRecord, path: str, flags: ReadOptions
 ) -> Sketch | None:
     """A record without a sketch knows only its file. If this is that file, the rows are in it."""
     settings = record.settings
@@ -76,37 +75,39 @@ def _warn_of_training_rows(share: float) -> None:
 
 
 def evaluate(
-    model: Model, X: Any, y: Array, n_threads: int = 1, metric: str | None = None
+    model: AnyModel, X: Any, y: Array, n_threads: int = 1, metric: str | None = None
 ) -> dict[str, Any]:
     """A label that the model does not know counts as an error, under one more class."""
-    n_classes, decoding = len(model.labels), model.decoding
-    places = {label: place for place, label in enumerate(model.labels.tolist())}
+    n_classes, places = len(model.labels), {one: at for at, one in enumerate(model.labels.tolist())}
     classes = np.array([places.get(label, n_classes) for label in y.tolist()])
-    predicted, likelihoods = np.empty(len(y), np.intp), np.zeros(len(y))
-    size = max(1, 2**22 // n_classes)
-    for start in range(0, len(y), size):
-        rows = slice(start, start + size)
-        losses = model.losses(take_rows(X, rows), n_threads).T
-        predicted[rows] = decoding.predicted(losses)
-        shares = np.pad(decoding.probabilities(losses), ((0, 1), (0, 0)))
-        likelihoods[rows] = shares[classes[rows], np.arange(losses.shape[1])]
-    confusion = confusion_matrix(classes, predicted, np.ones(len(y)), n_classes + 1)
+    predicted, likelihoods, is_known = (
+        np.empty(len(y), np.intp),
+        np.zeros(len(y)),
+        classes < n_classes,
+    )
+    for rows, answers in model.answers(X, n_threads):
+        predicted[rows] = answers.predicted
+        likelihoods[rows] = answers.probability_of(classes[rows] % n_classes) * is_known[rows]
+    tally, known = (
+        (classes, predicted, np.ones(len(y)), n_classes + 1),
+        (classes[is_known], predicted[is_known]),
+    )
     error = float(np.mean(predicted != classes))
     figures = {
         "error": error,
         "error_interval": error_interval(error, len(y)),
-        "balanced_error": Metric("balanced").of_confusion(confusion),
-        "macro_f1": 1 - Metric("f1").of_confusion(confusion),
+        "balanced_error": Metric("balanced").of_answers(*tally),
+        "macro_f1": 1 - Metric("f1").of_answers(*tally),
         "log_loss": float(-np.log(np.maximum(likelihoods, 1e-15)).mean()),
         "n_samples": len(y),
         "n_unknown_labels": int(np.count_nonzero(classes == n_classes)),
         "n_columns": model.code.n_columns,
         "cost": round(model.cost),
-        "confusion": cells_of(confusion[:n_classes, :n_classes]),
+        "confusion": confusion_cells(*known),
     }
-    if decoding.costs is not None and confusion[:n_classes].any():
+    if model.costs is not None and is_known.any():
         name = metric if metric in ORDERED_METRICS else "mean_cost"
-        value = Metric(name, decoding.costs).of_confusion(confusion[:-1, :-1])
+        value = Metric(name, model.costs).of_answers(*known, np.ones(is_known.sum()), n_classes)
         figures[name] = 1 - value if name == "kappa" else value
     return figures
 
@@ -116,8 +117,3 @@ def error_interval(error: float, n_samples: int) -> list[float]:
     pull = _Z**2 / n_samples
     half = _Z * np.sqrt(error * (1 - error) / n_samples + pull / (4 * n_samples))
     return [float(np.clip((error + pull / 2 + side * half) / (1 + pull), 0, 1)) for side in (-1, 1)]
-
-
-def cells_of(confusion: Array) -> list[list[int]]:
-    """[true class, answer, rows] for each cell that is not empty."""
-    return [[int(t), int(a), round(confusion[t, a])] for t, a in np.argwhere(confusion)]

@@ -9,25 +9,27 @@ from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.exporting.running import Runner, raw_features
-from codesearch.model.model import Model
+from codesearch.model.routed_model import AnyModel
 
 _MOST_ROWS, _MOST_CELLS = 2000, 2**22  # at a time
 
 
-def agreement(run: Runner, model: Model, unrounded: Model, chunks: Iterable[Any]) -> dict[str, Any]:
+def agreement(
+    run: Runner, model: AnyModel, unrounded: AnyModel, chunks: Iterable[Any]
+) -> dict[str, Any]:
     """`unrounded` is the model before any rounding to int8."""
     n_rows = n_same = n_changed = 0
-    largest, decoding = 0.0, model.decoding
-    size = int(np.clip(_MOST_CELLS // model.preprocessor.n_features_in, 1, _MOST_ROWS))
+    largest, width = 0.0, max(model.preprocessor.n_features_in, len(model.labels))
+    size = int(np.clip(_MOST_CELLS // width, 1, min(_MOST_ROWS, model.chunk_rows)))
     with progress.step("Checking") as step:
         for X in chunks:
             for start in range(0, X.shape[0], size):
                 rows = take_rows(X, slice(start, start + size))
-                losses = model.losses(rows).T
+                ((_, answers),) = model.answers(rows)
                 classes, probabilities = run(raw_features(model.preprocessor, rows))
                 n_rows += len(classes)
-                n_same += int((classes == decoding.predicted(losses)).sum())
-                gaps = np.abs(probabilities.T - decoding.probabilities(losses))
+                n_same += int((classes == answers.predicted).sum())
+                gaps = np.abs(probabilities - answers.probabilities)
                 largest = max(largest, float(np.nan_to_num(gaps, nan=1.0).max()))
                 if unrounded is not model:
                     n_changed += int((model.labels[classes] != unrounded.predict(rows)).sum())

@@ -16,20 +16,21 @@ from codesearch.core.names import VIEWS
 from codesearch.data.data_warnings import overlap_warning
 from codesearch.data.readers import Dataset
 from codesearch.data.survey import Survey
-from codesearch.distillation.student_finalists import run_with_students
-from codesearch.learners.known_learners import TrainerMaker, trainer_for
 from codesearch.model.samples import encode_labels
 from codesearch.runs import identity
+from codesearch.runs.any_run import run_planned
 from codesearch.runs.from_flags import ordered_labels, plain_settings, settings_for, training_data
 from codesearch.runs.record import fit_record, importances_of
 from codesearch.runs.row_sketch import sketch_of
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.result import SearchResult
+from codesearch.selection.routed_run import RoutedRun
 from codesearch.selection.run_data import RunData
+from codesearch.selection.workers import Workers
 from codesearch.storage import run_folder
-from codesearch.storage.checkpoint import Checkpoint
+from codesearch.storage.checkpoint import Checkpoint, read_checkpoint
 from codesearch.storage.classifier_file import save
-from codesearch.storage.matrix_file import write_matrix
+from codesearch.storage.matrix_file import write_code
 from codesearch.storage.model_file import MODEL, remove_model
 from codesearch.storage.run_record import RunRecord
 from codesearch.storage.work_file import discard_work, keeping_work
@@ -54,7 +55,7 @@ def optimize(
     resume: bool = False,
     force: bool = False,
     located: Mapping[str, str] | None = None,
-    new_trainer: TrainerMaker = trainer_for,
+    workers: Workers | None = None,
     started: float | None = None,
 ) -> Outcome:
     """`located` gives the real path of a file option, where it is not the one to record.
@@ -69,14 +70,19 @@ def optimize(
     if folder is not None and resume and (finished := identity.finished_record(folder, local)):
         return Outcome(folder, finished)
     data = training_data(local)
-    run = replace(planned_run(local, data), new_trainer=new_trainer)
+    run = planned_run(local, data)
+    stages = (read_checkpoint(folder) or {}).get("stages") if folder and resume else None
+    if stages and isinstance(run, RoutedRun):  # A stored search of a dense code goes on as that.
+        run = planned_run(replace(local, learner=next(iter(stages))), data)
+    run = run.on(workers or Workers())
     known_by = identity.identity_of(local)
     if options.memory is None and known_by["memory"] < DEFAULT_MEMORY:
         progress.say(
             f"This machine has little memory, so --memory is {known_by['memory'] >> 20}MB."
         )
-    for name in run.sample_views.available.keys() - VIEWS:
-        run.sample_views.get(name, FULL).state()  # One that cannot be saved must show now.
+    if isinstance(run, RunData):
+        for name in run.sample_views.available.keys() - VIEWS:
+            run.sample_views.get(name, FULL).state()  # One that cannot be saved must show now.
     if overlap := data.test and overlap_warning(data.X, data.test.X):
         warnings.warn(overlap, DataWarning, stacklevel=2)
         run = replace(run, warnings=(*run.warnings, overlap))
@@ -94,9 +100,10 @@ def optimize(
         try:
             with keeping_work(folder / run_folder.WORK, resume):
                 spent = time.monotonic() - started + _SAVING_SECONDS
-                result = run_with_students(run, checkpoint, spent)
+                result = run_planned(run, checkpoint, spent)
         except (InputError, KeyboardInterrupt):
-            checkpoint.discard_if_empty()
+            if not (isinstance(run, RoutedRun) and (folder / run_folder.WORK).exists()):
+                checkpoint.discard_if_empty()
             raise
         if resume and result.failure is not None and (earlier := identity.finished_record(folder)):
             progress.say("The folder keeps its finished model, and --resume can go on from here.")
@@ -116,7 +123,7 @@ def optimize(
     return Outcome(folder, record, result.failure)
 
 
-def planned_run(options: RunOptions, data: Dataset) -> RunData:
+def planned_run(options: RunOptions, data: Dataset) -> RunData | RoutedRun:
     """The plan and the rows of a run on what a reader gave."""
     return prepare_run(
         settings_for(options, encode_labels(data.y, len(data.y))[0]),
@@ -135,8 +142,12 @@ def _write_run(folder: Path, result: SearchResult, data: Dataset, record: RunRec
 
     choice, front = result.choice, folder / run_folder.FRONT
     write_report(folder / run_folder.REPORT, record, choice.classifier.model_)
-    places = {front / str(number): one.classifier for number, one in enumerate(choice.front, 1)}
-    if choice.searched not in (None, choice.classifier):
+    places = {
+        front / str(number): one.classifier
+        for number, one in enumerate(choice.front, 1)
+        if one.classifier is not None
+    }
+    if choice.searched is not None and choice.searched is not choice.classifier:
         places[folder / run_folder.SEARCHED] = choice.searched
     for place, classifier in (places | {folder: choice.classifier}).items():
         classifier.model_ = replace(classifier.model_, layout=data.layout)
@@ -145,7 +156,7 @@ def _write_run(folder: Path, result: SearchResult, data: Dataset, record: RunRec
     if choice.searched is None:
         searched.unlink(missing_ok=True)
     else:
-        write_matrix(searched, choice.searched.code_matrix_, choice.searched.row_classes_)
+        write_code(searched, choice.searched.model_.code, choice.searched.row_classes_)
     run_folder.write_record(folder, record)
     numbered = [path for path in front.glob(f"*/{MODEL}") if path.parent.name.isdigit()]
     for stale in [*numbered, *folder.glob(f"{run_folder.SEARCHED}/{MODEL}")]:

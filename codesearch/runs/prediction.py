@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from codesearch.core import progress
+from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
 from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.data.readers import Chunk, read_chunks
-from codesearch.model.explanation import Explanation, explanation_of
-from codesearch.model.model import Model
+from codesearch.model.answers import Answers
+from codesearch.model.explanation import Explanation
+from codesearch.model.routed_explanation import explanation_of
+from codesearch.model.routed_model import AnyModel
 from codesearch.storage.documents import contents_of
 from codesearch.storage.model_file import read_model
 from codesearch.storage.part_file import load_part
@@ -23,7 +26,7 @@ from codesearch.storage.run_folder import picked_folder, read_record
 _CELLS = 2**19  # probabilities held at a time
 
 
-def saved_model(folder: str, pick: str | None, files: dict[str, str]) -> Model:
+def saved_model(folder: str, pick: str | None, files: dict[str, str]) -> AnyModel:
     """A run's model, with the user's own functions from these files."""
     model, _ = read_model(picked_folder(folder, pick))
     model = model.with_own_parts(**{kind: load_part(path, kind) for kind, path in files.items()})
@@ -35,7 +38,7 @@ def saved_model(folder: str, pick: str | None, files: dict[str, str]) -> Model:
 
 
 def explain_row(
-    model: Model, folder: str, path: str, flags: ReadOptions, row: int, top: int
+    model: AnyModel, folder: str, path: str, flags: ReadOptions, row: int, top: int
 ) -> Explanation:
     """For the file's row that gives `predict` this row of its output, counting from 1."""
     n_before, skipped = 0, []
@@ -56,7 +59,7 @@ def explain_row(
 
 
 def prediction_table(
-    model: Model, chunks: Iterator[Chunk], proba: bool, top: int, n_threads: int
+    model: AnyModel, chunks: Iterator[Chunk], proba: bool, top: int, n_threads: int
 ) -> tuple[list[str], Iterator[Iterable[Any]]]:
     """The header, and one row for each input row, in order. Copied columns come first."""
     header, first = _header(model, proba, top), next(chunks)
@@ -68,7 +71,7 @@ def prediction_table(
     return copied + header, _rows(model, chain([first], chunks), proba, top, n_threads)
 
 
-def _header(model: Model, proba: bool, top: int) -> list[str]:
+def _header(model: AnyModel, proba: bool, top: int) -> list[str]:
     """The label, then the likeliest classes, then every class's probability."""
     if top > len(model.labels):
         raise InputError(f"--top {top} is more than the {len(model.labels)} classes. Lower it.")
@@ -77,20 +80,23 @@ def _header(model: Model, proba: bool, top: int) -> list[str]:
 
 
 def _rows(
-    model: Model, chunks: Iterable[Chunk], proba: bool, top: int, n_threads: int
+    model: AnyModel, chunks: Iterable[Chunk], proba: bool, top: int, n_threads: int
 ) -> Iterator[Iterable[Any]]:
-    labels, decoding, size = model.labels, model.decoding, _CELLS // len(model.labels)
     with progress.step("Predicting") as step:
         for X, cells in chunks:
+            size = _CELLS // len(model.labels) if proba else max(1, X.shape[0])
             for start in range(0, X.shape[0], size):
-                rows = slice(start, start + size)
-                losses = model.losses(take_rows(X, rows), n_threads).T
-                columns = [labels[decoding.predicted(losses)]]
-                if proba or top:
-                    probabilities = decoding.probabilities(losses)
-                    for ranked in np.argsort(losses, axis=0, kind="stable")[:top]:
-                        columns += [labels[ranked], probabilities[ranked, np.arange(len(ranked))]]
-                    columns += list(probabilities) * proba
-                copied = [texts[rows] for texts in cells.values()]
-                yield from zip(*copied, *(column.tolist() for column in columns), strict=True)
-                step.advance(losses.shape[1])
+                some = slice(start, start + size)
+                for rows, answers in model.answers(take_rows(X, some), n_threads, top):
+                    columns = _columns(answers, model.labels, proba, top)
+                    copied = [texts[some][rows] for texts in cells.values()]
+                    yield from zip(*copied, *(one.tolist() for one in columns), strict=True)
+                    step.advance(len(columns[0]))
+
+
+def _columns(answers: Answers, labels: Array, proba: bool, top: int) -> list[Array]:
+    columns = [labels[answers.predicted]]
+    if top:
+        for classes, probabilities in zip(*(one.T for one in answers.top(top)), strict=True):
+            columns += [labels[classes], probabilities]
+    return columns + (list(answers.probabilities.T) if proba else [])

@@ -11,12 +11,14 @@ import numpy as np
 
 from codesearch import __version__
 from codesearch.config.options import RunOptions
+from codesearch.core.names import SHORTLIST
 from codesearch.data.readers import Dataset
 from codesearch.exporting.program import size_of
 from codesearch.learners.known_learners import SPECS
 from codesearch.model.model import Model
+from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.report.plan_text import plan_values
-from codesearch.runs.evaluation import cells_of, evaluate
+from codesearch.runs.evaluation import evaluate
 from codesearch.selection.result import Choice, Rated, SearchResult
 from codesearch.storage.run_record import RunRecord, record_from_json
 
@@ -29,10 +31,9 @@ def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> RunR
     choice, model = result.choice, result.choice.classifier.model_
     test = data.test and evaluate(model, data.test.X, data.test.y, metric=options.metric)
     numbers = np.arange(1, result.rows["given"] + 1) if data.rows is None else data.rows
-    support = model.support
 
     def line(rated: Rated) -> dict[str, Any]:
-        if data.test is None:
+        if data.test is None or rated.classifier is None:
             return rated.figures
         other = rated.classifier.model_
         own = test if other is model else evaluate(other, data.test.X, data.test.y)
@@ -47,13 +48,12 @@ def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> RunR
             "status": "finished" if result.failure is None else result.stopped,
             "code": choice.code,
             "learner": choice.learner,
-            "decoder": model.decoding.decoder.name,
             "n_columns": model.code.n_columns,
-            "size": size_of(model),
             "int8": model.is_int8,
             "cost": _whole(model.cost),
             "peak_cost": _whole(result.peak_cost),
-            "tuned": _tuned(choice),
+            **_of_code(model, choice),
+            "blocks": result.blocks,
             "metric": result.metric,
             "test_error": test and test["error"],
             "stopped": result.stopped,
@@ -72,14 +72,11 @@ def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> RunR
             "comparison": [line(rated) for rated in choice.comparison],
             "front": [line(rated) for rated in choice.front],
             "test": test,
-            "check_confusion": None if confusion is None else cells_of(confusion),
+            "check_confusion": confusion,
             "column_errors": checked.pop("column_errors", None),
             "suspects": [one | {"row": numbers[one["row"]]} for one in checked.pop("suspects", ())],
             "skipped_rows": np.setdiff1d(np.arange(1, numbers[-1]), numbers, assume_unique=True),
             "validation": checked or None,
-            "column_views": model.column_views,
-            "delta_kind": support and support.kind,
-            "delta_shares": support and support.column_caps / (support.column_caps.sum() or 1),
             "history": result.history,
         }
     )
@@ -89,9 +86,32 @@ def _whole(cost: float) -> int | None:
     return None if np.isnan(cost) else round(cost)
 
 
-def _tuned(choice: Choice) -> dict[str, dict[str, Any]]:
+def _of_code(model: AnyModel, choice: Choice) -> dict[str, Any]:
+    if isinstance(model, RoutedModel):
+        tuned = {
+            one.view: {"power": one.power, "gamma": one.gamma, "ridge": one.ridge}
+            for one in model.routed.similarities
+        }
+        return {
+            "decoder": SHORTLIST,
+            "tuned": tuned,
+            "delta_kind": "leave-one-out",
+            "delta_shares": None,
+        }
+    support = model.support
+    return {
+        "decoder": model.decoding.decoder.name,
+        "size": size_of(model),
+        "tuned": _tuned(model, choice),
+        "column_views": model.column_views,
+        "delta_kind": support and support.kind,
+        "delta_shares": support and support.column_caps / (support.column_caps.sum() or 1),
+    }
+
+
+def _tuned(model: Model, choice: Choice) -> dict[str, dict[str, Any]]:
     """The tuned settings of each view in the model, the one with the most columns first."""
-    model, own = choice.classifier.model_, choice.classifier.estimator.get_params()
+    own = choice.classifier.estimator.get_params()
     names = SPECS[choice.learner].grid if choice.learner in SPECS else ()
     configs = {config.view: dict(config.settings) for config in model.code.places}
     return {
@@ -100,7 +120,7 @@ def _tuned(choice: Choice) -> dict[str, dict[str, Any]]:
     }
 
 
-def importances_of(model: Model) -> list[tuple[str, float]] | None:
+def importances_of(model: AnyModel) -> list[tuple[str, float]] | None:
     """The names and shares of the features that matter most."""
     if (shares := model.importances) is None:
         return None

@@ -13,6 +13,7 @@ from codesearch.core.errors import InputError
 from codesearch.data.readers import Dataset
 from codesearch.learners.known_learners import SPECS, WITH_GIVEN_GAMMA
 from codesearch.model.classifier import ECOCClassifier
+from codesearch.model.routed_model import dense_model
 from codesearch.model.stability import stability
 from codesearch.runs.evaluation import evaluate
 from codesearch.runs.from_flags import given_classifier
@@ -34,7 +35,7 @@ def classifier_to_score(flags: dict[str, Any], labels: Any) -> ECOCClassifier:
         same = {name: getattr(run, name) for name in ("decoder", "loss", "class_weight")}
         classifier.set_params(**same, scale=run.scale and classifier.scale)
         classifier.estimator = run.estimator or classifier.estimator
-        code = run.model_.code
+        code = dense_model(run.model_, "score").code
         if code.centres is None:
             entries = user_matrix(classifier.code, labels).entries
             configs = [_with_settings(config, given) for config in code.column_configs]
@@ -55,7 +56,8 @@ def classifier_to_score(flags: dict[str, Any], labels: Any) -> ECOCClassifier:
 
 def all_terms(classifier: ECOCClassifier, data: Dataset, retrain: bool) -> dict[str, Any]:
     """Fit the classifier on all rows, and measure it. Suspect rows count from 1."""
-    model = classifier.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups).model_
+    classifier.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
+    model = dense_model(classifier.model_, "score")
     measured, code = stability(classifier, data.X, data.y, retrain=retrain), model.code
     rows = np.arange(len(data.y)) + 1 if data.rows is None else data.rows
     terms = {

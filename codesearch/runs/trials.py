@@ -92,12 +92,13 @@ def measured(trial: Trial, method: Any, data: Dataset, costs: Any) -> dict[str, 
     X = _rows_for(model, data.X, outside, inside)
     labels, classes = encode_labels(data.y, len(data.y))
     answers = np.searchsorted(labels, model.predict(X))
-    probabilities = np.zeros((len(labels), len(outside)))
+    likelihoods = np.zeros(len(outside))
     if trial.metric == "log-loss":
-        probabilities[np.searchsorted(labels, model.classes_)] = model.predict_proba(X).T
+        is_own = np.searchsorted(labels, model.classes_) == classes[outside, None]
+        likelihoods = (model.predict_proba(X) * is_own).sum(axis=1)
     weights = np.ones(len(outside)) if data.weights is None else data.weights[outside]
     metric = metric_for(trial.metric, costs, data.y)
-    losses = metric.row_losses(classes[outside], answers, probabilities, weights)
+    losses = metric.row_losses(classes[outside], answers, likelihoods, weights, len(labels))
     n_columns, cost = getattr(model, "n_columns_", None), getattr(model, "cost_", np.nan)
     if isinstance(model, Predictor):
         n_columns, cost = model.model_.code.n_columns, model.model_.cost

@@ -33,7 +33,8 @@ class CrossValidation:
             decoding.predicted(class_losses),
             decoding.probabilities(class_losses),
         )
-        losses = metric.row_losses(rows.classes, predicted, probabilities, rows.weights)
+        own = probabilities[rows.classes, np.arange(len(predicted))]
+        losses = metric.row_losses(rows.classes, predicted, own, rows.weights, len(probabilities))
         own = probabilities[rows.classes, np.arange(len(predicted))]
         brier = (probabilities**2).sum(axis=0) - 2 * own + 1
         brier *= metric.brier_share * metric.stakes(rows.classes, rows.weights)

@@ -111,50 +111,67 @@ class Metric:
 
     def of_confusion(self, confusion: Array) -> float:
         """The metric of true classes × answers. Not for the log loss."""
-        return float((self._cell_losses(confusion) * confusion).sum() / confusion.sum())
+        classes = np.arange(len(confusion))
+        totals = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
+        losses = self._losses(classes[:, None], classes, confusion, *totals)
+        return float((losses * confusion).sum() / confusion.sum())
+
+    def of_answers(self, classes: Array, answers: Array, weights: Array, n_classes: int) -> float:
+        """The same from rows, with no table of classes × classes."""
+        losses = self.row_losses(classes, answers, np.empty(0), weights, n_classes)
+        return float(np.average(losses, weights=weights))
 
     def of_best_constant(self, totals: Array) -> float:
         """The metric of always giving one answer, from the weight of each class."""
-        shares = totals / totals.sum()
+        shares, classes = totals / totals.sum(), np.arange(len(totals))
         if self.name == "log-loss":
             return float(-shares @ np.log(np.maximum(shares, 1e-300)))
-        confusion = np.zeros((len(shares), len(shares)))
-        confusion[
-            :, np.argmax(shares) if self.costs is None else np.argmin(shares @ self.costs)
-        ] = shares
-        return self.of_confusion(confusion)
+        answer = np.argmax(shares) if self.costs is None else np.argmin(shares @ self.costs)
+        return self.of_answers(classes, np.full_like(classes, answer), shares, len(classes))
 
     def row_losses(
-        self, classes: Array, answers: Array, probabilities: Array, weights: Array
+        self, classes: Array, answers: Array, likelihoods: Array, weights: Array, n_classes: int
     ) -> Array:
         """One loss for each row, whose weighted mean is the metric and whose spread is its error.
 
-        `probabilities` is classes × samples.
+        `likelihoods` has the probability of each row's own class.
         """
         if self.name == "log-loss":
-            return -np.log(np.maximum(probabilities[classes, np.arange(len(classes))], 1e-15))
-        confusion = confusion_matrix(classes, answers, weights, len(probabilities))
-        return self._cell_losses(confusion)[classes, answers]
+            return -np.log(np.maximum(likelihoods, 1e-15))
+        sums = (classes, weights), (answers, weights), (classes, weights * (classes == answers))
+        totals = (np.bincount(labels, own, n_classes) for labels, own in sums)
+        return self._losses(classes, answers, weights, *totals)
 
-    def _cell_losses(self, confusion: Array) -> Array:
-        true, total = confusion.sum(axis=1), confusion.sum()
+    def _losses(
+        self, classes: Array, answers: Array, weights: Array, true: Array, given: Array, hits: Array
+    ) -> Array:
+        """Of cells with these weights. The last three are each class's totals over the cells."""
+        total, is_right = true.sum(), classes == answers
         if self.name == "f1":  # Linearised round this confusion, where it is exact.
-            sizes = true + confusion.sum(axis=0)
+            sizes = true + given
             share = np.divide(
                 total / np.count_nonzero(sizes), sizes, where=sizes > 0, out=0 * sizes
             )
-            scores = 2 * np.diagonal(confusion) / np.maximum(sizes, 1e-300)
-            slopes = (scores * share)[:, None] + scores * share - np.diag(2 * share)
-            return 1 - scores[sizes > 0].mean() + slopes
-        cells = 1 - np.eye(len(confusion)) if self.costs is None else self.costs
+            scores = 2 * hits / np.maximum(sizes, 1e-300)
+            slopes = (scores * share)[classes] + (scores * share)[answers]
+            return 1 - scores[sizes > 0].mean() + slopes - 2 * share[classes] * is_right
+        cells = 1.0 - is_right if self.costs is None else self.costs[classes, answers]
         if self.name == "kappa":  # Observed over expected cost, linearised in the same way.
-            by_true, by_answer = cells @ confusion.sum(axis=0) / total, true @ cells / total
+            costs = 1 - np.eye(len(true)) if self.costs is None else self.costs
+            by_true, by_answer = costs @ given / total, true @ costs / total
             expected = max(true @ by_true / total, 1e-300)
-            ratio = (cells * confusion).sum() / total / expected
-            return (cells - ratio * (by_true[:, None] + by_answer)) / expected + 2 * ratio
+            ratio = (cells * weights).sum() / total / expected
+            return (cells - ratio * (by_true[classes] + by_answer[answers])) / expected + 2 * ratio
         if self.name == "balanced":
-            return cells * (total / np.count_nonzero(true) / np.maximum(true, 1e-12))[:, None]
+            return cells * (total / np.count_nonzero(true) / np.maximum(true, 1e-12))[classes]
         return cells
+
+
+def confusion_cells(classes: Array, answers: Array) -> list[list[int]]:
+    """[true class, answer, rows] for each cell that is not empty."""
+    size = 1 + int(answers.max(initial=0))
+    cells, counts = np.unique(classes.astype(np.int64) * size + answers, return_counts=True)
+    return np.column_stack([*np.divmod(cells, size), counts]).tolist()
 
 
 def confusion_matrix(classes: Array, answers: Array, weights: Array, n_classes: int) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 from codesearch.core.errors import InputError
 from codesearch.core.stopping import OutOfTime, until
@@ -57,7 +58,7 @@ def choose_model(data: RunData, finalists: list[Finalist], deadline: float) -> C
         front = [rated(one, models.final(one)) for one in points]
     own_first = sorted(lines, key=lambda line: line.figures["learner"] != winner.named.learner.name)
     return Choice(
-        classifier=lines[0].classifier,
+        classifier=cast(ECOCClassifier, lines[0].classifier),
         code=winner.named.name,
         learner=winner.named.learner.name,
         converged=models.converged,

@@ -9,6 +9,8 @@ from codesearch.data.features import Features
 from codesearch.data.folds import groups_per_class
 from codesearch.model.samples import Samples
 
+_FEWEST_GROUPS = 60  # to choose between models on a third of them
+
 
 @dataclass(frozen=True)
 class DataShape:
@@ -42,6 +44,11 @@ class DataShape:
     def is_sparse(self) -> bool:
         """Whether the rows are a sparse matrix."""
         return self.n_nonzeros is not None
+
+    @property
+    def has_groups_to_choose(self) -> bool:
+        """Whether there are groups enough to tell two models apart."""
+        return self.n_groups is None or self.n_groups >= _FEWEST_GROUPS
 
     def blank_features(self) -> Features:
         """Of this shape, and taking no memory: for a view to say whether it suits them."""

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from codesearch.scoring.column import Columns, columns_in_views
 from codesearch.scoring.scored import ScoredMatrix
 from codesearch.search.state import SearchState
 from codesearch.selection.preparation import prepare_run
+from codesearch.selection.run_data import RunData
 from codesearch.selection.search_setup import set_up_search
 from codesearch.selection.tuning import Tuning
 
@@ -85,9 +86,11 @@ class Evaluator:
         for name in settings:
             check_choice("A setting of Evaluator", name, _SETTINGS)
         settings["random_state"] = seed_of(settings.get("random_state", 0))
-        data = prepare_run(
-            Settings(learner, **settings), X, y, groups=groups, sample_weight=sample_weight
+        checked, rows = (
+            Settings(learner, **settings),
+            {"groups": groups, "sample_weight": sample_weight},
         )
+        data = cast(RunData, prepare_run(checked, X, y, **rows, may_route=False))
         planned, *others = data.plan.learners
         if others:
             raise InputError('An Evaluator has one learner, so it takes no "auto". Name one.')

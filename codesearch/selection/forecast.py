@@ -3,15 +3,17 @@
 import math
 
 from codesearch.selection.plan import USUAL_EVALUATIONS, Plan
+from codesearch.selection.routed_plan import RoutedPlan
 
 # Machines differ, and hard data takes longer than easy data of the same shape.
 _RANGE = 1 / 3, 2.0
 _FIXED_SECONDS = 2
+_ROUTED_SECONDS, _SECONDS_PER_ROW = 8, 5e-4
 _THREAD_GAIN, _MOST_THREADS = 0.6, 8  # n threads are n to this power times as quick as one
 _UNITS = ((3600, "h"), (60, "min"), (1, "s"))
 
 
-def forecast(plan: Plan) -> str | None:
+def forecast(plan: Plan | RoutedPlan) -> str | None:
     """A sentence for the user; None if a learner's pace is unknown and the time unlimited."""
     limit = plan.settings.max_time or math.inf
     low, high = (factor * expected_seconds(plan) for factor in _RANGE)
@@ -20,8 +22,11 @@ def forecast(plan: Plan) -> str | None:
     return None if limit == math.inf else f"This should take at most {limit:g} s."
 
 
-def expected_seconds(plan: Plan) -> float:
+def expected_seconds(plan: Plan | RoutedPlan) -> float:
     """On the machine of the benchmarks; infinite if unknown."""
+    speed = min(plan.settings.resources().n_threads, _MOST_THREADS) ** _THREAD_GAIN
+    if isinstance(plan, RoutedPlan):
+        return (_ROUTED_SECONDS + _SECONDS_PER_ROW * plan.shape.n_rows) / speed
     settings, shape, rows, total = plan.settings, plan.shape, plan.rows, 0.0
     effort = max(1, (settings.max_evaluations or 0) / USUAL_EVALUATIONS)
     for spec in (learner.spec for learner in plan.learners):
@@ -32,7 +37,7 @@ def expected_seconds(plan: Plan) -> float:
         sample, whole = ((n / 1000) ** spec.time_growth for n in (rows.sample, shape.n_rows))
         total += pace.validation * sample + pace.final_fit * whole * (rows.sample < shape.n_rows)
     total += _FIXED_SECONDS * len(plan.learners)
-    return total / min(settings.resources().n_threads, _MOST_THREADS) ** _THREAD_GAIN
+    return total / speed
 
 
 def _spoken(seconds: float) -> str:

@@ -115,7 +115,10 @@ def plan_learners(settings: Settings, shape: DataShape, notes: list[str]) -> lis
     is_free = settings.learner is None and settings.gamma is None
     if is_free and (excess := too_much_for_kernels(shape)):
         first, others = known_learners.SPECS[known_learners.FOR_LARGE_DATA], []
-        notes.append(f"With {excess}, the learner is {first.name}. Name another to use it instead.")
+        notes.append(
+            f"With {excess}, and settings that a code of blocks cannot follow, the learner is "
+            f"{first.name}. Name another to use it instead."
+        )
     if (settings.has_budget or settings.pareto or settings.int8) and not first.knows_cost:
         raise InputError(
             f"The prediction cost of {first.name} is unknown, so it cannot be limited or traded "

@@ -6,12 +6,14 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
+from typing import cast
 
 from codesearch.core import progress
 from codesearch.core.errors import DataWarning
 from codesearch.core.stopping import OutOfTime, until
 from codesearch.core.threads import serial_blas
 from codesearch.learners.trainer import warn_unconverged
+from codesearch.model.model import Model
 from codesearch.scoring.objectives import ObjectiveError
 from codesearch.selection.choice import choose_model, fit_unchecked
 from codesearch.selection.forecast import forecast
@@ -145,7 +147,9 @@ def _result(
             "check": choice.validation.n_rows if choice.validation else 0,
         },
         metric=data.metric.title,
-        peak_cost=choice.classifier.model_.peak_cost(X[:: -(-X.shape[0] // _PEAK_COST_ROWS)]),
+        peak_cost=cast(Model, choice.classifier.model_).peak_cost(
+            X[:: -(-X.shape[0] // _PEAK_COST_ROWS)]
+        ),
         notes=notes,
         warnings=[*data.warnings, *choice.warnings],
         grouping=data.samples.grouping,

@@ -25,7 +25,6 @@ _TABLE_WORK = 1e10  # entries of the table of losses that a default search may s
 _LARGEST_SAMPLE, _ROWS_PER_CLASS = 20_000, 6  # A sample keeps so many, whatever the memory.
 _TABLES = 32  # tables of classes × rows that the memory must hold
 _DECODING_BYTES = 16  # for each margin
-_FEWEST_GROUPS = 60  # to choose between models on a third of them
 _LONGEST_START = 500  # columns; a longer design is a rival only
 _FEWEST_ROWS_TO_TEACH = 120  # Fewer make a poor teacher, and cannot show a gain.
 
@@ -83,7 +82,7 @@ class Plan:
     @property
     def can_choose(self) -> bool:
         """Whether there are groups enough to tell two models apart."""
-        return _can_choose(self.shape)
+        return self.shape.has_groups_to_choose
 
 
 def make_plan(settings: Settings, shape: DataShape) -> Plan:
@@ -100,7 +99,7 @@ def make_plan(settings: Settings, shape: DataShape) -> Plan:
     # Students nearly always win where they have room, unless the user asks for more of a search.
     is_brief = (
         bool(student_views or prototype_views)
-        and _can_choose(shape)
+        and shape.has_groups_to_choose
         and 0 < share_of_limit(_small_student(shape), settings) <= 1
         and not (settings.max_evaluations or settings.max_time or settings.patience)
         and not (settings.pareto or settings.n_columns or settings.decoder)
@@ -110,7 +109,7 @@ def make_plan(settings: Settings, shape: DataShape) -> Plan:
     usual = max(_FEWEST_EVALUATIONS, min(USUAL_EVALUATIONS, affordable))
     usual = _BRIEF_EVALUATIONS if is_brief else math.inf if settings.max_time else usual
     params = THOROUGH_PARAMS if settings.objective_decides else SearchParams()
-    chooser: Chooser = "check rows" if _can_choose(shape) else "fallback"
+    chooser: Chooser = "check rows" if shape.has_groups_to_choose else "fallback"
     # The Brier score alone can choose among models that are all well calibrated.
     is_calibrated = not any(one.spec.decoders for one in learners)
     is_plain_error = settings.metric == "error" and settings.costs is None
@@ -137,10 +136,6 @@ def make_plan(settings: Settings, shape: DataShape) -> Plan:
         time=TimePlan(0.4, 0.75) if rows.is_capped else TimePlan(0.65, 0.9),
         notes=tuple(dict.fromkeys(notes)),
     )
-
-
-def _can_choose(shape: DataShape) -> bool:
-    return shape.n_groups is None or shape.n_groups >= _FEWEST_GROUPS
 
 
 def _plan_rows(settings: Settings, shape: DataShape, learners: list[LearnerPlan]) -> RowPlan:
@@ -197,7 +192,7 @@ def _with_codes(
     has_room = n_classes > 2 and n_pairs + n_classes <= longest and not is_brief
     if "ovo" in rivals and has_room and spec.gamma_factors and "gamma" not in learner.given:
         rivals.append("ovo+ova")
-    rivals += ["ova-views"] * (not _can_choose(shape) and len(learner.views) > 1)
+    rivals += ["ova-views"] * (not shape.has_groups_to_choose and len(learner.views) > 1)
     # A user's objective may not care for held-out error, which is all that these starts offer.
     starts = [] if settings.objective_decides else starts
     return replace(learner, starts=tuple(starts), rivals=tuple(rivals), decoders=decoders)

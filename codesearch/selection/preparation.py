@@ -18,7 +18,9 @@ from codesearch.model.samples import Samples, encode_labels, given_groups, prepa
 from codesearch.selection.data_shape import DataShape
 from codesearch.selection.learner_plans import learner_specs
 from codesearch.selection.plan import make_plan
-from codesearch.selection.run_data import RunData
+from codesearch.selection.routed_plan import routed_plan
+from codesearch.selection.routed_run import RoutedRun
+from codesearch.selection.run_data import RunData, metric_of
 
 _SMALL_CLASS = 3  # different rows
 
@@ -32,7 +34,8 @@ def prepare_run(
     sample_weight: Any = None,
     row_numbers: Array | None = None,
     survey: Survey | None = None,
-) -> RunData:
+    may_route: bool = True,
+) -> RunData | RoutedRun:
     """`row_numbers` and `survey` are the reader's, if these rows come from a file."""
     specs, doubts = learner_specs(settings), []
     if survey is None:
@@ -49,13 +52,16 @@ def prepare_run(
         ignored=survey.left_out,
     )
     samples = replace(samples, grouping=survey.grouping)
-    data = RunData.split(make_plan(settings, DataShape.of(samples)), samples)
+    data, shape = None, DataShape.of(samples)
+    if may_route and (plan := routed_plan(settings, shape)):
+        data = RoutedRun(plan, samples, metric_of(settings, samples))
+    run = data or RunData.split(make_plan(settings, shape), samples)
     classes = encode_labels(y, len(samples.distinct.position))[1]
     doubts += _class_warnings(samples)
     doubts += data_warnings(X, classes, samples.preprocessor, row_numbers)
     for message in doubts:
         warnings.warn(message, DataWarning, stacklevel=3)
-    return replace(data, warnings=tuple(doubts))
+    return replace(run, warnings=tuple(doubts))
 
 
 def _class_warnings(samples: Samples) -> Iterator[str]:

@@ -6,13 +6,14 @@ from typing import Any
 from codesearch.core.arrays import Array
 from codesearch.model.classifier import ECOCClassifier
 from codesearch.selection.plan import Plan
+from codesearch.selection.routed_plan import RoutedPlan
 
 
 @dataclass(frozen=True)
 class Rated:
     """A fitted classifier with its line of figures."""
 
-    classifier: ECOCClassifier
+    classifier: ECOCClassifier | None  # None for a code that was trained only to be compared
     figures: dict[str, Any]
 
 
@@ -29,7 +30,7 @@ class Validation:
     plain_error: float
     baseline: float  # the metric of always giving one answer
     never_predicted: list[Any]
-    confusion: Array
+    confusion: list[list[int]]  # true class, answer and rows, of each cell that has any
     column_errors: Array | None  # on the rows that each column uses
     suspects: list[dict[str, Any]]  # held-out rows that were surely put in another class
 
@@ -53,9 +54,9 @@ class Choice:
 class SearchResult:
     """The choice, and how the run came to it."""
 
-    plan: Plan
+    plan: Plan | RoutedPlan
     choice: Choice
-    searched_matrix: Array
+    searched_matrix: Any
     # Why the search ended: "converged", "evaluations", "exhausted", "time", "callback",
     # "skipped", "interrupted" or "objective failed".
     stopped: str
@@ -69,3 +70,4 @@ class SearchResult:
     warnings: list[str]
     grouping: str | None  # a sentence on the rows that were held out together
     failure: BaseException | None = None
+    blocks: dict[str, Any] | None = None  # more about a routed code

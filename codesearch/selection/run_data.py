@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from codesearch.config.checked import Settings
 from codesearch.core.arrays import Array
 from codesearch.data.folds import assign_folds, first_folds, stratified_sample
 from codesearch.decoders.costs import cost_table
@@ -18,6 +19,7 @@ from codesearch.model.trainers import Trainers
 from codesearch.scoring.metrics import Metric
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.plan import Plan
+from codesearch.selection.workers import Workers
 from codesearch.views.catalog import available_views
 from codesearch.views.fold_views import FoldViews
 
@@ -54,10 +56,12 @@ class RunData:
         folds = first_folds(folds, rows.held_out) if rows.held_out else folds
         if groups is None:
             is_check = ~np.isin(np.arange(len(sample)), searched)
-        costs = cost_table(settings.costs, samples.labels)
-        metric = Metric.of(settings.metric, costs, samples.positions)
-        metric = replace(metric, brier_share=plan.brier_share)
+        metric = replace(metric_of(settings, samples), brier_share=plan.brier_share)
         return cls(plan, samples, metric, sample, origins[chosen], folds, searched, is_check)
+
+    def on(self, workers: Workers) -> "RunData":
+        """With its search's columns trained there."""
+        return replace(self, new_trainer=workers.new_trainer)
 
     @property
     def groups(self) -> Array | None:
@@ -115,3 +119,8 @@ class RunData:
         rng = np.random.default_rng([seed, 4])
         folds = assign_folds(data.codewords, self.plan.rows.n_search_folds, rng, groups)
         return FoldViews(data, folds, seed, self.sample_views.available)
+
+
+def metric_of(settings: Settings, samples: Samples) -> Metric:
+    """What the user wants low."""
+    return Metric.of(settings.metric, cost_table(settings.costs, samples.labels), samples.positions)

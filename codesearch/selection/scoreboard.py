@@ -10,15 +10,15 @@ import numpy as np
 from codesearch.codes.distances import min_distance
 from codesearch.codes.matrix import usable_columns
 from codesearch.core.arrays import Array
-from codesearch.scoring.metrics import column_errors, confusion_matrix, mean_and_error
+from codesearch.scoring.metrics import column_errors, confusion_cells, mean_and_error
 from codesearch.selection.evidence import Evidence
 from codesearch.selection.ranking import by_score, fits_limits
 from codesearch.selection.result import Validation
 from codesearch.selection.run_data import RunData
 from codesearch.selection.validation import Finalist
 
-_MOST_SUSPECTS = 10
-_SUSPECT_ODDS = 3  # of another class against a row's label
+MOST_SUSPECTS = 10
+SUSPECT_ODDS = 3  # of another class against a row's label
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Scoreboard:
             plain_error=float(np.average(classes != predicted, weights=counts)),
             baseline=data.metric.of_best_constant(totals),
             never_predicted=data.samples.labels[unused].tolist(),
-            confusion=confusion_matrix(classes, predicted, np.ones(len(classes)), n_classes),
+            confusion=confusion_cells(classes, predicted),
             column_errors=errors,
             suspects=self._suspects(),
         )
@@ -96,12 +96,12 @@ class Scoreboard:
         own, likeliest = shares[classes, np.arange(len(classes))], shares.argmax(axis=0)
         rows = data.samples.distinct.rows[data.origins[data.is_held_out]]
         order = np.argsort(own, kind="stable")
-        order = order[(shares.max(axis=0) > _SUSPECT_ODDS * own)[order]]
+        order = order[(shares.max(axis=0) > SUSPECT_ODDS * own)[order]]
         order = order[np.sort(np.unique(rows[order], return_index=True)[1])]  # Copies count once.
         return [
             {"row": int(rows[at]), "label": str(labels[classes[at]])}
             | {"predicted": str(labels[likeliest[at]]), "label_probability": float(own[at])}
-            for at in order[:_MOST_SUSPECTS]
+            for at in order[:MOST_SUSPECTS]
         ]
 
     def _rows(self, one: Finalist) -> Array:

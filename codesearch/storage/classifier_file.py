@@ -58,7 +58,7 @@ def load(
         return classifier_of(
             model,
             stored and types[stored["name"]](**stored["parameters"]),
-            code=content["design"] or model.code.as_parameter,
+            **({"code": content["design"]} if content["design"] else {}),
             class_weight=dict(weights) if isinstance(weights, list) else weights,
             **content["parameters"],
         )

@@ -7,9 +7,11 @@ from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
 from codesearch.exporting.c_header import c_header, check_name
 from codesearch.exporting.onnx_model import onnx_bytes
+from codesearch.exporting.onnx_routed import RoutedProgram
 from codesearch.exporting.program import Program
-from codesearch.model.model import Model
+from codesearch.exporting.steps import NotExportable
 from codesearch.model.rounding import rounded
+from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.storage.atomic import atomic_write
 from codesearch.storage.model_file import read_model
 
@@ -39,20 +41,32 @@ def export(
     fitted = (
         read_model(model)[0] if isinstance(model, str | Path) else getattr(model, "model_", None)
     )
-    if not isinstance(fitted, Model):
+    if not isinstance(fitted, AnyModel):
         raise InputError(
             f"Cannot export this {type(model).__name__}. Pass a fitted ECOCClassifier or "
             "ECOCSearch, or a run folder."
         )
-    program = program_of(fitted, int8, with_training_rows)
+    program = program_of(fitted, format, int8, with_training_rows)
     write_export(exported(program, format, name), path)
     return program.size
 
 
-def program_of(model: Model, int8: bool, with_training_rows: bool) -> Program:
-    """The steps to write, if they may be written."""
-    program = Program.of(model)  # What cannot be exported is refused before it is rounded.
-    program = Program.of(rounded(model)) if int8 else program
+def program_of(
+    model: AnyModel, format: str, int8: bool, with_training_rows: bool
+) -> Program | RoutedProgram:
+    """What to write, if it may be written."""
+    program: Program | RoutedProgram
+    if isinstance(model, RoutedModel):
+        program = RoutedProgram(model)
+        if format == "c" or int8:
+            raise NotExportable(
+                "A code of blocks keeps all its training rows, in single precision, so it has no "
+                "form in C or in int8. Export it as ONNX, or run optimize again under --max-size "
+                "(max_size=) for a model that fits a device."
+            )
+    else:
+        program = Program.of(model)  # What cannot be exported is refused before it is rounded.
+        program = Program.of(rounded(model)) if int8 else program
     if model.exports_rows and not with_training_rows:
         raise InputError(
             "This model holds training rows: its support vectors could be read back from the "
@@ -72,9 +86,11 @@ def format_of(path: str | Path, format: str | None) -> str:
     return format
 
 
-def exported(program: Program, format: str, name: str) -> bytes:
+def exported(program: Program | RoutedProgram, format: str, name: str) -> bytes:
     """The content of the file."""
     check_name(name)
+    if isinstance(program, RoutedProgram):
+        return program.onnx_bytes(name)
     return c_header(program, name).encode() if format == "c" else onnx_bytes(program, name)
 
 

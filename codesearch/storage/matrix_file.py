@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from codesearch.codes.matrix import ternary_entries
+from codesearch.codes.matrix import CodingMatrix, ternary_entries
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.data.formats.cells import (
@@ -20,11 +21,14 @@ from codesearch.data.formats.cells import (
     n_filled,
 )
 from codesearch.data.formats.grid import Grid, grid_numbers, is_word, read_grid
+from codesearch.routed.block_matrix import BlockMatrix
 from codesearch.storage.atomic import atomic_write
 from codesearch.storage.matlab_coding import read_coding, write_coding
 from codesearch.storage.table_files import original_text, write_table
 
 ENTRIES = (-1, 0, 1)
+_BLOCK_HEADER = ["class", "block", "role", "column", "rows"]
+_MOST_ENTRIES = 50_000_000  # that a sparse matrix is spelt out to
 
 
 def save_matrix(
@@ -34,6 +38,13 @@ def save_matrix(
 
     `classes` names its rows. A .npy file cannot hold them, so it serves for sorted classes.
     """
+    if sparse.issparse(matrix):
+        if np.prod(matrix.shape) > _MOST_ENTRIES:
+            raise InputError(
+                f"A matrix of {matrix.shape[0]:,} × {matrix.shape[1]:,} is too large to write with "
+                "its zeros. The model's matrix.csv has it by blocks."
+            )
+        matrix = matrix.toarray()
     entries, suffix = ternary_entries(matrix), Path(path).suffix.lower()
     if classes is None and type(getattr(matrix, "index", None)).__name__.endswith("Index"):
         classes = matrix.index
@@ -64,11 +75,34 @@ def write_matrix(path: str | Path, entries: Array, row_names: Sequence[Any] | Ar
     write_table(path, header, rows)
 
 
+def write_code(path: str | Path, code: CodingMatrix | BlockMatrix, row_names: Array) -> None:
+    """Write a model's matrix. One of blocks gets a line for each class in each block."""
+    if isinstance(code, CodingMatrix):
+        write_matrix(path, code.entries, row_names)
+        return
+    names = [_name_cell(str(name)) for name in row_names]
+    lines = (
+        [
+            names[own],
+            block + 1,
+            *(("rival", "") if column is None else ("member", column + 1)),
+            rows,
+        ]
+        for block, own, column, rows in code.lines()
+    )
+    write_table(path, _BLOCK_HEADER, lines)
+
+
 def read_matrix(path: str | Path) -> tuple[Array, list[str] | None]:
     """Return a coding matrix's entries, and its class names if it has any."""
     if coding := read_coding(Path(path)):
         return ternary_entries(coding[0]), coding[1]
     rows = read_grid(Path(path))
+    if list(map(cell_text, rows[0])) == _BLOCK_HEADER:
+        raise InputError(
+            f"{path} is a code of blocks, which only serves with the rows that it was made for. "
+            "Give a matrix with one row for each class, or leave it out."
+        )
     header = rows.pop(0) if _is_matrix_header(rows[0]) else None
     if not rows:
         raise InputError(f"{path} has a header but no rows. Give it one row for each class.")

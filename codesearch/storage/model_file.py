@@ -14,7 +14,7 @@ import numpy as np
 from codesearch import __version__
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_UNPACKED_BYTES
-from codesearch.model.model import Model
+from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.storage.atomic import atomic_write, make_folder
 from codesearch.storage.documents import (
     checksum,
@@ -23,7 +23,7 @@ from codesearch.storage.documents import (
     read_document,
     write_document,
 )
-from codesearch.storage.matrix_file import write_matrix
+from codesearch.storage.matrix_file import write_code
 from codesearch.storage.migrations import migrated_model
 from codesearch.storage.model_state import model_from_state, model_to_state
 
@@ -33,11 +33,14 @@ _ARRAYS = re.compile(r"model-[0-9a-f]{12}\.npz")
 _REMEDY = "Restore it from a copy, or train the model again."
 
 
-def write_model(model: Model, folder: Path, recipe: dict[str, Any]) -> None:
+def write_model(model: AnyModel, folder: Path, recipe: dict[str, Any]) -> None:
     """Write the model and its matrix. `recipe` is what a refit would need beside them."""
     content, arrays = model_to_state(model)
     packed = io.BytesIO()
-    np.savez_compressed(packed, allow_pickle=False, **arrays)
+    # Blocks are large, and their numbers hardly shrink.
+    (np.savez if isinstance(model, RoutedModel) else np.savez_compressed)(
+        packed, allow_pickle=False, **arrays
+    )
     digest = hashlib.sha256(packed.getbuffer()).hexdigest()
     make_folder(folder)
     # The arrays get a name of their own, so that the one rename of model.json swaps the model.
@@ -46,11 +49,11 @@ def write_model(model: Model, folder: Path, recipe: dict[str, Any]) -> None:
         stream.write(packed.getbuffer())
     content = plain(recipe | content | {"written_by": __version__, "arrays_sha256": digest})
     write_document(folder / MODEL, "model", FORMAT_VERSION, content | {"sha256": checksum(content)})
-    write_matrix(folder / MATRIX, model.code.entries, model.row_labels)
+    write_code(folder / MATRIX, model.code, model.row_labels)
     _remove_arrays(folder, keep=arrays_path)
 
 
-def read_model(folder: str | Path) -> tuple[Model, dict[str, Any]]:
+def read_model(folder: str | Path) -> tuple[AnyModel, dict[str, Any]]:
     """The model of a folder, and the content of its `model.json`."""
     folder = Path(folder).parent if Path(folder).name == MODEL else Path(folder)
     content, version = read_document(folder / MODEL, "model", FORMAT_VERSION, _REMEDY)

@@ -4,10 +4,10 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.core.arrays import Array
 from codesearch.core.own_parts import OWN
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.decoders.decoding import Decoding
@@ -16,54 +16,63 @@ from codesearch.learners.known_learners import SPECS
 from codesearch.learners.spec import Arrays
 from codesearch.model.blocks import Block
 from codesearch.model.model import Model
+from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.model.support import Support
+from codesearch.storage.routed_state import routed_from_state, routed_to_state
 from codesearch.views.catalog import restored_view
 
 State = tuple[dict[str, Any], Arrays]
+Parts = dict[str, dict[str, Any]]
 
 
-def model_to_state(model: Model) -> State:
-    """The preprocessor, each block and the decoder, each with its own arrays."""
-    preprocessing, preprocessing_arrays = model.preprocessor.to_state()
-    code, decoder, support, labels = model.code, model.decoding.decoder, model.support, model.labels
-    learned = decoder.state()
-    parts: dict[str, dict[str, Any]] = {
-        "model": {
-            "labels": np.array(labels.tolist()) if labels.dtype == object else labels,
-            "costs": model.decoding.costs,
-        },
-        "preprocessor": preprocessing_arrays,
-        "code": vars(code),
-        "decoder": learned,
-        "support": vars(support) if support else {},
+def model_to_state(model: AnyModel) -> State:
+    """The preprocessor and each part of the code, each with its own arrays."""
+    (preprocessing, preprocessing_arrays), labels = model.preprocessor.to_state(), model.labels
+    content = {
+        "object_labels": labels.dtype == object,
+        "layout": model.layout,
+        "preprocessor": preprocessing,
     }
+    plain_labels = np.array(labels.tolist()) if labels.dtype == object else labels
+    parts: Parts = {
+        "model": {"labels": plain_labels, "costs": model.costs},
+        "preprocessor": preprocessing_arrays,
+    }
+    if isinstance(model, RoutedModel):
+        content["routed"], parts["routed"] = routed_to_state(model.routed)
+        parts["model"]["origins"] = model.origins
+    else:
+        content |= _dense_state(model, parts)
+    return content, {
+        f"{part}/{name}": array
+        for part, named in parts.items()
+        for name, array in named.items()
+        if isinstance(array, np.ndarray)
+    }
+
+
+def _dense_state(model: Model, parts: Parts) -> dict[str, Any]:
+    """Its JSON values. Its arrays go into `parts`."""
+    code, decoder, support = model.code, model.decoding.decoder, model.support
+    learned = decoder.state()
+    parts |= {"code": vars(code), "decoder": learned, "support": vars(support) if support else {}}
     blocks = []
     for number, block in enumerate(model.blocks):
         settings, parts[f"columns{number}"] = block.spec.bank_state(block.bank)
         parts[f"view{number}"], parts[f"block{number}"] = block.view.state(), vars(block)
         config = asdict(code.column_configs[block.places[0]])
         blocks.append(settings | {"learner": block.learner, "config": config})
-    content = {
-        "object_labels": labels.dtype == object,
-        "layout": model.layout,
+    return {
         "int8": model.is_int8,
-        "preprocessor": preprocessing,
         "columns": blocks,
         "decoder": stored_parameters(decoder)
         | {name: value for name, value in learned.items() if not isinstance(value, np.ndarray)},
         "inverse_temperature": model.decoding.inverse_temperature,
         "support": support and {"kind": support.kind, "kappa": support.kappa},
     }
-    arrays = {
-        f"{part}/{name}": array
-        for part, named in parts.items()
-        for name, array in named.items()
-        if isinstance(array, np.ndarray)
-    }
-    return content, arrays
 
 
-def model_from_state(content: dict[str, Any], arrays: Arrays) -> Model:
+def model_from_state(content: dict[str, Any], arrays: Arrays) -> AnyModel:
     """Raises ValueError, KeyError, TypeError or IndexError if the parts do not fit."""
 
     def part(name: str) -> dict[str, Any]:
@@ -71,6 +80,17 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> Model:
         return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
     preprocessor = Preprocessor.from_state(content["preprocessor"], part("preprocessor"))
+    labels, costs = arrays["model/labels"], arrays.get("model/costs")
+    labels = labels.astype(object) if content["object_labels"] else labels
+    if "routed" in content:
+        routed = routed_from_state(content["routed"], part("routed"), len(labels))
+        origins = arrays["model/origins"].reshape(routed.vector_classes.shape)
+        whole = RoutedModel(labels, preprocessor, routed, origins, costs, content["layout"])
+        blank = np.zeros((1, preprocessor.n_features_out))
+        whole.answers_of(
+            sparse.csr_array(blank) if preprocessor.is_sparse else blank
+        ).predicted.item()
+        return whole
     blocks, configs, probes = [], {}, []
     for number, stored in enumerate(content["columns"]):
         config = ColumnConfig(**stored["config"])
@@ -87,10 +107,9 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> Model:
     code = CodingMatrix(**part("code"))
     code = code.configured([configs[place] for place in range(code.n_columns)])
     decoder = restored_decoder(code, content["decoder"] | part("decoder"))
-    costs, beta = arrays.get("model/costs"), float(content["inverse_temperature"])
-    labels: Array = arrays["model/labels"]
+    beta = float(content["inverse_temperature"])
     model = Model(
-        labels.astype(object) if content["object_labels"] else labels,
+        labels,
         preprocessor,
         tuple(blocks),
         Decoding(decoder, beta, costs),

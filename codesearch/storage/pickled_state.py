@@ -6,7 +6,7 @@ A user's own functions, estimators and views stand in it as the objects that the
 import inspect
 from dataclasses import asdict, replace
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from codesearch.learners.kernel.bank import KernelBank, PrecomputedBank
 from codesearch.learners.known_learners import SPECS
 from codesearch.learners.linear.linear_trainer import LinearBank
 from codesearch.model.model import Model
+from codesearch.model.routed_model import RoutedModel
 from codesearch.storage.migrations import migrated_model, migrated_record
 from codesearch.storage.model_file import FORMAT_VERSION
 from codesearch.storage.model_state import model_from_state, model_to_state
@@ -66,6 +67,9 @@ def _to_part(value: Any) -> Part | None:
     match value:
         case Model():
             return "model", _model_part(value)
+        case RoutedModel():
+            content, arrays = model_to_state(value)
+            return "routed", {"content": content, "arrays": arrays, "version": FORMAT_VERSION}
         case CodingMatrix():
             return "code", vars(value) | {"configs": list(map(asdict, value.column_configs))}
         case RunRecord():
@@ -90,6 +94,8 @@ def _from_part(kind: str, state: dict[str, Any]) -> Any:
     match kind:
         case "model":
             return _model_from_part(state)
+        case "routed":
+            return model_from_state(*migrated_model(**state))
         case "code":
             code = CodingMatrix(**{name: state[name] for name in state.keys() - {"configs"}})
             if code.class_offsets is not None and len(code.class_offsets) < len(code.entries):
@@ -144,7 +150,9 @@ def _model_part(model: Model) -> dict[str, Any]:
 def _model_from_part(state: dict[str, Any]) -> Model:
     content, arrays = migrated_model(state["content"], state["arrays"], state["version"])
     blanks: Any = {f"columns{number}/weights": _ZeroWeights() for number in state["banks"]}
-    model = model_from_state(content, arrays | blanks).with_own_parts(**state["functions"])
+    model = cast(Model, model_from_state(content, arrays | blanks)).with_own_parts(
+        **state["functions"]
+    )
     blocks = list(model.blocks)
     for number, (learner, bank) in state["banks"].items():
         blocks[number] = replace(blocks[number], bank=_from_part(*bank), learner=learner)

@@ -24,6 +24,7 @@ class CodeFigures:
     n_columns: int
     views: dict[str, int]
     min_distance: int
+    confusion_distance: float | None = None  # of a code of blocks
     cost: int | None
     n_support_vectors: int | None
     delta: float | None
@@ -83,6 +84,22 @@ class ObjectiveTerms:
 
 
 @dataclass(frozen=True)
+class BlockFacts:
+    """Of a routed code. The router's figures are from the check rows."""
+
+    n_blocks: int
+    block_rows: int  # of a typical one, with its rivals
+    n_subclasses: int
+    n_named: int
+    blocks_asked: float
+    router_error: float | None
+    router_misses: float | None  # the share of rows whose class it does not name at all
+    moves_tried: dict[str, int]
+    moves_kept: dict[str, int]
+    objective: str | None
+
+
+@dataclass(frozen=True)
 class Suspect:
     """A training row that may be mislabelled."""
 
@@ -121,6 +138,7 @@ class RunRecord:
     notes: list[str]
     warnings: list[str] = field(default_factory=list)
     objective: ObjectiveTerms | None = None
+    blocks: BlockFacts | None = None
     comparison: list[CodeFigures]
     front: list[CodeFigures]
     test: dict[str, Any] | None  # as `evaluate --json` gives it

@@ -40,12 +40,12 @@ def assert_agrees(gcc):
         program, raw, losses = (
             Program.of(model),
             raw_features(model.preprocessor, X),
-            model.losses(X),
+            model.table(X, lambda answers: answers.losses),
         )
         content = exported(program, "onnx", "model")
         onnx.checker.check_model(content, full_check=True)
         assert {node.domain for node in onnx.load_from_string(content).graph.node} == {""}
-        in_onnx = onnx_runner(content, program)
+        in_onnx = onnx_runner(content, model)
         with c_runner(exported(program, "c", "model"), "model", gcc) as in_c:
             answers = [in_c(raw), in_onnx(raw)]
         np.testing.assert_allclose(in_onnx(raw[:1])[1], answers[1][1][:1], atol=1e-4)

@@ -79,7 +79,7 @@ def test_onnx(model):
     session = runtime.InferenceSession(onnx_bytes(Program.of(model), "m"))
     table = pd.DataFrame({"same": "changed", "kind": [*TEXTS, None, np.nan, 101.0]}, dtype=object)
     _, found = session.run(None, {name: table[[name]].to_numpy() for name in table})
-    expected = model.from_losses(table, model.decoding.probabilities)
+    expected = model.table(table, lambda answers: answers.probabilities)
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 

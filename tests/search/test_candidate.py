@@ -139,5 +139,5 @@ def test_metrics_match_scikit_learn():
     for metric, value in expected:
         assert metric.of_confusion(confusion_matrix(true, answers) * 1.0) == pytest.approx(value)
         assert metric.row_losses(
-            true, answers, np.zeros((4, 200)), np.ones(200)
+            true, answers, np.zeros(200), np.ones(200), 4
         ).mean() == pytest.approx(value)

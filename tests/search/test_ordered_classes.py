@@ -27,7 +27,9 @@ def test_the_metrics_are_scikit_learns(seed):
     kappa = cohen_kappa_score(true, answers, weights="quadratic", sample_weight=weights)
     gap = mean_absolute_error(true, answers, sample_weight=weights)
     for name, expected in (("kappa", 1 - kappa), ("mae", gap)):
-        losses = Metric.of(name, None, positions).row_losses(true, answers, positions, weights)
+        losses = Metric.of(name, None, positions).row_losses(
+            true, answers, positions, weights, len(positions)
+        )
         assert np.average(losses, weights=weights) == pytest.approx(expected)
 
 

@@ -49,9 +49,9 @@ def read_grid(path: Path) -> Grid:
 def _check_size(path: Path, n_rows: int, n_columns: int) -> None:
     # Either way round, so that a transposed matrix gets its own message later.
     small, large = sorted((n_rows, n_columns))
-    if small > limits.MAX_CLASSES or large > limits.MAX_COLUMNS:
+    if small > limits.MAX_DENSE_CLASSES or large > limits.MAX_COLUMNS:
         raise InputError(
-            f"{path} is past the limit of {limits.MAX_CLASSES:,} classes by "
+            f"{path} is past the limit of {limits.MAX_DENSE_CLASSES:,} classes by "
             f"{limits.MAX_COLUMNS:,} columns. Check that it is the right file."
         )
 

@@ -62,12 +62,12 @@ class KernelSpec(LearnerSpec):
     def bank_state(self, bank: Any) -> tuple[dict[str, Any], Arrays]:
         if not isinstance(bank, KernelBank):
             return super().bank_state(bank)
-        arrays = _packed("vectors", bank.vectors) | _packed("coefficients", bank.coefficients)
+        arrays = packed("vectors", bank.vectors) | packed("coefficients", bank.coefficients)
         settings = {"kernel": asdict(bank.kernel), "holds_rows": bank.holds_rows}
         return settings, arrays | {"biases": bank.biases}
 
     def load_bank(self, settings: dict[str, Any], arrays: Arrays, n_features: int) -> Bank:
-        vectors, coefficients = _unpacked("vectors", arrays), _unpacked("coefficients", arrays)
+        vectors, coefficients = unpacked("vectors", arrays), unpacked("coefficients", arrays)
         if coefficients.shape != (len(arrays["biases"]), vectors.shape[0]):
             raise ValueError("the coefficients do not fit the support vectors")
         if vectors.shape[1:] != (n_features,):
@@ -108,7 +108,8 @@ def _gamma(estimator: Any, data: TrainingSet) -> float:
     return estimator._trainer(data, Resources()).settings.kernel.gamma
 
 
-def _packed(name: str, matrix: Any) -> Arrays:
+def packed(name: str, matrix: Any) -> Arrays:
+    """A dense or CSR matrix as plain arrays."""
     if not sparse.issparse(matrix):
         return {name: matrix}
     return {
@@ -117,7 +118,8 @@ def _packed(name: str, matrix: Any) -> Arrays:
     }
 
 
-def _unpacked(name: str, arrays: Arrays) -> Any:
+def unpacked(name: str, arrays: Arrays) -> Any:
+    """The inverse of `packed`, with every index checked."""
     if name in arrays:
         return arrays[name]
     parts = tuple(arrays[f"{name}.{part}"] for part in ("data", "indices", "indptr"))

@@ -1,0 +1,141 @@
+"""The steps of a routed design: views, router, kernels, the first blocks, and blind ones."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from codesearch.block_search.block_candidate import BlockCandidate
+from codesearch.block_search.block_job import JobRunner
+from codesearch.block_search.block_moves import merged_by_confusion
+from codesearch.block_search.block_plan import BlockPlan
+from codesearch.block_search.block_training import BlockLayout, BlockTraining, TrainedBlock
+from codesearch.block_search.fold_roles import FoldRoles
+from codesearch.block_search.held_out_routing import HeldOutRouting
+from codesearch.block_search.kernel_choice import choose_kernels
+from codesearch.block_search.view_learning import learn_views
+from codesearch.core import progress
+from codesearch.core.arrays import Array, Rows
+from codesearch.core.threads import thread_map
+from codesearch.data.preprocessing.inputs import row_chunks
+from codesearch.learners.kernel.kernels import dense
+from codesearch.routed.routed_code import RoutedCode
+from codesearch.routed.similarity import Similarity
+
+_VIEWS_BY, _KERNELS_BY = 0.2, 0.45  # shares of the time limit
+_RIVALS_IN_HASTE = 100
+
+
+@dataclass(frozen=True)
+class BlockDesign:
+    """The first code of blocks, with what is needed to train others."""
+
+    training: BlockTraining
+    candidate: BlockCandidate
+    was_hurried: bool  # whether the time ran out, so that the last blocks got few rivals
+
+    @classmethod
+    def of(
+        cls,
+        roles: FoldRoles,
+        labels: Array,
+        units: Array,
+        plan: BlockPlan,
+        rng: np.random.Generator,
+        n_threads: int,
+        runner: JobRunner | None = None,
+        seconds: float = math.inf,
+    ) -> "BlockDesign":
+        """`units` is as in `learn_views`."""
+        started = time.monotonic()
+        with progress.step("Learning the views"):
+            views = learn_views(roles, units, rng, n_threads, started + _VIEWS_BY * seconds)
+        projected = _viewed(views[0], roles.X)
+        routing = HeldOutRouting.of(projected, roles, plan.n_named, n_threads)
+        runner = runner or JobRunner(n_threads)
+        training = BlockTraining(roles, routing, views[0], projected, tuple(views), runner)
+        blocks = merged_by_confusion(routing.confusion, routing.sizes, plan.block_rows)
+        with progress.step("Tuning"):
+            trials = [
+                training.layout(one, plan.rival_rows) for one in _hard(blocks, training, plan, rng)
+            ]
+            kernels = choose_kernels(training, trials, started + _KERNELS_BY * seconds)
+        training, was_hurried = replace(training, similarities=kernels), False
+
+        def train(subclasses: Array) -> TrainedBlock:
+            nonlocal was_hurried
+            was_hurried |= time.monotonic() > started + 0.8 * seconds
+            n_rivals = _RIVALS_IN_HASTE if was_hurried else plan.rival_rows
+            return training.train(training.layout(subclasses, n_rivals))
+
+        trained = []
+        with progress.step("Training the blocks", len(blocks)) as step:
+            for one in thread_map(train, blocks, runner.n_slots):
+                trained.append(one)
+                step.advance(1)
+        return cls(training, BlockCandidate(training, trained, labels), was_hurried)
+
+    def blind(self, rng: np.random.Generator) -> BlockCandidate:
+        """Blocks of the same sizes, with subclasses and rivals drawn at random.
+
+        It has the same views and router, and answers only the check rows and the tuning rows.
+        """
+        training, routing, roles = self.training, self.training.routing, self.training.roles
+        blocks = [one.block for one in self.candidate.blocks]
+        swaps, is_asking = rng.permutation(len(routing.sizes)), roles.is_check | roles.is_tuning
+        seeds, width = rng.integers(2**63, size=len(blocks)), routing.shortlist.classes.shape[1]
+
+        def train(number: int) -> TrainedBlock:
+            subclasses, size = np.sort(swaps[blocks[number].subclasses]), len(blocks[number].rows)
+            rivals = np.random.default_rng(seeds[number]).choice(len(is_asking), size, False)
+            rivals = rivals[~np.isin(routing.subclasses[rivals], subclasses)]
+            rivals = rivals[: max(0, size - routing.sizes[subclasses].sum())]
+            questions = np.concatenate([routing.questions[one] for one in subclasses])
+            n_askers = len(np.unique(questions // width))
+            layout = BlockLayout(subclasses, rivals, questions[is_asking[questions // width]])
+            one = training.train(layout)
+            # Only their number matters, and the coefficients would double the memory.
+            blank = np.broadcast_to(np.float32(0), one.block.coefficients.shape)
+            outputs = one.outputs._replace(coefficients=blank)
+            block = replace(one.block, coefficients=blank)
+            return replace(one, block=block, outputs=outputs, n_askers=n_askers)
+
+        trained = []
+        with progress.step("Training blind blocks to compare", len(blocks)) as step:
+            for one in thread_map(train, range(len(blocks)), training.runner.n_slots):
+                trained.append(one)
+                step.advance(1)
+        return BlockCandidate(training, trained, self.candidate.classes)
+
+    def finished(self) -> RoutedCode:
+        """The candidate as it stands, with its decoder fitted again."""
+        training = self.training
+        self.candidate.decoder = self.candidate.fitted_decoder()
+        vectors = tuple(
+            _viewed(one, training.roles.X) if one.axes is None else training.projected
+            for one in training.similarities
+        )
+        return self.candidate.code(vectors)
+
+
+def _viewed(similarity: Similarity, X: Rows) -> Rows:
+    """A few rows at a time, so that no copy of all is made on the way."""
+    if similarity.axes is None and similarity.scales is None:
+        return similarity(X)
+    viewed = np.empty((X.shape[0], similarity(X[:1]).shape[1]), np.float32)
+    for rows in row_chunks(*viewed.shape):
+        viewed[rows] = dense(similarity(X[rows]))
+    return viewed
+
+
+def _hard(
+    blocks: list[Array], training: BlockTraining, plan: BlockPlan, rng: np.random.Generator
+) -> list[Array]:
+    """A few blocks, drawn by how many of their rows the router gets wrong."""
+    roles, routing = training.roles, training.routing
+    is_wrong = (routing.shortlist.classes[:, 0] != roles.classes) & roles.is_searched
+    mistakes = np.bincount(routing.subclasses, is_wrong + 0.01)
+    odds = np.array([mistakes[own].sum() for own in blocks])
+    count = min(plan.n_tuning_blocks, len(blocks))
+    return [blocks[at] for at in rng.choice(len(blocks), count, False, odds / odds.sum())]

@@ -1,0 +1,25 @@
+"""The sizes of a routed code, and the effort that goes into it."""
+
+from dataclasses import dataclass
+
+_ONE_BLOCK = 1600  # rows, up to which one block holds them all
+
+
+@dataclass(frozen=True)
+class BlockPlan:
+    """A block's training takes the cube of its rows, so a run's time grows with their number."""
+
+    block_rows: int  # of its own subclasses, at the start
+    rival_rows: int
+    n_named: int  # classes in a shortlist
+    max_moves: int  # that the search tries
+    patience: int = 1  # generations without a notable gain
+    notable_gain: float = 0.005
+    n_folds: int = 6  # One holds the check rows, and one the tuning rows.
+    n_tuning_blocks: int = 6
+
+    @classmethod
+    def of(cls, n_rows: int, n_classes: int) -> "BlockPlan":
+        """For so many different rows."""
+        block_rows = n_rows if n_rows <= _ONE_BLOCK else 400
+        return cls(block_rows, 800, min(16, n_classes), max(24, n_rows // block_rows // 4))

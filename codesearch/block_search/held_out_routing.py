@@ -1,0 +1,127 @@
+"""The router, and whom it takes each training row for when it has not seen that row."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.block_search.bisection import means_of, runs_of, subclasses_of
+from codesearch.block_search.fold_roles import FoldRoles
+from codesearch.core import progress
+from codesearch.core.arrays import Array
+from codesearch.core.threads import thread_map
+from codesearch.routed.routed_code import within_reach
+from codesearch.routed.router import Router, Shortlist
+
+_NEIGHBOURS = 12  # subclasses, of any class
+_CHUNK = 4096
+_REACHED = 0.998  # of the rows whose class is on their shortlist
+_SHORTEST_REACH = 0.3
+_SMALLEST_PULL = 0.003
+
+
+@dataclass(frozen=True)
+class HeldOutRouting:
+    """A question is a place in a row's shortlist, numbered as in `shortlist.classes.flat`."""
+
+    router: Router
+    subclasses: Array  # of each row
+    shortlist: Shortlist  # of each row, by centres without its fold
+    reach: float
+    pulls: sparse.csr_array  # subclasses × rows: how much the row looks like the subclass
+
+    @classmethod
+    def of(cls, points: Array, roles: FoldRoles, n_named: int, n_threads: int) -> "HeldOutRouting":
+        """From the rows in the router's view."""
+        subclasses = _subclasses(points, roles)
+        classes = np.zeros(subclasses.max() + 1, np.int32)
+        classes[subclasses] = roles.classes
+        router = Router(means_of(points, subclasses), classes).with_floor()
+        shape, pulls, order = (len(points), n_named), [], []
+        shortlist = Shortlist(*(np.empty(shape, kind) for kind in (np.int32, np.int32, np.float32)))
+        with progress.step("Routing the rows", len(points)) as step:
+            for rows in runs_of(roles.folds):
+                is_kept = (roles.folds != roles.folds[rows[0]]) | (roles.folds < 0)
+                centres = means_of(points, subclasses, is_kept | roles.is_repeated)
+                route = partial(_routed, replace(router, centres=centres), points, n_named)
+                chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
+                for chunk, named, pull in thread_map(route, chunks, n_threads):
+                    for name, table in vars(named).items():
+                        getattr(shortlist, name)[chunk] = table
+                    pulls.append(pull)
+                    order.append(chunk)
+                    step.advance(len(chunk))
+        by_subclass = sparse.vstack(pulls, format="csr").T.tocsr()
+        by_subclass.indices = np.concatenate(order).astype(np.int32)[by_subclass.indices]
+        by_subclass.has_sorted_indices = False
+        return cls(router, subclasses, shortlist, _reach(shortlist, roles), by_subclass)
+
+    @cached_property
+    def rows(self) -> list[Array]:
+        """Those of each subclass."""
+        return runs_of(self.subclasses)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The rows in each subclass."""
+        return np.bincount(self.subclasses)
+
+    @cached_property
+    def questions(self) -> list[Array]:
+        """Those that each subclass's blocks are asked."""
+        asked = np.flatnonzero(within_reach(self.shortlist, self.reach))
+        named = self.shortlist.subclasses.flat[asked]
+        ends = np.cumsum(np.bincount(named, minlength=len(self.sizes)))
+        return np.split(asked[np.argsort(named, kind="stable")], ends[:-1])
+
+    @cached_property
+    def confusion(self) -> sparse.csr_array:
+        """Subclasses × subclasses, symmetric: how much the rows of one look like the other."""
+        n_rows = len(self.subclasses)
+        cells = np.ones(n_rows, np.float32), (np.arange(n_rows), self.subclasses)
+        one_way = self.pulls @ sparse.csr_array(cells)
+        return sparse.csr_array(one_way + one_way.T)
+
+
+def closeness_of(shortlist: Shortlist) -> Array:
+    """1 for a row's nearest, and less by rank and by distance."""
+    ranks = np.arange(1, shortlist.gaps.shape[1] + 1, dtype=np.float32)
+    return np.exp(-shortlist.gaps) / ranks * (shortlist.classes >= 0)
+
+
+def _subclasses(points: Array, roles: FoldRoles) -> Array:
+    """A row that is held out joins the nearest of its class, so that none was shaped to suit it."""
+    subclasses, learning = np.empty(len(points), np.int32), np.flatnonzero(roles.is_learning)
+    subclasses[learning] = subclasses_of(points[learning], roles.classes[learning])
+    centres = means_of(points[learning], subclasses[learning]).astype(np.float64)
+    for own in runs_of(roles.classes):
+        known = np.unique(subclasses[own[roles.is_learning[own]]])
+        others, near = own[~roles.is_learning[own]], centres[known]
+        for start in range(0, len(others), _CHUNK):
+            rows = others[start : start + _CHUNK]
+            scores = points[rows] @ near.T - np.square(near).sum(axis=1) / 2
+            subclasses[rows] = known[scores.argmax(axis=1)]
+    return subclasses
+
+
+def _routed(
+    router: Router, points: Array, n_named: int, rows: Array
+) -> tuple[Array, Shortlist, sparse.csr_array]:
+    wanted = (router.classes, n_named), (np.arange(len(router.classes)), _NEIGHBOURS)
+    lists = router.nearest(points[rows], wanted)
+    pulls = np.hstack([closeness_of(one) for one in lists])
+    is_kept = pulls > _SMALLEST_PULL
+    named = np.hstack([one.subclasses for one in lists])[is_kept]
+    cells = pulls[is_kept], (np.nonzero(is_kept)[0].astype(np.int32), named)
+    return rows, lists[0], sparse.csr_array(cells, shape=(len(rows), len(router.classes)))
+
+
+def _reach(shortlist: Shortlist, roles: FoldRoles) -> float:
+    """The gap within which a named class nearly always lies if it is the right one."""
+    gaps = shortlist.gaps[
+        (shortlist.classes == roles.classes[:, None]) & roles.is_searched[:, None]
+    ]
+    # Few rows cannot show how far the rare ones lie.
+    widening = 1 + 1 / (1 - _REACHED) / max(1, len(gaps))
+    return widening * max(_SHORTEST_REACH, float(np.quantile(gaps, _REACHED)) if len(gaps) else 0)

@@ -1,0 +1,90 @@
+"""Chooses the blocks' views, and tunes each one's kernel, on a few blocks' tuning rows."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from codesearch.block_search.block_training import BlockLayout, BlockTraining
+from codesearch.block_search.likelihood import SMALLEST_RIDGE
+from codesearch.core.arrays import Array
+from codesearch.routed.shortlist_decoder import ShortlistDecoder, brier_scores, truth_table
+from codesearch.routed.similarity import Similarity
+
+# The shares of the Brier score that a change must gain. A second view doubles the cost.
+_STEP_GAIN, _VIEW_GAIN = 0.005, 0.03
+_HOPELESS = 1.3  # times the best view's score, before tuning
+_MOST_STEPS = 4
+
+
+def choose_kernels(
+    training: BlockTraining, layouts: Sequence[BlockLayout], deadline: float
+) -> tuple[Similarity, ...]:
+    """The best of `training.similarities`, or two if they do clearly better together."""
+    trial = _Trial(training, layouts)
+    if not len(trial.rows):
+        return training.similarities[:1]
+    worst_first = sorted(training.similarities, key=trial.score, reverse=True)
+    views = sorted({one.view: one for one in worst_first}.values(), key=trial.score)
+    if trial.score(views[1]) > _HOPELESS * trial.score(views[0]):
+        views = views[: 1 + (trial.score(*views) < (1 - _VIEW_GAIN) * trial.score(views[0]))]
+    views = sorted((_tuned(one, trial.score, deadline) for one in views), key=trial.score)
+    return tuple(views[: 1 + (trial.score(*views) < (1 - _VIEW_GAIN) * trial.score(views[0]))])
+
+
+def _tuned(best: Similarity, score: Callable[[Similarity], float], deadline: float) -> Similarity:
+    def improved(**changes: Any) -> bool:
+        nonlocal best
+        other = replace(best, **changes)
+        if time.monotonic() > deadline or other.ridge < SMALLEST_RIDGE:
+            return False
+        best = other if score(other) < (1 - _STEP_GAIN) * score(best) else best
+        return best is other
+
+    if best.scales is None and best.axes is not None:
+        improved(power=3 - best.power)
+    for name, factor in (("gamma", 2.0), ("ridge", 4.0)):
+        for step in (factor, 1 / factor):
+            n_steps = 0
+            while n_steps < _MOST_STEPS and improved(**{name: getattr(best, name) * step}):
+                n_steps += 1
+            if n_steps:
+                break
+    return best
+
+
+class _Trial:
+    """The tuning rows that ask these blocks, each with only the places that they answer."""
+
+    def __init__(self, training: BlockTraining, layouts: Sequence[BlockLayout]) -> None:
+        self._training, shortlist = training, training.routing.shortlist
+        self._width, is_tuning = shortlist.classes.shape[1], training.roles.is_tuning
+        self._layouts = [
+            replace(one, questions=one.questions[is_tuning[one.questions // self._width]])
+            for one in layouts
+        ]
+        questions = np.concatenate([one.questions for one in self._layouts])
+        self.rows, spread = np.unique(questions // self._width, return_inverse=True)
+        self._cells, shortlist = (spread, questions % self._width), shortlist[self.rows]
+        classes = np.full_like(shortlist.classes, -1)
+        classes[self._cells] = shortlist.classes[self._cells]
+        self._shortlist = replace(shortlist, classes=classes)
+        self._margins, self.score = cache(self._margins_in), cache(self._score)
+
+    def _score(self, *views: Similarity) -> float:
+        roles, margins = self._training.roles, np.array([self._margins(one) for one in views])
+        classes, weights = roles.classes[self.rows], roles.weights[self.rows]
+        decoder = ShortlistDecoder.usual(len(views), roles.classes, roles.weights)
+        decoder = decoder.fit(self._shortlist, margins, classes, weights)
+        probabilities = decoder.probabilities(self._shortlist, margins)
+        scores = brier_scores(probabilities, truth_table(self._shortlist, classes))
+        return float(weights @ scores) + 0.5  # Half a row: a few near misses decide nothing.
+
+    def _margins_in(self, view: Similarity) -> Array:
+        trained = replace(self._training, similarities=(view,)).train_all(self._layouts)
+        margins = np.zeros(self._shortlist.classes.shape, np.float32)
+        margins[self._cells] = np.concatenate([one.outputs.held_out[0] for one in trained])
+        return margins

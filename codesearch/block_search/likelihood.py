@@ -1,0 +1,74 @@
+"""Kernel ridge's marginal likelihood on a batch of rows, and Adam to climb it.
+
+With the scale profiled out, the loss has the gradient ∂L/∂K = H / 2n − AAᵀ / (2 tr YᵀA).
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.core.threads import thread_map
+from codesearch.learners.ridge.ridge_fit import RidgeSystem
+from codesearch.routed.similarity import LARGEST_EXPONENT
+
+SMALLEST_RIDGE = 1e-3  # that single precision can factorise
+_BATCHES_PER_STEP = 2
+
+Parameters = list[Array]
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The loss of the kernel exp(−exponents), and its slopes along their logs and the ridge's."""
+
+    loss: float
+    by_exponents: Array
+    by_ridge: float
+
+    @classmethod
+    def of(cls, exponents: Array, classes: Array, ridge: float) -> "Likelihood":
+        """With a column for each class among the rows."""
+        n_rows, ridge = len(classes), max(ridge, SMALLEST_RIDGE)
+        gram = np.exp(-np.minimum(exponents, LARGEST_EXPONENT))
+        system = RidgeSystem(gram.copy(), np.full(n_rows, ridge))
+        targets = (classes[:, None] == np.unique(classes)).astype(np.float32)
+        coefficients = system.inverse @ targets
+        fit = float(np.vdot(targets, coefficients))
+        by_gram = system.inverse / (2 * n_rows) - coefficients @ coefficients.T / (2 * fit)
+        loss = (system.log_determinant / n_rows + np.log(fit / n_rows)) / 2
+        return cls(float(loss), -by_gram * gram * exponents, ridge * float(by_gram.trace()))
+
+
+@dataclass(frozen=True)
+class Descent:
+    """Adam, at a rate that falls to zero over the second half."""
+
+    n_steps: int
+    n_threads: int
+    deadline: float
+
+    def run(
+        self,
+        start: Parameters,
+        rates: Sequence[float],
+        draw: Callable[[Parameters], Array],
+        gradient: Callable[[Parameters, Array], Parameters],
+    ) -> Parameters:
+        """`draw` gives the rows of a batch. The result does not depend on the threads."""
+        values = [one.astype(np.float32) for one in start]
+        means, squares = ([np.zeros_like(one) for one in values] for _ in range(2))
+        for step in range(1, self.n_steps + 1):
+            if time.monotonic() > self.deadline:
+                break
+            batches = [draw(values) for _ in range(_BATCHES_PER_STEP)]
+            slopes = list(thread_map(lambda rows: gradient(values, rows), batches, self.n_threads))
+            pace = min(1, 2 - 2 * (step - 1) / self.n_steps) / (1 - 0.9**step)
+            for at, slope in enumerate(map(sum, zip(*slopes, strict=True))):
+                means[at] += 0.1 * (slope - means[at])
+                squares[at] += 0.01 * (np.square(slope) - squares[at])
+                spread = np.sqrt(squares[at] / (1 - 0.99**step)) + 1e-7
+                values[at] -= rates[at] * pace * means[at] / spread
+        return values

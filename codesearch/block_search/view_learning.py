@@ -1,0 +1,164 @@
+"""Learns the views of a routed code, on batches of neighbouring subclasses.
+
+A random batch of many classes would hold one row of each, and teach nothing.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from codesearch.block_search.bisection import means_of, runs_of, subclasses_of
+from codesearch.block_search.discriminants import Discriminants
+from codesearch.block_search.fold_roles import FoldRoles
+from codesearch.block_search.likelihood import SMALLEST_RIDGE, Descent, Likelihood, Parameters
+from codesearch.core.arrays import Array
+from codesearch.core.compiled import borrowing
+from codesearch.core.vectors import use_widest_vectors
+from codesearch.learners.kernel.kernels import dense
+from codesearch.routed.similarity import Similarity
+from codesearch.views.view import single
+
+_BATCH = 512
+_EPOCHS, _STEPS = 4, (30, 150)
+_MOST_ROWS, _ROWS_OF_FEW_CLASSES, _ROWS_PER_CLASS = 80_000, 30_000, 30
+_WIDEST, _REDUCED = 1024, 384  # Wider rows are first reduced to their widest axes.
+_RIDGE = 0.03
+
+
+def learn_views(
+    roles: FoldRoles, units: Array, rng: np.random.Generator, n_threads: int, deadline: float
+) -> list[Similarity]:
+    """The projected view, and then those that keep all features.
+
+    `units` is the features' other plausible scale, such as that in which they were measured.
+    """
+    rows = _sample(roles, rng)
+    x, classes, basis = roles.X[rows], roles.classes[rows], None
+    if x.shape[1] > _WIDEST:
+        basis = single(randomized_svd(x, _REDUCED, n_iter=2, random_state=0)[2].T)
+        x, units = x @ basis, np.ones(basis.shape[1])
+    x, groups = single(dense(x)), None if roles.groups is None else roles.groups[rows]
+    x -= x.mean(axis=0)
+    scalings = [np.ones(x.shape[1], np.float32), single(units / units.mean())]
+    scalings = scalings[: 1 + (np.ptp(units) > 0)]
+    steps = int(np.clip(_EPOCHS * len(rows) / (2 * _BATCH), *_STEPS))
+    descent = Descent(steps, n_threads, deadline)
+    lda = Discriminants(x, classes, groups, rng, n_threads)
+    first = lda.best(classes, [(one, part) for one in scalings for part in (0.02, 0.3)])
+    subclasses = subclasses_of(x @ first.axes, classes)
+    batches = _Neighbourhoods(x, subclasses, first.axes, rng)
+    starts = [(first.scales, first.shrinkage)]
+    if basis is None:
+        whole = _stretched(x, classes, scalings, batches, replace(descent, n_steps=_STEPS[0]))
+        starts.append((np.asarray(whole[0].scales), 0.7))
+    else:
+        spread = 2 * float(np.square(x - means_of(x, classes)[classes]).sum(axis=1).mean())
+        whole = [Similarity(gamma=0.5 / (spread**0.5 or 1))]
+    axes = lda.best(subclasses, starts).axes
+    batches = _Neighbourhoods(x, subclasses_of(x @ axes, classes), axes, rng)
+    projected = _projected(x, classes, axes, batches, descent)
+    return [projected if basis is None else replace(projected, axes=basis @ projected.axes), *whole]
+
+
+def _sample(roles: FoldRoles, rng: np.random.Generator) -> Array:
+    """Some rows of each class, or of as many classes as there is room for."""
+    rows = np.flatnonzero(roles.is_learning)
+    each = max(_ROWS_PER_CLASS, _ROWS_OF_FEW_CLASSES // roles.n_classes)
+    runs = runs_of(roles.classes[rows])
+    chosen = [rng.permutation(runs[at])[:each] for at in rng.permutation(len(runs))]
+    return np.sort(rows[np.concatenate(chosen)[:_MOST_ROWS]])
+
+
+class _Neighbourhoods:
+    """Batches of the subclasses that are nearest to a random row's."""
+
+    def __init__(self, x: Array, subclasses: Array, axes: Array, rng: np.random.Generator) -> None:
+        self.subclasses, self._rng = subclasses, rng
+        self._rows, self._sizes = runs_of(subclasses), np.bincount(subclasses)
+        self._centres = means_of(x, subclasses) @ axes
+        self._half_norms = np.square(self._centres).sum(axis=1) / 2
+
+    def __call__(self, _: Parameters | None = None) -> Array:
+        anchor = self._centres[self._rng.choice(self.subclasses)]
+        order = np.argsort(self._half_norms - self._centres @ anchor)
+        count = np.searchsorted(np.cumsum(self._sizes[order]), _BATCH) + 1
+        return np.concatenate([self._rows[at] for at in order[:count]])
+
+
+def _projected(
+    x: Array, classes: Array, axes: Array, batches: _Neighbourhoods, descent: Descent
+) -> Similarity:
+    """From these axes: a weight for each feature, a shift of each entry, and a mix of the axes."""
+    batch = x[batches()] @ axes
+    axes = axes / (float(np.sqrt(batch.var(axis=0).sum())) or 1.0) * 0.7
+    (n_features, n_axes), steps = axes.shape, np.sqrt(np.square(axes).mean(axis=1, keepdims=True))
+
+    def parts(values: Parameters) -> tuple[Array, Array, float, float]:
+        log_weights, shifts, mix, (log_gamma, log_ridge, bend) = values
+        shifted = np.exp(log_weights + log_gamma) * (axes + steps * shifts)
+        return shifted, mix, _RIDGE * float(np.exp(log_ridge)), 2 / float(1 + np.exp(-bend))
+
+    def gradient(values: Parameters, rows: Array) -> Parameters:
+        (shifted, mix, ridge, power), batch = parts(values), x[rows] - x[rows[0]]
+        points = batch @ (shifted @ mix)
+        squares = Similarity().distances(points, points, np.float64) + 1e-9
+        logs = np.log(squares)
+        slopes = Likelihood.of(np.exp(power / 2 * logs), classes[rows], ridge)
+        pulls = slopes.by_exponents / squares * (2 * power)
+        by_axes = batch.T @ (pulls.sum(axis=1, keepdims=True) * points - pulls @ points)
+        by_shifted = by_axes @ mix.T
+        by_weights = (by_shifted * shifted).sum(axis=1, keepdims=True)
+        by_bend = np.vdot(slopes.by_exponents, logs) / 2 * power * (1 - power / 2)
+        by_shifts = by_shifted * steps * np.exp(values[0] + values[3][0])
+        scalars = np.array([by_weights.sum(), slopes.by_ridge, by_bend])
+        return [by_weights, by_shifts, shifted.T @ by_axes, scalars]
+
+    start = [np.zeros((n_features, 1)), 0 * axes, np.eye(n_axes), np.array([0, 0, 1])]
+    values = descent.run(start, [0.03, 0.025, 0.025 / n_axes**0.5, 0.04], batches, gradient)
+    shifted, mix, ridge, power = parts(values)
+    return Similarity(single(shifted @ mix), None, 1 + (power > 1.5), 1, max(ridge, SMALLEST_RIDGE))
+
+
+def _stretched(
+    x: Array, classes: Array, scalings: list[Array], batches: _Neighbourhoods, descent: Descent
+) -> list[Similarity]:
+    """A weight for each feature under the Laplacian kernel: learned, and as it started.
+
+    The start is the likelier of the scalings. It is better where few rows use each feature.
+    """
+    probes, distances = [batches() for _ in range(3)], Similarity(scales=scalings[0]).distances
+
+    def start_from(scales: Array) -> tuple[float, Array]:
+        exponents = [distances(x[rows] * scales, x[rows] * scales) for rows in probes]
+        typical = float(np.mean([one.mean() for one in exponents])) or 1.0
+        pairs = zip(exponents, probes, strict=True)
+        loss = sum(Likelihood.of(one / typical, classes[rows], _RIDGE).loss for one, rows in pairs)
+        return loss, scales / typical
+
+    def gradient(values: Parameters, rows: Array) -> Parameters:
+        log_weights, (log_gamma, log_ridge) = values
+        points = single(x[rows] * (scales * np.exp(log_weights + log_gamma)))
+        exponents = distances(points, points) + 1e-9
+        slopes = Likelihood.of(exponents, classes[rows], _RIDGE * float(np.exp(log_ridge)))
+        by_weights = np.zeros(len(scales), np.float32)
+        _add_weighted_gaps(single(slopes.by_exponents / exponents), points, by_weights)
+        return [2 * by_weights, np.array([slopes.by_exponents.sum(), slopes.by_ridge])]
+
+    scales = min(map(start_from, scalings), key=lambda start: start[0])[1]
+    start = [np.zeros(len(scales)), np.zeros(2)]
+    log_weights, (log_gamma, log_ridge) = descent.run(start, [0.12, 0.1], batches, gradient)
+    ridge = max(_RIDGE * float(np.exp(log_ridge)), SMALLEST_RIDGE)
+    weights = np.exp(log_weights + log_gamma), 1
+    return [Similarity(scales=single(scales * one), ridge=ridge) for one in weights]
+
+
+@borrowing
+def _add_weighted_gaps(weights: Array, points: Array, totals: Array) -> None:
+    """For each feature, the sum over pairs i > j of weights[i, j] × |points[i] − points[j]|."""
+    use_widest_vectors()
+    for i in range(len(points)):
+        for j in range(i):
+            weight = weights[i, j]
+            for k in range(len(totals)):
+                totals[k] += weight * abs(points[i, k] - points[j, k])

@@ -1,0 +1,130 @@
+"""A routed model in ONNX: a scan over the rows, each of which fetches only its own blocks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.exporting.input_steps import input_step
+from codesearch.exporting.onnx_graph import OUTPUTS, OWN, Graph
+from codesearch.exporting.onnx_inputs import prepared_rows
+from codesearch.exporting.onnx_model import label_table, onnx_file
+from codesearch.exporting.steps import NotExportable
+from codesearch.learners.kernel.kernels import dense
+from codesearch.model.routed_model import RoutedModel
+from codesearch.routed.routed_code import SEATS, RoutedCode
+from codesearch.routed.shortlist_decoder import KNEE
+from codesearch.routed.similarity import LARGEST_EXPONENT, Similarity
+from codesearch.views.view import single
+
+_MOST_BYTES = 2**31 - 2**26  # An ONNX file holds 2 GB.
+
+
+@dataclass(frozen=True, eq=False)
+class RoutedProgram:
+    """What is exported of a routed model."""
+
+    model: RoutedModel
+
+    @property
+    def size(self) -> int:
+        """The bytes of its tables, in which every block is as long as the longest."""
+        code = self.model.routed
+        longest, n_views = max(len(one.rows) for one in code.blocks), len(code.similarities)
+        padded = longest * (len(code.blocks) + n_views * code.matrix.n_columns)
+        vectors = sum(one.shape[0] * one.shape[1] for one in code.vectors)
+        return 4 * (padded + vectors + code.router.centres.size + code.projection.cost)
+
+    def onnx_bytes(self, name: str) -> bytes:
+        """The content of the file."""
+        if self.size > _MOST_BYTES:
+            raise NotExportable(
+                f"The model's tables take {self.size / 2**30:.1f} GB, and an ONNX file holds 2 GB. "
+                "Use the saved model from Python, or train on fewer rows."
+            )
+        model, graph, body = self.model, Graph(), Graph(f"{OWN}row/", _MOST_BYTES)
+        (step, origin), (label, probabilities) = input_step(model.preprocessor), OUTPUTS
+        inputs, rows = prepared_rows(graph, step, model.preprocessor)
+        row, n_classes = f"{OWN}row", len(model.labels)
+        answer = _probabilities(body, model.routed, row, single(origin[None]), n_classes)
+        ends = (
+            [body.declared(row, np.float32, [len(origin)])],
+            [body.declared(answer, np.float32, [n_classes])],
+        )
+        graph.Scan(rows, body=body.finished("row", *ends), num_scan_inputs=1, named=probabilities)
+        risks = (
+            graph.Neg(probabilities)
+            if model.costs is None
+            else graph.MatMul(probabilities, single(model.costs))
+        )
+        labels = label_table(model)
+        graph.Gather(labels, graph.ArgMin(risks, axis=1, keepdims=0), named=label)
+        return onnx_file(graph, model, name, inputs)
+
+
+def _probabilities(g: Graph, code: RoutedCode, row: str, origin: Array, n_classes: int) -> str:
+    """Of every class, for one row that is measured from the origin."""
+    router, weights, n_views = code.router, single(code.decoder.weights), len(code.similarities)
+    projected = g.MatMul(row, code.projection.axes)
+    centres = router.centres - code.projection(origin)
+    squares = g.ReduceSumSquare(g.Sub(centres, projected), [1], keepdims=0)
+    classes, far = g.constant(router.classes.astype(np.int64)), np.finfo(np.float32).max
+    nearest = g.ScatterElements(np.full(n_classes, far), classes, squares, reduction="min")
+    lowest, named = g.outputs("TopK", 2, nearest, [code.n_named], largest=0)
+    is_own = g.Equal(g.Unsqueeze(named, [1]), classes)
+    subclasses = g.ArgMin(g.Where(is_own, squares, np.array(far)), axis=1, keepdims=0)
+    logs = g.Log(g.Add(lowest, max(router.floor, 1e-30)))
+    gaps = g.Sub(logs, g.ReduceMin(logs, [0]))
+
+    seats = g.Gather(_seat_columns(code), subclasses)
+    is_asked = g.And(g.GreaterOrEqual(seats, 0), g.Unsqueeze(g.LessOrEqual(gaps, code.reach), [1]))
+    columns = g.Compress(g.Reshape(seats, [-1]), g.Reshape(is_asked, [-1]))
+    places = g.Gather(g.NonZero(is_asked), 0)
+    counts = g.Max(g.ReduceSum(g.cast(is_asked), [1], keepdims=0), 1.0)
+    blocks = g.Gather(code.matrix.column_blocks.astype(np.int64), columns)
+    members = g.Gather(_padded([one.rows for one in code.blocks]), blocks)
+
+    priors = g.Gather(single(code.decoder.priors @ weights[-3:-1]), named)
+    logits = g.Add(g.Mul(gaps, float(weights[-4])), priors)
+    for view, similarity in enumerate(code.similarities):
+        point = row if similarity.axes is None else projected
+        point = point if similarity.scales is None else g.Mul(row, similarity.scales)
+        vectors = g.Gather(dense(code.vectors[view]) - similarity(origin), members)
+        coefficients = _padded([one for b in code.blocks for one in b.coefficients[view].T])
+        terms = g.Mul(
+            _kernel(g, similarity, g.Sub(vectors, point)), g.Gather(coefficients, columns)
+        )
+        outputs, zeros = g.ReduceSum(terms, [1], keepdims=0), np.zeros(code.n_named, np.float32)
+        margins = g.Div(g.ScatterElements(zeros, places, outputs, reduction="add"), counts)
+        bent = g.Log(g.Add(g.Div(g.Relu(margins), KNEE), 1.0))
+        logits = g.Add(logits, g.Mul(margins, float(weights[view])))
+        logits = g.Add(logits, g.Mul(bent, float(weights[n_views + view])))
+    odds = g.Softmax(g.Concat(logits, weights[-1:], axis=0))
+    each = g.Expand(g.Div(g.Slice(odds, [-1], [code.n_named + 1]), float(n_classes)), [n_classes])
+    return g.ScatterElements(each, named, g.Slice(odds, [0], [-1]), reduction="add")
+
+
+def _kernel(g: Graph, similarity: Similarity, differences: str) -> str:
+    if similarity.scales is not None:
+        distances = g.ReduceL1(differences, [2], keepdims=0)
+    else:
+        norm = g.ReduceL2 if similarity.power == 1 else g.ReduceSumSquare
+        distances = norm(differences, [2], keepdims=0)
+    return g.Exp(g.Max(g.Mul(distances, -float(similarity.gamma)), -LARGEST_EXPONENT))
+
+
+def _seat_columns(code: RoutedCode) -> Array:
+    """Subclasses × `SEATS`: the column that answers for each in each of its blocks, or −1."""
+    columns = np.full((len(code.router.classes), SEATS), -1, np.int64)
+    for number, block in enumerate(code.blocks):
+        own = np.searchsorted(block.classes, code.router.classes[block.subclasses])
+        seats = (code.seats[block.subclasses] == number).argmax(axis=1)
+        columns[block.subclasses, seats] = code.matrix.members.indptr[number] + own
+    return columns
+
+
+def _padded(rows: list[Array]) -> Array:
+    table = np.zeros((len(rows), max(map(len, rows))), rows[0].dtype)
+    for line, own in zip(table, rows, strict=True):
+        line[: len(own)] = own
+    return table

@@ -1,0 +1,1 @@
+"""Kernel ridge, or the least-squares SVM: columns on the same rows share a factorisation."""

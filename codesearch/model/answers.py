@@ -1,0 +1,115 @@
+"""What a model believes about some rows. Only a caller who asks gets samples × classes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.decoders.decoding import Decoding
+
+
+class Answers(Protocol):
+    """Classes are indices into the model's labels."""
+
+    @property
+    def predicted(self) -> Array:
+        """Each sample's class: the likeliest or, with costs, that of the least expected cost."""
+
+    @property
+    def probabilities(self) -> Array:
+        """Samples × classes."""
+
+    @property
+    def losses(self) -> Array:
+        """Samples × classes, the smallest being the likeliest."""
+
+    @property
+    def risks(self) -> Array:
+        """Samples × classes, the smallest being the prediction."""
+
+    def top(self, count: int) -> tuple[Array, Array]:
+        """The likeliest classes and their probabilities, as samples × count."""
+
+    def probability_of(self, classes: Array) -> Array:
+        """Of one class for each sample."""
+
+
+@dataclass(frozen=True)
+class DecodedAnswers:
+    """From the losses of every class, as classes × samples."""
+
+    decoding: Decoding
+    class_losses: Array
+
+    @property
+    def predicted(self) -> Array:
+        return self.decoding.predicted(self.class_losses)
+
+    @property
+    def probabilities(self) -> Array:
+        return self.decoding.probabilities(self.class_losses).T
+
+    @property
+    def losses(self) -> Array:
+        return self.class_losses.T
+
+    @property
+    def risks(self) -> Array:
+        return self.decoding.risks(self.class_losses).T
+
+    def top(self, count: int) -> tuple[Array, Array]:
+        classes = np.argsort(self.losses, axis=1, kind="stable")[:, :count]
+        return classes, np.take_along_axis(self.probabilities, classes, axis=1)
+
+    def probability_of(self, classes: Array) -> Array:
+        return self.probabilities[np.arange(len(classes)), classes]
+
+
+@dataclass(frozen=True)
+class ShortlistAnswers:
+    """From each sample's shortlist, whose `odds` end with that of "none of these".
+
+    `named` may go on past the odds, with classes in the router's order.
+    """
+
+    named: Array
+    odds: Array
+    n_classes: int
+    costs: Array | None = None
+
+    @property
+    def predicted(self) -> Array:
+        return self.top(1)[0][:, 0] if self.costs is None else self.risks.argmin(axis=1)
+
+    @property
+    def probabilities(self) -> Array:
+        table, (rows, places) = self._each.repeat(self.n_classes, 1), np.nonzero(self.named >= 0)
+        table[rows, self.named[rows, places]] += self._own[rows, places]
+        return table
+
+    @property
+    def losses(self) -> Array:
+        return -np.log(np.maximum(self.probabilities, 1e-300))
+
+    @property
+    def risks(self) -> Array:
+        return self.losses if self.costs is None else self.probabilities @ self.costs
+
+    def top(self, count: int) -> tuple[Array, Array]:
+        places = np.argsort(-self._own, axis=1, kind="stable")[:, :count]
+        classes, own = (np.take_along_axis(one, places, 1) for one in (self.named, self._own))
+        return classes.clip(0), own + self._each
+
+    def probability_of(self, classes: Array) -> Array:
+        return (self._own * (self.named == classes[:, None])).sum(axis=1) + self._each[:, 0]
+
+    @cached_property
+    def _own(self) -> Array:
+        n_further = self.named.shape[1] + 1 - self.odds.shape[1]
+        return np.pad(self.odds[:, :-1], ((0, 0), (0, n_further)))
+
+    @property
+    def _each(self) -> Array:
+        return self.odds[:, -1:] / self.n_classes

@@ -1,0 +1,72 @@
+"""What every fitted model does alike: match new rows, prepare them, and answer in chunks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from codesearch.core.arrays import Array, Rows
+from codesearch.core.errors import InputError
+from codesearch.core.threads import serial_blas, thread_map
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.inputs import is_frame
+from codesearch.model.answers import Answers
+
+Result = TypeVar("Result")
+
+_FEW_ROWS = 64  # Limiting BLAS would take longer than predicting them.
+
+
+class BaseModel(ABC):
+    """A subclass is a frozen dataclass with these fields."""
+
+    labels: Array
+    preprocessor: Preprocessor
+
+    @property
+    @abstractmethod
+    def chunk_rows(self) -> int:
+        """How many rows it answers at once."""
+
+    @abstractmethod
+    def answers_of(self, rows: Rows, top: int = 0) -> Answers:
+        """For prepared rows. They can name at least the `top` likeliest classes."""
+
+    def predict(self, X: Any, n_threads: int = 1) -> Array:
+        """The label of each row."""
+        return self.labels[self.table(X, lambda answers: answers.predicted, n_threads)]
+
+    def table(self, X: Any, result: Callable[[Answers], Array], n_threads: int = 1) -> Array:
+        """`result` of the answers, with the samples first."""
+        parts = self.each_chunk(X, lambda rows: result(self.answers_of(rows)), n_threads)
+        return np.concatenate(list(parts))
+
+    def answers(self, X: Any, n_threads: int = 1, top: int = 0) -> Iterator[tuple[slice, Answers]]:
+        """Each chunk of rows, with its answers."""
+        size = self.chunk_rows
+        parts = self.each_chunk(X, lambda rows: self.answers_of(rows, top), n_threads)
+        return ((slice(at * size, (at + 1) * size), part) for at, part in enumerate(parts))
+
+    def each_chunk(
+        self, X: Any, result: Callable[[Rows], Result], n_threads: int = 1
+    ) -> Iterator[Result]:
+        """`result` of the prepared rows, a bounded number at a time."""
+        X, size = self.matched(X), self.chunk_rows
+
+        def chunk(start: int) -> Result:
+            rows = X.iloc[start : start + size] if is_frame(X) else X[start : start + size]
+            return result(self.preprocessor.transform(rows))
+
+        if X.shape[0] < _FEW_ROWS:
+            yield chunk(0)
+            return
+        with serial_blas():
+            yield from thread_map(chunk, range(0, X.shape[0], size), n_threads)
+
+    def matched(self, X: Any, asker: str = "the model") -> Any:
+        """X with the training data's features in their order, or an error that names the asker."""
+        X = self.preprocessor.matched(X, asker)
+        if X.shape[0] == 0:
+            raise InputError("X has 0 samples. Give at least one row to predict.")
+        return X

@@ -1,0 +1,43 @@
+"""From prepared samples to a routed design, and from that to a model."""
+
+import math
+
+import numpy as np
+
+from codesearch.block_search.block_design import BlockDesign
+from codesearch.block_search.block_job import JobRunner
+from codesearch.block_search.block_plan import BlockPlan
+from codesearch.block_search.fold_roles import FoldRoles
+from codesearch.core.arrays import Array
+from codesearch.model.routed_model import RoutedModel
+from codesearch.model.samples import Samples
+
+
+def design_blocks(
+    samples: Samples,
+    plan: BlockPlan,
+    seed: int,
+    n_threads: int,
+    runner: JobRunner | None = None,
+    seconds: float = math.inf,
+) -> BlockDesign:
+    """The first code, before any search."""
+    rng = np.random.default_rng([seed, 20])
+    roles = FoldRoles.dealt(samples.data, samples.groups, samples.draws, plan.n_folds, rng)
+    units = _other_units(samples)
+    return BlockDesign.of(roles, samples.labels, units, plan, rng, n_threads, runner, seconds)
+
+
+def routed_model(samples: Samples, design: BlockDesign, costs: Array | None) -> RoutedModel:
+    """Of the design's code as it stands."""
+    origins = samples.distinct.rows.astype(np.int32)
+    return RoutedModel(samples.labels, samples.preprocessor, design.finished(), origins, costs)
+
+
+def _other_units(samples: Samples) -> Array:
+    """What turns standardised numbers back into their own units, or else standardises them."""
+    preprocessor = samples.preprocessor
+    units, spreads = np.ones(preprocessor.n_features_out), preprocessor.spreads
+    if len(spreads):
+        units[: len(spreads)] = (spreads / spreads.mean()) ** (1 if preprocessor.scale else -1)
+    return units

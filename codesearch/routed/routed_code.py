@@ -1,0 +1,104 @@
+"""The trained blocks with their router: from prepared rows to a shortlist and its margins."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from codesearch.core.arrays import Array, Rows
+from codesearch.routed.block_matrix import BlockMatrix
+from codesearch.routed.router import Router, Shortlist
+from codesearch.routed.shortlist_decoder import ShortlistDecoder
+from codesearch.routed.similarity import Similarity
+
+SEATS = 2  # the most blocks that one subclass sits in
+_ROWS_AT_ONCE = 1024  # that one block answers
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeBlock:
+    """Columns that share their training rows. A margin is near 1 for its class, and else near 0."""
+
+    subclasses: Array  # that it answers for
+    classes: Array  # theirs, sorted: one for each column
+    rows: Array  # into the code's vectors: those of its subclasses, and then their hardest rivals
+    coefficients: Array  # views × rows × columns
+
+
+@dataclass(frozen=True, eq=False)
+class RoutedCode:
+    """The router works in `projection`'s view. Each block has columns in every similarity's."""
+
+    projection: Similarity
+    router: Router
+    n_named: int
+    reach: float  # No block is asked about a class with a wider gap.
+    similarities: tuple[Similarity, ...]
+    vectors: tuple[Rows, ...]  # the training rows, in each view
+    vector_classes: Array
+    blocks: tuple[RidgeBlock, ...]
+    decoder: ShortlistDecoder
+    blocks_asked: float  # for a typical row
+
+    @cached_property
+    def matrix(self) -> BlockMatrix:
+        """The coding matrix."""
+        return BlockMatrix.of(
+            [block.classes for block in self.blocks],
+            [self.vector_classes[block.rows] for block in self.blocks],
+            len(self.decoder.priors),
+        )
+
+    @cached_property
+    def seats(self) -> Array:
+        """Subclasses × `SEATS`: the blocks of each, or −1."""
+        seats = np.full((len(self.router.classes), SEATS), -1)
+        for number, block in enumerate(self.blocks):
+            seats[block.subclasses, (seats[block.subclasses] >= 0).sum(axis=1)] = number
+        return seats
+
+    @property
+    def cost(self) -> float:
+        """Multiply-adds for a typical row."""
+        width = sum(one.size / one.shape[0] for one in self.vectors)
+        each = np.mean([len(one.rows) * width + one.coefficients.size for one in self.blocks])
+        views = {one.view: one.cost for one in (self.projection, *self.similarities)}
+        return float(sum(views.values()) + self.router.centres.size + self.blocks_asked * each)
+
+    def margins(self, rows: Rows, n_named: int = 0) -> tuple[Shortlist, Array]:
+        """The shortlist, of at least so many, and views × samples × its first `n_named` places."""
+        projected = self.projection(rows)
+        shortlist = self.router.shortlist(projected, max(n_named, self.n_named))
+        own = shortlist[:, : self.n_named]
+        points = [projected if one.axes is not None else one(rows) for one in self.similarities]
+        margins = np.zeros((len(points), *own.classes.shape), np.float32)
+        for number, samples, places, shares in self.questions(own):
+            block, (asking, spread) = self.blocks[number], np.unique(samples, return_inverse=True)
+            columns = np.searchsorted(block.classes, own.classes[samples, places])
+            for view, viewed in enumerate(points):
+                outputs = self.kernel(view, block, viewed[asking]) @ block.coefficients[view]
+                margins[view, samples, places] += shares * outputs[spread, columns]
+        return shortlist, margins
+
+    def questions(self, shortlist: Shortlist) -> Iterator[tuple[int, Array, Array, Array]]:
+        """Each block with the samples and places that it is asked about, and its share in them."""
+        seats = self.seats[shortlist.subclasses]
+        is_asked = (seats >= 0) & within_reach(shortlist, self.reach)[:, :, None]
+        (samples, places, _), numbers = np.nonzero(is_asked), seats[is_asked]
+        shares = 1 / is_asked.sum(axis=2, dtype=np.float32)[samples, places]
+        order = np.argsort(numbers, kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+            for start in range(0, len(own), _ROWS_AT_ONCE):
+                part = own[start : start + _ROWS_AT_ONCE]
+                yield int(numbers[part[0]]), samples[part], places[part], shares[part]
+
+    def kernel(self, view: int, block: RidgeBlock, points: Rows) -> Array:
+        """Between these points, in that view, and the block's rows."""
+        similarity = self.similarities[view]
+        return similarity.kernel(similarity.distances(points, self.vectors[view][block.rows]))
+
+
+def within_reach(shortlist: Shortlist, reach: float) -> Array:
+    """The places that blocks are asked about."""
+    return (shortlist.classes >= 0) & (shortlist.gaps <= reach)

@@ -1,0 +1,130 @@
+"""Names the likely classes of a row: those that have the nearest subclass centres."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.core.compiled import borrowing
+from codesearch.core.vectors import use_widest_vectors
+
+_TILE_ROWS, _TILE_CENTRES = 256, 512
+_SINGLE_RANGE = 1e4  # of squared norms over squared distances, that single precision resolves
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """Samples × places, the nearest first. A place that no class fills has class −1."""
+
+    classes: Array
+    subclasses: Array  # the nearest one of each class
+    gaps: Array  # the log of each squared distance over the nearest
+
+    def __getitem__(self, where: Any) -> "Shortlist":
+        return Shortlist(self.classes[where], self.subclasses[where], self.gaps[where])
+
+
+@dataclass(frozen=True, eq=False)
+class Router:
+    """`centres` are sorted by class. A centre of NaN is never named."""
+
+    centres: Array
+    classes: Array  # of each centre
+    floor: float = 0.0  # is added to squared distances, so that a tiny one is no infinite lead
+
+    def shortlist(self, points: Array, n_named: int) -> Shortlist:
+        """The nearest classes."""
+        return self.nearest(points, [(self.classes, n_named)])[0]
+
+    def nearest(self, points: Array, wanted: Sequence[tuple[Array, int]]) -> list[Shortlist]:
+        """For each (keys, count): the nearest centres, one at most from each run of equal keys."""
+        factors, origin = self._factors
+        rankings = [_Ranking(keys, count, len(points), factors.dtype) for keys, count in wanted]
+        centred = points - origin
+        for start in range(0, len(points), _TILE_ROWS):
+            tile = np.pad(centred[start : start + _TILE_ROWS], ((0, 0), (0, 1)), constant_values=1)
+            for first in range(0, len(factors), _TILE_CENTRES):
+                scores = factors[first : first + _TILE_CENTRES] @ tile.T
+                for ranking in rankings:
+                    ranking.add(scores, first, start)
+        norms = np.einsum("ij,ij->i", centred, centred)[:, None]
+        return [self._listed(one.places, norms - 2 * one.best) for one in rankings]
+
+    def with_floor(self) -> "Router":
+        """A tenth of a typical squared distance between neighbouring centres."""
+        probes = self.centres[:: -(-len(self.centres) // _TILE_ROWS)].astype(np.float64)
+        exact = replace(self, floor=0.0).nearest(probes, [(np.arange(len(self.centres)), 2)])[0]
+        squares = np.square(probes - self.centres[exact.subclasses[:, 1]]).sum(axis=1)
+        return replace(self, floor=0.1 * float(np.median(squares) or squares.mean() or 1))
+
+    def _listed(self, places: Array, squares: Array) -> Shortlist:
+        is_named = places >= 0
+        logs = np.log(np.where(is_named, np.maximum(squares, 0), 0) + max(self.floor, 1e-30))
+        gaps = np.where(is_named, logs - logs[:, :1], 0).astype(np.float32)
+        return Shortlist(np.where(is_named, self.classes[places], -1), places, gaps)
+
+    @cached_property
+    def _factors(self) -> tuple[Array, Array]:
+        """A point with a 1 appended, times these, gives x·c − ‖c‖²/2. Also the origin."""
+        origin = np.nanmean(self.centres, axis=0, dtype=np.float64)
+        centres = self.centres - origin
+        norms = np.einsum("ij,ij->i", centres, centres)
+        precision = np.float32 if np.nanmean(norms) < _SINGLE_RANGE * self.floor else np.float64
+        return np.column_stack([centres, -norms / 2]).astype(precision), np.asarray(
+            origin, precision
+        )
+
+
+class _Ranking:
+    def __init__(self, keys: Array, count: int, n_points: int, dtype: Any) -> None:
+        self._ends_run = np.append(keys[1:] != keys[:-1], True)
+        self.best = np.full((n_points, count), -np.inf, dtype)
+        self.places = np.full((n_points, count), -1, np.int32)
+        self._run = np.full(_TILE_ROWS, -np.inf, dtype), np.zeros(_TILE_ROWS, np.int32)
+        self._last = np.empty(_TILE_ROWS, dtype)
+
+    def add(self, scores: Array, first: int, start: int) -> None:
+        if first == 0:
+            self._last[:] = -np.inf
+        state = *self._run, self._last, self.best[start:], self.places[start:]
+        _rank(scores, first, self._ends_run, *state)
+
+
+@borrowing
+def _rank(
+    scores: Array,
+    first: int,
+    ends_run: Array,
+    run_best: Array,
+    run_places: Array,
+    last: Array,
+    best: Array,
+    places: Array,
+) -> None:
+    """Take in the scores of the centres from `first` on, as centres × points.
+
+    `last` is the score in each point's last place, which a run's best must beat.
+    """
+    use_widest_vectors()
+    n_points = scores.shape[1]
+    for j in range(len(scores)):
+        centre = np.int32(first + j)
+        for i in range(n_points):
+            is_better = scores[j, i] > run_best[i]
+            run_places[i] = centre if is_better else run_places[i]
+            run_best[i] = scores[j, i] if is_better else run_best[i]
+        if not ends_run[centre]:
+            continue
+        for i in range(n_points):
+            if run_best[i] > last[i]:
+                at = best.shape[1] - 1
+                while at > 0 and best[i, at - 1] < run_best[i]:
+                    best[i, at], places[i, at] = best[i, at - 1], places[i, at - 1]
+                    at -= 1
+                best[i, at], places[i, at] = run_best[i], run_places[i]
+                last[i] = best[i, best.shape[1] - 1]
+        for i in range(n_points):
+            run_best[i] = -np.inf

@@ -1,0 +1,72 @@
+"""Whether a run builds a routed code of blocks, and every decision of such a run."""
+
+from dataclasses import dataclass, fields, replace
+
+from codesearch.block_search.block_plan import BlockPlan
+from codesearch.config.checked import Settings
+from codesearch.core.errors import InputError
+from codesearch.core.limits import MAX_DENSE_CLASSES
+from codesearch.core.names import ORDERED_METRICS, RIDGE
+from codesearch.selection.data_shape import DataShape
+from codesearch.selection.learner_plans import too_much_for_kernels
+
+# From so many on, blocks make no more errors than SVM columns, in a fraction of the time.
+_CLASSES, _ROWS = 60, 30_000
+# Each of these asks for something of a code in which every column answers every row.
+_OF_DENSE_CODES = (
+    *("views", "n_columns", "max_columns", "max_cost", "max_size", "int8", "C", "gamma", "code"),
+    *("decoder", "loss", "method", "moves", "population", "pareto", "subclasses", "start_from"),
+    "callbacks",
+)
+
+
+@dataclass(frozen=True)
+class RoutedPlan:
+    """The steps of a routed run read this, and decide nothing."""
+
+    settings: Settings
+    shape: DataShape
+    blocks: BlockPlan
+    notes: tuple[str, ...] = ()
+
+    @property
+    def can_choose(self) -> bool:
+        """Whether there are groups enough to tell two models apart."""
+        return self.shape.has_groups_to_choose
+
+
+def routed_plan(settings: Settings, shape: DataShape) -> RoutedPlan | None:
+    """None where the run searches a dense code."""
+    is_ridge, obstacles = settings.learner == RIDGE, _given(settings)
+    obstacles += ["learner"] * (settings.learner is not None and not is_ridge)
+    # An objective of a user's may read every column's margins, so it gets them while they fit.
+    if settings.objective_decides and not (
+        callable(settings.objective) and too_much_for_kernels(shape)
+    ):
+        obstacles.append("objective")
+    if shape.n_classes > MAX_DENSE_CLASSES:
+        obstacles += ["metric"] * (settings.metric in ORDERED_METRICS)
+        if obstacles:
+            raise InputError(
+                f"With more than {MAX_DENSE_CLASSES:,} classes the code is made of blocks, which "
+                f"cannot follow these settings: {', '.join(obstacles)}. Leave them out."
+            )
+    if obstacles or not (is_ridge or shape.n_classes >= _CLASSES or shape.n_rows >= _ROWS):
+        return None
+    usual = BlockPlan.of(shape.n_rows, shape.n_classes)
+    blocks = replace(
+        usual,
+        max_moves=settings.max_evaluations - 1 if settings.max_evaluations else usual.max_moves,
+        patience=settings.patience or settings.max_evaluations or usual.patience,
+    )
+    return RoutedPlan(settings, shape, blocks)
+
+
+def _given(settings: Settings) -> list[str]:
+    defaults = {one.name: one.default for one in fields(settings)}
+    values = {name: getattr(settings, name) for name in _OF_DENSE_CODES}
+    return [
+        name
+        for name, value in values.items()
+        if not (isinstance(value, str | bool | tuple | None) and value == defaults[name])
+    ]

@@ -1,0 +1,137 @@
+"""The figures of a routed code, from the exact held-out answers of its check rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from codesearch.block_search.block_candidate import BlockCandidate
+from codesearch.block_search.block_design import BlockDesign
+from codesearch.core.arrays import Array
+from codesearch.core.names import RIDGE, SHORTLIST
+from codesearch.model.answers import ShortlistAnswers
+from codesearch.model.samples import Samples
+from codesearch.scoring.metrics import Metric, confusion_cells, mean_and_error
+from codesearch.selection.result import Validation
+from codesearch.selection.scoreboard import MOST_SUSPECTS, SUSPECT_ODDS
+
+_CHUNK = 8192
+_ROWS_TO_MISS = 10  # A class of fewer can go unpredicted by chance.
+
+
+@dataclass(frozen=True)
+class _Verdicts:
+    predicted: Array
+    likelihoods: Array  # of each row's own class
+    likeliest: Array
+    highest: Array  # the probability of the likeliest
+
+
+@dataclass(frozen=True)
+class RoutedScores:
+    """With too few groups to choose on, the tuning rows count as check rows too."""
+
+    design: BlockDesign
+    samples: Samples
+    metric: Metric
+    can_choose: bool
+
+    def line(self, name: str, candidate: BlockCandidate) -> dict[str, Any]:
+        """All that the comparison shows of one code."""
+        is_chosen = candidate is self.design.candidate
+        figures: list[float | None] = [None] * 4
+        rows, weights, groups = self._rows, self._weights, self._groups
+        if len(rows) and (groups is None or np.ptp(groups)):  # One group alone shows no spread.
+            losses = self._own_losses if is_chosen else self._losses(candidate)
+            score, error = mean_and_error(losses, weights, groups)
+            resolution = self.metric.resolution(self.samples.data.codewords[rows], weights, groups)
+            gap = mean_and_error(losses - self._own_losses, weights, groups)
+            figures = [score, resolution.widened(score, error), *gap]
+        names = "check_score", "check_score_se", "difference", "difference_se"
+        return dict(zip(names, figures, strict=True)) | {
+            "code": name,
+            "learner": RIDGE,
+            "decoder": SHORTLIST,
+            "n_columns": candidate.n_columns,
+            "views": dict.fromkeys(candidate.views, candidate.n_columns),
+            "min_distance": candidate.min_distance,
+            "confusion_distance": candidate.distance,
+            "cost": round(candidate.cost),
+            "n_support_vectors": candidate.n_support_vectors,
+            "delta": candidate.delta,
+            "delta_kind": "leave-one-out",
+            "chosen": is_chosen,
+            "fits_limits": True,
+            "passed_over": False,
+            "terms": None,
+            "size": None,
+        }
+
+    def validation(self) -> Validation | None:
+        """More about the chosen code. Each class has few check rows, so its tables count all."""
+        if not len(self._rows):
+            return None
+        data, distinct, labels = self.samples.data, self.samples.distinct, self.samples.labels
+        held_out = np.flatnonzero(self.design.training.roles.folds >= 0)
+        classes, verdicts = (
+            data.codewords[held_out],
+            self._verdicts(self.design.candidate, held_out),
+        )
+        copies = np.bincount(distinct.position, distinct.share > 0)
+        is_wrong = (verdicts.predicted != classes)[np.searchsorted(held_out, self._rows)]
+        unused = np.setdiff1d(
+            np.flatnonzero(np.bincount(classes) >= _ROWS_TO_MISS), verdicts.predicted
+        )
+        doubted = np.flatnonzero(verdicts.highest > SUSPECT_ODDS * verdicts.likelihoods)
+        doubted = doubted[np.argsort(verdicts.likelihoods[doubted], kind="stable")[:MOST_SUSPECTS]]
+        return Validation(
+            n_rows=len(self._rows),
+            n_groups=None if self._groups is None else len(np.unique(self._groups)),
+            measure="Brier score",
+            can_choose=self.can_choose,
+            optimism=0.0,
+            is_weighted=not np.allclose(distinct.weights / copies, distinct.weights[0] / copies[0]),
+            plain_error=float(np.average(is_wrong, weights=copies[self._rows])),
+            baseline=self.metric.of_best_constant(np.bincount(data.codewords, data.weights)),
+            never_predicted=labels[unused].tolist(),
+            confusion=confusion_cells(classes, verdicts.predicted),
+            column_errors=None,
+            suspects=[
+                {"row": int(distinct.rows[held_out[at]]), "label": str(labels[classes[at]])}
+                | {"predicted": str(labels[verdicts.likeliest[at]])}
+                | {"label_probability": float(verdicts.likelihoods[at])}
+                for at in doubted
+            ],
+        )
+
+    @cached_property
+    def _rows(self) -> Array:
+        roles = self.design.training.roles
+        return np.flatnonzero(roles.is_check | (roles.is_tuning & (not self.can_choose)))
+
+    @property
+    def _weights(self) -> Array:
+        return self.samples.data.weights[self._rows]
+
+    @property
+    def _groups(self) -> Array | None:
+        return None if self.samples.groups is None else self.samples.groups[self._rows]
+
+    @cached_property
+    def _own_losses(self) -> Array:
+        return self._losses(self.design.candidate)
+
+    def _losses(self, candidate: BlockCandidate) -> Array:
+        verdicts, classes = self._verdicts(candidate, self._rows), self.samples.data.codewords
+        answers = classes[self._rows], verdicts.predicted, verdicts.likelihoods
+        return self.metric.row_losses(*answers, self._weights, len(self.samples.labels))
+
+    def _verdicts(self, candidate: BlockCandidate, rows: Array) -> _Verdicts:
+        named, parts = self.design.training.routing.shortlist.classes, []
+        for own in np.array_split(rows, 1 + len(rows) // _CHUNK):
+            odds, n_classes = candidate.probabilities(own), len(self.samples.labels)
+            answers = ShortlistAnswers(named[own], odds, n_classes, self.metric.costs)
+            likelihoods = answers.probability_of(self.samples.data.codewords[own])
+            parts.append((answers.predicted, likelihoods, *(one[:, 0] for one in answers.top(1))))
+        return _Verdicts(*map(np.concatenate, zip(*parts, strict=True)))

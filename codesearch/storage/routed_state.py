@@ -1,0 +1,86 @@
+"""A routed code as JSON values and plain arrays, and back."""
+
+from typing import Any
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.learners.kernel.kernel_spec import packed, unpacked
+from codesearch.learners.spec import Arrays
+from codesearch.routed.routed_code import RidgeBlock, RoutedCode
+from codesearch.routed.router import Router
+from codesearch.routed.shortlist_decoder import ShortlistDecoder
+from codesearch.routed.similarity import Similarity
+from codesearch.views.view import single
+
+
+def routed_to_state(code: RoutedCode) -> tuple[dict[str, Any], Arrays]:
+    """The blocks' arrays stand one after another."""
+    arrays: dict[str, Any] = {
+        "axes": code.projection.axes,
+        "centres": code.router.centres,
+        "centre_classes": code.router.classes,
+        "vector_classes": code.vector_classes,
+        "sizes": np.array([(len(one.subclasses), len(one.rows)) for one in code.blocks]),
+        "subclasses": np.concatenate([one.subclasses for one in code.blocks]),
+        "rows": np.concatenate([one.rows for one in code.blocks]),
+        "coefficients": np.concatenate([one.coefficients.ravel() for one in code.blocks]),
+        "weights": code.decoder.weights,
+        "priors": code.decoder.priors,
+    }
+    views = []
+    for number, (one, vectors) in enumerate(zip(code.similarities, code.vectors, strict=True)):
+        arrays |= packed(f"vectors{number}", vectors)
+        arrays |= {} if one.scales is None else {f"scales{number}": one.scales}
+        views.append({"view": one.view, "power": one.power, "gamma": one.gamma, "ridge": one.ridge})
+    sizes = {"n_named": code.n_named, "reach": code.reach, "blocks_asked": code.blocks_asked}
+    return sizes | {"floor": code.router.floor, "views": views}, arrays
+
+
+def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -> RoutedCode:
+    """Raises ValueError, KeyError, TypeError or IndexError if the parts do not fit."""
+    projection, views, vectors = Similarity(single(arrays["axes"])), [], []
+    router = Router(single(arrays["centres"]), arrays["centre_classes"], float(content["floor"]))
+    for number, stored in enumerate(content["views"]):
+        axes = projection.axes if stored["view"] == projection.view else None
+        scales = single(arrays[f"scales{number}"]) if f"scales{number}" in arrays else None
+        kernel = int(stored["power"]), float(stored["gamma"]), float(stored["ridge"])
+        views.append(Similarity(axes, scales, *kernel))
+        vectors.append(unpacked(f"vectors{number}", arrays).astype(np.float32, copy=False))
+    ends, blocks, start = arrays["sizes"].cumsum(axis=0)[:-1], [], 0
+    for subclasses, rows in zip(
+        np.split(arrays["subclasses"], ends[:, 0]),
+        np.split(arrays["rows"], ends[:, 1]),
+        strict=True,
+    ):
+        classes = np.unique(router.classes[subclasses])
+        shape = len(views), len(rows), len(classes)
+        coefficients = arrays["coefficients"][start : (start := start + int(np.prod(shape)))]
+        blocks.append(RidgeBlock(subclasses, classes, rows, coefficients.reshape(shape)))
+    vector_classes, n_named = arrays["vector_classes"], int(content["n_named"])
+    if not (
+        router.classes.shape == router.centres.shape[:1]
+        and np.array_equal(np.unique(router.classes), np.arange(n_classes))
+        and all(one.shape[0] == len(vector_classes) for one in vectors)
+        and _lie_below(arrays["rows"], len(vector_classes))
+        and _lie_below(vector_classes, n_classes)
+        and arrays["priors"].shape == (n_classes, 2)
+        and 0 < n_named <= n_classes
+    ):
+        raise ValueError("the blocks do not fit the router and the classes")
+    return RoutedCode(
+        projection,
+        router,
+        n_named,
+        float(content["reach"]),
+        tuple(views),
+        tuple(vectors),
+        vector_classes,
+        tuple(blocks),
+        ShortlistDecoder(arrays["weights"], arrays["priors"]),
+        float(content["blocks_asked"]),
+    )
+
+
+def _lie_below(indices: Array, end: int) -> bool:
+    return indices.dtype.kind == "i" and 0 <= indices.min() <= indices.max() < end
