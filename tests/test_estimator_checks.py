@@ -14,6 +14,7 @@ from codesearch import (
     KernelSVM,
     LinearSVM,
     OutputCodeClassifier,
+    RidgeSVM,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -23,6 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
     [
         KernelSVM(),
         LinearSVM(),
+        RidgeSVM(),
         ECOCClassifier(),
         ECOCClassifier(LinearSVM(), "dense", decoder="learned", scale=True),
         ECOCClassifier(LinearSVM(), "dense", decoder="lda", scale=True),

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import pdist
 
 from codesearch.core import stopping
@@ -10,16 +10,20 @@ from codesearch.core.arrays import Array
 
 # A subclass's rows grow with the root of its class's, so that the router stays cheap.
 _SMALLEST, _LARGEST = 6, 90
+FINENESSES = 1, 2, _SMALLEST  # The last gives each row of a small class a subclass of its own.
 _PARTS_BY_WARD = 8  # Ward's method cuts better than halving, but takes the square of the rows.
 _STEPS = 3
 
 
-def subclasses_of(points: Array, classes: Array) -> Array:
-    """Each point's subclass, numbered in the order of the classes, by which they are sorted."""
+def subclasses_of(points: Array, classes: Array, fineness: float = 1) -> Array:
+    """Each point's subclass, numbered in the order of the classes, by which they are sorted.
+
+    With a `fineness` of 2 there are twice as many as usual.
+    """
     subclasses, count = np.empty(len(classes), np.int32), 0
     for own in runs_of(classes):
         stopping.check()
-        size, pending = np.clip(len(own) ** 0.5 / 3, _SMALLEST, _LARGEST), [own]
+        size, pending = np.clip(len(own) ** 0.5 / 3, _SMALLEST, _LARGEST) / fineness, [own]
         while pending:
             rows, parts = pending.pop(), np.zeros(1, int)
             if (n_parts := round(len(rows) / size)) > _PARTS_BY_WARD:
@@ -27,9 +31,21 @@ def subclasses_of(points: Array, classes: Array) -> Array:
                 pending += [rows[is_first], rows[~is_first]]
                 continue
             if n_parts > 1:
-                parts = fcluster(linkage(pdist(points[rows]), "ward"), n_parts, "maxclust") - 1
+                parts = _by_ward(points[rows], n_parts)
             subclasses[rows], count = count + parts, count + parts.max() + 1
     return subclasses
+
+
+def _by_ward(points: Array, n_parts: int) -> Array:
+    """SciPy's own cut of the tree would take longer than growing it."""
+    parts = {at: [at] for at in range(len(points))}
+    merges = linkage(pdist(points), "ward")[: len(points) - n_parts, :2].astype(int).tolist()
+    for node, (one, other) in enumerate(merges, len(points)):
+        parts[node] = parts.pop(one) + parts.pop(other)
+    labels = np.empty(len(points), int)
+    for number, own in enumerate(parts.values()):
+        labels[own] = number
+    return labels
 
 
 def halves(points: Array) -> Array:

@@ -77,18 +77,22 @@ class BlockDesign:
         return cls(training, BlockCandidate(training, trained, labels), was_hurried)
 
     def blind(self, rng: np.random.Generator) -> BlockCandidate:
-        """Blocks of the same sizes, with subclasses and rivals drawn at random.
+        """Blocks of random subclasses and rivals, at the same cost for a prediction.
 
-        It has the same views and router, and answers only the check rows and the tuning rows.
+        A row's likely classes hardly share such a block, so it asks more, and each is smaller.
+        They have the same views and router, and answer only the check rows and the tuning rows.
         """
         training, routing, roles = self.training, self.training.routing, self.training.roles
-        blocks = [one.block for one in self.candidate.blocks]
-        swaps, is_asking = rng.permutation(len(routing.sizes)), roles.is_check | roles.is_tuning
-        seeds, width = rng.integers(2**63, size=len(blocks)), routing.shortlist.classes.shape[1]
+        n_rows, width = routing.shortlist.classes.shape
+        share = self.candidate.blocks_asked * n_rows / sum(map(len, routing.questions))
+        size = round(share * np.mean([len(one.block.rows) for one in self.candidate.blocks]))
+        n_blocks = min(len(routing.sizes), round(len(self.candidate.blocks) / share))
+        blocks = np.array_split(rng.permutation(len(routing.sizes)), n_blocks)
+        seeds, is_asking = rng.integers(2**63, size=n_blocks), roles.is_check | roles.is_tuning
 
         def train(number: int) -> TrainedBlock:
-            subclasses, size = np.sort(swaps[blocks[number].subclasses]), len(blocks[number].rows)
-            rivals = np.random.default_rng(seeds[number]).choice(len(is_asking), size, False)
+            subclasses = np.sort(blocks[number])
+            rivals = np.random.default_rng(seeds[number]).choice(n_rows, size, False)
             rivals = rivals[~np.isin(routing.subclasses[rivals], subclasses)]
             rivals = rivals[: max(0, size - routing.sizes[subclasses].sum())]
             questions = np.concatenate([routing.questions[one] for one in subclasses])
@@ -132,9 +136,11 @@ def _viewed(similarity: Similarity, X: Rows) -> Rows:
 def _hard(
     blocks: list[Array], training: BlockTraining, plan: BlockPlan, rng: np.random.Generator
 ) -> list[Array]:
-    """A few blocks, drawn by how many of their rows the router gets wrong."""
+    """A few blocks, drawn by how many of their rows the router names, but not first."""
     roles, routing = training.roles, training.routing
-    is_wrong = (routing.shortlist.classes[:, 0] != roles.classes) & roles.is_searched
+    is_wrong = (routing.shortlist.classes[:, 1:] == roles.classes[:, None]).any(
+        axis=1
+    ) & roles.is_searched
     mistakes = np.bincount(routing.subclasses, is_wrong + 0.01)
     odds = np.array([mistakes[own].sum() for own in blocks])
     count = min(plan.n_tuning_blocks, len(blocks))

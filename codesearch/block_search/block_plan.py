@@ -16,7 +16,7 @@ class BlockPlan:
     patience: int = 1  # generations without a notable gain
     notable_gain: float = 0.005
     n_folds: int = 6  # One holds the check rows, and one the tuning rows.
-    n_tuning_blocks: int = 6
+    n_tuning_blocks: int = 10
 
     @classmethod
     def of(cls, n_rows: int, n_classes: int) -> "BlockPlan":

@@ -12,7 +12,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
 from codesearch.views.view import single
 
-_MOST_AXES = 96
+_MOST_AXES = 64
 _PROBES, _PROBES_AT_ONCE = 1000, 100
 
 

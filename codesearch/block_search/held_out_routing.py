@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
-from codesearch.block_search.bisection import means_of, runs_of, subclasses_of
+from codesearch.block_search.bisection import FINENESSES, means_of, runs_of, subclasses_of
 from codesearch.block_search.fold_roles import FoldRoles
 from codesearch.core import progress
 from codesearch.core.arrays import Array
@@ -16,6 +16,7 @@ from codesearch.routed.router import Router, Shortlist
 
 _NEIGHBOURS = 12  # subclasses, of any class
 _CHUNK = 4096
+_PROBES, _NOTABLE = 2000, 0.02  # rows that try a router, and the share that a finer one must save
 _REACHED = 0.998  # of the rows whose class is on their shortlist
 _SHORTEST_REACH = 0.3
 _SMALLEST_PULL = 0.003
@@ -34,10 +35,8 @@ class HeldOutRouting:
     @classmethod
     def of(cls, points: Array, roles: FoldRoles, n_named: int, n_threads: int) -> "HeldOutRouting":
         """From the rows in the router's view."""
-        subclasses = _subclasses(points, roles)
-        classes = np.zeros(subclasses.max() + 1, np.int32)
-        classes[subclasses] = roles.classes
-        router = Router(means_of(points, subclasses), classes).with_floor()
+        subclasses = _subclasses(points, roles, n_named)
+        router = _router(points, subclasses, roles.classes)
         shape, pulls, order = (len(points), n_named), [], []
         shortlist = Shortlist(*(np.empty(shape, kind) for kind in (np.int32, np.int32, np.float32)))
         with progress.step("Routing the rows", len(points)) as step:
@@ -90,10 +89,37 @@ def closeness_of(shortlist: Shortlist) -> Array:
     return np.exp(-shortlist.gaps) / ranks * (shortlist.classes >= 0)
 
 
-def _subclasses(points: Array, roles: FoldRoles) -> Array:
+def _fine_enough(points: Array, roles: FoldRoles, n_named: int) -> Array:
+    """The learning rows' subclasses: finer while the router then names clearly more classes right.
+
+    The centre of a subclass that spans two far modes of its class is near neither.
+    """
+    learning, probes = np.flatnonzero(roles.is_learning), np.flatnonzero(roles.is_tuning)
+    probes, known = probes[:: 1 + len(probes) // _PROBES], points[learning]
+    best, fewest = np.empty(0), np.inf
+    for fineness in FINENESSES:
+        subclasses = subclasses_of(known, roles.classes[learning], fineness)
+        router = _router(known, subclasses, roles.classes[learning])
+        named = router.shortlist(points[probes], n_named // 2).classes
+        n_missed = (named != roles.classes[probes, None]).all(axis=1).sum()
+        if n_missed > fewest - _NOTABLE * len(probes):
+            break
+        best, fewest = subclasses, n_missed
+        if fewest <= _NOTABLE * len(probes) or n_named == roles.n_classes:
+            break
+    return best
+
+
+def _router(points: Array, subclasses: Array, classes: Array) -> Router:
+    own = np.zeros(subclasses.max() + 1, np.int32)
+    own[subclasses] = classes
+    return Router(means_of(points, subclasses), own).with_floor()
+
+
+def _subclasses(points: Array, roles: FoldRoles, n_named: int) -> Array:
     """A row that is held out joins the nearest of its class, so that none was shaped to suit it."""
     subclasses, learning = np.empty(len(points), np.int32), np.flatnonzero(roles.is_learning)
-    subclasses[learning] = subclasses_of(points[learning], roles.classes[learning])
+    subclasses[learning] = _fine_enough(points, roles, n_named)
     centres = means_of(points[learning], subclasses[learning]).astype(np.float64)
     for own in runs_of(roles.classes):
         known = np.unique(subclasses[own[roles.is_learning[own]]])

@@ -1,7 +1,7 @@
 """Chooses the blocks' views, and tunes each one's kernel, on a few blocks' tuning rows."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -14,8 +14,10 @@ from codesearch.core.arrays import Array
 from codesearch.routed.shortlist_decoder import ShortlistDecoder, brier_scores, truth_table
 from codesearch.routed.similarity import Similarity
 
-# The shares of the Brier score that a change must gain. A second view doubles the cost.
-_STEP_GAIN, _VIEW_GAIN = 0.005, 0.03
+# What a change must gain: a share of the Brier score, and standard errors.
+_STEP_GAIN = 0.005, 0.5
+_VIEW_GAIN = 0.03, 2.0  # A second view doubles the cost,
+_CHEAP_ROWS = 5000  # but that of so few rows is small, and mostly well spent.
 _HOPELESS = 1.3  # times the best view's score, before tuning
 _MOST_STEPS = 4
 
@@ -30,18 +32,18 @@ def choose_kernels(
     worst_first = sorted(training.similarities, key=trial.score, reverse=True)
     views = sorted({one.view: one for one in worst_first}.values(), key=trial.score)
     if trial.score(views[1]) > _HOPELESS * trial.score(views[0]):
-        views = views[: 1 + (trial.score(*views) < (1 - _VIEW_GAIN) * trial.score(views[0]))]
-    views = sorted((_tuned(one, trial.score, deadline) for one in views), key=trial.score)
-    return tuple(views[: 1 + (trial.score(*views) < (1 - _VIEW_GAIN) * trial.score(views[0]))])
+        views = trial.worth_keeping(views)
+    views = sorted((_tuned(one, trial, deadline) for one in views), key=trial.score)
+    return tuple(trial.worth_keeping(views))
 
 
-def _tuned(best: Similarity, score: Callable[[Similarity], float], deadline: float) -> Similarity:
+def _tuned(best: Similarity, trial: "_Trial", deadline: float) -> Similarity:
     def improved(**changes: Any) -> bool:
         nonlocal best
         other = replace(best, **changes)
         if time.monotonic() > deadline or other.ridge < SMALLEST_RIDGE:
             return False
-        best = other if score(other) < (1 - _STEP_GAIN) * score(best) else best
+        best = other if trial.gains([other], [best], *_STEP_GAIN) else best
         return best is other
 
     if best.scales is None and best.axes is not None:
@@ -72,16 +74,32 @@ class _Trial:
         classes = np.full_like(shortlist.classes, -1)
         classes[self._cells] = shortlist.classes[self._cells]
         self._shortlist = replace(shortlist, classes=classes)
-        self._margins, self.score = cache(self._margins_in), cache(self._score)
+        self._margins, self._scores = cache(self._margins_in), cache(self._row_scores)
 
-    def _score(self, *views: Similarity) -> float:
+    def score(self, *views: Similarity) -> float:
+        """With half a row added, so that a few near misses decide nothing."""
+        return float(self._scores(*views).sum()) + 0.5
+
+    def gains(
+        self, new: list[Similarity], old: list[Similarity], share: float, n_errors: float
+    ) -> bool:
+        """Whether the new views lower the score by this share, and by so many standard errors."""
+        gains = self._scores(*old) - self._scores(*new)
+        return bool(gains.sum() > max(share * self.score(*old), n_errors * np.linalg.norm(gains)))
+
+    def worth_keeping(self, views: list[Similarity]) -> list[Similarity]:
+        """The first, or all."""
+        needed = (0, 0) if len(self._training.roles.classes) <= _CHEAP_ROWS else _VIEW_GAIN
+        return views if self.gains(views, views[:1], *needed) else views[:1]
+
+    def _row_scores(self, *views: Similarity) -> Array:
         roles, margins = self._training.roles, np.array([self._margins(one) for one in views])
         classes, weights = roles.classes[self.rows], roles.weights[self.rows]
         decoder = ShortlistDecoder.usual(len(views), roles.classes, roles.weights)
         decoder = decoder.fit(self._shortlist, margins, classes, weights)
         probabilities = decoder.probabilities(self._shortlist, margins)
         scores = brier_scores(probabilities, truth_table(self._shortlist, classes))
-        return float(weights @ scores) + 0.5  # Half a row: a few near misses decide nothing.
+        return weights * scores
 
     def _margins_in(self, view: Similarity) -> Array:
         trained = replace(self._training, similarities=(view,)).train_all(self._layouts)

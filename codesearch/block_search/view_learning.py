@@ -24,6 +24,7 @@ _EPOCHS, _STEPS = 4, (30, 150)
 _MOST_ROWS, _ROWS_OF_FEW_CLASSES, _ROWS_PER_CLASS = 80_000, 30_000, 30
 _WIDEST, _REDUCED = 1024, 384  # Wider rows are first reduced to their widest axes.
 _RIDGE = 0.03
+_IDLE = 0.005  # of the variance among neighbours
 
 
 def learn_views(
@@ -45,7 +46,7 @@ def learn_views(
     steps = int(np.clip(_EPOCHS * len(rows) / (2 * _BATCH), *_STEPS))
     descent = Descent(steps, n_threads, deadline)
     lda = Discriminants(x, classes, groups, rng, n_threads)
-    first = lda.best(classes, [(one, part) for one in scalings for part in (0.02, 0.3)])
+    first = lda.best(classes, [(one, part) for one in scalings for part in (0.02, 0.3, 1)])
     subclasses = subclasses_of(x @ first.axes, classes)
     batches = _Neighbourhoods(x, subclasses, first.axes, rng)
     starts = [(first.scales, first.shrinkage)]
@@ -117,7 +118,17 @@ def _projected(
     start = [np.zeros((n_features, 1)), 0 * axes, np.eye(n_axes), np.array([0, 0, 1])]
     values = descent.run(start, [0.03, 0.025, 0.025 / n_axes**0.5, 0.04], batches, gradient)
     shifted, mix, ridge, power = parts(values)
-    return Similarity(single(shifted @ mix), None, 1 + (power > 1.5), 1, max(ridge, SMALLEST_RIDGE))
+    axes = _without_idle(shifted @ mix, [x[batches()] for _ in range(20)])
+    return Similarity(axes, None, 1 + (power > 1.5), 1, max(ridge, SMALLEST_RIDGE))
+
+
+def _without_idle(axes: Array, neighbourhoods: list[Array]) -> Array:
+    """Turned, and without the directions along which neighbours hardly differ."""
+    points = [(one - one.mean(axis=0)) @ axes for one in neighbourhoods]
+    scatter = sum(one.T @ one / (np.vdot(one, one) or 1) for one in points)
+    variances, directions = np.linalg.eigh(np.asarray(scatter, np.float64))
+    n_idle = np.searchsorted(np.cumsum(variances), _IDLE * variances.sum())
+    return single(axes @ directions[:, min(n_idle, len(variances) - 1) :])
 
 
 def _stretched(

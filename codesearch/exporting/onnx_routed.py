@@ -82,6 +82,7 @@ def _probabilities(g: Graph, code: RoutedCode, row: str, origin: Array, n_classe
     places = g.Gather(g.NonZero(is_asked), 0)
     counts = g.Max(g.ReduceSum(g.cast(is_asked), [1], keepdims=0), 1.0)
     blocks = g.Gather(code.matrix.column_blocks.astype(np.int64), columns)
+    blocks, _, spread = g.outputs("Unique", 3, blocks)
     members = g.Gather(_padded([one.rows for one in code.blocks]), blocks)
 
     priors = g.Gather(single(code.decoder.priors @ weights[-3:-1]), named)
@@ -92,7 +93,8 @@ def _probabilities(g: Graph, code: RoutedCode, row: str, origin: Array, n_classe
         vectors = g.Gather(dense(code.vectors[view]) - similarity(origin), members)
         coefficients = _padded([one for b in code.blocks for one in b.coefficients[view].T])
         terms = g.Mul(
-            _kernel(g, similarity, g.Sub(vectors, point)), g.Gather(coefficients, columns)
+            g.Gather(_kernel(g, similarity, g.Sub(vectors, point)), spread),
+            g.Gather(coefficients, columns),
         )
         outputs, zeros = g.ReduceSum(terms, [1], keepdims=0), np.zeros(code.n_named, np.float32)
         margins = g.Div(g.ScatterElements(zeros, places, outputs, reduction="add"), counts)

@@ -19,7 +19,7 @@ def block_answer(record: RunRecord, facts: BlockFacts) -> list[str]:
         if abs(gap) > chance:
             verdict = "clearly worse" if gap > 0 else "clearly better"
         sentences.append(
-            f"On the same rows, the {metric_name(record)} of blind blocks of the same sizes is "
+            f"On the same rows, the {metric_name(record)} of blind blocks of the same cost is "
             f"{figure(blind.check_score, record)}: {verdict}."
         )
     return sentences
@@ -37,11 +37,10 @@ def block_method(record: RunRecord, facts: BlockFacts) -> list[str]:
         f"{view} view " + ", ".join(f"{name} = {value:.3g}" for name, value in own.items())
         for view, own in record.tuned.items()
     )
-    kept = ", ".join(f"{count} {kind}" for kind, count in facts.moves_kept.items() if count)
     return [
         f"{router} Learner: ridge, on about {facts.block_rows:,} rows in each block; {views}.",
         f"The search merged the most confused subclasses into blocks. Then it tried "
-        f"{sum(facts.moves_tried.values()):,} moves and kept {kept or 'none'}, until "
+        f"{sum(facts.moves_tried.values()):,} moves and kept {sum(facts.moves_kept.values()):,}, until "
         f"{STOPS[record.stopped]}. Objective: {facts.objective or 'your own'}. The run took "
         f"{record.work['seconds']:.0f} s.",
     ]

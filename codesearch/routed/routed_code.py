@@ -95,8 +95,11 @@ class RoutedCode:
 
     def kernel(self, view: int, block: RidgeBlock, points: Rows) -> Array:
         """Between these points, in that view, and the block's rows."""
-        similarity = self.similarities[view]
-        return similarity.kernel(similarity.distances(points, self.vectors[view][block.rows]))
+        similarity, vectors = self.similarities[view], self.vectors[view]
+        own = (
+            vectors.take(block.rows, 0) if isinstance(vectors, np.ndarray) else vectors[block.rows]
+        )
+        return similarity.kernel(similarity.distances(points, own))
 
 
 def within_reach(shortlist: Shortlist, reach: float) -> Array:

@@ -59,17 +59,20 @@ class Similarity:
 
         A Gram matrix needs double precision to stay positive definite under a square root.
         """
-        if not sparse.issparse(right):
-            origin = right[0]  # Small distances between large numbers would be rounded away.
-            left, right = left - origin, right - origin
-        if self.scales is not None:
-            negated = Panels.of(right).negated_distances(left, feature_sums(left))
-            return np.maximum(-negated[:, : len(right)], 0)
-        left, right = left.astype(precision, copy=False), right.astype(precision, copy=False)
-        squares = dense((-2 * left) @ right.T)
-        squares += _norms(left)[:, None]
-        squares += _norms(right)
-        return np.maximum(squares, 0, dtype=np.float32)
+        if sparse.issparse(right):
+            left, right = left.astype(np.float64), right.astype(np.float64)
+            distances = (
+                squared_norms(left)[:, None] - 2 * dense(left @ right.T) + squared_norms(right)
+            )
+        elif self.scales is None:
+            factors = _with_norms(left, right[0], precision)
+            factors[:, :-2] *= -2
+            factors[:, -2:] = factors[:, :-3:-1]
+            distances = factors @ _with_norms(right, right[0], precision).T
+        else:
+            left, panels = left - right[0], Panels.of(right - right[0])
+            distances = -panels.negated_distances(left, feature_sums(left))[:, : len(right)]
+        return np.maximum(distances, 0, dtype=np.float32)
 
     def kernel(self, distances: Array) -> Array:
         """From `distances`, which it overwrites."""
@@ -79,5 +82,9 @@ class Similarity:
         return np.exp(np.maximum(distances, -LARGEST_EXPONENT, out=distances), out=distances)
 
 
-def _norms(rows: Rows) -> Array:
-    return squared_norms(rows) if sparse.issparse(rows) else np.einsum("ij,ij->i", rows, rows)
+def _with_norms(rows: Array, origin: Array, precision: Any) -> Array:
+    """Each row, its squared norm and a 1. From a near origin, small distances are not lost."""
+    factors = np.empty((len(rows), rows.shape[1] + 2), precision)
+    centred = np.subtract(rows, origin, out=factors[:, :-2])
+    factors[:, -2], factors[:, -1] = np.einsum("ij,ij->i", centred, centred), 1
+    return factors

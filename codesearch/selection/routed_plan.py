@@ -11,7 +11,7 @@ from codesearch.selection.data_shape import DataShape
 from codesearch.selection.learner_plans import too_much_for_kernels
 
 # From so many on, blocks make no more errors than SVM columns, in a fraction of the time.
-_CLASSES, _ROWS = 60, 30_000
+_CLASSES, _ROWS = 101, 40_000
 # Each of these asks for something of a code in which every column answers every row.
 _OF_DENSE_CODES = (
     *("views", "n_columns", "max_columns", "max_cost", "max_size", "int8", "C", "gamma", "code"),

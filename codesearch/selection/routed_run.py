@@ -107,9 +107,7 @@ def _choice(
     scores = RoutedScores(design, run.samples, run.metric, run.plan.can_choose)
     lines = [Rated(classifier, scores.line("searched", design.candidate) | {"terms": [score]})]
     lines += [] if blind is None else [Rated(None, scores.line("blind", blind))]
-    return Choice(
-        classifier, "searched", RIDGE, True, [], classifier, lines, [], scores.validation()
-    )
+    return Choice(classifier, "searched", RIDGE, True, [], None, lines, [], scores.validation())
 
 
 def _facts(design: BlockDesign, search: BlockSearch, formula: str | None) -> dict[str, Any]:

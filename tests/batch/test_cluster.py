@@ -3,6 +3,7 @@
 from contextlib import chdir
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from forked import python_module
@@ -62,6 +63,18 @@ def test_one_search_gets_the_same_matrix_from_the_workers(cluster, cli, files):
         cli(f"{line} --out local")
         assert Path("remote/model.json").read_text() == Path("local/model.json").read_text()
     assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 2
+
+
+def test_blocks_from_the_workers_give_the_same_model(cluster, cli, blobs):
+    address, _, client = cluster
+    X, y = blobs(110, rows=16, spread=3)
+    np.savez("many.npz", X=X, y=y)
+    before = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+    cli(f"optimize --data many.npz --evaluations 5 --out remote --scheduler {address}")
+    cli("optimize --data many.npz --evaluations 5 --out local")
+    assert Path("remote/model.json").read_text() == Path("local/model.json").read_text()
+    after = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+    assert after > before + 10
 
 
 def test_a_comparison_runs_on_the_cluster(cluster, cli, files):

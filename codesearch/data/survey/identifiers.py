@@ -93,10 +93,12 @@ def identifier_in(
         return None
     same, close = _resemblances(column, groups, residuals, is_hinted)
     floor = _ALIKE if is_hinted else _MUCH_ALIKE if is_many and are_codes else _NEAR_COPIES
-    is_scale = not is_text and (close.exceeds(_ALIKE) or _follows_class(groups, residuals.classes))
-    if same.exceeds(floor, close) or (is_id_name and is_many and not is_scale):
+    if same.exceeds(floor, close):
         return Identifier(column, groups)
-    return None
+    if not (is_id_name and is_many):
+        return None
+    is_scale = not is_text and (close.exceeds(_ALIKE) or _follows_class(groups, residuals.classes))
+    return None if is_scale else Identifier(column, groups)
 
 
 def _resemblances(

@@ -19,12 +19,16 @@ class RidgeSystem:
     """One factorisation, in the precision of the Gram matrix, which it overwrites."""
 
     def __init__(self, gram: Array, ridges: Array) -> None:
-        self.ridges = ridges.astype(gram.dtype)
-        gram[np.diag_indices_from(gram)] += self.ridges
-        try:
-            self._factor = _inverse_cholesky(gram)
-        except np.linalg.LinAlgError:  # Single precision was too coarse for so small a ridge.
-            self._factor = _inverse_cholesky(gram.astype(np.float64))
+        self.ridges, diagonal = ridges.astype(gram.dtype), gram.diagonal().copy()
+        while True:
+            np.fill_diagonal(gram, diagonal + self.ridges)
+            try:
+                self._factor = _inverse_cholesky(gram)
+                break
+            except np.linalg.LinAlgError:  # Rounding outweighed the smallest ridges.
+                if not self.ridges.min() < len(gram) * diagonal.max():
+                    raise
+                self.ridges = np.maximum(self.ridges, 10 * self.ridges.min() + 1e-12)
 
     def solve(self, targets: Array) -> Array:
         """The coefficients, as rows × columns."""
