@@ -76,15 +76,18 @@ class BlockDesign:
                 step.advance(1)
         return cls(training, BlockCandidate(training, trained, labels), was_hurried)
 
-    def blind(self, rng: np.random.Generator) -> BlockCandidate:
+    def blind(self, rng: np.random.Generator, most_work: float) -> BlockCandidate | None:
         """Blocks of random subclasses and rivals, at the same cost for a prediction.
 
         A row's likely classes hardly share such a block, so it asks more, and each is smaller.
         They have the same views and router, and answer only the check rows and the tuning rows.
+        None where training them would take longer than `most_work` searched blocks.
         """
         training, routing, roles = self.training, self.training.routing, self.training.roles
         n_rows, width = routing.shortlist.classes.shape
         share = self.candidate.blocks_asked * n_rows / sum(map(len, routing.questions))
+        if len(self.candidate.blocks) * share**2 > most_work:
+            return None
         size = round(share * np.mean([len(one.block.rows) for one in self.candidate.blocks]))
         n_blocks = min(len(routing.sizes), round(len(self.candidate.blocks) / share))
         blocks = np.array_split(rng.permutation(len(routing.sizes)), n_blocks)

@@ -17,6 +17,7 @@ class BlockPlan:
     notable_gain: float = 0.005
     n_folds: int = 6  # One holds the check rows, and one the tuning rows.
     n_tuning_blocks: int = 10
+    most_blind_work: int = 1000  # in blocks; a comparison is not worth more
 
     @classmethod
     def of(cls, n_rows: int, n_classes: int) -> "BlockPlan":

@@ -52,7 +52,7 @@ def _routed_steps(plan: RoutedPlan) -> list[str]:
         f"rival rows. A router names {blocks.n_named} classes for each row.",
         f"Search: on exact held-out margins. It stops after {blocks.max_moves:,} moves, or when "
         f"{blocks.patience} generations gain under {blocks.notable_gain:.1%}.",
-        "Blind blocks of the same cost are trained for the comparison.",
+        "Blind blocks of the same cost are trained for the comparison, unless that is slow.",
     ]
 
 

@@ -11,7 +11,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.compiled import borrowing
 from codesearch.core.vectors import use_widest_vectors
 
-_TILE_ROWS, _TILE_CENTRES = 256, 512
+_TILE_ROWS, _TILE_CENTRES, _LANES = 256, 512, 32
 _SINGLE_RANGE = 1e4  # of squared norms over squared distances, that single precision resolves
 
 
@@ -45,7 +45,8 @@ class Router:
         rankings = [_Ranking(keys, count, len(points), factors.dtype) for keys, count in wanted]
         centred = points - origin
         for start in range(0, len(points), _TILE_ROWS):
-            tile = np.pad(centred[start : start + _TILE_ROWS], ((0, 0), (0, 1)), constant_values=1)
+            tile = centred[start : start + _TILE_ROWS]
+            tile = np.pad(tile, ((0, -len(tile) % _LANES), (0, 1)), constant_values=1)
             for first in range(0, len(factors), _TILE_CENTRES):
                 scores = factors[first : first + _TILE_CENTRES] @ tile.T
                 for ranking in rankings:
@@ -80,51 +81,55 @@ class Router:
 
 class _Ranking:
     def __init__(self, keys: Array, count: int, n_points: int, dtype: Any) -> None:
-        self._ends_run = np.append(keys[1:] != keys[:-1], True)
+        is_first = np.append(True, keys[1:] != keys[:-1])
+        self._run_starts = np.flatnonzero(is_first)[np.cumsum(is_first) - 1]
         self.best = np.full((n_points, count), -np.inf, dtype)
         self.places = np.full((n_points, count), -1, np.int32)
-        self._run = np.full(_TILE_ROWS, -np.inf, dtype), np.zeros(_TILE_ROWS, np.int32)
-        self._last = np.empty(_TILE_ROWS, dtype)
+        self._bars = np.empty((2, _TILE_ROWS), dtype)
 
     def add(self, scores: Array, first: int, start: int) -> None:
-        if first == 0:
-            self._last[:] = -np.inf
-        state = *self._run, self._last, self.best[start:], self.places[start:]
-        _rank(scores, first, self._ends_run, *state)
+        if first == 0:  # Nothing beats the bars of the padding.
+            self._bars[:] = np.where(
+                start + np.arange(_TILE_ROWS) < len(self.best), -np.inf, np.inf
+            )
+        state = *self._bars, self.best[start:], self.places[start:]
+        _rank(scores.reshape(len(scores), -1, _LANES), first, self._run_starts, *state)
 
 
 @borrowing
 def _rank(
     scores: Array,
     first: int,
-    ends_run: Array,
-    run_best: Array,
-    run_places: Array,
+    run_starts: Array,
     last: Array,
+    bar: Array,
     best: Array,
     places: Array,
 ) -> None:
-    """Take in the scores of the centres from `first` on, as centres × points.
+    """Take in the scores of the centres from `first` on, as centres × strips × points.
 
-    `last` is the score in each point's last place, which a run's best must beat.
+    `last` is the score in each point's last place. `bar` is what a centre must beat: that, or the
+    best of its own run. Few do, so whole strips are passed over by one vector comparison.
     """
     use_widest_vectors()
-    n_points = scores.shape[1]
     for j in range(len(scores)):
-        centre = np.int32(first + j)
-        for i in range(n_points):
-            is_better = scores[j, i] > run_best[i]
-            run_places[i] = centre if is_better else run_places[i]
-            run_best[i] = scores[j, i] if is_better else run_best[i]
-        if not ends_run[centre]:
-            continue
-        for i in range(n_points):
-            if run_best[i] > last[i]:
+        centre = first + j
+        if run_starts[centre] == centre:
+            for i in range(len(bar)):
+                bar[i] = last[i]
+        for strip in range(scores.shape[1]):
+            offset, n_above = np.uint64(strip * _LANES), np.int32(0)
+            for lane in range(scores.shape[2]):
+                n_above |= np.int32(scores[j, strip, lane] > bar[offset + np.uint64(lane)])
+            for lane in range(_LANES if n_above else 0):
+                i, score = offset + np.uint64(lane), scores[j, strip, lane]
+                if not score > bar[i]:
+                    continue
                 at = best.shape[1] - 1
-                while at > 0 and best[i, at - 1] < run_best[i]:
+                for place in range(at if run_starts[centre] < centre else 0):
+                    at = place if places[i, place] >= run_starts[centre] else at  # of its own run
+                while at > 0 and best[i, at - 1] < score:
                     best[i, at], places[i, at] = best[i, at - 1], places[i, at - 1]
                     at -= 1
-                best[i, at], places[i, at] = run_best[i], run_places[i]
-                last[i] = best[i, best.shape[1] - 1]
-        for i in range(n_points):
-            run_best[i] = -np.inf
+                best[i, at], places[i, at] = score, centre
+                last[i], bar[i] = best[i, best.shape[1] - 1], score

@@ -65,7 +65,9 @@ def run_routed(run: RoutedRun, seconds_spent: float = 0.0) -> SearchResult:
             stopped = search.run(started + _SEARCHED_BY * seconds)
             with suppress(OutOfTime), until(started + seconds):
                 if len(design.candidate.blocks) > 1:
-                    blind = design.blind(np.random.default_rng([seed, 21]))
+                    blind = design.blind(
+                        np.random.default_rng([seed, 21]), plan.blocks.most_blind_work
+                    )
         except (KeyboardInterrupt, ObjectiveError) as error:
             if not search.history:
                 raise

@@ -1,8 +1,9 @@
 """The saved model: `model.json` and one file of plain arrays. Loading never runs code."""
 
 import hashlib
-import io
 import re
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from codesearch import __version__
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_UNPACKED_BYTES
 from codesearch.model.routed_model import AnyModel, RoutedModel
-from codesearch.storage.atomic import atomic_write, make_folder
+from codesearch.storage.atomic import atomic_write, make_folder, write_error
 from codesearch.storage.documents import (
     checksum,
     file_checksum,
@@ -30,23 +31,27 @@ from codesearch.storage.model_state import model_from_state, model_to_state
 FORMAT_VERSION = 3
 MODEL, MATRIX = "model.json", "matrix.csv"
 _ARRAYS = re.compile(r"model-[0-9a-f]{12}\.npz")
+_MOST_IN_MEMORY = 2**25
 _REMEDY = "Restore it from a copy, or train the model again."
 
 
 def write_model(model: AnyModel, folder: Path, recipe: dict[str, Any]) -> None:
     """Write the model and its matrix. `recipe` is what a refit would need beside them."""
     content, arrays = model_to_state(model)
-    packed = io.BytesIO()
-    # Blocks are large, and their numbers hardly shrink.
-    (np.savez if isinstance(model, RoutedModel) else np.savez_compressed)(
-        packed, allow_pickle=False, **arrays
-    )
-    digest = hashlib.sha256(packed.getbuffer()).hexdigest()
     make_folder(folder)
     # The arrays get a name of their own, so that the one rename of model.json swaps the model.
-    arrays_path = folder / _arrays_name(digest)
-    with atomic_write(arrays_path, "wb") as stream:
-        stream.write(packed.getbuffer())
+    with tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY, dir=str(folder)) as packed:
+        # Blocks are large, and their numbers hardly shrink.
+        pack = np.savez if isinstance(model, RoutedModel) else np.savez_compressed
+        try:
+            pack(packed, allow_pickle=False, **arrays)
+        except OSError as error:
+            raise write_error(folder, error) from error
+        packed.seek(0)
+        digest = hashlib.file_digest(packed, "sha256").hexdigest()
+        packed.seek(0)
+        with atomic_write(arrays_path := folder / _arrays_name(digest), "wb") as stream:
+            shutil.copyfileobj(packed, stream)
     content = plain(recipe | content | {"written_by": __version__, "arrays_sha256": digest})
     write_document(folder / MODEL, "model", FORMAT_VERSION, content | {"sha256": checksum(content)})
     write_code(folder / MATRIX, model.code, model.row_labels)

@@ -48,7 +48,8 @@ def test_probabilities_are_calibrated_and_the_top_agrees_with_them(searched, man
 def test_saving_pickling_and_threads_change_nothing(searched, many, tmp_path, no_pictures):
     X, expected = many(seed=1)[0], searched.predict_proba(many(seed=1)[0])
     codesearch.save(searched, tmp_path)
-    assert b"codesearch." not in (pickled := pickle.dumps(searched))
+    pickled = pickle.dumps(searched)
+    assert b"codesearch." not in pickled
     for model in (
         codesearch.load(tmp_path),
         pickle.loads(pickled),

@@ -28,6 +28,7 @@ _SOURCE_NAME = re.compile(rf"({_SOURCES})( name)?")
 _REMARK_NAME = re.compile(r"(comment|note|remark)s?")
 _CODE = re.compile(r"\s*[^\W\d]*[ _#-]?\d[\w-]*\s*|[0-9a-fA-F-]{8,}")
 _MOST_CATEGORIES = 20  # Up to so many values may be kinds, such as a `region_id`'s.
+_ROWS_FOR_PAIRS, _CLASSES_FOR_PAIRS = 20_000, 200
 _FEWEST_GROUPS, _FEWEST_UNNAMED_GROUPS = 3, 10
 # How alike the rows of a group must be: if its name says that it is one, if its values look
 # like codes, and otherwise.
@@ -106,6 +107,9 @@ def _resemblances(
 ) -> tuple[Resemblance, Resemblance]:
     """Of rows with the same value, and of rows with neighbouring ones."""
     rows, keys = np.flatnonzero(~np.isnan(column.values)), residuals.classes * len(groups) + groups
+    # Pairs lie within a class, and only some are used: of many classes, a few hundred give enough.
+    stride = min(len(rows) // _ROWS_FOR_PAIRS, residuals.classes.max() // _CLASSES_FOR_PAIRS)
+    rows = rows[residuals.classes[rows] % stride == 0] if stride > 1 else rows
     rows = np.random.default_rng(0).permutation(rows)  # The file's order must play no part.
     rows = rows[np.argsort(keys[rows], kind="stable")]
     is_same = np.diff(keys[rows]) == 0
