@@ -115,8 +115,8 @@ def _rank(
     for j in range(len(scores)):
         centre = first + j
         if run_starts[centre] == centre:
-            for i in range(len(bar)):
-                bar[i] = last[i]
+            for point in range(len(bar)):
+                bar[point] = last[point]
         for strip in range(scores.shape[1]):
             offset, n_above = np.uint64(strip * _LANES), np.int32(0)
             for lane in range(scores.shape[2]):

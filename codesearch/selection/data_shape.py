@@ -9,6 +9,7 @@ from codesearch.data.features import Features
 from codesearch.data.folds import groups_per_class
 from codesearch.model.samples import Samples
 
+_WIDE = 5000
 _FEWEST_GROUPS = 60  # to choose between models on a third of them
 
 
@@ -44,6 +45,11 @@ class DataShape:
     def is_sparse(self) -> bool:
         """Whether the rows are a sparse matrix."""
         return self.n_nonzeros is not None
+
+    @property
+    def is_wide_and_sparse(self) -> bool:
+        """As counts of words are."""
+        return self.is_sparse and self.n_features > _WIDE
 
     @property
     def has_groups_to_choose(self) -> bool:

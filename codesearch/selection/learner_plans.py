@@ -21,7 +21,7 @@ from codesearch.views.view import BaseView
 Tuned = dict[str, dict[str, float]]  # the settings of each view that is worth keeping, best first
 
 # Past any of these, kernel columns would not finish in a coffee break.
-_KERNEL_ROWS, _KERNEL_CLASSES, _KERNEL_SPARSE_FEATURES = 200_000, 200, 5000
+_KERNEL_ROWS, _KERNEL_CLASSES = 200_000, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ def too_much_for_kernels(shape: DataShape) -> str | None:
         return f"{shape.n_rows:,} rows"
     if shape.n_classes > _KERNEL_CLASSES:
         return f"{shape.n_classes:,} classes"
-    if shape.is_sparse and shape.n_features > _KERNEL_SPARSE_FEATURES:
+    if shape.is_wide_and_sparse:
         return f"{shape.n_features:,} sparse features"
     return None
 
@@ -115,10 +115,7 @@ def plan_learners(settings: Settings, shape: DataShape, notes: list[str]) -> lis
     is_free = settings.learner is None and settings.gamma is None
     if is_free and (excess := too_much_for_kernels(shape)):
         first, others = known_learners.SPECS[known_learners.FOR_LARGE_DATA], []
-        notes.append(
-            f"With {excess}, and settings that a code of blocks cannot follow, the learner is "
-            f"{first.name}. Name another to use it instead."
-        )
+        notes.append(f"With {excess}, the learner is {first.name}. Name another to use it instead.")
     if (settings.has_budget or settings.pareto or settings.int8) and not first.knows_cost:
         raise InputError(
             f"The prediction cost of {first.name} is unknown, so it cannot be limited or traded "

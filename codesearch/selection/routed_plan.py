@@ -10,7 +10,8 @@ from codesearch.core.names import ORDERED_METRICS, RIDGE
 from codesearch.selection.data_shape import DataShape
 from codesearch.selection.learner_plans import too_much_for_kernels
 
-# From so many on, blocks make no more errors than SVM columns, in a fraction of the time.
+# From so many classes on, blocks make fewer errors than SVM columns. From so many rows on, those
+# no longer finish in a coffee break.
 _CLASSES, _ROWS = 101, 40_000
 # Each of these asks for something of a code in which every column answers every row.
 _OF_DENSE_CODES = (
@@ -51,7 +52,9 @@ def routed_plan(settings: Settings, shape: DataShape) -> RoutedPlan | None:
                 f"With more than {MAX_DENSE_CLASSES:,} classes the code is made of blocks, which "
                 f"cannot follow these settings: {', '.join(obstacles)}. Leave them out."
             )
-    if obstacles or not (is_ridge or shape.n_classes >= _CLASSES or shape.n_rows >= _ROWS):
+    is_large = shape.n_classes >= _CLASSES or shape.n_rows >= _ROWS
+    suits_linear = shape.is_wide_and_sparse and shape.n_classes <= MAX_DENSE_CLASSES
+    if obstacles or not (is_ridge or (is_large and not suits_linear)):
         return None
     usual = BlockPlan.of(shape.n_rows, shape.n_classes)
     blocks = replace(
