@@ -26,6 +26,7 @@ class MarginTable:
         shape, self._kind = training.routing.shortlist.classes.shape, kind
         self._sums = np.zeros((len(training.similarities), *shape), np.float32)
         self._counts = np.zeros(shape, np.int8)
+        self._with_linear = training.with_linear
         self.add(blocks)
 
     def add(self, blocks: Iterable[TrainedBlock], sign: int = 1) -> None:
@@ -36,7 +37,7 @@ class MarginTable:
             counts[one.questions] += sign
 
     def __getitem__(self, rows: Array) -> Array:
-        return self._sums[:, rows] / np.maximum(self._counts[rows], 1)
+        return self._with_linear(self._sums[:, rows] / np.maximum(self._counts[rows], 1), rows)
 
 
 class BlockCandidate:
@@ -55,7 +56,7 @@ class BlockCandidate:
     def fitted_decoder(self) -> ShortlistDecoder:
         """On the tuning rows, whose margins no view can have flattered."""
         roles, rows = self._roles, np.flatnonzero(self._roles.is_tuning)
-        usual = ShortlistDecoder.usual(len(self.views), roles.classes, roles.weights)
+        usual = ShortlistDecoder.usual(len(self.table[rows[:0]]), roles.classes, roles.weights)
         shortlist = self._training.routing.shortlist[rows]
         return usual.fit(shortlist, self.table[rows], roles.classes[rows], roles.weights[rows])
 
@@ -89,6 +90,7 @@ class BlockCandidate:
             tuple(one.block for one in self.blocks),
             self.decoder,
             self.blocks_asked,
+            None if training.linear is None else training.linear.planes,
         )
 
     @cached_property
@@ -111,7 +113,7 @@ class BlockCandidate:
         """The same, by its blocks."""
         members = [one.block.classes for one in self.blocks]
         rows = [self._roles.classes[one.block.rows] for one in self.blocks]
-        return BlockMatrix.of(members, rows, len(self.classes))
+        return BlockMatrix.of(members, rows, len(self.classes), self._linear_classes)
 
     @property
     def views(self) -> list[str]:
@@ -121,7 +123,8 @@ class BlockCandidate:
     @property
     def n_columns(self) -> int:
         """The length of the code."""
-        return sum(len(one.block.classes) for one in self.blocks)
+        n_linear = 0 if self._training.linear is None else len(self.classes)
+        return n_linear + sum(len(one.block.classes) for one in self.blocks)
 
     @property
     def min_distance(self) -> int:
@@ -193,6 +196,10 @@ class BlockCandidate:
     def blocks_asked(self) -> float:
         """For a typical row."""
         return sum(one.n_askers for one in self.blocks) / len(self._roles.classes)
+
+    @property
+    def _linear_classes(self) -> Array | None:
+        return None if self._training.linear is None else self._roles.classes
 
     @cached_property
     def _confusion(self) -> float:

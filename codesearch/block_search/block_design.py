@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from codesearch.block_search.block_candidate import BlockCandidate
 from codesearch.block_search.block_job import JobRunner
@@ -13,7 +14,9 @@ from codesearch.block_search.block_plan import BlockPlan
 from codesearch.block_search.block_training import BlockLayout, BlockTraining, TrainedBlock
 from codesearch.block_search.fold_roles import FoldRoles
 from codesearch.block_search.held_out_routing import HeldOutRouting
+from codesearch.block_search.joint_view import FeatureKinds
 from codesearch.block_search.kernel_choice import choose_kernels
+from codesearch.block_search.linear_columns import LinearColumns
 from codesearch.block_search.view_learning import learn_views
 from codesearch.core import progress
 from codesearch.core.arrays import Array, Rows
@@ -40,21 +43,22 @@ class BlockDesign:
         cls,
         roles: FoldRoles,
         labels: Array,
-        units: Array,
+        kinds: FeatureKinds,
         plan: BlockPlan,
         rng: np.random.Generator,
         n_threads: int,
         runner: JobRunner | None = None,
         seconds: float = math.inf,
     ) -> "BlockDesign":
-        """`units` is as in `learn_views`."""
+        """With `seconds`, the steps before the blocks end early."""
         started = time.monotonic()
         with progress.step("Learning the views"):
-            views = learn_views(roles, units, rng, n_threads, started + _VIEWS_BY * seconds)
+            views = learn_views(roles, kinds, rng, n_threads, started + _VIEWS_BY * seconds)
         projected = _viewed(views[0], roles.X)
         routing = HeldOutRouting.of(projected, roles, plan.n_named, n_threads)
         runner = runner or JobRunner(n_threads)
-        training = BlockTraining(roles, routing, views[0], projected, tuple(views), runner)
+        linear = LinearColumns.of(roles, routing.shortlist, n_threads) if plan.has_linear else None
+        training = BlockTraining(roles, routing, views[0], projected, tuple(views), runner, linear)
         blocks = merged_by_confusion(routing.confusion, routing.sizes, plan.block_rows)
         with progress.step("Tuning"):
             trials = [
@@ -128,7 +132,7 @@ class BlockDesign:
 
 def _viewed(similarity: Similarity, X: Rows) -> Rows:
     """A few rows at a time, so that no copy of all is made on the way."""
-    if similarity.axes is None and similarity.scales is None:
+    if sparse.issparse(similarity(X[:1])) or not similarity.cost:
         return similarity(X)
     viewed = np.empty((X.shape[0], similarity(X[:1]).shape[1]), np.float32)
     for rows in row_chunks(*viewed.shape):

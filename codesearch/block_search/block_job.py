@@ -45,7 +45,9 @@ class BlockJob:
 
     def inputs(self) -> tuple[Any, ...]:
         """All that decides the outputs, for a checkpoint's key."""
-        kernels = [(one.view, one.power, one.gamma, one.ridge) for one in self.similarities]
+        kernels = [
+            (one.view, one.power, one.gamma, one.ridge, one.n_numbers) for one in self.similarities
+        ]
         arrays = self.weights, self.shares, self.groups, self.askers, self.columns
         return kernels, *map(memo.checksum, (*self.points, self.targets)), *arrays
 

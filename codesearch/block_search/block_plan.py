@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 _ONE_BLOCK = 1600  # rows, up to which one block holds them all
+# Linear columns take classes × entries. The more the classes, the more of each a block holds.
+_FEW_CLASSES, _MOST_LINEAR, _LINEAR_WORK = 100, 1000, 1e9
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,7 @@ class BlockPlan:
     rival_rows: int
     n_named: int  # classes in a shortlist
     max_moves: int  # that the search tries
+    has_linear: bool = False  # whether one-vs-all linear columns on all rows join the blocks
     patience: int = 1  # generations without a notable gain
     notable_gain: float = 0.005
     n_folds: int = 6  # One holds the check rows, and one the tuning rows.
@@ -20,7 +23,12 @@ class BlockPlan:
     most_blind_work: int = 1000  # in blocks; a comparison is not worth more
 
     @classmethod
-    def of(cls, n_rows: int, n_classes: int) -> "BlockPlan":
-        """For so many different rows."""
+    def of(cls, n_rows: int, n_classes: int, n_nonzeros: float | None = None) -> "BlockPlan":
+        """For so many different rows, and so many entries in each if they are sparse."""
         block_rows = n_rows if n_rows <= _ONE_BLOCK else 400
-        return cls(block_rows, 800, min(16, n_classes), max(24, n_rows // block_rows // 4))
+        has_linear = n_nonzeros is not None and n_classes <= max(
+            _FEW_CLASSES, min(_MOST_LINEAR, _LINEAR_WORK / (1 + n_rows * n_nonzeros))
+        )
+        return cls(
+            block_rows, 800, min(16, n_classes), max(24, n_rows // block_rows // 4), has_linear
+        )

@@ -8,6 +8,7 @@ import numpy as np
 from codesearch.block_search.block_job import BlockJob, BlockOutputs, JobRunner
 from codesearch.block_search.fold_roles import FoldRoles
 from codesearch.block_search.held_out_routing import HeldOutRouting, closeness_of
+from codesearch.block_search.linear_columns import LinearColumns
 from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
 from codesearch.routed.routed_code import RidgeBlock
@@ -44,6 +45,15 @@ class BlockTraining:
     projected: Array  # the rows in it
     similarities: tuple[Similarity, ...]
     runner: JobRunner
+    linear: LinearColumns | None = None
+
+    def with_linear(self, margins: Array, rows: Array) -> Array:
+        """These rows' views × rows × places, and after them any linear columns' margins."""
+        return (
+            margins
+            if self.linear is None
+            else np.concatenate([margins, self.linear.held_out[None, rows]])
+        )
 
     def layout(self, subclasses: Array, n_rivals: int) -> BlockLayout:
         """With the rows that the router most takes for these subclasses."""
@@ -74,8 +84,11 @@ class BlockTraining:
         everyone = np.r_[rows, np.setdiff1d(asking, rows)]
         order = np.argsort(everyone)
         askers = order[np.searchsorted(everyone, asking, sorter=order)]
-        job = BlockJob(
-            tuple(replace(one, axes=None) for one in self.similarities),
+        job = BlockJob(  # Its points are in their views already, so it needs no tables.
+            tuple(
+                replace(one, axes=None, scales=None if one.scales is None else one.scales[:0])
+                for one in self.similarities
+            ),
             tuple(
                 one(roles.X[everyone]) if one.axes is None else self.projected[everyone]
                 for one in self.similarities

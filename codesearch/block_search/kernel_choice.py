@@ -31,6 +31,7 @@ def choose_kernels(
         return training.similarities[:1]
     worst_first = sorted(training.similarities, key=trial.score, reverse=True)
     views = sorted({one.view: one for one in worst_first}.values(), key=trial.score)
+    views[1:] = [min(views[1:], key=lambda one: trial.score(views[0], one))]
     if trial.score(views[1]) > _HOPELESS * trial.score(views[0]):
         views = trial.worth_keeping(views)
     views = sorted((_tuned(one, trial, deadline) for one in views), key=trial.score)
@@ -94,8 +95,9 @@ class _Trial:
 
     def _row_scores(self, *views: Similarity) -> Array:
         roles, margins = self._training.roles, np.array([self._margins(one) for one in views])
+        margins = self._training.with_linear(margins, self.rows)
         classes, weights = roles.classes[self.rows], roles.weights[self.rows]
-        decoder = ShortlistDecoder.usual(len(views), roles.classes, roles.weights)
+        decoder = ShortlistDecoder.usual(len(margins), roles.classes, roles.weights)
         decoder = decoder.fit(self._shortlist, margins, classes, weights)
         probabilities = decoder.probabilities(self._shortlist, margins)
         scores = brier_scores(probabilities, truth_table(self._shortlist, classes))

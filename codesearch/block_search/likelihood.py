@@ -10,11 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from codesearch.core.arrays import Array
+from codesearch.core.compiled import borrowing
 from codesearch.core.threads import thread_map
+from codesearch.core.vectors import use_widest_vectors
 from codesearch.learners.ridge.ridge_fit import RidgeSystem
 from codesearch.routed.similarity import LARGEST_EXPONENT
+from codesearch.views.view import single
 
 SMALLEST_RIDGE = 1e-3  # that single precision can factorise
+USUAL_RIDGE = 0.03
 _BATCHES_PER_STEP = 2
 
 Parameters = list[Array]
@@ -72,3 +76,21 @@ class Descent:
                 spread = np.sqrt(squares[at] / (1 - 0.99**step)) + 1e-7
                 values[at] -= rates[at] * pace * means[at] / spread
         return values
+
+
+def weighted_gaps(weights: Array, points: Array) -> Array:
+    """For each feature, the sum over all pairs of their weight × their absolute difference."""
+    totals = np.zeros(points.shape[1], np.float32)
+    _add_weighted_gaps(single(weights), single(points), totals)
+    return 2 * totals
+
+
+@borrowing
+def _add_weighted_gaps(weights: Array, points: Array, totals: Array) -> None:
+    """For each feature, the sum over pairs i > j of weights[i, j] × |points[i] − points[j]|."""
+    use_widest_vectors()
+    for i in range(len(points)):
+        for j in range(i):
+            weight = weights[i, j]
+            for k in range(len(totals)):
+                totals[k] += weight * abs(points[i, k] - points[j, k])

@@ -11,10 +11,16 @@ from sklearn.utils.extmath import randomized_svd
 from codesearch.block_search.bisection import means_of, runs_of, subclasses_of
 from codesearch.block_search.discriminants import Discriminants
 from codesearch.block_search.fold_roles import FoldRoles
-from codesearch.block_search.likelihood import SMALLEST_RIDGE, Descent, Likelihood, Parameters
+from codesearch.block_search.joint_view import FeatureKinds, joint_views
+from codesearch.block_search.likelihood import (
+    SMALLEST_RIDGE,
+    USUAL_RIDGE,
+    Descent,
+    Likelihood,
+    Parameters,
+    weighted_gaps,
+)
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import borrowing
-from codesearch.core.vectors import use_widest_vectors
 from codesearch.learners.kernel.kernels import dense
 from codesearch.routed.similarity import Similarity
 from codesearch.views.view import single
@@ -23,19 +29,15 @@ _BATCH = 512
 _EPOCHS, _STEPS = 4, (30, 150)
 _MOST_ROWS, _ROWS_OF_FEW_CLASSES, _ROWS_PER_CLASS = 80_000, 30_000, 30
 _WIDEST, _REDUCED = 1024, 384  # Wider rows are first reduced to their widest axes.
-_RIDGE = 0.03
 _IDLE = 0.005  # of the variance among neighbours
 
 
 def learn_views(
-    roles: FoldRoles, units: Array, rng: np.random.Generator, n_threads: int, deadline: float
+    roles: FoldRoles, kinds: FeatureKinds, rng: np.random.Generator, n_threads: int, deadline: float
 ) -> list[Similarity]:
-    """The projected view, and then those that keep all features.
-
-    `units` is the features' other plausible scale, such as that in which they were measured.
-    """
+    """The projected view, and then those that keep all features."""
     rows = _sample(roles, rng)
-    x, classes, basis = roles.X[rows], roles.classes[rows], None
+    x, classes, basis, units = roles.X[rows], roles.classes[rows], None, kinds.units
     if x.shape[1] > _WIDEST:
         basis = single(randomized_svd(x, _REDUCED, n_iter=2, random_state=0)[2].T)
         x, units = x @ basis, np.ones(basis.shape[1])
@@ -50,7 +52,11 @@ def learn_views(
     subclasses = subclasses_of(x @ first.axes, classes)
     batches = _Neighbourhoods(x, subclasses, first.axes, rng)
     starts = [(first.scales, first.shrinkage)]
-    if basis is None:
+    if kinds.parts is not None:
+        whole = joint_views(
+            roles.X[rows], classes, kinds, batches, replace(descent, n_steps=_STEPS[0])
+        )
+    elif basis is None:
         whole = _stretched(x, classes, scalings, batches, replace(descent, n_steps=_STEPS[0]))
         starts.append((np.asarray(whole[0].scales), 0.7))
     else:
@@ -98,7 +104,7 @@ def _projected(
     def parts(values: Parameters) -> tuple[Array, Array, float, float]:
         log_weights, shifts, mix, (log_gamma, log_ridge, bend) = values
         shifted = np.exp(log_weights + log_gamma) * (axes + steps * shifts)
-        return shifted, mix, _RIDGE * float(np.exp(log_ridge)), 2 / float(1 + np.exp(-bend))
+        return shifted, mix, USUAL_RIDGE * float(np.exp(log_ridge)), 2 / float(1 + np.exp(-bend))
 
     def gradient(values: Parameters, rows: Array) -> Parameters:
         (shifted, mix, ridge, power), batch = parts(values), x[rows] - x[rows[0]]
@@ -144,32 +150,22 @@ def _stretched(
         exponents = [distances(x[rows] * scales, x[rows] * scales) for rows in probes]
         typical = float(np.mean([one.mean() for one in exponents])) or 1.0
         pairs = zip(exponents, probes, strict=True)
-        loss = sum(Likelihood.of(one / typical, classes[rows], _RIDGE).loss for one, rows in pairs)
+        loss = sum(
+            Likelihood.of(one / typical, classes[rows], USUAL_RIDGE).loss for one, rows in pairs
+        )
         return loss, scales / typical
 
     def gradient(values: Parameters, rows: Array) -> Parameters:
         log_weights, (log_gamma, log_ridge) = values
         points = single(x[rows] * (scales * np.exp(log_weights + log_gamma)))
         exponents = distances(points, points) + 1e-9
-        slopes = Likelihood.of(exponents, classes[rows], _RIDGE * float(np.exp(log_ridge)))
-        by_weights = np.zeros(len(scales), np.float32)
-        _add_weighted_gaps(single(slopes.by_exponents / exponents), points, by_weights)
-        return [2 * by_weights, np.array([slopes.by_exponents.sum(), slopes.by_ridge])]
+        slopes = Likelihood.of(exponents, classes[rows], USUAL_RIDGE * float(np.exp(log_ridge)))
+        by_weights = weighted_gaps(slopes.by_exponents / exponents, points)
+        return [by_weights, np.array([slopes.by_exponents.sum(), slopes.by_ridge])]
 
     scales = min(map(start_from, scalings), key=lambda start: start[0])[1]
     start = [np.zeros(len(scales)), np.zeros(2)]
     log_weights, (log_gamma, log_ridge) = descent.run(start, [0.12, 0.1], batches, gradient)
-    ridge = max(_RIDGE * float(np.exp(log_ridge)), SMALLEST_RIDGE)
+    ridge = max(USUAL_RIDGE * float(np.exp(log_ridge)), SMALLEST_RIDGE)
     weights = np.exp(log_weights + log_gamma), 1
     return [Similarity(scales=single(scales * one), ridge=ridge) for one in weights]
-
-
-@borrowing
-def _add_weighted_gaps(weights: Array, points: Array, totals: Array) -> None:
-    """For each feature, the sum over pairs i > j of weights[i, j] × |points[i] − points[j]|."""
-    use_widest_vectors()
-    for i in range(len(points)):
-        for j in range(i):
-            weight = weights[i, j]
-            for k in range(len(totals)):
-                totals[k] += weight * abs(points[i, k] - points[j, k])

@@ -98,7 +98,13 @@ class SearchParameters:
         Flag(bool, None, "Do not standardise the features.", "no_scale", False),
     )
     keep: Sequence[str | int] = _setting(
-        (), "The names or positions of columns to use though they look like IDs, clocks or text."
+        (), "The names or positions of columns to use though they look like IDs, clocks or codes."
+    )
+    encoder: str | None = _setting(
+        None,
+        """A pretrained sentence encoder for the text: a name on the Hugging Face hub, or a folder.
+        It needs the text extra, and the model needs the same encoder to predict.""",
+        Flag(str, "NAME|FOLDER"),
     )
     objective: Any = _setting(
         "stability",

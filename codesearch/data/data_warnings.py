@@ -29,6 +29,7 @@ def data_warnings(
     numbers = np.arange(1, len(classes) + 1) if row_numbers is None else row_numbers
     warnings = _wild_value_warnings(preprocessor, numbers)
     text, ignored = list(preprocessor.categories), preprocessor.ignored
+    ignored = [*ignored, *(one.position for one in preprocessor.derived)]
     leaks = leaking_features(preprocessor.matched(X), classes, text, ignored)
     if leaks:
         verb, it = ("gives", "it") if len(leaks) == 1 else ("each give", "them")

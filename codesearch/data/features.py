@@ -25,7 +25,8 @@ class Features:
     codes : array of int
         For each of those columns, an index into its values; -1 for a missing or unknown one.
     matrix : array, or CSR matrix for sparse data
-        All of it as the standard view has it: numbers, one-hot categories, then missing flags.
+        All of it as the standard view has it: numbers, one-hot categories, the features of
+        dates and text, then missing flags. With text or a large category it is CSR.
     """
 
     matrix: Rows
@@ -34,7 +35,8 @@ class Features:
     @property
     def numbers(self) -> Rows:
         source = self.preprocessor
-        return self.matrix[:, : len(source.numeric)] if source else self.matrix
+        numbers = self.matrix[:, : len(source.numeric)] if source else self.matrix
+        return _dense(numbers) if source and not source.is_sparse else numbers
 
     @property
     def number_names(self) -> list[str]:
@@ -46,7 +48,7 @@ class Features:
     def missing(self) -> Array:
         missing = np.zeros(self.numbers.shape, bool)
         if (source := self.preprocessor) and len(source.flagged):
-            missing[:, source.flagged] = self.matrix[:, -len(source.flagged) :] > 0.5
+            missing[:, source.flagged] = _dense(self.matrix[:, -len(source.flagged) :]) > 0.5
         return missing
 
     @property
@@ -61,6 +63,10 @@ class Features:
         codes = np.empty((self.matrix.shape[0], len(sizes)), np.int64)
         for place, size in enumerate(sizes):
             marks = self.matrix[:, start : start + size] > 0.5
-            codes[:, place] = np.where(marks.any(axis=1), marks.argmax(axis=1), -1)
+            codes[:, place] = marks @ np.arange(1, size + 1) - 1
             start += size
         return codes
+
+
+def _dense(rows: Rows) -> Array:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()

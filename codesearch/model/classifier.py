@@ -16,6 +16,7 @@ from codesearch.core.memory import memory_bytes
 from codesearch.core.names import BLOCKS
 from codesearch.core.seeds import seed_of
 from codesearch.core.threads import serial_blas
+from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.preprocessing.inputs import as_pandas, is_frame
 from codesearch.data.weights import ClassWeight
 from codesearch.decoders.costs import cost_table
@@ -38,8 +39,8 @@ _DROP_IT = "Such a column can spoil the model. Drop it, unless you mean to use i
 class ECOCClassifier(Predictor):
     """A multiclass classifier made of one binary learner for each column of a coding matrix.
 
-    X may be an array, a sparse matrix or a DataFrame. Text features are encoded and missing
-    values are filled inside the model.
+    X may be an array, a sparse matrix or a DataFrame, or a list of texts. Categories, dates and
+    text are encoded, and missing values are filled, inside the model.
 
     Parameters
     ----------
@@ -60,6 +61,8 @@ class ECOCClassifier(Predictor):
         "quadratic" or "hamming", or a function of an array of entry × margin.
     views : list of View or None, default=None
         Your own views, if `code` has columns in them.
+    encoder : str or None, default=None
+        A sentence encoder for the text, as in `ECOCSearch`.
     scale : bool, default=False
         Standardise the features, as part of the model. `HMLSVM` always does.
     class_weight : dict, "balanced" or None, default=None
@@ -103,6 +106,7 @@ class ECOCClassifier(Predictor):
     decoder: Any = "loss-weighted"
     loss: Any = "squareplus"
     views: Any = None
+    encoder: str | None = None
     scale: bool = False
     class_weight: ClassWeight = None
     costs: Any = None
@@ -124,16 +128,17 @@ class ECOCClassifier(Predictor):
             groups=groups,
             merge=spec.merges_rows,
             pairwise=is_pairwise,
+            reading=Reading(is_plain := not spec.takes_sparse, encoder=self.encoder),
         )
         if is_frame(as_pandas(X)):
-            for why in surveyed(X, y, sample_weight, (), find_groups=False).left_out.values():
+            for why in surveyed(X, y, sample_weight, (), False, is_plain).left_out.values():
                 message = f"X has a column that may be no feature, {why}. {_DROP_IT}"
                 warnings.warn(message, DataWarning, stacklevel=2)
         code, costs = self._code_for(samples.labels), cost_table(self.costs, samples.labels)
         resources = Resources(self._n_threads, memory_bytes(self.memory))
         seed = seed_of(self.random_state)
         if isinstance(code, str) and code == BLOCKS:
-            plan = BlockPlan.of(len(samples.data), len(samples.labels))
+            plan = BlockPlan.of(len(samples.data), len(samples.labels), samples.n_nonzeros)
             with serial_blas():
                 design = design_blocks(samples, plan, seed, resources.n_threads)
             self.model_ = routed_model(samples, design, costs)
@@ -231,6 +236,14 @@ def classifier_of(model: AnyModel, estimator: Any, **parameters: Any) -> ECOCCla
     if not isinstance(model, RoutedModel):
         known = {"code": model.code.as_parameter, "views": model.own_views or None}
         known |= parameters_of(model.decoding.decoder)
+    known["encoder"] = next(
+        (
+            getattr(one, "source", None)
+            for one in model.preprocessor.derived
+            if one.kind == "encoded"
+        ),
+        None,
+    )
     classifier = ECOCClassifier(estimator, costs=model.costs, **known | parameters)
     classifier.model_ = model
     return classifier

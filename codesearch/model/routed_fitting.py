@@ -8,7 +8,9 @@ from codesearch.block_search.block_design import BlockDesign
 from codesearch.block_search.block_job import JobRunner
 from codesearch.block_search.block_plan import BlockPlan
 from codesearch.block_search.fold_roles import FoldRoles
+from codesearch.block_search.joint_view import FeatureKinds
 from codesearch.core.arrays import Array
+from codesearch.data.preprocessing import Preprocessor
 from codesearch.model.routed_model import RoutedModel
 from codesearch.model.samples import Samples
 
@@ -24,8 +26,8 @@ def design_blocks(
     """The first code, before any search."""
     rng = np.random.default_rng([seed, 20])
     roles = FoldRoles.dealt(samples.data, samples.groups, samples.draws, plan.n_folds, rng)
-    units = _other_units(samples)
-    return BlockDesign.of(roles, samples.labels, units, plan, rng, n_threads, runner, seconds)
+    kinds = _kinds_of(samples.preprocessor)
+    return BlockDesign.of(roles, samples.labels, kinds, plan, rng, n_threads, runner, seconds)
 
 
 def routed_model(samples: Samples, design: BlockDesign, costs: Array | None) -> RoutedModel:
@@ -34,10 +36,16 @@ def routed_model(samples: Samples, design: BlockDesign, costs: Array | None) -> 
     return RoutedModel(samples.labels, samples.preprocessor, design.finished(), origins, costs)
 
 
-def _other_units(samples: Samples) -> Array:
-    """What turns standardised numbers back into their own units, or else standardises them."""
-    preprocessor = samples.preprocessor
+def _kinds_of(preprocessor: Preprocessor) -> FeatureKinds:
     units, spreads = np.ones(preprocessor.n_features_out), preprocessor.spreads
-    if len(spreads):
+    if len(spreads):  # Back into their own units if they are standardised, and else the reverse.
         units[: len(spreads)] = (spreads / spreads.mean()) ** (1 if preprocessor.scale else -1)
-    return units
+    if preprocessor.is_sparse or not preprocessor.gives_sparse:
+        return FeatureKinds(units)
+    sizes = preprocessor.part_sizes
+    encoded = [one.kind == "encoded" for one in preprocessor.derived for _ in one.sizes]
+    marks = np.pad(
+        encoded, (len(spreads) + len(preprocessor.categories), len(preprocessor.flagged))
+    )
+    is_encoded = np.repeat(marks, sizes) if any(encoded) else None
+    return FeatureKinds(units, np.repeat(np.arange(len(sizes)), sizes), len(spreads), is_encoded)

@@ -15,6 +15,7 @@ from codesearch.core.names import INDEPENDENT
 from codesearch.data.distinct import DistinctRows, distinct_rows
 from codesearch.data.order import class_positions, declared_positions
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.preprocessing.frames import frame_numbers
 from codesearch.data.preprocessing.inputs import as_features, is_frame
 from codesearch.data.repeats import draws_of
@@ -43,6 +44,12 @@ class Samples:
         """Each class's place on a line, if the classes have an order."""
         return class_positions(self.labels, self.order)
 
+    @property
+    def n_nonzeros(self) -> float | None:
+        """In a typical row; None for dense rows."""
+        X = self.data.X
+        return None if isinstance(X, np.ndarray) else X.nnz / X.shape[0]
+
     def observations(self) -> tuple[TrainingSet, Array]:
         """The rows to deal into folds, and the distinct row of each."""
         data, draws = self.data, self.draws
@@ -64,6 +71,7 @@ def prepare_samples(
     merge: bool = False,
     pairwise: bool = False,
     ignored: Collection[int] = (),
+    reading: Reading | None = None,
 ) -> Samples:
     """Check and prepare training data. `merge` turns repeated rows into weights."""
     if not is_frame(X) and not is_frame(X := as_features(X)):
@@ -71,9 +79,11 @@ def prepare_samples(
     labels, classes = encode_labels(y, np.shape(X)[0])
     weights = row_weights(labels, classes, sample_weight, class_weight)
     groups = None if given_groups(groups) is None else _group_numbers(groups, len(classes))
-    preprocessor = Preprocessor(scale and not pairwise).fit(X, weights, classes, ignored)
+    preprocessor = Preprocessor(scale and not pairwise).fit(
+        X, weights, classes, ignored, reading or Reading()
+    )
     # Numbers are sorted as given, so that neither their type nor their container sets the folds.
-    if not (preprocessor.categories or ignored or pairwise):
+    if not (preprocessor.worded or ignored or pairwise):
         distinct = distinct_rows(
             frame_numbers(X) if is_frame(X) else X, classes, weights, merge, groups
         )
@@ -90,11 +100,13 @@ def prepare_samples(
     return Samples(labels, preprocessor, data, distinct, None, draws, order)
 
 
-def surveyed(X: Any, y: Any, sample_weight: Any, keep: Any, find_groups: bool) -> Survey:
+def surveyed(
+    X: Any, y: Any, sample_weight: Any, keep: Any, find_groups: bool, is_plain: bool
+) -> Survey:
     """The survey of a user's data, once that is checked."""
     labels, classes = encode_labels(y, as_features(X).shape[0])
     weights = row_weights(labels, classes, sample_weight, None)
-    return survey_of(X, classes, weights, keep, find_groups)
+    return survey_of(X, classes, weights, keep, find_groups, is_plain)
 
 
 def given_groups(groups: Any) -> Any:

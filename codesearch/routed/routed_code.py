@@ -40,6 +40,7 @@ class RoutedCode:
     blocks: tuple[RidgeBlock, ...]
     decoder: ShortlistDecoder
     blocks_asked: float  # for a typical row
+    planes: Array | None = None  # of linear one-vs-all columns: (features + 1) × classes
 
     @cached_property
     def matrix(self) -> BlockMatrix:
@@ -48,6 +49,7 @@ class RoutedCode:
             [block.classes for block in self.blocks],
             [self.vector_classes[block.rows] for block in self.blocks],
             len(self.decoder.priors),
+            None if self.planes is None else self.vector_classes,
         )
 
     @cached_property
@@ -64,10 +66,16 @@ class RoutedCode:
         width = sum(one.size / one.shape[0] for one in self.vectors)
         each = np.mean([len(one.rows) * width + one.coefficients.size for one in self.blocks])
         views = {one.view: one.cost for one in (self.projection, *self.similarities)}
-        return float(sum(views.values()) + self.router.centres.size + self.blocks_asked * each)
+        # Tables over all features are only read where a sparse row has an entry.
+        filled = max(one.size / np.prod(one.shape) for one in self.vectors)
+        tables = filled * (sum(views.values()) + (0 if self.planes is None else self.planes.size))
+        return float(tables + self.router.centres.size + self.blocks_asked * each)
 
     def margins(self, rows: Rows, n_named: int = 0) -> tuple[Shortlist, Array]:
-        """The shortlist, of at least so many, and views × samples × its first `n_named` places."""
+        """The shortlist, of at least so many, and views × samples × its first `n_named` places.
+
+        The margins of any linear columns come as a last view.
+        """
         projected = self.projection(rows)
         shortlist = self.router.shortlist(projected, max(n_named, self.n_named))
         own = shortlist[:, : self.n_named]
@@ -79,6 +87,9 @@ class RoutedCode:
             for view, viewed in enumerate(points):
                 outputs = self.kernel(view, block, viewed[asking]) @ block.coefficients[view]
                 margins[view, samples, places] += shares * outputs[spread, columns]
+        if self.planes is not None:
+            linear = np.take_along_axis(rows @ self.planes[:-1] + self.planes[-1], own.classes, 1)
+            margins = np.concatenate([margins, linear[None]], dtype=np.float32)
         return shortlist, margins
 
     def questions(self, shortlist: Shortlist) -> Iterator[tuple[int, Array, Array, Array]]:

@@ -15,6 +15,7 @@ from codesearch.views.view import single
 PROJECTED, STRETCHED = "projected", "stretched"
 # Products of smaller kernel values go subnormal, and those are slow.
 LARGEST_EXPONENT = 20.0
+_COMMON = 0.004  # of the pairs of rows, that both have a feature
 _LARGEST_VALUE = 1e15  # Its square is finite in single precision.
 
 
@@ -24,6 +25,7 @@ class Similarity:
 
     With `axes`, d is Euclidean between x @ axes. With `scales`, it is the L1 distance between
     x × scales. With neither, it is Euclidean between the rows, which may be sparse.
+    With `n_numbers` too, rows stay sparse, and all later features add their squared differences.
     """
 
     axes: Array | None = None
@@ -31,10 +33,14 @@ class Similarity:
     power: int = 1  # 1 or 2
     gamma: float = 1.0
     ridge: float = 0.03
+    n_numbers: int | None = None
+    name: str | None = None
 
     @property
     def view(self) -> str:
         """Its name in tables."""
+        if self.name:
+            return self.name
         if self.axes is not None:
             return PROJECTED
         return STANDARD if self.scales is None else STRETCHED
@@ -52,6 +58,8 @@ class Similarity:
             X = single(X).clip(-_LARGEST_VALUE, _LARGEST_VALUE)
         if self.axes is not None:
             return X @ self.axes
+        if self.scales is not None and self.n_numbers is not None:
+            return sparse.csr_array(X) @ sparse.diags_array(self.scales)
         return X if self.scales is None else dense(X) * self.scales
 
     def distances(self, left: Rows, right: Rows, precision: Any = np.float32) -> Array:
@@ -60,10 +68,12 @@ class Similarity:
         A Gram matrix needs double precision to stay positive definite under a square root.
         """
         if sparse.issparse(right):
-            left, right = left.astype(np.float64), right.astype(np.float64)
-            distances = (
-                squared_norms(left)[:, None] - 2 * dense(left @ right.T) + squared_norms(right)
+            cut = self.n_numbers or 0
+            distances = _sparse_squares(
+                left[:, cut:], right[:, cut:], precision if self.scales is None else np.float32
             )
+            if cut:
+                distances += self.distances(left[:, :cut].toarray(), right[:, :cut].toarray())
         elif self.scales is None:
             factors = _with_norms(left, right[0], precision)
             factors[:, :-2] *= -2
@@ -80,6 +90,18 @@ class Similarity:
             np.sqrt(distances, out=distances)
         distances *= -self.gamma
         return np.exp(np.maximum(distances, -LARGEST_EXPONENT, out=distances), out=distances)
+
+
+def _sparse_squares(left: Rows, right: Rows, precision: Any) -> Array:
+    """A feature that many rows have is multiplied quicker with its zeros."""
+    left, right = left.astype(precision, copy=False), right.astype(precision, copy=False)
+    counts = [np.bincount(one.indices, minlength=one.shape[1]) for one in (left, right)]
+    pairs = counts[0] * counts[1] / (left.shape[0] * right.shape[0])
+    common, rare = np.flatnonzero(pairs > _COMMON), np.flatnonzero((pairs > 0) & (pairs <= _COMMON))
+    products = left[:, common].toarray() @ right[:, common].toarray().T
+    products += (left[:, rare] @ right[:, rare].T).toarray()
+    norms = [squared_norms(one).astype(precision) for one in (left, right)]
+    return norms[0][:, None] + norms[1] - 2 * products
 
 
 def _with_norms(rows: Array, origin: Array, precision: Any) -> Array:

@@ -4,7 +4,7 @@ import shlex
 import time
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -70,7 +70,11 @@ def optimize(
     if folder is not None and resume and (finished := identity.finished_record(folder, local)):
         return Outcome(folder, finished)
     data = training_data(local)
-    run = planned_run(local, data)
+    with ExitStack() as stack:
+        if local.encoder:  # Its vectors are work that a resume must not repeat.
+            stack.enter_context(run_folder.locked(folder := folder or run_folder.fresh_folder()))
+            stack.enter_context(keeping_work(folder / run_folder.ENCODED, resume, is_dear=True))
+        run = planned_run(local, data)
     stages = (read_checkpoint(folder) or {}).get("stages") if folder and resume else None
     if stages and isinstance(run, RoutedRun):  # A stored search of a dense code goes on as that.
         run = planned_run(replace(local, learner=next(iter(stages))), data)
@@ -102,7 +106,8 @@ def optimize(
                 spent = time.monotonic() - started + _SAVING_SECONDS
                 result = run_planned(run, checkpoint, spent)
         except (InputError, KeyboardInterrupt):
-            if not (isinstance(run, RoutedRun) and (folder / run_folder.WORK).exists()):
+            kept = [run_folder.ENCODED, *[run_folder.WORK] * isinstance(run, RoutedRun)]
+            if not any((folder / name).exists() for name in kept):
                 checkpoint.discard_if_empty()
             raise
         if resume and result.failure is not None and (earlier := identity.finished_record(folder)):
@@ -120,6 +125,7 @@ def optimize(
             _write_run(folder, result, data, record)
         if result.failure is None:
             discard_work(folder / run_folder.WORK)
+            discard_work(folder / run_folder.ENCODED)
     return Outcome(folder, record, result.failure)
 
 
@@ -132,7 +138,7 @@ def planned_run(options: RunOptions, data: Dataset) -> RunData | RoutedRun:
         groups=data.groups,
         sample_weight=data.weights,
         row_numbers=data.rows,
-        survey=Survey(dict.fromkeys(data.ignored, ""), grouping=data.grouping),
+        survey=Survey(dict.fromkeys(data.ignored, ""), grouping=data.grouping, kept=data.kept),
     )
 
 

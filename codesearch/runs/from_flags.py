@@ -18,6 +18,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.names import DESIGNS
 from codesearch.core.seeds import seed_of
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.readers import (
     Dataset,
     example_dataset,
@@ -25,6 +26,7 @@ from codesearch.data.readers import (
     read_labelled,
 )
 from codesearch.model.classifier import ECOCClassifier
+from codesearch.selection.learner_plans import needs_plain_features
 from codesearch.storage.matrix_file import read_costs, read_matrix
 from codesearch.storage.model_file import MATRIX
 from codesearch.storage.part_file import load_part
@@ -34,11 +36,14 @@ def training_data(options: RunOptions) -> Dataset:
     """The rows to train on, with any test rows. The reader's guesses are told to the user."""
     if (options.data is None) == (options.example is None):
         raise InputError("Give either --data FILE or --example pumps.")
+    is_plain = needs_plain_features(plain_settings(options))
     with progress.step("Reading"):
         path, example = options.data, options.example or ""
-        data = example_dataset(example) if path is None else read_dataset(path, options)
+        data = example_dataset(example) if path is None else read_dataset(path, options, is_plain)
         if options.test is not None:
-            layout = Preprocessor(scale=False).fit(data.X, ignored=data.ignored)
+            layout = Preprocessor(scale=False).fit(
+                data.X, None, None, data.ignored, Reading(is_plain, data.kept)
+            )
             flags = replace(options, labels=None, groups=None, row_weights=None)
             rows = read_labelled(options.test, flags, layout, np.unique(data.y), data.layout)
             layout.transform(rows.X)  # A fault in it must show now, not after the search.

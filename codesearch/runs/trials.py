@@ -115,7 +115,7 @@ def run_trial(trial: Trial, options: RunOptions, located: Mapping[str, Any], fol
     options = replace(options, **located)
     data = training_data(options).features_only()
     settings = settings_for(options, np.unique(data.y))
-    settings = replace(settings, keep=range(data.X.shape[1]))  # The reader has chosen them.
+    settings = replace(settings, keep=data.kept)
     data = replace(data, y=ordered_labels(data.y, options.order))
     method = trial.baseline or ECOCSearch(**vars(settings))
     write_score(folder, measured(trial, method, data, settings.costs))

@@ -23,6 +23,7 @@ class DataShape:
     n_observations: int  # more than the rows, where those repeat by chance
     n_nonzeros: float | None = None  # in a typical row; None for dense data
     n_groups: int | None = None  # that can be held out
+    has_text: bool = False  # or a large category
     has_order: bool = False  # whether the user declared one for the classes
 
     @classmethod
@@ -36,8 +37,9 @@ class DataShape:
             n_features=X.shape[1],
             n_classes=len(samples.labels),
             n_observations=X.shape[0] if samples.draws is None else int(samples.draws.sum()),
-            n_nonzeros=X.nnz / X.shape[0] if sparse.issparse(X) else None,
+            n_nonzeros=samples.n_nonzeros,
             n_groups=None if groups is None else len(groups),
+            has_text=samples.preprocessor.gives_sparse and not samples.preprocessor.is_sparse,
             has_order=samples.order is not None,
         )
 

@@ -90,6 +90,18 @@ def learner_specs(settings: Settings) -> list[LearnerSpec]:
     return [known_learners.SPECS[name] for name in (names if learner == "auto" else [learner])]
 
 
+def needs_plain_features(settings: Settings) -> bool:
+    """Whether the model is for a device, or its learner takes no sparse rows."""
+    is_small = settings.has_budget or settings.int8 or settings.pareto
+    is_plain = is_small or not any(spec.takes_sparse for spec in learner_specs(settings))
+    if is_plain and settings.encoder:
+        raise InputError(
+            "A small model, or one of this learner, takes no text, so it has no use for an "
+            "encoder. Leave out the encoder, or the limit and the learner."
+        )
+    return is_plain
+
+
 def too_much_for_kernels(shape: DataShape) -> str | None:
     """What the data has too many of, if anything."""
     if shape.n_rows > _KERNEL_ROWS:

@@ -12,11 +12,12 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning
 from codesearch.data.data_warnings import data_warnings
 from codesearch.data.folds import groups_per_class
+from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.data.survey import Survey
 from codesearch.model.samples import Samples, encode_labels, given_groups, prepare_samples, surveyed
 from codesearch.selection.data_shape import DataShape
-from codesearch.selection.learner_plans import learner_specs
+from codesearch.selection.learner_plans import learner_specs, needs_plain_features
 from codesearch.selection.plan import make_plan
 from codesearch.selection.routed_plan import routed_plan
 from codesearch.selection.routed_run import RoutedRun
@@ -38,8 +39,9 @@ def prepare_run(
 ) -> RunData | RoutedRun:
     """`row_numbers` and `survey` are the reader's, if these rows come from a file."""
     specs, doubts = learner_specs(settings), []
+    is_plain = needs_plain_features(settings)
     if survey is None:
-        survey = surveyed(X, y, sample_weight, settings.keep, find_groups=groups is None)
+        survey = surveyed(X, y, sample_weight, settings.keep, groups is None, is_plain)
         doubts += [f"Left out {why}. `keep` uses it." for why in survey.left_out.values()]
     samples = prepare_samples(
         X,
@@ -50,6 +52,7 @@ def prepare_run(
         groups=survey.groups if given_groups(groups) is None else groups,
         merge=all(spec.merges_rows for spec in specs),
         ignored=survey.left_out,
+        reading=Reading(is_plain, survey.kept, settings.encoder and str(settings.encoder)),
     )
     samples = replace(samples, grouping=survey.grouping)
     data, shape = None, DataShape.of(samples)

@@ -53,10 +53,9 @@ def routed_plan(settings: Settings, shape: DataShape) -> RoutedPlan | None:
                 f"cannot follow these settings: {', '.join(obstacles)}. Leave them out."
             )
     is_large = shape.n_classes >= _CLASSES or shape.n_rows >= _ROWS
-    suits_linear = shape.is_wide_and_sparse and shape.n_classes <= MAX_DENSE_CLASSES
-    if obstacles or not (is_ridge or (is_large and not suits_linear)):
+    if obstacles or not (is_ridge or is_large or shape.has_text or shape.is_wide_and_sparse):
         return None
-    usual = BlockPlan.of(shape.n_rows, shape.n_classes)
+    usual = BlockPlan.of(shape.n_rows, shape.n_classes, shape.n_nonzeros)
     blocks = replace(
         usual,
         max_moves=settings.max_evaluations - 1 if settings.max_evaluations else usual.max_moves,

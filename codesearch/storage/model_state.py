@@ -88,7 +88,7 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> AnyModel:
         whole = RoutedModel(labels, preprocessor, routed, origins, costs, content["layout"])
         blank = np.zeros((1, preprocessor.n_features_out))
         whole.answers_of(
-            sparse.csr_array(blank) if preprocessor.is_sparse else blank
+            sparse.csr_array(blank) if preprocessor.gives_sparse else blank
         ).predicted.item()
         return whole
     blocks, configs, probes = [], {}, []

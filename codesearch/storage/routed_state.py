@@ -28,11 +28,20 @@ def routed_to_state(code: RoutedCode) -> tuple[dict[str, Any], Arrays]:
         "weights": code.decoder.weights,
         "priors": code.decoder.priors,
     }
+    arrays |= {} if code.planes is None else {"planes": code.planes}
     views = []
     for number, (one, vectors) in enumerate(zip(code.similarities, code.vectors, strict=True)):
         arrays |= packed(f"vectors{number}", vectors)
         arrays |= {} if one.scales is None else {f"scales{number}": one.scales}
-        views.append({"view": one.view, "power": one.power, "gamma": one.gamma, "ridge": one.ridge})
+        views.append(
+            {
+                "view": one.view,
+                "power": one.power,
+                "gamma": one.gamma,
+                "ridge": one.ridge,
+                "n_numbers": one.n_numbers,
+            }
+        )
     sizes = {"n_named": code.n_named, "reach": code.reach, "blocks_asked": code.blocks_asked}
     return sizes | {"floor": code.router.floor, "views": views}, arrays
 
@@ -45,7 +54,7 @@ def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -
         axes = projection.axes if stored["view"] == projection.view else None
         scales = single(arrays[f"scales{number}"]) if f"scales{number}" in arrays else None
         kernel = int(stored["power"]), float(stored["gamma"]), float(stored["ridge"])
-        views.append(Similarity(axes, scales, *kernel))
+        views.append(Similarity(axes, scales, *kernel, stored["n_numbers"], str(stored["view"])))
         vectors.append(unpacked(f"vectors{number}", arrays).astype(np.float32, copy=False))
     ends, blocks, start = arrays["sizes"].cumsum(axis=0)[:-1], [], 0
     for subclasses, rows in zip(
@@ -79,6 +88,7 @@ def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -
         tuple(blocks),
         ShortlistDecoder(arrays["weights"], arrays["priors"]),
         float(content["blocks_asked"]),
+        arrays.get("planes"),
     )
 
 

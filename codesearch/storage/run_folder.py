@@ -19,7 +19,7 @@ from codesearch.storage.run_record import (
 
 RESULT, REPORT, CHECKPOINT = "result.json", "report.html", "checkpoint.json"
 FRONT, SEARCHED, SEARCHED_MATRIX = "front", "searched", "searched.csv"
-WORK = "work.sqlite"
+WORK, ENCODED = "work.sqlite", "encoded.sqlite"
 _REMEDY = "Run the search again with --force."
 
 

@@ -24,11 +24,11 @@ _SECONDS_BETWEEN = 2.0  # commits
 
 
 @contextmanager
-def keeping_work(path: Path, resume: bool) -> Iterator[None]:
-    """Keep this block's results in the file. Its caller holds the folder's lock."""
+def keeping_work(path: Path, resume: bool, is_dear: bool = False) -> Iterator[None]:
+    """Keep this block's results in the file; dear ones from the start. The folder is locked."""
     if not resume:
         discard_work(path)
-    work = _WorkFile(path)
+    work = _WorkFile(path, 0 if is_dear else _QUIET_SECONDS)
     try:
         with memo.kept_by(work):
             yield
@@ -45,8 +45,8 @@ def discard_work(path: Path) -> None:
 class _WorkFile:
     """Another version of codesearch may train otherwise, so its results are not used."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._lock = path, threading.Lock()
+    def __init__(self, path: Path, quiet_seconds: float) -> None:
+        self._path, self._quiet_seconds, self._lock = path, quiet_seconds, threading.Lock()
         self._started = self._committed = time.monotonic()
         self._database: sqlite3.Connection | None = None
         self._keys: set[str] = set()
@@ -58,7 +58,7 @@ class _WorkFile:
 
     @property
     def is_in_use(self) -> bool:
-        return bool(self._keys) or time.monotonic() - self._started >= _QUIET_SECONDS
+        return bool(self._keys) or time.monotonic() - self._started >= self._quiet_seconds
 
     def __contains__(self, key: str) -> bool:
         return key in self._keys

@@ -91,7 +91,7 @@ class OwnView(BaseView):
 
 def _copied(features: Features) -> Features:
     """The view may work in place, and always gets rows in the form that it was fitted on."""
-    is_sparse = features.preprocessor and features.preprocessor.is_sparse
+    is_sparse = features.preprocessor and features.preprocessor.gives_sparse
     rows = sparse.csr_matrix(features.matrix) if is_sparse else features.matrix
     return replace(features, matrix=rows.copy())
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from codesearch.core.arrays import Array
+from codesearch.core.arrays import Array, Rows
 
-MAX_CATEGORIES = 100
+MAX_CATEGORIES = 100  # of a plain model, and of dense rows
 SPACES = " \t\r\n\xa0"
 DECIMAL = re.compile(r"(-?[0-9]+)(?:\.([0-9]*?)0*)?")  # its whole part, and the digits that count
 _FEWEST_ROWS = 10  # to call a column free text
@@ -40,7 +41,7 @@ def is_free_text(n_distinct: int, n_rows: int) -> bool:
     return n_distinct >= _FEWEST_ROWS and n_distinct > n_rows / 2
 
 
-def learned_categories(column: Any, counts: Array) -> list[str]:
+def learned_categories(column: Any, counts: Array, most: int | None) -> list[str]:
     """The commonest categories, sorted, if each row counts so often. A constant column has none."""
     codes, names = factorize(column)
     totals: Counter[str] = Counter()
@@ -54,7 +55,7 @@ def learned_categories(column: Any, counts: Array) -> list[str]:
     if is_free_text(len(totals), n_filled):
         fewest = max(_FREE_TEXT_ROWS, _FREE_TEXT_SHARE * n_filled)
         totals = Counter({name: count for name, count in totals.items() if count >= fewest})
-    return sorted(sorted(totals, key=lambda name: (-totals[name], name))[:MAX_CATEGORIES])
+    return sorted(sorted(totals, key=lambda name: (-totals[name], name))[:most])
 
 
 def trimmed(text: str) -> str:
@@ -105,10 +106,16 @@ def category_places(column: Any, categories: Sequence[str]) -> Array:
     return np.array([*map(place_of, names), -1])[codes]
 
 
-def one_hot(column: Any, categories: Sequence[str]) -> Array:
+def one_hot(column: Any, categories: Sequence[str], is_sparse: bool = False) -> Rows:
     """Mark each row's category. A missing or unseen one is all zeros.
 
     The marks are not scaled: two different categories lie √2 apart, which is the
     root-mean-square distance between two values of a standardised feature.
     """
-    return category_places(column, categories)[:, None] == np.arange(len(categories))
+    places = category_places(column, categories)
+    if not is_sparse:
+        return places[:, None] == np.arange(len(categories))
+    rows = np.flatnonzero(places >= 0)
+    return sparse.csr_matrix(
+        (np.ones(len(rows), bool), (rows, places[rows])), (len(places), len(categories))
+    )

@@ -16,8 +16,9 @@ def is_text(column: Any, parse_strings: bool) -> bool:
         return False
     if column.dtype.kind in "mM":
         raise InputError(
-            f"Feature {column.name!r} holds dates or durations. Convert it to a number, "
-            "such as days since a start, or drop it."
+            f"Feature {column.name!r} holds dates or durations that this model cannot use: a "
+            "plain one takes none, and dates must go round a year, two weeks or two days. Convert "
+            "it to a number, or drop it."
         )
     if column.dtype.name == "category":
         return True

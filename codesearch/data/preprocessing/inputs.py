@@ -65,6 +65,8 @@ def as_features(X: Any) -> Any:
     X = as_pandas(X)
     if not (is_frame(X) or sparse.issparse(X)):
         X = _as_array(X)
+        if X.ndim == 1 and X.dtype.kind == "O" and any(isinstance(one, str) for one in X):
+            X = X[:, None]  # a list of texts
     if X.ndim != 2:
         raise InputError(
             f"Expected a 2D array of rows by features, got shape {X.shape}. Reshape your data "

@@ -11,26 +11,38 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import frames, inputs, statistics, wild_values
 from codesearch.data.preprocessing.bounds import Bounds
-from codesearch.data.preprocessing.categories import learned_categories, one_hot
+from codesearch.data.preprocessing.categories import MAX_CATEGORIES, learned_categories, one_hot
+from codesearch.data.preprocessing.column_kinds import (
+    Derived,
+    Reading,
+    are_codes,
+    derived_from,
+    derived_from_state,
+    derived_to_state,
+)
 from codesearch.data.preprocessing.measuring import measure_dense, measure_sparse
 
 # Far beyond any kernel's reach, yet its square is finite in single precision.
 LARGEST_SCALED = 1e15
 _MANY_UNUSED = 1000  # sparse features
+_USUAL = Reading()
 
 
 class Preprocessor:
-    """One-hot encodes text, fills missing numbers with the mean, and scales numbers.
+    """Turns categories, dates and text into numbers, fills missing numbers, and scales numbers.
 
-    The output has the numeric features, then one block for each text feature, then a flag for
-    each numeric feature that some training rows lacked. It is CSR if the training data was sparse
-    and dense if not, whichever form later rows come in. Sparse features that never occur are left
-    out, if they are many and the majority.
+    The output has the numeric features, then one block for each category column, then those that
+    are `derived`, then a flag for each numeric feature that some training rows lacked. It is CSR
+    if the training data was sparse, or has text or a large category, whichever form later rows
+    come in. Sparse features that never occur are left out, if they are many and the majority.
 
     With `scale`, numbers are held within `bounds`. Then dense features are standardised, and
     sparse ones divided by their peak, unless no peak is above 1: TF-IDF is best left as it is.
     """
 
+    categories: dict[int, list[str]]
+    derived: list[Derived]
+    coded: list[int]  # the categories that came as numbers
     bounds: Bounds | None
     flagged: Array  # the places among the numeric features of those with a flag
     wild: Sequence[wild_values.WildValues] = ()  # what `fit` found, also without `scale`
@@ -44,8 +56,12 @@ class Preprocessor:
         weights: Array | None = None,
         classes: Array | None = None,
         ignored: Collection[int] = (),
+        reading: Reading = _USUAL,
     ) -> Self:
-        """`classes` only say which wild values mean something. `ignored` columns are never read."""
+        """`classes` only say which wild values mean something, and which numbers are codes.
+
+        `ignored` columns are never read.
+        """
         X = inputs.as_pandas(X)
         self._is_frame = inputs.is_frame(X)
         X = inputs.as_features(X)
@@ -61,11 +77,12 @@ class Preprocessor:
         inputs.check_distinct(self.feature_names or [])
         self.is_sparse: bool = sparse.issparse(X)
         self.ignored = sorted(ignored)
-        self.categories: dict[int, list[str]] = {
-            position: learned_categories(column, wild_values.row_counts(weights))
-            for position, (_, column) in enumerate(X.items() if inputs.is_frame(X) else ())
-            if position not in ignored and frames.is_text(column, parse_strings=not self._is_frame)
-        }
+        self.categories, self.derived, self.coded = {}, [], []
+        for at, (_, column) in enumerate(X.items() if inputs.is_frame(X) else ()):
+            if at not in ignored:
+                self._read(at, column, wild_values.row_counts(weights), classes, reading)
+        if reading.encoder and not any(one.kind == "encoded" for one in self.derived):
+            raise InputError("An encoder needs a column of text, and none was found. Leave it out.")
         self._kept = _worth_keeping(X, weights, self.ignored) if self.is_sparse else None
         self._find_numeric()
         if self.is_sparse:
@@ -78,11 +95,28 @@ class Preprocessor:
         self.means, self.spreads, self.bounds, self.flagged, self.wild = found
         if not self.n_features_out:
             raise InputError(
-                f"Nothing can be learned from {inputs.listed(self.input_names)}: text is read as "
-                "categories, and these are constant, or different in most rows. Add other columns, "
-                "or turn the text into numbers first, such as TF-IDF or embeddings."
+                f"Nothing can be learned from {inputs.listed(self.input_names)}: these are "
+                "constant, or different in most rows without being text. Add other columns."
             )
         return self
+
+    def _read(
+        self, at: int, column: Any, counts: Array, classes: Array | None, reading: Reading
+    ) -> None:
+        """Take the column for categories or for derived features, unless it is a number."""
+        is_used, most = counts > 0, MAX_CATEGORIES if reading.is_plain else None
+        is_time = column.dtype.kind in "mM"
+        is_word = not is_time and frames.is_text(column, parse_strings=not self._is_frame)
+        if (is_time or is_word) and (derived := derived_from(at, column[is_used], reading)):
+            self.derived += derived
+            return
+        if not frames.is_text(column, parse_strings=not self._is_frame):
+            if classes is None or reading.is_plain or at in reading.kept:
+                return
+            if not are_codes(frames.column_numbers(column)[is_used], classes[is_used]):
+                return
+            self.coded.append(at)
+        self.categories[at] = learned_categories(column, counts, most)
 
     def transform(self, X: Any, rows: Array | None = None) -> Rows:
         """Return the prepared rows of X: all of them, or those that `rows` indexes."""
@@ -91,6 +125,8 @@ class Preprocessor:
         dtype = np.float32 if single else np.float64
         if self.is_sparse:
             return self._transform_sparse(X, rows, dtype)
+        if self.gives_sparse:
+            return self._transform_wide(X if rows is None else inputs.take_rows(X, rows), rows)
         if type(X) is np.ndarray and rows is None and X.size <= inputs.CHUNK_CELLS:
             numbers, flags = self._prepared(self._numbers(X), range(len(X)))
             return (np.hstack([numbers, flags]) if flags.size else numbers).astype(dtype, "C")
@@ -100,6 +136,7 @@ class Preprocessor:
             part = inputs.take_rows(X, chunk if rows is None else chosen[chunk])
             numbers, flags = self._prepared(self._numbers(part), chosen[chunk])
             marks = [one_hot(part.iloc[:, at], kept) for at, kept in self.categories.items()]
+            marks += [one(part.iloc[:, one.position]) for one in self.derived]
             np.concatenate([numbers, *marks, flags], axis=1, out=out[chunk])
         return out
 
@@ -122,7 +159,30 @@ class Preprocessor:
     @property
     def n_features_out(self) -> int:
         """The width of the prepared rows."""
-        return len(self.numeric) + sum(map(len, self.categories.values())) + len(self.flagged)
+        n_marks = sum(map(len, self.categories.values())) + len(self.flagged)
+        return len(self.numeric) + n_marks + sum(sum(one.sizes) for one in self.derived)
+
+    @property
+    def gives_sparse(self) -> bool:
+        """Whether the prepared rows are CSR."""
+        has_text = any(one.kind == "text" for one in self.derived)
+        return (
+            self.is_sparse
+            or has_text
+            or any(len(one) > MAX_CATEGORIES for one in self.categories.values())
+        )
+
+    @property
+    def worded(self) -> list[int]:
+        """The positions of the input features that are not read as numbers."""
+        return sorted({*self.categories, *(one.position for one in self.derived)})
+
+    @property
+    def part_sizes(self) -> list[int]:
+        """The prepared features in runs that mean one thing, such as a number or a weekday."""
+        derived = [size for one in self.derived for size in one.sizes]
+        sizes = *map(len, self.categories.values()), *derived
+        return [1] * len(self.numeric) + list(sizes) + [1] * len(self.flagged)
 
     @property
     def input_names(self) -> list[str]:
@@ -137,6 +197,7 @@ class Preprocessor:
     def feature_of_output(self) -> Array:
         """For each output feature, the position of the input feature that it comes from."""
         blocks = [np.full(len(kept), position) for position, kept in self.categories.items()]
+        blocks += [np.full(sum(one.sizes), one.position) for one in self.derived]
         return np.concatenate([self.numeric, *blocks, self.numeric[self.flagged]])
 
     def matched(self, X: Any, asker: str = "the model") -> Any:
@@ -149,7 +210,7 @@ class Preprocessor:
                 f"X has {X.shape[1]} features, but {asker} is expecting {self.n_features_in} "
                 "features as input. Give the features it was trained on, in the same order."
             )
-        if self.categories and not inputs.is_frame(X):
+        if self.worded and not inputs.is_frame(X):
             import pandas as pd
 
             return pd.DataFrame(X.toarray() if sparse.issparse(X) else X)
@@ -164,6 +225,8 @@ class Preprocessor:
             "feature_names": self.feature_names,
             "ignored": self.ignored,
             "categories": [list(pair) for pair in self.categories.items()],
+            "coded": self.coded,
+            "derived": list(map(derived_to_state, self.derived)),
         }
         arrays = {"means": self.means, "spreads": self.spreads, "flagged": self.flagged}
         arrays |= {} if self._kept is None else {"kept": self._kept}
@@ -180,6 +243,8 @@ class Preprocessor:
             self.feature_names = None if names is None else list(map(str, names))
             self.ignored = list(map(int, settings["ignored"]))
             self.categories = {int(at): list(map(str, kept)) for at, kept in settings["categories"]}
+            self.coded = list(map(int, settings.get("coded", ())))
+            self.derived = list(map(derived_from_state, settings.get("derived", ())))
             self.means = np.asarray(arrays["means"], dtype=np.float64)
             self.spreads = np.asarray(arrays["spreads"], dtype=np.float64)
             self.flagged = np.asarray(arrays["flagged"], dtype=np.int64).ravel()
@@ -189,7 +254,7 @@ class Preprocessor:
                 self.bounds = Bounds(*(arrays[one.name] for one in fields(Bounds)))
         except (KeyError, TypeError) as error:
             raise ValueError(f"the preprocessing is incomplete ({error})") from error
-        kept, others = self._kept, [*self.categories, *self.ignored]
+        kept, others = self._kept, [*self.worded, *self.ignored]
         shape = (self.n_features_in - len(others),) if kept is None else kept.shape
         if not (
             self.means.shape == self.spreads.shape == shape
@@ -209,7 +274,7 @@ class Preprocessor:
     def _find_numeric(self) -> None:
         """The input position of each numeric feature."""
         if self._kept is None:
-            others = [*self.categories, *self.ignored]
+            others = [*self.worded, *self.ignored]
             self.numeric: Array = np.delete(np.arange(self.n_features_in), others)
         else:
             self.numeric = self._kept
@@ -265,6 +330,13 @@ class Preprocessor:
             row, place = np.argwhere(np.isinf(block))[0]
             position, names = int(self.numeric[place]), self.feature_names
             raise inputs.infinity_error(int(rows[row]), names[position] if names else position)
+
+    def _transform_wide(self, X: Any, rows: Array | None) -> Rows:
+        """A table with text or a large category."""
+        numbers, flags = self._prepared(self._numbers(X), range(len(X)) if rows is None else rows)
+        marks = [one_hot(X.iloc[:, at], kept, True) for at, kept in self.categories.items()]
+        parts = numbers, *marks, *(one(X.iloc[:, one.position]) for one in self.derived), flags
+        return sparse.hstack([sparse.csr_matrix(one, dtype=np.float32) for one in parts], "csr")
 
     def _as_sparse(self, X: Any) -> Rows:
         return sparse.csr_matrix(frames.frame_numbers(X) if inputs.is_frame(X) else X)

@@ -35,7 +35,7 @@ class Surprises:
 
     def __init__(self, preprocessor: Preprocessor) -> None:
         self._preprocessor, self._n_rows = preprocessor, 0
-        self._far, self._unseen = _Tally(), _Tally()
+        self._far, self._unseen, self._unread = _Tally(), _Tally(), _Tally()
         self._examples: dict[int, str] = {}
 
     def add(self, X: Any) -> "Surprises":
@@ -46,6 +46,14 @@ class Surprises:
             if categories and len(rows):
                 self._examples.setdefault(at, category_name(X.iloc[rows[0], at]))
                 unseen.append((rows, np.full(len(rows), at)))
+        unread = []
+        for one in self._preprocessor.derived:
+            if len(rows := np.flatnonzero(one.unread(X.iloc[:, one.position]))):
+                self._examples.setdefault(
+                    one.position, category_name(X.iloc[rows[0], one.position])
+                )
+                unread.append((rows, np.full(len(rows), one.position)))
+        self._unread.add(unread, self._n_rows)
         self._far.add(self._preprocessor.far_values(X), self._n_rows)
         self._unseen.add(unseen, self._n_rows)
         self._n_rows += X.shape[0]
@@ -56,6 +64,7 @@ class Surprises:
         kinds = (
             (self._far, "a number far outside the training range"),
             (self._unseen, "a category that training never saw, or saw too rarely to learn"),
+            (self._unread, "a date, month or duration that could not be read"),
         )
         return [
             f"{tally.n_rows:,} of {self._n_rows:,} rows had {what}: {self._places(tally)}. "

@@ -51,4 +51,10 @@ class Dataset:
         used = np.delete(np.arange(X.shape[1]), self.ignored)
         test = self.test and replace(self.test, ignored=self.ignored).features_only()
         X = X.iloc[:, used] if is_frame(X) else X[:, used]
-        return replace(self, X=X, test=test, kept=(), ignored=())
+        return replace(
+            self,
+            X=X,
+            test=test,
+            kept=tuple(np.flatnonzero(np.isin(used, self.kept)).tolist()),
+            ignored=(),
+        )

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from codesearch.core.limits import MAX_TEXT_CHARACTERS
 from codesearch.data.preprocessing.categories import MAX_CATEGORIES, is_free_text
+from codesearch.data.preprocessing.column_kinds import gives_features
 from codesearch.data.preprocessing.inputs import is_frame, listed
 from codesearch.data.readers.labels import look_alike
 
@@ -16,15 +18,20 @@ def left_out_note(what_and_why: str) -> str:
     return f"Left out {what_and_why}. --keep uses it as a feature."
 
 
-def text_notes(X: Any) -> list[str]:
-    """Which features are categories, and what of them is lost or doubtful."""
+def text_notes(X: Any, is_plain: bool) -> list[str]:
+    """What of the features that are no numbers is lost or doubtful."""
     columns = {name: one for name, one in X.items() if one.dtype.kind == "O"} if is_frame(X) else {}
-    notes = [f"Text features, one-hot encoded: {listed(list(columns), 6)}."] * bool(columns)
+    notes = []
     for name, column in columns.items():
         values = column.dropna().unique().tolist()
-        if is_free_text(len(values), column.count()):
+        if not is_plain and gives_features(column):
+            if max(map(len, values)) > MAX_TEXT_CHARACTERS:
+                notes.append(
+                    f"Only the first {MAX_TEXT_CHARACTERS:,} characters of a cell in {name!r} are used."
+                )
+        elif is_free_text(len(values), column.count()):
             notes.append(f"{name!r} is different in most rows, so only its common values are used.")
-        elif len(values) > MAX_CATEGORIES:
+        elif is_plain and len(values) > MAX_CATEGORIES:
             notes.append(f"Only the {MAX_CATEGORIES} commonest values of {name!r} are used.")
         elif alike := look_alike(values):
             notes.append(f"In {name!r}, these look alike but are separate: {listed(alike)}.")

@@ -30,8 +30,13 @@ if TYPE_CHECKING:
     from codesearch.data.readers.table_data import TableFile
 
 
-def read_dataset(path: str | Path, options: ReadOptions | None = None) -> Dataset:
-    """Read a file to train on. What was guessed or left out is in the result's `notes`."""
+def read_dataset(
+    path: str | Path, options: ReadOptions | None = None, is_plain: bool = False
+) -> Dataset:
+    """Read a file to train on. What was guessed or left out is in the result's `notes`.
+
+    For a plain model, text and dates are left out.
+    """
     options = options or ReadOptions()
     are_independent = options.groups == INDEPENDENT
     options = replace(options, groups=None) if are_independent else options
@@ -40,10 +45,10 @@ def read_dataset(path: str | Path, options: ReadOptions | None = None) -> Datase
     check_classes(data.y, data.target, data.notes)
     if not is_frame(data.X):
         data = replace(data, kept=_feature_numbers(options.keep, data.X.shape[1]))
-    data = surveyed(data, find_groups=not are_independent)
+    data = surveyed(data, not are_independent, is_plain)
     if is_frame(data.X):  # Columns go by name, so a file to predict need not have those.
         data = data.features_only()
-    data.notes.extend(text_notes(data.X) + missing_notes(count_missing(data.X)))
+    data.notes.extend(text_notes(data.X, is_plain) + missing_notes(count_missing(data.X)))
     if data.test is None:
         return data
     y = match_classes(data.test.y, np.unique(data.y), data.notes)
@@ -97,10 +102,12 @@ def read_chunks_with_cells(
         warnings.warn(note, DataWarning, stacklevel=2)
 
 
-def surveyed(data: Dataset, find_groups: bool) -> Dataset:
+def surveyed(data: Dataset, find_groups: bool, is_plain: bool = False) -> Dataset:
     """With any groups that its rows show, and the columns that are no features marked."""
     classes = np.unique(data.y, return_inverse=True)[1]
-    found = survey_of(data.X, classes, data.weights, data.kept, find_groups and data.groups is None)
+    found = survey_of(
+        data.X, classes, data.weights, data.kept, find_groups and data.groups is None, is_plain
+    )
     data.notes.extend(map(left_out_note, found.left_out.values()))
     if len(found.left_out) == data.X.shape[1]:
         raise InputError(f"No feature is left. {' '.join(data.notes[-3:])}")

@@ -86,7 +86,7 @@ class TableFile:
         table = self._open_for(model, layout, None)
         found = align(table, model, layout, self.options, not self.options.labels, self.notes)
         target = None if self.options.labels else found.target
-        as_typed = {found.features[place] for place in model.categories}
+        as_typed = {found.features[place] for place in model.worded}
         frame = self._whole(
             table,
             as_typed if target is None else as_typed | {target},
@@ -103,7 +103,7 @@ class TableFile:
         features = align(table, model, layout, self.options, False, self.notes).features
         names = table.names if ids is None else ids
         places = [at for name in names for at in sorted(table.positions([name], "--id"))]
-        as_typed = {*places, *(features[at] for at in model.categories)}
+        as_typed = {*places, *(features[at] for at in model.worded)}
         for frame in self._chunks(table, as_typed, _categories(model, features)):
             self._check_calculated(table, frame, {*features, *places})
             cells = {table.names[at]: list(map(_original, frame[at].tolist())) for at in places}

@@ -52,10 +52,11 @@ def _typed(column: Any, name: str, table: Table) -> Any:
 
 def model_features(table: Table, frame: Any, model: Preprocessor, positions: list[int]) -> Any:
     """Return a fitted model's features, each with the name and type it had in training."""
+    as_text = {*model.worded, *model.ignored}
     columns = {
         model.feature_names[place] if model.feature_names else place: (
             column_texts(frame[at], model.categories.get(place, ()))
-            if place in model.categories or place in model.ignored
+            if place in as_text
             else column_numbers(frame[at], table.names[at], table.decimal)
         )
         for place, at in enumerate(positions)

@@ -18,11 +18,17 @@ from codesearch.data.preprocessing.inputs import (
     listed,
 )
 from codesearch.data.survey import clocks
-from codesearch.data.survey.identifiers import Identifier, identifier_in, reason_if_unique
+from codesearch.data.survey.identifiers import (
+    Identifier,
+    has_id_name,
+    identifier_in,
+    reason_if_unique,
+)
 from codesearch.data.survey.plain_columns import Columns, PlainColumn
 from codesearch.data.survey.resemblance import Residuals
 from codesearch.data.survey.time_order import stretches_in
 
+_DATES = "it holds dates, of which no cycle can be used"
 _COUNTS = "it only counts time or rows"
 _MOST_TRIED = 1000  # columns, as IDs
 _ENOUGH_GROUPS = 10
@@ -35,10 +41,16 @@ class Survey:
     left_out: dict[int, str] = field(default_factory=dict)  # by position: "NAME: the reason"
     groups: Array | None = None
     grouping: str | None = None
+    kept: tuple[int, ...] = ()  # the columns that the user wants as they are
 
 
 def survey_of(
-    X: Any, classes: Array, weights: Array | None = None, keep: Any = (), find_groups: bool = True
+    X: Any,
+    classes: Array,
+    weights: Array | None = None,
+    keep: Any = (),
+    find_groups: bool = True,
+    is_plain: bool = False,
 ) -> Survey:
     """`keep` has the names or positions of columns that are features whatever they hold."""
     X = as_pandas(X)
@@ -46,7 +58,11 @@ def survey_of(
     rows = np.arange(len(classes)) if weights is None else np.flatnonzero(weights > 0)
     if len(rows) < 2:
         return Survey()
-    columns, kept, classes = Columns(X, rows, parse_strings), _positions(keep, X), classes[rows]
+    columns, kept, classes = (
+        Columns(X, rows, parse_strings, is_plain),
+        _positions(keep, X),
+        classes[rows],
+    )
     reasons, timers = _no_features(columns, [at for at in columns.positions if at not in kept])
     features = [at for at in columns.positions if at not in reasons]
     if not features:  # Then the clocks are all that there is to learn from.
@@ -55,6 +71,7 @@ def survey_of(
     residuals = Residuals.of(columns, features, classes)
     not_tried = {*kept, *(one.position for one in timers)}
     tried = [at for at in columns.positions if at not in not_tried][:_MOST_TRIED]
+    tried = [at for at in tried if at in reasons or not columns.is_derived(at)]
     ids = [one for at in tried if (one := identifier_in(columns[at], residuals, not find_groups))]
     if ids and (rest := sorted(set(features) - {one.column.position for one in ids})):
         reasons |= {one.column.position: "it is an ID" for one in ids}
@@ -66,7 +83,7 @@ def survey_of(
         groups = np.zeros(X.shape[0], np.int64)
         groups[rows] = found.groups
     left_out = {at: f"{columns[at].title}: {reasons[at]}" for at in sorted(reasons)}
-    return Survey(left_out, groups, found.sentence if found else None)
+    return Survey(left_out, groups, found.sentence if found else None, tuple(sorted(kept)))
 
 
 class _Grouping(NamedTuple):
@@ -82,8 +99,10 @@ def _no_features(
     reasons, timers, shuffled = {}, [], []
     for column in map(columns.__getitem__, positions):
         is_number = column.texts is None
-        if column.is_date or (is_number and clocks.runs_with_the_file(column)):
-            reasons[column.position] = "it holds dates" if column.is_date else _COUNTS
+        if column.is_derived and not has_id_name(column.name or ""):
+            timers += [column] * column.is_date
+        elif column.is_date or (is_number and clocks.runs_with_the_file(column)):
+            reasons[column.position] = _DATES if column.is_date else _COUNTS
             timers.append(column)
         elif reason := reason_if_unique(column):
             reasons[column.position] = reason

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import sparse
 from codesearch.core.arrays import Array
 from codesearch.data.preprocessing import frames
 from codesearch.data.preprocessing.categories import factorize, trimmed
+from codesearch.data.preprocessing.column_kinds import gives_features
 from codesearch.data.preprocessing.inputs import column_names, is_frame
 
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[./-]\d\d?[./-]\d{4}|\d\d?/\d\d?/\d\d$")
@@ -27,6 +28,7 @@ class PlainColumn:
     values: Array
     texts: Sequence[str] | None = None  # sorted
     is_date: bool = False
+    is_derived: bool = False  # whether features are made of it, as of text or a date's cycles
 
     @property
     def title(self) -> str:
@@ -52,7 +54,8 @@ class PlainColumn:
 class Columns:
     """Some rows of what `as_features` returns. A column is read when it is asked for."""
 
-    def __init__(self, X: Any, rows: Array, parse_strings: bool) -> None:
+    def __init__(self, X: Any, rows: Array, parse_strings: bool, is_plain: bool = False) -> None:
+        self._is_plain, self._are_derived = is_plain, dict[int, bool]()
         self._names, self._parse_strings, self.n_rows = column_names(X), parse_strings, len(rows)
         self._rows = slice(None) if len(rows) == X.shape[0] else rows
         self.positions: list[int] = list(range(X.shape[1])) if not sparse.issparse(X) else []
@@ -60,6 +63,10 @@ class Columns:
             used, counts = np.unique(X.indices, return_counts=True)
             self.positions = np.sort(used[np.argsort(-counts)[:_SPARSE_COLUMNS]]).tolist()
         self._X = X[:, self.positions].tocsc() if sparse.issparse(X) else X
+
+    def is_derived(self, position: int) -> bool:
+        """Of a column that has been read."""
+        return self._are_derived.get(position, False)
 
     def __getitem__(self, position: int) -> PlainColumn:
         X, name = self._X, self._names[position] if self._names else None
@@ -69,12 +76,16 @@ class Columns:
         if not is_frame(X):
             return PlainColumn(position, name, X[self._rows, position].astype(np.float64))
         cells = X.iloc[self._rows, position]
-        if cells.dtype.kind == "M":
+        if cells.dtype.kind in "mM":
             ranks = cells.rank(method="dense").to_numpy(np.float64)
-            return PlainColumn(position, name, ranks, is_date=True)
-        if not frames.is_text(cells, self._parse_strings):
+            column = PlainColumn(position, name, ranks, is_date=cells.dtype.kind == "M")
+        elif frames.is_text(cells, self._parse_strings):
+            column = _text_column(position, name, cells)
+        else:
             return PlainColumn(position, name, frames.column_numbers(cells))
-        return _text_column(position, name, cells)
+        if position not in self._are_derived:
+            self._are_derived[position] = not self._is_plain and gives_features(cells)
+        return replace(column, is_derived=self._are_derived[position])
 
 
 def _text_column(position: int, name: str | None, cells: Any) -> PlainColumn:
