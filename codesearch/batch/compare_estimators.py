@@ -112,7 +112,7 @@ def _dataset(given: Any) -> Dataset:
     X, y, groups = indexable(as_pandas(X), y, None if groups is None else np.asarray(groups))
     if np.ndim(X) != 2:  # such as texts, for a pipeline
         return Dataset(X, y, groups)
-    found = surveyed(X, y, None, (), find_groups)
+    found = surveyed(X, y, None, (), find_groups, False)
     if found.grouping:
         warnings.warn(found.grouping, DataWarning, stacklevel=3)
     groups = found.groups if groups is None else groups

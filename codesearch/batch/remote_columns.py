@@ -17,7 +17,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.threads import serial_blas
 from codesearch.learners.known_learners import trainer_for
 from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
-from codesearch.selection.workers import Workers
+from codesearch.selection.executors import Executors
 
 _KEPT_TRAINERS = 16  # A search has one for each view and fold.
 _trainers: OrderedDict[str, Trainer] = OrderedDict()  # on a worker, each with its Gram matrix
@@ -25,10 +25,10 @@ _trainers_lock = Lock()
 
 
 @contextmanager
-def workers_on(address: str | None) -> Iterator[Workers]:
+def workers_on(address: str | None) -> Iterator[Executors]:
     """The cluster, for a search's columns and for blocks; without one, this machine."""
     if address is None:
-        yield Workers()
+        yield Executors()
         return
     with connected(address) as client:
 
@@ -43,7 +43,7 @@ def workers_on(address: str | None) -> Iterator[Workers]:
             # The scheduler keeps the job, and gives it to another worker if its own is lost.
             return _result_of(client.submit(job, pure=False))
 
-        yield Workers(new_trainer, JobRunner(2 * max(1, sum(client.nthreads().values())), run))
+        yield Executors(new_trainer, JobRunner(2 * max(1, sum(client.nthreads().values())), run))
 
 
 def _result_of(future: Any) -> Any:

@@ -23,7 +23,7 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.threads import thread_map
 from codesearch.data.preprocessing.inputs import row_chunks
 from codesearch.learners.kernel.kernels import dense
-from codesearch.routed.routed_code import RoutedCode
+from codesearch.routed.routed_code import RoutedCode, within_reach
 from codesearch.routed.similarity import Similarity
 
 _VIEWS_BY, _KERNELS_BY = 0.2, 0.45  # shares of the time limit
@@ -89,7 +89,12 @@ class BlockDesign:
         """
         training, routing, roles = self.training, self.training.routing, self.training.roles
         n_rows, width = routing.shortlist.classes.shape
-        share = self.candidate.blocks_asked * n_rows / sum(map(len, routing.questions))
+        asked, share = within_reach(routing.shortlist, routing.reach).sum(axis=1), 1.0
+        for _ in range(8):  # The smaller the blocks, the more of them a row's questions fall into.
+            count = len(self.candidate.blocks) / share
+            share = min(
+                1, self.candidate.blocks_asked / np.mean(count * (1 - (1 - 1 / count) ** asked))
+            )
         if len(self.candidate.blocks) * share**2 > most_work:
             return None
         size = round(share * np.mean([len(one.block.rows) for one in self.candidate.blocks]))

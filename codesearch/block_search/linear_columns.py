@@ -23,6 +23,7 @@ class LinearColumns:
     """Margins run from 0 to 1, as the blocks' do."""
 
     planes: Array  # (features + 1) × classes, the last row being the intercepts
+    planes_without_check: Array
     held_out: Array  # rows × the places of their shortlists, each by the fit without its fold
 
     @classmethod
@@ -31,7 +32,7 @@ class LinearColumns:
         n_classes, held_out = roles.n_classes, np.zeros(shortlist.classes.shape, np.float32)
         data = TrainingSet(roles.X, roles.classes, roles.weights, n_classes)
         trainer = LinearTrainer(data, Resources(screening=True), _SETTINGS)
-        planes = np.empty((roles.X.shape[1] + 1, n_classes), np.float32)
+        planes = np.empty((2, roles.X.shape[1] + 1, n_classes), np.float32)
 
         def train(own: int) -> None:
             signs = np.where(np.arange(n_classes) == own, 1, -1).astype(np.int8)
@@ -39,13 +40,12 @@ class LinearColumns:
                 trainer.train(signs[None], roles.folds),
                 np.nonzero(shortlist.classes == own),
             )
-            (weights, bias), margins = fits.models[0][0], fits.held_out(roles.folds)[0]
-            planes[:, own], held_out[rows, places] = (
-                np.r_[weights, bias + 1] / 2,
-                (margins[rows] + 1) / 2,
-            )
+            held_out[rows, places] = (fits.held_out(roles.folds)[0, rows] + 1) / 2
+            # The fit on all rows is followed by that without the first fold, if there is any.
+            for table, ((weights, bias),) in zip(planes, fits.models * 2, strict=False):
+                table[:, own] = np.r_[weights, bias + 1] / 2
 
         with progress.step("Training linear columns", n_classes) as step:
             for _ in thread_map(train, range(n_classes), n_threads):
                 step.advance(1)
-        return cls(planes, held_out)
+        return cls(planes[0], planes[1], held_out)

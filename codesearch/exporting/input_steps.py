@@ -5,7 +5,7 @@ import numpy as np
 from codesearch.core.arrays import Array, Rows
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.bounds import STEP, Bounds
-from codesearch.exporting.steps import FEATURES, LARGEST, ROWS, Step, floats, indices
+from codesearch.exporting.steps import FEATURES, LARGEST, ROWS, NotExportable, Step, floats, indices
 
 _NEGLIGIBLE = 1e-6  # of a feature's spread
 _ROUNDING = 1e-4  # steps
@@ -13,6 +13,12 @@ _ROUNDING = 1e-4  # steps
 
 def input_step(preprocessor: Preprocessor) -> tuple[Step, Array]:
     """Centring, scaling, bounding, filling, one-hot encoding and flagging; and the origin."""
+    if texts := [one.position for one in preprocessor.derived if one.kind == "text"]:
+        raise NotExportable(
+            f"{preprocessor.name_of(texts[0])!r} is text, whose words neither C nor ONNX would cut "
+            "up as Python does. Use the saved model from Python, or train with that column in "
+            "--drop."
+        )
     means, is_sparse = preprocessor.means, preprocessor.is_sparse
     spreads = preprocessor.spreads if preprocessor.scale else np.ones_like(means)
     centres = np.zeros_like(means) if is_sparse else means.astype(np.float32).astype(np.float64)

@@ -6,6 +6,7 @@ import numpy as np
 
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.exporting.onnx_graph import OUTPUTS, OWN, Graph
+from codesearch.exporting.onnx_times import time_features
 from codesearch.exporting.program import encoded
 from codesearch.exporting.spellings import patterns
 from codesearch.exporting.steps import LARGEST, Step
@@ -14,16 +15,23 @@ from codesearch.exporting.steps import LARGEST, Step
 def prepared_rows(graph: Graph, step: Step, preprocessor: Preprocessor) -> tuple[list[Any], str]:
     """The declared inputs, and the name of the rows that the columns see."""
     categories, positions, marks = preprocessor.categories, preprocessor.numeric, []
-    if categories:
+    if preprocessor.worded:
+        kinds: dict[int, Any] = dict.fromkeys(categories, object)
+        kinds |= {
+            one.position: object if one.kind == "month" else np.float64
+            for one in preprocessor.derived
+        }
         names = _input_names(preprocessor.input_names)
         inputs = [
-            graph.declared(name, object if at in categories else np.float32, ["N", 1])
+            graph.declared(name, kinds.get(at, np.float32), ["N", 1])
             for at, name in enumerate(names)
             if at not in preprocessor.ignored
         ]
         for at in filter(categories.get, categories):
             found = (graph.RegexFullMatch(names[at], pattern=p) for p in patterns(categories[at]))
             marks.append(graph.cast(graph.Concat(*found, axis=1)))
+        for one in preprocessor.derived:
+            marks += time_features(graph, one, names[one.position])
         if not len(positions):
             return inputs, graph.Concat(*marks, axis=1)
         x = graph.Concat(*(names[at] for at in positions), axis=1)

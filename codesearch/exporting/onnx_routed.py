@@ -64,7 +64,11 @@ class RoutedProgram:
 
 def _probabilities(g: Graph, code: RoutedCode, row: str, origin: Array, n_classes: int) -> str:
     """Of every class, for one row that is measured from the origin."""
-    router, weights, n_views = code.router, single(code.decoder.weights), len(code.similarities)
+    router, weights, n_views = (
+        code.router,
+        single(code.decoder.weights),
+        (len(code.decoder.weights) - 4) // 2,
+    )
     projected = g.MatMul(row, code.projection.axes)
     centres = router.centres - code.projection(origin)
     squares = g.ReduceSumSquare(g.Sub(centres, projected), [1], keepdims=0)
@@ -86,20 +90,24 @@ def _probabilities(g: Graph, code: RoutedCode, row: str, origin: Array, n_classe
     members = g.Gather(_padded([one.rows for one in code.blocks]), blocks)
 
     priors = g.Gather(single(code.decoder.priors @ weights[-3:-1]), named)
-    logits = g.Add(g.Mul(gaps, float(weights[-4])), priors)
+    logits, margins = g.Add(g.Mul(gaps, float(weights[-4])), priors), []
     for view, similarity in enumerate(code.similarities):
         point = row if similarity.axes is None else projected
         point = point if similarity.scales is None else g.Mul(row, similarity.scales)
-        vectors = g.Gather(dense(code.vectors[view]) - similarity(origin), members)
+        vectors = g.Gather(dense(code.vectors[view]) - dense(similarity(origin)), members)
         coefficients = _padded([one for b in code.blocks for one in b.coefficients[view].T])
         terms = g.Mul(
             g.Gather(_kernel(g, similarity, g.Sub(vectors, point)), spread),
             g.Gather(coefficients, columns),
         )
         outputs, zeros = g.ReduceSum(terms, [1], keepdims=0), np.zeros(code.n_named, np.float32)
-        margins = g.Div(g.ScatterElements(zeros, places, outputs, reduction="add"), counts)
-        bent = g.Log(g.Add(g.Div(g.Relu(margins), KNEE), 1.0))
-        logits = g.Add(logits, g.Mul(margins, float(weights[view])))
+        margins.append(g.Div(g.ScatterElements(zeros, places, outputs, reduction="add"), counts))
+    if code.planes is not None:
+        intercepts = code.planes[-1] + origin[0] @ code.planes[:-1]
+        margins.append(g.Gather(g.Add(g.MatMul(row, code.planes[:-1]), intercepts), named))
+    for view, own in enumerate(margins):
+        bent = g.Log(g.Add(g.Div(g.Relu(own), KNEE), 1.0))
+        logits = g.Add(logits, g.Mul(own, float(weights[view])))
         logits = g.Add(logits, g.Mul(bent, float(weights[n_views + view])))
     odds = g.Softmax(g.Concat(logits, weights[-1:], axis=0))
     each = g.Expand(g.Div(g.Slice(odds, [-1], [code.n_named + 1]), float(n_classes)), [n_classes])
@@ -107,7 +115,10 @@ def _probabilities(g: Graph, code: RoutedCode, row: str, origin: Array, n_classe
 
 
 def _kernel(g: Graph, similarity: Similarity, differences: str) -> str:
-    if similarity.scales is not None:
+    if similarity.scales is not None and (cut := similarity.n_numbers) is not None:
+        is_number, sizes = np.arange(len(similarity.scales)) < cut, g.Abs(differences)
+        distances = g.ReduceSum(g.Where(is_number, sizes, g.Mul(sizes, sizes)), [2], keepdims=0)
+    elif similarity.scales is not None:
         distances = g.ReduceL1(differences, [2], keepdims=0)
     else:
         norm = g.ReduceL2 if similarity.power == 1 else g.ReduceSumSquare

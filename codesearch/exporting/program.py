@@ -41,7 +41,7 @@ class Program:
 
     def check(self) -> None:
         """Refuse tables that cannot be written."""
-        check_size(self.size)
+        check_size(self.size, MAX_EXPORTED_BYTES)
         tables = [table for step in self.steps for table in step.tables.values()]
         is_finite = all(np.isfinite(abs(table).max()) for table in tables)
         if not is_finite or not np.all(self.steps[0].tables.get("spreads", 1)):
@@ -72,7 +72,7 @@ def size_of(model: Model) -> int | None:
         return None
 
 
-def check_size(n_bytes: int, most: int = MAX_EXPORTED_BYTES) -> None:
+def check_size(n_bytes: int, most: int) -> None:
     """Refuse tables that no compiler or runtime would take, before they are spelled out."""
     if n_bytes > most:
         raise InputError(

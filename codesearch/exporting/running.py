@@ -1,5 +1,6 @@
 """Runs an exported file on rows, with the system's C compiler or with ONNX Runtime."""
 
+import calendar
 import os
 import shlex
 import shutil
@@ -18,6 +19,7 @@ from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import Preprocessor, frames
 from codesearch.data.preprocessing.categories import category_places
 from codesearch.data.preprocessing.inputs import is_frame
+from codesearch.data.preprocessing.times import Dates, Durations, MonthNames
 from codesearch.exporting.onnx_graph import onnx_module
 from codesearch.exporting.onnx_model import label_table
 from codesearch.learners.kernel.kernels import dense
@@ -25,6 +27,7 @@ from codesearch.model.base_model import BaseModel
 
 Runner = Callable[[Array], tuple[Array, Array]]  # from raw features to classes and probabilities
 
+_HOUR = 3600
 _MAIN = """#include <stdio.h>
 #include "exported.h"
 int main(int argc, char **argv) {{
@@ -49,6 +52,15 @@ def raw_features(preprocessor: Preprocessor, X: Any) -> Array:
     raw[:, preprocessor.numeric] = frames.frame_numbers(X.iloc[:, preprocessor.numeric])
     for position, categories in preprocessor.categories.items():
         raw[:, position] = np.maximum(category_places(X.iloc[:, position], categories), -1)
+    for one in preprocessor.derived:
+        if isinstance(one, Dates | Durations):  # Single precision holds a date's hours exactly.
+            raw[:, one.position] = (
+                one.seconds(X.iloc[:, one.position]) // _HOUR
+                if isinstance(one, Dates)
+                else one.seconds(X.iloc[:, one.position])
+            )
+        elif isinstance(one, MonthNames):
+            raw[:, one.position] = one.months(X.iloc[:, one.position])
     return raw
 
 
@@ -86,11 +98,20 @@ def onnx_runner(content: bytes, model: BaseModel) -> Runner:
     runtime = onnx_module("onnxruntime")
     session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
     preprocessor, labels = model.preprocessor, label_table(model).tolist()
-    categories = preprocessor.categories
+    categories, kinds = (
+        preprocessor.categories,
+        {one.position: one.kind for one in preprocessor.derived},
+    )
     used = [at for at in range(preprocessor.n_features_in) if at not in preprocessor.ignored]
     places = {one.decode() if isinstance(one, bytes) else one: at for at, one in enumerate(labels)}
 
     def column(raw: Array, position: int) -> Array:
+        if (kind := kinds.get(position)) == "month":
+            return np.array([*calendar.month_abbr[1:], ""], object)[
+                raw[:, [position]].astype(np.int64)
+            ]
+        if kind:
+            return raw[:, [position]].astype(np.float64) * (_HOUR if kind == "date" else 1)
         if position not in categories:
             return raw[:, [position]]
         names = categories[position]
@@ -99,7 +120,9 @@ def onnx_runner(content: bytes, model: BaseModel) -> Runner:
 
     def run(raw: Array) -> tuple[Array, Array]:
         inputs = zip(used, session.get_inputs(), strict=False)
-        feed = {one.name: column(raw, at) for at, one in inputs} if categories else {"X": raw}
+        feed = (
+            {one.name: column(raw, at) for at, one in inputs} if preprocessor.worded else {"X": raw}
+        )
         answers, probabilities = session.run(None, feed)
         return np.array([places[answer] for answer in answers.tolist()]), probabilities
 

@@ -12,6 +12,7 @@ from codesearch.core.threads import serial_blas, thread_map
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.model.answers import Answers
+from codesearch.model.shuffling import shares_of
 
 Result = TypeVar("Result")
 
@@ -23,6 +24,18 @@ class BaseModel(ABC):
 
     labels: Array
     preprocessor: Preprocessor
+    rises: Array | None
+
+    @property
+    @abstractmethod
+    def gradient_shares(self) -> Array | None:
+        """Each input feature's share of the squared gradients; None if unknown."""
+
+    @property
+    def importances(self) -> Array | None:
+        """Each input feature's share of the `rises`, or else of the gradients."""
+        shares = shares_of(self.rises)
+        return self.gradient_shares if shares is None else shares
 
     @property
     @abstractmethod

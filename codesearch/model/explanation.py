@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import is_frame, row_chunks
+from codesearch.data.preprocessing.lexicon import texts_of
 from codesearch.decoders.fixed import FixedDecoder
 from codesearch.learners.kernel.kernels import Points, dense
 from codesearch.model.base_model import BaseModel
@@ -22,7 +23,7 @@ from codesearch.model.model import Model
 Line = dict[str, Any]
 
 NUDGE = 0.05  # of a margin, for the slope of the lead
-_MOST_NAMED = 6
+_MOST_NAMED, _MOST_WORDS, _LONGEST_VALUE = 6, 300, 70
 _NEGLIGIBLE = 0.005  # log-odds, which would print as zero
 
 
@@ -48,6 +49,8 @@ class Explanation:
         or to nothing, for text and sparse features.
     training_rows : list of dict
         For kernel columns: a support vector's "row" (from 0), its "class", and its "push".
+    words : list of dict
+        For text: the "feature", a "word" in it, and the "push" that is lost without that word.
     """
 
     label: Any
@@ -58,6 +61,7 @@ class Explanation:
     columns: list[Line]
     features: list[Line]
     training_rows: list[Line]
+    words: list[Line] = field(default_factory=list)
 
     def __str__(self) -> str:
         opening = (
@@ -73,6 +77,9 @@ class Explanation:
             "The features that pushed most, each beside a typical value:": [
                 (line, f"{_feature(line['feature'])} is {_value(line['value'])}")
                 for line in self.features
+            ],
+            "The words that counted:": [
+                (line, f"{line['word']!r} in {_feature(line['feature'])}") for line in self.words
             ],
             "The most influential training rows:": [
                 (line, f"row {line['row'] + 1:,}, of class {line['class']!r}")
@@ -125,6 +132,29 @@ def feature_lines(
     ]
 
 
+def word_lines(
+    preprocessor: Preprocessor, given: Any, leads: Callable[[Rows], Array], top: int
+) -> list[Line]:
+    """What the lead of a table of one row loses when each word is taken out of its text."""
+    lines, names = list[Line](), preprocessor.feature_names
+    for at in sorted({one.position for one in preprocessor.derived if one.kind == "text"}):
+        pieces = re.split(r"(\w+)", texts_of(given.iloc[:, at])[1][0])
+        words = list(dict.fromkeys(word.casefold() for word in pieces[1::2]))[:_MOST_WORDS]
+        texts = ["".join(p for p in pieces if p.casefold() != word) for word in [None, *words]]
+        rows = given.iloc[[0] * len(texts)].copy()
+        rows.isetitem(at, np.array(texts, object))
+        whole, *others = leads(preprocessor.transform(rows)).tolist()
+        lines += [
+            {
+                "feature": names[at] if names else f"feature {at + 1}",
+                "word": word,
+                "push": whole - lead,
+            }
+            for word, lead in zip(words, others, strict=True)
+        ]
+    return [lines[at] for at in largest(np.array([line["push"] for line in lines]), top)]
+
+
 def dense_explanation(model: Model, given: Any, top: int) -> Explanation:
     """For a table of one row, with at most `top` lines of each kind."""
     if model.kernel_columns is not None:
@@ -145,6 +175,7 @@ def dense_explanation(model: Model, given: Any, top: int) -> Explanation:
         duel.columns(top),
         feature_lines(model.preprocessor, prepared, given, duel.leads_of, top),
         duel.training_rows(top),
+        word_lines(model.preprocessor, given, duel.leads_of, top),
     )
 
 
@@ -244,7 +275,7 @@ def _feature(name: str) -> str:
 
 
 def _value(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else repr(value)
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)[:_LONGEST_VALUE]
 
 
 def _question(line: Line) -> str:

@@ -36,6 +36,7 @@ class Model(BaseModel):
     layout: dict[str, Any] | None = None  # of the file that it was trained from
     kernel_columns: Array | None = None  # which values of a precomputed kernel it needs
     is_int8: bool = False  # whether its weights are rounded, so that bytes hold them
+    rises: Array | None = None  # in held-out error, when each input feature is shuffled
 
     @property
     def code(self) -> CodingMatrix:
@@ -77,7 +78,7 @@ class Model(BaseModel):
         return sum(peaks) + self.decoding.decoder.cost
 
     @cached_property
-    def importances(self) -> Array | None:
+    def gradient_shares(self) -> Array | None:
         """Each input feature's share of the margins' squared gradients; None if unknown."""
         preprocessor = self.preprocessor
         total = np.zeros(preprocessor.n_features_out)

@@ -95,6 +95,12 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
         return shares
 
     @property
+    def error_rises_(self) -> Array:
+        if self.model_.rises is None:
+            raise AttributeError("No features were shuffled for this model.")
+        return self.model_.rises
+
+    @property
     def _n_threads(self) -> int:
         return thread_count(self.n_jobs)
 

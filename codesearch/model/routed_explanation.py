@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from codesearch.core.arrays import Array, Rows
+from codesearch.core.names import STANDARD
 from codesearch.model.answers import ShortlistAnswers
 from codesearch.model.explanation import (
     NUDGE,
@@ -15,6 +16,7 @@ from codesearch.model.explanation import (
     feature_lines,
     given_row,
     largest,
+    word_lines,
 )
 from codesearch.model.routed_model import AnyModel, RoutedModel
 
@@ -36,7 +38,15 @@ def explanation_of(model: AnyModel, X: Any, row: int, top: int) -> Explanation:
 
     features = feature_lines(model.preprocessor, prepared, given, leads, top)
     own, other = (labels[first], odds[first]), (labels[second], odds[second])
-    return Explanation(*own, *other, duel.lead, columns, features, training_rows)
+    return Explanation(
+        *own,
+        *other,
+        duel.lead,
+        columns,
+        features,
+        training_rows,
+        word_lines(model.preprocessor, given, leads, top),
+    )
 
 
 class _ShortlistDuel:
@@ -75,12 +85,26 @@ class _ShortlistDuel:
                     up, down = (self._lead_with(view, place, step) for step in (NUDGE, -NUDGE))
                     terms *= share * (up - down) / (2 * NUDGE)
                     pushes.update(dict(zip(block.rows.tolist(), terms.tolist(), strict=True)))
+        columns += self._linear_lines() if code.planes is not None else []
         rows, known = list(pushes), labels.tolist()
         return [columns[at] for at in largest(np.array([one["push"] for one in columns]), top)], [
             {"row": int(self._model.origins[row]), "class": known[code.vector_classes[row]]}
             | {"push": pushes[row]}
             for row in (rows[at] for at in largest(np.array(list(pushes.values())), top))
         ]
+
+    def _linear_lines(self) -> list[Line]:
+        labels, lines = self._model.labels, []
+        first = self._model.code.n_columns - len(labels)
+        for place, named in enumerate(self._shortlist.classes[0].tolist()):
+            output = float(self._margins[-1, 0, place])
+            sides = labels[[named]].tolist(), np.delete(labels, named).tolist()
+            lines.append(
+                {"column": first + named, "view": STANDARD, "margin": 2 * output - 1}
+                | {"push": self.lead - self._lead_with(-1, place, -output)}
+                | {"for": sides[output < 0.5], "against": sides[output >= 0.5]}
+            )
+        return lines
 
     def _lead_with(self, view: int, place: int, change: float) -> float:
         margins = self._margins.copy()

@@ -28,6 +28,7 @@ class RoutedModel(BaseModel):
     origins: Array  # each vector's row among the user's
     costs: Array | None = None  # true classes × predicted ones
     layout: dict[str, Any] | None = None  # of the file that it was trained from
+    rises: Array | None = None  # in held-out error, when each input feature is shuffled
 
     is_int8, exports_rows = False, True
 
@@ -56,7 +57,7 @@ class RoutedModel(BaseModel):
         return _CHUNK_ROWS
 
     @cached_property
-    def importances(self) -> Array:
+    def gradient_shares(self) -> Array:
         """Each input feature's share of the views' squared gradients."""
         preprocessor, total = self.preprocessor, 0.0
         for one in self.routed.similarities:

@@ -8,31 +8,32 @@ from scipy import sparse
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.threads import thread_map
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.learners.trainer import TrainingSet
 
 MOST_SHUFFLED = 100  # Of more columns, each alone is worth too little to measure.
 _PREDICTIONS, _MOST_EACH = 16_000, 1000  # in all, and for one column
 
 
 def rows_to_shuffle(preprocessor: Preprocessor) -> int:
-    """How many held-out rows `error_rises` has use for: none, if the columns are too many."""
+    """The held-out rows that `error_rises` can use: none, if the columns are one or too many."""
     n_columns = len(np.unique(preprocessor.feature_of_output))
-    return min(_MOST_EACH, _PREDICTIONS // n_columns) * (n_columns <= MOST_SHUFFLED)
+    return min(_MOST_EACH, _PREDICTIONS // n_columns) * (1 < n_columns <= MOST_SHUFFLED)
 
 
 def error_rises(
     predict: Callable[[Rows], Array],
-    X: Rows,
-    classes: Array,
-    weights: Array,
-    preprocessor: Preprocessor,
+    data: TrainingSet,
+    held_out: Array,
     rng: np.random.Generator,
     n_threads: int,
 ) -> Array:
-    """For each input feature. `predict` was not trained on these prepared rows."""
+    """For each input feature. `predict` was not trained on the held-out rows."""
+    X, classes, weights, preprocessor = data.X, data.codewords, data.weights, data.preprocessor
+    assert preprocessor is not None
     origins, count = preprocessor.feature_of_output, rows_to_shuffle(preprocessor)
     # Where the rows are few, each is used several times, with other donors.
     rows, donors = (
-        np.resize(rng.permutation(len(classes)), count),
+        np.resize(rng.permutation(held_out), count),
         rng.integers(len(classes), size=count),
     )
     own, other, shares = X[rows], X[donors], weights[rows] / weights[rows].sum()
@@ -51,3 +52,8 @@ def error_rises(
     whole, *errors = thread_map(error, [-1, *positions], n_threads)
     rises[positions] = np.array(errors) - whole
     return rises
+
+
+def shares_of(rises: Array | None) -> Array | None:
+    """Each feature's part of all rises; None if there are none."""
+    return None if rises is None or rises.max() <= 0 else rises.clip(0) / rises.clip(0).sum()

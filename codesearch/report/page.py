@@ -79,9 +79,14 @@ def _pictures(record: RunRecord, model: AnyModel) -> dict[str, Picture]:
         labels = model.row_labels.tolist()
     matrix = partial(pictures.plot_matrix, entries, labels, views=views or None)
     shown = {"matrix": picture_of(matrix, 1.1 + side(len(entries)) + 0.22 * len(set(views)))}
-    if shares := (record.importances or [])[:_MOST_FEATURES]:
+    if shares := (record.error_rises or record.importances or [])[:_MOST_FEATURES]:
         features, lengths = zip(*shares, strict=True)
-        bars = partial(pictures.plot_importances, lengths, features)
+        bars = partial(
+            pictures.plot_importances,
+            lengths,
+            features,
+            label="rise in error" if record.error_rises else "importance",
+        )
         shown["importances"] = picture_of(bars, 0.7 + 0.22 * len(shares))
     if record.history:
         shown["history"] = picture_of(partial(pictures.plot_history, record.history), 2.4)

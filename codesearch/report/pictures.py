@@ -133,12 +133,14 @@ def plot_columns(values: Any, label: str, ax: Axes | None = None) -> Axes:
     return _open_frame(ax)
 
 
-def plot_importances(shares: Any, features: Sequence[Any], ax: Axes | None = None) -> Axes:
+def plot_importances(
+    shares: Any, features: Sequence[Any], ax: Axes | None = None, *, label: str = "importance"
+) -> Axes:
     """One bar for each feature, the most important first, from `feature_importances_`."""
     ax, order = _axis(ax), np.argsort(np.negative(shares), kind="stable")
     ax.barh(range(len(order)), np.asarray(shares)[order], color=BLUE)
     _name_ticks(ax.yaxis, [features[place] for place in order])
-    ax.set(ylim=(len(order) - 0.5, -0.5), xlabel="share of the margins' squared gradients")
+    ax.set(ylim=(len(order) - 0.5, -0.5), xlabel=label)
     ax.xaxis.set_major_formatter(_percent)
     return _open_frame(ax)
 

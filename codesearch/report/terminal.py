@@ -1,5 +1,6 @@
 """A run's summary as plain text."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +24,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     titles = [title.rpartition(" ")[::2] for title in header]
     lines = [[printable(cell) for cell in row] for row in (*zip(*titles, strict=True), *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    is_text = [all(cell[:1].isalpha() for cell in column) for column in zip(*rows, strict=True)]
+    is_text = [
+        all(re.match(r"[^\W\d]|'|--\w", cell) for cell in column)
+        for column in zip(*rows, strict=True)
+    ]
 
     def aligned(line: list[str]) -> str:
         pads = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
@@ -38,6 +42,8 @@ def summary(record: RunRecord) -> str:
     """The answer, the comparison and any front."""
     parts = [wrapped(" ".join(sentences.answer(record)))]
     parts += [wrapped(f"Warning: {text}") for text in sentences.warnings(record)]
+    if record.columns:
+        parts.append(table(*words.column_table(record)))
     if record.comparison:
         parts.append(table(*words.comparison_table(record)))
         parts.append("\n".join(map(wrapped, words.footnotes(record))))

@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 from codesearch.core.names import STANDARD, VIEW_MARKS, VIEWS
+from codesearch.data.preprocessing.inputs import listed
+from codesearch.report.column_roles import CHANGED_BY
 from codesearch.storage.run_record import CodeFigures, RunRecord
 
 Table = tuple[list[str], list[list[str]]]
@@ -248,6 +250,14 @@ def confused_pairs(record: RunRecord, count: int = 10) -> Table:
     wrong = sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda cell: -cell[2])
     lines = [[names[t], names[a], f"{n:,}", f"{n / sizes[t]:.0%}"] for t, a, n in wrong[:count]]
     return ["true class", "taken for", "rows", "of that class"], lines
+
+
+def column_table(record: RunRecord) -> Table:
+    """What the user's columns were taken for."""
+    return ["kind", "columns", "change"], [
+        [kind, listed([name[:24] for name in names], 4), CHANGED_BY[kind]]
+        for kind, names in record.columns.items()
+    ]
 
 
 def suspect_table(record: RunRecord) -> Table:

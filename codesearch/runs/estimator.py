@@ -57,7 +57,11 @@ class ECOCSearch(SearchParameters, Predictor):
         The winner and its rivals, scored on rows that the search did not see.
     front_ : list of dict
         The same figures for each point of a front, with its "estimator".
-    classes_, n_features_in_, feature_names_in_, feature_importances_, support_, coef_, intercept_
+    error_rises_ : ndarray of shape (n_features,)
+        The rise in held-out error when each feature is shuffled; for 2 to 100 features.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of those rises. Where there are none, as in `ECOCClassifier`.
+    classes_, n_features_in_, feature_names_in_, support_, coef_, intercept_
         As in `ECOCClassifier`.
     """
 

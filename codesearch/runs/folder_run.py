@@ -22,11 +22,11 @@ from codesearch.runs.any_run import run_planned
 from codesearch.runs.from_flags import ordered_labels, plain_settings, settings_for, training_data
 from codesearch.runs.record import fit_record, importances_of
 from codesearch.runs.row_sketch import sketch_of
+from codesearch.selection.executors import Executors
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.result import SearchResult
 from codesearch.selection.routed_run import RoutedRun
 from codesearch.selection.run_data import RunData
-from codesearch.selection.workers import Workers
 from codesearch.storage import run_folder
 from codesearch.storage.checkpoint import Checkpoint, read_checkpoint
 from codesearch.storage.classifier_file import save
@@ -55,7 +55,7 @@ def optimize(
     resume: bool = False,
     force: bool = False,
     located: Mapping[str, str] | None = None,
-    workers: Workers | None = None,
+    workers: Executors | None = None,
     started: float | None = None,
 ) -> Outcome:
     """`located` gives the real path of a file option, where it is not the one to record.
@@ -78,7 +78,7 @@ def optimize(
     stages = (read_checkpoint(folder) or {}).get("stages") if folder and resume else None
     if stages and isinstance(run, RoutedRun):  # A stored search of a dense code goes on as that.
         run = planned_run(replace(local, learner=next(iter(stages))), data)
-    run = run.on(workers or Workers())
+    run = run.on(workers or Executors())
     known_by = identity.identity_of(local)
     if options.memory is None and known_by["memory"] < DEFAULT_MEMORY:
         progress.say(

@@ -15,6 +15,7 @@ from sklearn.svm import SVC
 from codesearch.core.arrays import Array
 from codesearch.data.folds import assign_folds
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.weights import row_weights
 from codesearch.learners.kernel.kernels import dense
 from codesearch.model.samples import encode_labels
@@ -42,7 +43,9 @@ class Peer:
         self.classes_, classes = encode_labels(y, X.shape[0])
         balance = "balanced" if self.metric.name == "balanced" else None
         weights = row_weights(self.classes_, classes, sample_weight, balance)
-        self._preprocessor = Preprocessor(scale=True).fit(X, weights, classes)
+        self._preprocessor = Preprocessor(scale=True).fit(
+            X, weights, classes, reading=Reading(self.name == "boosting")
+        )
         rows, rng = self._rows(X), np.random.default_rng(self.seed)
         model = SVC() if self.name == "svc" else _UNTUNED[self.name](random_state=self.seed)
         given = {"sample_weight": weights} if (weights != 1).any() else {}

@@ -11,12 +11,14 @@ import numpy as np
 
 from codesearch import __version__
 from codesearch.config.options import RunOptions
+from codesearch.core.arrays import Array
 from codesearch.core.names import SHORTLIST
 from codesearch.data.readers import Dataset
 from codesearch.exporting.program import size_of
 from codesearch.learners.known_learners import SPECS
 from codesearch.model.model import Model
 from codesearch.model.routed_model import AnyModel, RoutedModel
+from codesearch.report.column_roles import column_roles
 from codesearch.report.plan_text import plan_values
 from codesearch.runs.evaluation import evaluate
 from codesearch.selection.result import Choice, Rated, SearchResult
@@ -54,6 +56,11 @@ def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> RunR
             "peak_cost": _whole(result.peak_cost),
             **_of_code(model, choice),
             "blocks": result.blocks,
+            "columns": column_roles(model.preprocessor, data.layout),
+            "error_rises": _largest(model, model.rises),
+            "encoder": next(
+                (asdict(one) for one in model.preprocessor.derived if one.kind == "encoded"), None
+            ),
             "metric": result.metric,
             "test_error": test and test["error"],
             "stopped": result.stopped,
@@ -122,7 +129,11 @@ def _tuned(model: Model, choice: Choice) -> dict[str, dict[str, Any]]:
 
 def importances_of(model: AnyModel) -> list[tuple[str, float]] | None:
     """The names and shares of the features that matter most."""
-    if (shares := model.importances) is None:
+    return _largest(model, model.importances)
+
+
+def _largest(model: AnyModel, shares: Array | None) -> list[tuple[str, float]] | None:
+    if shares is None:
         return None
     top = np.argsort(-shares, kind="stable")[:_MOST_IMPORTANCES].tolist()
     names = model.preprocessor.feature_names

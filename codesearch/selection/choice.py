@@ -1,6 +1,7 @@
 """Fits the winner on all rows, and checks that it is the model that was validated."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import cast
 
@@ -14,6 +15,7 @@ from codesearch.model.model import Model
 from codesearch.scoring.metrics import mean_and_error
 from codesearch.selection import ranking
 from codesearch.selection.budget import overrun
+from codesearch.selection.dense_importances import rises_of
 from codesearch.selection.final_fit import FinalFit, Fitted
 from codesearch.selection.result import Choice, Rated
 from codesearch.selection.rivals import NamedCode
@@ -48,8 +50,11 @@ def choose_model(data: RunData, finalists: list[Finalist], deadline: float) -> C
         own = {"cost": figures["cost"] and round(model.cost), "size": size_of(model)}
         return Rated(_classifier(data, one.named, model), figures | own)
 
+    final = models.final(winner)
+    with suppress(OutOfTime), until(deadline):
+        final = replace(final, rises=rises_of(data, winner))
     lines = [
-        rated(one, models.final(one) if one is winner else models.validated(one))
+        rated(one, final if one is winner else models.validated(one))
         for one in board.one_for_each_code(finalists, order)
     ]
     front = []

@@ -13,6 +13,7 @@ from codesearch.selection.learner_plans import too_much_for_kernels
 # From so many classes on, blocks make fewer errors than SVM columns. From so many rows on, those
 # no longer finish in a coffee break.
 _CLASSES, _ROWS = 101, 40_000
+_CLASSES_OF_SEVERAL_BLOCKS = 50
 # Each of these asks for something of a code in which every column answers every row.
 _OF_DENSE_CODES = (
     *("views", "n_columns", "max_columns", "max_cost", "max_size", "int8", "C", "gamma", "code"),
@@ -52,10 +53,11 @@ def routed_plan(settings: Settings, shape: DataShape) -> RoutedPlan | None:
                 f"With more than {MAX_DENSE_CLASSES:,} classes the code is made of blocks, which "
                 f"cannot follow these settings: {', '.join(obstacles)}. Leave them out."
             )
-    is_large = shape.n_classes >= _CLASSES or shape.n_rows >= _ROWS
+    usual = BlockPlan.of(shape.n_rows, shape.n_classes, shape.n_nonzeros)
+    fewest = _CLASSES_OF_SEVERAL_BLOCKS if usual.block_rows < shape.n_rows else _CLASSES
+    is_large = shape.n_classes >= fewest or shape.n_rows >= _ROWS
     if obstacles or not (is_ridge or is_large or shape.has_text or shape.is_wide_and_sparse):
         return None
-    usual = BlockPlan.of(shape.n_rows, shape.n_classes, shape.n_nonzeros)
     blocks = replace(
         usual,
         max_moves=settings.max_evaluations - 1 if settings.max_evaluations else usual.max_moves,

@@ -18,15 +18,17 @@ from codesearch.core.stopping import OutOfTime, until
 from codesearch.core.threads import serial_blas
 from codesearch.model.classifier import classifier_of
 from codesearch.model.routed_fitting import design_blocks, routed_model
+from codesearch.model.routed_model import RoutedModel
 from codesearch.model.samples import Samples
 from codesearch.scoring.built_in import PRODUCT_WEIGHTS
 from codesearch.scoring.metrics import Metric
 from codesearch.scoring.objectives import Guarded, ObjectiveError
+from codesearch.selection.executors import Executors
 from codesearch.selection.forecast import forecast
 from codesearch.selection.result import Choice, Rated, SearchResult
+from codesearch.selection.routed_importances import routed_rises
 from codesearch.selection.routed_plan import RoutedPlan
 from codesearch.selection.routed_scores import RoutedScores
-from codesearch.selection.workers import Workers
 
 _SEARCHED_BY = 0.75  # of the time limit
 _HURRIED = "The time ran out, so some blocks got few rivals. Give the run more time."
@@ -42,7 +44,7 @@ class RoutedRun:
     warnings: tuple[str, ...] = ()  # about the data
     runner: JobRunner | None = None
 
-    def on(self, workers: Workers) -> "RoutedRun":
+    def on(self, workers: Executors) -> "RoutedRun":
         """With its blocks trained there."""
         return replace(self, runner=workers.runner)
 
@@ -73,7 +75,11 @@ def run_routed(run: RoutedRun, seconds_spent: float = 0.0) -> SearchResult:
                 raise
             failure = error
             stopped = "interrupted" if isinstance(error, KeyboardInterrupt) else "objective failed"
-        choice = _choice(run, design, blind, search.score)
+        model = routed_model(samples, design, run.metric.costs)
+        with suppress(OutOfTime), until(0 if failure else started + seconds):
+            rng = np.random.default_rng([seed, 22])
+            model = replace(model, rises=routed_rises(design, model, rng, n_threads))
+        choice = _choice(run, design, model, blind, search.score)
     facts = choice.validation
     return SearchResult(
         plan=plan,
@@ -101,9 +107,13 @@ def run_routed(run: RoutedRun, seconds_spent: float = 0.0) -> SearchResult:
 
 
 def _choice(
-    run: RoutedRun, design: BlockDesign, blind: BlockCandidate | None, score: float
+    run: RoutedRun,
+    design: BlockDesign,
+    model: RoutedModel,
+    blind: BlockCandidate | None,
+    score: float,
 ) -> Choice:
-    settings, model = run.plan.settings, routed_model(run.samples, design, run.metric.costs)
+    settings = run.plan.settings
     same = {name: getattr(settings, name) for name in ("scale", "memory", "n_jobs", "random_state")}
     classifier = classifier_of(model, None, class_weight=settings.class_weights, **same)
     scores = RoutedScores(design, run.samples, run.metric, run.plan.can_choose)
@@ -117,6 +127,7 @@ def _facts(design: BlockDesign, search: BlockSearch, formula: str | None) -> dic
     is_named = (routing.shortlist.classes == roles.classes[:, None])[roles.is_check]
     return {
         "n_blocks": len(candidate.blocks),
+        "has_linear": design.training.linear is not None,
         "block_rows": round(np.mean([len(one.block.rows) for one in candidate.blocks])),
         "n_subclasses": len(routing.sizes),
         "n_named": is_named.shape[1],

@@ -17,9 +17,9 @@ from codesearch.model.model import Model
 from codesearch.model.samples import Samples
 from codesearch.model.trainers import Trainers
 from codesearch.scoring.metrics import Metric
+from codesearch.selection.executors import Executors
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.plan import Plan
-from codesearch.selection.workers import Workers
 from codesearch.views.catalog import available_views
 from codesearch.views.fold_views import FoldViews
 
@@ -59,7 +59,7 @@ class RunData:
         metric = replace(metric_of(settings, samples), brier_share=plan.brier_share)
         return cls(plan, samples, metric, sample, origins[chosen], folds, searched, is_check)
 
-    def on(self, workers: Workers) -> "RunData":
+    def on(self, workers: Executors) -> "RunData":
         """With its search's columns trained there."""
         return replace(self, new_trainer=workers.new_trainer)
 

@@ -6,6 +6,7 @@ from typing import Any
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
 from codesearch.exporting.c_header import c_header, check_name
+from codesearch.exporting.input_steps import input_step
 from codesearch.exporting.onnx_model import onnx_bytes
 from codesearch.exporting.onnx_routed import RoutedProgram
 from codesearch.exporting.program import Program
@@ -56,6 +57,13 @@ def program_of(
 ) -> Program | RoutedProgram:
     """What to write, if it may be written."""
     program: Program | RoutedProgram
+    input_step(model.preprocessor)  # Text is refused first, since no other flag would help.
+    if format == "c" and (derived := model.preprocessor.derived):
+        raise NotExportable(
+            f"{model.preprocessor.name_of(derived[0].position)!r} is a {derived[0].kind}, which "
+            "the C header cannot read. Export to ONNX, or train with that column in --drop, or "
+            "under --max-size."
+        )
     if isinstance(model, RoutedModel):
         program = RoutedProgram(model)
         if format == "c" or int8:

@@ -35,7 +35,7 @@ def model_to_state(model: AnyModel) -> State:
     }
     plain_labels = np.array(labels.tolist()) if labels.dtype == object else labels
     parts: Parts = {
-        "model": {"labels": plain_labels, "costs": model.costs},
+        "model": {"labels": plain_labels, "costs": model.costs, "rises": model.rises},
         "preprocessor": preprocessing_arrays,
     }
     if isinstance(model, RoutedModel):
@@ -82,10 +82,12 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> AnyModel:
     preprocessor = Preprocessor.from_state(content["preprocessor"], part("preprocessor"))
     labels, costs = arrays["model/labels"], arrays.get("model/costs")
     labels = labels.astype(object) if content["object_labels"] else labels
+    if (rises := arrays.get("model/rises")) is not None:
+        rises = rises.reshape(preprocessor.n_features_in)
     if "routed" in content:
         routed = routed_from_state(content["routed"], part("routed"), len(labels))
         origins = arrays["model/origins"].reshape(routed.vector_classes.shape)
-        whole = RoutedModel(labels, preprocessor, routed, origins, costs, content["layout"])
+        whole = RoutedModel(labels, preprocessor, routed, origins, costs, content["layout"], rises)
         blank = np.zeros((1, preprocessor.n_features_out))
         whole.answers_of(
             sparse.csr_array(blank) if preprocessor.gives_sparse else blank
@@ -116,6 +118,7 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> AnyModel:
         content["support"] and Support(**content["support"], **part("support")),
         content["layout"],
         is_int8=bool(content.get("int8")),
+        rises=rises,
     )
     probe = np.vstack(probes)
     is_whole = OWN not in content["decoder"].values()

@@ -88,6 +88,7 @@ class BlockFacts:
     """Of a routed code. The router's figures are from the check rows."""
 
     n_blocks: int
+    has_linear: bool  # whether one-vs-all linear columns on all rows join them
     block_rows: int  # of a typical one, with its rivals
     n_subclasses: int
     n_named: int
@@ -154,6 +155,9 @@ class RunRecord:
     command: str | None = None
     identity: dict[str, Any] = field(default_factory=dict)
     importances: list[tuple[str, float]] | None = None
+    error_rises: list[tuple[str, float]] | None = None
+    columns: dict[str, list[str]] = field(default_factory=dict)  # by what each was taken for
+    encoder: dict[str, Any] | None = None  # its source, revision and sha256
     test_overlaps: bool = False
     row_sketch: dict[str, Any] | None = None
 

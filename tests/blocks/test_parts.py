@@ -11,6 +11,7 @@ from codesearch.block_search.block_candidate import BlockCandidate
 from codesearch.block_search.block_loop import BlockProduct, BlockSearch
 from codesearch.block_search.block_moves import Proposals
 from codesearch.block_search.block_plan import BlockPlan
+from codesearch.block_search.joint_view import FeatureKinds
 from codesearch.block_search.likelihood import Descent, Likelihood
 from codesearch.block_search.view_learning import learn_views
 from codesearch.model.routed_fitting import design_blocks
@@ -18,11 +19,14 @@ from codesearch.model.samples import prepare_samples
 from codesearch.routed.router import Router
 from codesearch.routed.similarity import Similarity
 
-SMALL = BlockPlan(block_rows=60, rival_rows=50, n_named=6, max_moves=60, patience=3)
+SMALL = BlockPlan(block_rows=60, rival_rows=15, n_named=6, max_moves=60, patience=3)
 
 
 def designed(many, groups=None):
-    samples = prepare_samples(*many(30, 12), scale=True, merge=True, groups=groups)
+    (X, y), rng = many(30, 12), np.random.default_rng(0)
+    samples = prepare_samples(
+        X + rng.normal(0, 0.5, X.shape), y, scale=True, merge=True, groups=groups
+    )
     return design_blocks(samples, SMALL, seed=0, n_threads=1)
 
 
@@ -90,7 +94,7 @@ def test_the_views_gradients_match_finite_differences(many, monkeypatch):
 
     monkeypatch.setattr(Likelihood, "of", recording)
     monkeypatch.setattr(Descent, "run", run)
-    learn_views(roles, np.ones(7), rng, 1, np.inf)
+    learn_views(roles, FeatureKinds(np.ones(7)), rng, 1, np.inf)
     assert len(checked) == 6
     np.testing.assert_allclose(*zip(*checked, strict=True), rtol=0.03, atol=2e-6)
 
@@ -142,7 +146,8 @@ def test_no_check_rows_label_reaches_a_view_or_a_subclass(many):
     roles = designed(many).training.roles
     moved = replace(roles, X=np.where(roles.is_check[:, None], 0, roles.X))
     views = [
-        learn_views(one, np.ones(7), np.random.default_rng(0), 1, np.inf) for one in (roles, moved)
+        learn_views(one, FeatureKinds(np.ones(7)), np.random.default_rng(0), 1, np.inf)
+        for one in (roles, moved)
     ]
     assert np.array_equal(views[0][0].axes, views[1][0].axes)
     assert np.array_equal(views[0][1].scales, views[1][1].scales)

@@ -126,7 +126,12 @@ class MonthNames:
         return cls(position) if np.isfinite(months).all() and len(set(months)) > 3 else None
 
     def __call__(self, column: Any) -> Array:
-        return cycle_table("month")[np.nan_to_num(_by_value(column, _month_of), nan=-1).astype(int)]
+        return cycle_table("month")[self.months(column)]
+
+    @staticmethod
+    def months(column: Any) -> Array:
+        """From 0, and −1 for what is no month."""
+        return np.nan_to_num(_by_value(column, _month_of), nan=-1).astype(int)
 
     def unread(self, column: Any) -> Array:
         """The cells that are filled, and no month."""

@@ -27,7 +27,7 @@ def text_notes(X: Any, is_plain: bool) -> list[str]:
         if not is_plain and gives_features(column):
             if max(map(len, values)) > MAX_TEXT_CHARACTERS:
                 notes.append(
-                    f"Only the first {MAX_TEXT_CHARACTERS:,} characters of a cell in {name!r} are used."
+                    f"Only the first {MAX_TEXT_CHARACTERS:,} characters of {name!r} are used."
                 )
         elif is_free_text(len(values), column.count()):
             notes.append(f"{name!r} is different in most rows, so only its common values are used.")

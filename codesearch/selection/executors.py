@@ -7,7 +7,7 @@ from codesearch.learners.known_learners import TrainerMaker, trainer_for
 
 
 @dataclass(frozen=True)
-class Workers:
+class Executors:
     """By default, this machine's threads."""
 
     new_trainer: TrainerMaker = trainer_for  # of a search's single columns

@@ -1,0 +1,50 @@
+"""The rise in a routed code's error for each shuffled column, on check rows that it lacks."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from codesearch.block_search.bisection import means_of
+from codesearch.block_search.block_design import BlockDesign
+from codesearch.block_search.block_training import BlockLayout
+from codesearch.core import progress
+from codesearch.core.arrays import Array
+from codesearch.learners.trainer import TrainingSet
+from codesearch.model.routed_model import RoutedModel
+from codesearch.model.shuffling import error_rises, rows_to_shuffle
+
+
+def routed_rises(
+    design: BlockDesign, model: RoutedModel, rng: np.random.Generator, n_threads: int
+) -> Array | None:
+    """The check rows of a few blocks, which are trained again without them."""
+    training, code = design.training, model.routed
+    roles, routing, count = training.roles, training.routing, rows_to_shuffle(model.preprocessor)
+    places = rng.permutation(len(code.blocks))[code.seats[routing.subclasses, 0]]
+    rows = np.flatnonzero(roles.is_check)
+    rows = rows[np.argsort(places[rows], kind="stable")[:count]]
+    if not len(rows):
+        return None
+    homes = np.setdiff1d(code.seats[routing.subclasses[rows]], -1).tolist()
+    without = replace(training, roles=replace(roles, weights=roles.weights * ~roles.is_check))
+    blocks, no_questions = list(code.blocks), np.empty(0, np.intp)
+    layouts = [
+        BlockLayout(one.subclasses, one.rows[routing.sizes[one.subclasses].sum() :], no_questions)
+        for one in map(blocks.__getitem__, homes)
+    ]
+    with progress.step("Shuffling each feature"):
+        for number, trained in zip(homes, without.train_all(layouts), strict=True):
+            blocks[number] = trained.block
+        centres = means_of(training.projected, routing.subclasses, ~roles.is_check)
+        planes = None if training.linear is None else training.linear.planes_without_check
+        code = replace(
+            code, router=replace(code.router, centres=centres), blocks=tuple(blocks), planes=planes
+        )
+        unseeing = replace(model, routed=code)
+        return error_rises(
+            lambda X: unseeing.answers_of(X).predicted,
+            TrainingSet(roles.X, roles.classes, roles.weights, 0, model.preprocessor),
+            rows,
+            rng,
+            n_threads,
+        )

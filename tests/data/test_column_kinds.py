@@ -1,0 +1,122 @@
+"""Text, dates, durations, large categories and codes, as the preprocessor reads them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.column_kinds import Reading, are_codes
+from codesearch.data.preprocessing.surprises import Surprises
+from codesearch.data.survey import survey_of
+from codesearch.report.column_roles import column_roles
+
+RNG = np.random.default_rng(0)
+TIMES = pd.Series(
+    pd.Timestamp("2023-01-01") + pd.to_timedelta(RNG.uniform(0, 700, 300), "D")
+).dt.floor("s")
+WORDS = ["".join(RNG.choice(list("aeiklmnoprst"), 6)) for _ in range(300)]
+
+
+def kind_of(values, **reading):
+    X, y = (
+        pd.DataFrame({"a": values, "n": RNG.normal(size=len(values))}),
+        np.arange(len(values)) % 3,
+    )
+    left_out = survey_of(
+        X, y, is_plain=reading.get("is_plain", False), keep=reading.get("kept", ())
+    ).left_out
+    roles = column_roles(Preprocessor(True).fit(X, None, y, left_out, Reading(**reading)), {})
+    return next(kind for kind, names in roles.items() if "a" in names)
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        ([" ".join(RNG.choice(WORDS, 5)) for _ in range(300)], "text"),
+        (WORDS, "text"),
+        (["".join(map(chr, RNG.integers(0x4E00, 0x4F00, 8))) for _ in range(300)], "text"),
+        ([f"INV-{n}" for n in RNG.permutation(300)], "left out"),
+        ([f"Order {n}" for n in RNG.permutation(300)], "left out"),
+        ([RNG.bytes(16).hex() for _ in range(300)], "left out"),
+        ([f"Vendor {n}" for n in RNG.integers(140, size=900)], "category"),
+        (RNG.choice(["very good indeed", "not so good"], 300), "category"),
+        (TIMES, "date"),
+        (TIMES.dt.strftime("%d.%m.%Y"), "date"),
+        (pd.date_range("2024-03-01", periods=10).strftime("%Y-%m-%d").repeat(30), "left out"),
+        ([f"{d}/{m}/2024" for d, m in RNG.integers(1, 13, (300, 2))], "left out"),
+        (TIMES.dt.strftime("00:%M:%S"), "duration"),
+        (pd.to_timedelta(RNG.uniform(1, 900, 300), "s"), "duration"),
+        (TIMES.dt.strftime("%B"), "month"),
+    ],
+)
+def test_what_a_column_is_taken_for(values, kind):
+    assert kind_of(values) == kind
+
+
+def test_flags_change_it():
+    assert kind_of(TIMES.dt.strftime("%B"), kept=(0,)) == "category"
+    assert kind_of(WORDS, is_plain=True) == kind_of(TIMES, is_plain=True) == "left out"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%dT%H:%M:%S+02:00",
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%Y %I:%M %p",
+        "%d-%b-%y %H:%M",
+        "%Y/%m/%d %H:%M:%S",
+    ],
+)
+def test_a_date_gives_the_same_cycles_in_any_form_and_in_any_year(form):
+    typed = Preprocessor(True).fit(TIMES.to_frame("a")).transform(TIMES.to_frame("a"))
+    fitted = Preprocessor(True).fit(written := TIMES.dt.strftime(form).to_frame("a"))
+    assert np.array_equal(fitted.transform(written), typed)
+    assert np.array_equal(fitted.transform((TIMES + pd.DateOffset(years=28)).to_frame("a")), typed)
+    assert np.array_equal(typed[:, 2:14].argmax(axis=1), TIMES.dt.month - 1)
+    assert np.array_equal(typed[:, 16:23].argmax(axis=1), (TIMES.dt.weekday - 3) % 7)
+
+
+def test_a_month_that_only_says_how_late_it_is_is_no_feature():
+    spring = TIMES[TIMES < "2023-05-01"].to_frame("a")
+    assert Preprocessor(True).fit(spring).derived[0].cycles == ["weekday", "hour"]
+
+
+def test_what_cannot_be_read_is_missing_and_counted():
+    fitted = Preprocessor(True).fit(TIMES.astype(str).to_frame("a"))
+    new = pd.DataFrame({"a": ["2024-02-30", None, "soon", "2024-02-03"]})
+    assert fitted.transform(new).any(axis=1).tolist() == [False, False, False, True]
+    assert Surprises(fitted).add(new).notes()[0].startswith("2 of 4 rows had a date")
+
+
+def test_text_equals_scikit_learns_tfidf_and_survives_its_state():
+    texts = sorted({" ".join(RNG.choice(WORDS[:40], 6)) for _ in range(100)})
+    fitted = Preprocessor.from_state(*Preprocessor(True).fit(texts).to_state())
+    peers = [
+        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
+    ]
+    new = [texts[0].upper() + " unheard", ""]
+    expected = sparse.hstack([one.fit([*texts, ""]).transform(new) for one in peers]) * 0.5**0.5
+    np.testing.assert_allclose(fitted.transform(new).toarray(), expected.toarray(), atol=1e-6)
+
+
+def test_a_large_category_keeps_every_value_at_one_entry_for_each_row():
+    X = pd.DataFrame({"a": [f"V{n}" for n in np.arange(30_000) % 5000]})
+    rows = Preprocessor(True).fit(X).transform(X)
+    assert (rows.shape[1], rows.nnz) == (5000, 30_000)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_numbers_are_codes_only_where_their_order_says_nothing(seed):
+    rng = np.random.default_rng(seed)
+    places, numbers = (
+        rng.integers(30, size=1500),
+        np.sort(rng.choice(np.arange(1000.0, 9999), 30, False)),
+    )
+    is_noise, noise = rng.random(1500) < 0.5, rng.integers(5, size=1500)
+    assert are_codes(numbers[places], np.where(is_noise, noise, rng.integers(5, size=30)[places]))
+    assert not are_codes(numbers[places], np.where(is_noise, noise, places // 6))
+    assert not are_codes(numbers[places], noise)
