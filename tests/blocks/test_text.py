@@ -84,10 +84,11 @@ def test_a_category_shows_its_worth_in_a_dense_code():
     np.testing.assert_allclose(search.error_rises_, [0.48, 0, 0, 0.48], atol=0.07)
 
 
-def test_an_explanation_names_the_word_that_counted(search):
-    X = tickets(20, 2)[0].dropna()
-    found = [search.explain(X, row) for row in range(8)]
-    assert sum(one.words[0]["word"] in WORDS[:20] for one in found) >= 7
+def test_an_explanation_names_the_word_that_counted():
+    X, y = tickets(200)
+    search = ECOCSearch().fit(X, y // 10)
+    found = [search.explain(tickets(20, 2)[0].dropna(), row) for row in range(8)]
+    assert all(one.words[0]["word"] in WORDS[:20] for one in found)
     assert "The words that counted" in str(found[0])
 
 
@@ -112,7 +113,7 @@ def test_a_list_of_strings_does_as_well_as_a_linear_pipeline():
 
 def test_the_joint_views_gradient_matches_finite_differences(monkeypatch):
     (X, y), losses, checked, of = tickets(60), [], [], Likelihood.of
-    fitted, rng = Preprocessor(True).fit(X), np.random.default_rng(0)
+    fitted = Preprocessor(True).fit(X)
     parts = np.repeat(np.arange(len(fitted.part_sizes)), fitted.part_sizes)
 
     def recording(exponents, classes, ridge):

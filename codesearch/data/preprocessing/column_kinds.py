@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array
-from codesearch.data.preprocessing.categories import factorize, trimmed
+from codesearch.data.preprocessing.categories import factorize, is_free_text, trimmed
 from codesearch.data.preprocessing.encoder import Encoded
 from codesearch.data.preprocessing.lexicon import ANALYZERS, Lexicon, holds_words
 from codesearch.data.preprocessing.times import Dates, Durations, MonthNames
@@ -25,7 +25,9 @@ class Reading:
     """How columns are read. A plain model has only numbers and small categories, as C can."""
 
     is_plain: bool = False
-    kept: tuple[int, ...] = ()  # positions: a number stays one, and anything else is a category
+    kept: tuple[
+        int, ...
+    ] = ()  # positions: a number stays one, and values that repeat are categories
     encoder: str | None = None
 
 
@@ -34,7 +36,13 @@ def derived_from(position: int, column: Any, reading: Reading) -> list[Derived]:
     if reading.is_plain:
         return []
     is_kept = position in reading.kept
-    if (not is_kept or column.dtype.kind in "mM") and (time := _as_time(position, column)):
+    # A user's word makes a column a category, unless its values hardly repeat.
+    is_category = (
+        is_kept
+        and column.dtype.kind not in "mM"
+        and not is_free_text(column.astype(str).nunique(), len(column))
+    )
+    if not is_category and (time := _as_time(position, column)):
         return [time]
     if not _is_wordy(column, is_kept):
         return []

@@ -108,7 +108,7 @@ class _Network:
         options.intra_op_num_threads = 1  # More would round differently on each machine.
         try:
             session = runtime.InferenceSession(network, options, ["CPUExecutionProvider"])
-            tokenizer = tokenizers.Tokenizer.from_buffer(tokens)
+            tokenizer = tokenizers.Tokenizer.from_file(str(folder / _TOKENIZER))
         except Exception as error:  # Neither library has a class of its own for a bad file.
             raise InputError(f"The encoder {source} is damaged: {error}. Get it again.") from error
         tokenizer.no_padding()

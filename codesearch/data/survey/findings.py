@@ -29,6 +29,7 @@ from codesearch.data.survey.resemblance import Residuals
 from codesearch.data.survey.time_order import stretches_in
 
 _DATES = "it holds dates, of which no cycle can be used"
+_DATES_IN_ORDER = "it holds dates, which only tell the stretches of rows apart"
 _COUNTS = "it only counts time or rows"
 _MOST_TRIED = 1000  # columns, as IDs
 _ENOUGH_GROUPS = 10
@@ -77,6 +78,8 @@ def survey_of(
         reasons |= {one.column.position: "it is an ID" for one in ids}
         residuals = Residuals.of(columns, rest, classes)
     found = (_by_id(ids, classes) or _by_time(residuals, timers)) if find_groups else None
+    if found is not None and found.is_by_time:  # There a date's cycles would name the stretch.
+        reasons |= {one.position: _DATES_IN_ORDER for one in timers if one.is_derived}
     groups = None
     if found is not None:
         reasons |= {at: _COUNTS for at in found.clocks if at not in kept}
@@ -90,6 +93,7 @@ class _Grouping(NamedTuple):
     groups: Array
     sentence: str
     clocks: Collection[int] = ()
+    is_by_time: bool = False
 
 
 def _no_features(
@@ -150,7 +154,7 @@ def _by_time(residuals: Residuals, timers: list[PlainColumn]) -> _Grouping | Non
     )
     if best.is_single:
         sentence += " Most classes have only one run of rows, so a new recording may do worse."
-    return _Grouping(best.groups, sentence, best.clocks)
+    return _Grouping(best.groups, sentence, best.clocks, True)
 
 
 def _positions(keep: Any, X: Any) -> Collection[int]:
