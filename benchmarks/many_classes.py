@@ -74,7 +74,7 @@ def run(rows: Rows, *flags: str, then: Callable[[Any], Figures] = lambda _: {}) 
         command += ["--groups", "none", "--out", f"{place}/run", "--jobs", "1", *flags]
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        peak = _peak_megabytes(process)
+        peak = peak_megabytes(process)
         figures = {"seconds": time.perf_counter() - started, "MB": peak}
         record = json.loads(Path(place, "run/result.json").read_text())
         model = codesearch.load(f"{place}/run")
@@ -84,7 +84,7 @@ def run(rows: Rows, *flags: str, then: Callable[[Any], Figures] = lambda _: {}) 
     return figures | then(model)
 
 
-def _peak_megabytes(process: subprocess.Popen) -> float:
+def peak_megabytes(process: subprocess.Popen) -> float:
     """Linux's own high-water mark. That of `wait4` would include this process's, by the fork."""
     peak = 0.0
     while process.poll() is None:

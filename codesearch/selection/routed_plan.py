@@ -43,7 +43,7 @@ def routed_plan(settings: Settings, shape: DataShape) -> RoutedPlan | None:
     obstacles += ["learner"] * (settings.learner is not None and not is_ridge)
     # An objective of a user's may read every column's margins, so it gets them while they fit.
     if settings.objective_decides and not (
-        callable(settings.objective) and too_much_for_kernels(shape)
+        callable(settings.objective) and too_much_for_kernels(replace(shape, n_nonzeros=None))
     ):
         obstacles.append("objective")
     if shape.n_classes > MAX_DENSE_CLASSES:

@@ -108,13 +108,14 @@ class _Network:
         options.intra_op_num_threads = 1  # More would round differently on each machine.
         try:
             session = runtime.InferenceSession(network, options, ["CPUExecutionProvider"])
-            tokenizer = tokenizers.Tokenizer.from_file(str(folder / _TOKENIZER))
+            tokenizer = tokenizers.Tokenizer.from_str(tokens.decode())
         except Exception as error:  # Neither library has a class of its own for a bad file.
             raise InputError(f"The encoder {source} is damaged: {error}. Get it again.") from error
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(_MOST_TOKENS)
+        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(_MOST_TOKENS)
         digest = hashlib.sha256(network + tokens).hexdigest()
-        return _Network(source, None if is_folder else folder.name, digest, session, tokenizer)
+        return _Network(
+            source, None if is_folder else folder.name, digest, session, tokenizer.compile()
+        )
 
     def vectors(self, texts: list[str]) -> Array:
         parts = []
@@ -133,18 +134,26 @@ class _Network:
 
 
 def _fetched(name: str, revision: str | None) -> Path:
-    """The snapshot's folder, which is named after its revision."""
-    hub = _module("huggingface_hub")
+    """The snapshot's folder, which is named after its revision.
+
+    A revision comes from a saved model, which must not start a download.
+    """
+    download = partial(
+        _module("huggingface_hub").hf_hub_download, name, local_files_only=bool(revision)
+    )
     try:
-        tokenizer = Path(hub.hf_hub_download(name, _TOKENIZER, revision=revision))
-        hub.hf_hub_download(name, _NETWORKS[0], revision=tokenizer.parent.name)
+        folder = Path(download(_TOKENIZER, revision=revision)).parent
+        download(_NETWORKS[0], revision=folder.name)
     except Exception as error:  # Its errors come from several libraries.
         raise InputError(
-            f"The encoder {name} is no folder, and could not be fetched from the Hugging Face hub "
-            f"({type(error).__name__}). Check the name and the network, or give a folder with "
-            f"{_TOKENIZER} and {_NETWORKS[0]}."
+            f"The model's encoder is missing on this machine. Fetch it with `hf download {name} "
+            f"{_TOKENIZER} {_NETWORKS[0]} --revision {revision}`."
+            if revision
+            else f"The encoder {name} is no folder, and could not be fetched from the Hugging "
+            f"Face hub ({type(error).__name__}). Check the name and the network, or give a folder "
+            f"with {_TOKENIZER} and {_NETWORKS[0]}."
         ) from error
-    return tokenizer.parent
+    return folder
 
 
 def _module(name: str) -> Any:
