@@ -6,6 +6,7 @@ A random batch of many classes would hold one row of each, and teach nothing.
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from codesearch.block_search.bisection import means_of, runs_of, subclasses_of
@@ -20,7 +21,7 @@ from codesearch.block_search.likelihood import (
     Parameters,
     weighted_gaps,
 )
-from codesearch.core.arrays import Array
+from codesearch.core.arrays import Array, Rows
 from codesearch.learners.kernel.kernels import dense
 from codesearch.routed.similarity import Similarity
 from codesearch.views.view import single
@@ -29,6 +30,7 @@ _BATCH = 512
 _EPOCHS, _STEPS = 4, (30, 150)
 _MOST_ROWS, _ROWS_OF_FEW_CLASSES, _ROWS_PER_CLASS = 80_000, 30_000, 30
 _WIDEST, _REDUCED = 1024, 384  # Wider rows are first reduced to their widest axes.
+_MOST_FEATURES = 50_000
 _IDLE = 0.005  # of the variance among neighbours
 
 
@@ -39,7 +41,7 @@ def learn_views(
     rows = _sample(roles, rng)
     x, classes, basis, units = roles.X[rows], roles.classes[rows], None, kinds.units
     if x.shape[1] > _WIDEST:
-        basis = single(randomized_svd(x, _REDUCED, n_iter=2, random_state=0)[2].T)
+        basis = _widest_axes(x)
         x, units = x @ basis, np.ones(basis.shape[1])
     x, groups = single(dense(x)), None if roles.groups is None else roles.groups[rows]
     x -= x.mean(axis=0)
@@ -66,6 +68,18 @@ def learn_views(
     batches = _Neighbourhoods(x, subclasses_of(x @ axes, classes), axes, rng)
     projected = _projected(x, classes, axes, batches, descent)
     return [projected if basis is None else replace(projected, axes=basis @ projected.axes), *whole]
+
+
+def _widest_axes(x: Rows) -> Array:
+    """Among the commonest features, since the decomposition holds several tables of them all."""
+    counts = (
+        np.bincount(x.indices, minlength=x.shape[1]) if sparse.issparse(x) else np.ones(x.shape[1])
+    )
+    used = np.sort(np.argsort(-counts, kind="stable")[:_MOST_FEATURES])
+    axes = randomized_svd(x[:, used], _REDUCED, n_iter=2, random_state=0)[2].T
+    whole = np.zeros((x.shape[1], axes.shape[1]), np.float32)  # Untouched pages take no memory.
+    whole[used] = axes
+    return whole
 
 
 def _sample(roles: FoldRoles, rng: np.random.Generator) -> Array:

@@ -14,6 +14,7 @@ from codesearch.selection.learner_plans import too_much_for_kernels
 # no longer finish in a coffee break.
 _CLASSES, _ROWS = 101, 40_000
 _CLASSES_OF_SEVERAL_BLOCKS = 50
+_MOST_FEATURES = 300_000  # The router's view has 64 weights for each.
 # Each of these asks for something of a code in which every column answers every row.
 _OF_DENSE_CODES = (
     *("views", "n_columns", "max_columns", "max_cost", "max_size", "int8", "C", "gamma", "code"),
@@ -56,7 +57,9 @@ def routed_plan(settings: Settings, shape: DataShape) -> RoutedPlan | None:
     usual = BlockPlan.of(shape.n_rows, shape.n_classes, shape.n_nonzeros)
     fewest = _CLASSES_OF_SEVERAL_BLOCKS if usual.block_rows < shape.n_rows else _CLASSES
     is_large = shape.n_classes >= fewest or shape.n_rows >= _ROWS
-    if obstacles or not (is_ridge or is_large or shape.has_text or shape.is_wide_and_sparse):
+    is_usual = is_large or shape.is_wide_and_sparse
+    is_usual &= shape.n_features <= _MOST_FEATURES or shape.n_classes > MAX_DENSE_CLASSES
+    if obstacles or not (is_ridge or is_usual or shape.has_text):
         return None
     blocks = replace(
         usual,
