@@ -184,7 +184,7 @@ def measure(case: str, folder: Path, path: Path) -> Figures:
             then=lambda model: {"predict seconds": seconds(lambda: model.predict(rows[1]), 3, 10)},
         )
     figures: Figures = {}
-    for n_classes in (1000, 10_000) if case == "growth" else (100, 101, 199, 201):
+    for n_classes in (1000, 10_000) if case == "growth" else (49, 54, 199, 201):
         figures |= named(f"{n_classes} classes", run(glyphs(path, n_classes)))
     return figures
 

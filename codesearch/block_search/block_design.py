@@ -89,12 +89,7 @@ class BlockDesign:
         """
         training, routing, roles = self.training, self.training.routing, self.training.roles
         n_rows, width = routing.shortlist.classes.shape
-        asked, share = within_reach(routing.shortlist, routing.reach).sum(axis=1), 1.0
-        for _ in range(8):  # The smaller the blocks, the more of them a row's questions fall into.
-            count = len(self.candidate.blocks) / share
-            share = min(
-                1, self.candidate.blocks_asked / np.mean(count * (1 - (1 - 1 / count) ** asked))
-            )
+        share = self._share_of_equal_cost()
         if len(self.candidate.blocks) * share**2 > most_work:
             return None
         size = round(share * np.mean([len(one.block.rows) for one in self.candidate.blocks]))
@@ -123,6 +118,23 @@ class BlockDesign:
                 trained.append(one)
                 step.advance(1)
         return BlockCandidate(training, trained, self.candidate.classes)
+
+    def _share_of_equal_cost(self) -> float:
+        """The size of blind blocks, over that of the searched ones."""
+        candidate, training, routing = self.candidate, self.training, self.training.routing
+        questions = within_reach(routing.shortlist, routing.reach).sum(axis=1)
+        probes, views = training.roles.X[:: 1 + len(questions) // 100], training.similarities
+        width = sum(one(probes).size for one in views) / probes.shape[0]
+        columns = np.mean([len(one.block.classes) for one in candidate.blocks])
+        work, share = candidate.blocks_asked * (width + len(views) * columns), 1.0
+        for _ in range(20):  # Smaller blocks have fewer columns, and a row asks more of them.
+            count = len(candidate.blocks) / share
+            asked = np.mean(count * (1 - (1 - 1 / count) ** questions))
+            columns = training.roles.n_classes * -np.expm1(
+                -len(routing.sizes) / count / training.roles.n_classes
+            )
+            share = min(1.0, float(share * work / asked / (width + len(views) * columns)) ** 0.5)
+        return share
 
     def finished(self) -> RoutedCode:
         """The candidate as it stands, with its decoder fitted again."""

@@ -7,7 +7,8 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.preprocessing.column_kinds import Reading, are_codes
+from codesearch.data.preprocessing.column_kinds import Reading
+from codesearch.data.preprocessing.evidence_of_use import are_codes
 from codesearch.data.preprocessing.surprises import Surprises
 from codesearch.data.survey import survey_of
 from codesearch.report.column_roles import column_roles
@@ -19,10 +20,14 @@ TIMES = pd.Series(
 WORDS = ["".join(RNG.choice(list("aeiklmnoprst"), 6)) for _ in range(300)]
 
 
-def kind_of(values, **reading):
-    X, y = (
-        pd.DataFrame({"a": values, "n": RNG.normal(size=len(values))}),
-        np.arange(len(values)) % 3,
+def kind_of(values, tells=True, **reading):
+    """The class follows the values' order, if they are to tell it."""
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame({"a": values, "n": rng.normal(size=len(values))})
+    y = (
+        3 * X["a"].rank(method="min").to_numpy(int) // (len(X) + 1)
+        if tells
+        else np.arange(len(X)) % 3
     )
     left_out = survey_of(
         X, y, is_plain=reading.get("is_plain", False), keep=reading.get("kept", ())
@@ -36,7 +41,7 @@ def kind_of(values, **reading):
     [
         ([" ".join(RNG.choice(WORDS, 5)) for _ in range(300)], "text"),
         (WORDS, "text"),
-        (["".join(map(chr, RNG.integers(0x4E00, 0x4F00, 8))) for _ in range(300)], "text"),
+        (["".join(map(chr, RNG.integers(0x4E00, 0x4E20, 8))) for _ in range(300)], "text"),
         ([f"INV-{n}" for n in RNG.permutation(300)], "left out"),
         ([f"Order {n}" for n in RNG.permutation(300)], "left out"),
         ([RNG.bytes(16).hex() for _ in range(300)], "left out"),
@@ -53,6 +58,15 @@ def kind_of(values, **reading):
 )
 def test_what_a_column_is_taken_for(values, kind):
     assert kind_of(values) == kind
+
+
+def test_text_and_rare_values_that_say_nothing_do_not_count():
+    assert kind_of(WORDS, tells=False) == "left out"
+    X = pd.DataFrame(
+        {"a": [f"V{n}" for n in RNG.integers(300, size=3000)], "n": RNG.normal(size=3000)}
+    )
+    for y, width in ((X["n"] > 0, 101), (X["a"].str[-1] < "5", 301)):
+        assert Preprocessor(True).fit(X, None, y.to_numpy(int)).n_features_out == width
 
 
 def test_flags_change_it():

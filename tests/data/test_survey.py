@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.signal import lfilter
 
 from codesearch.core.errors import InputError
-from codesearch.data.survey import survey_of
+from codesearch.data.survey import Survey, survey_of
 
 N = 600
 
@@ -81,7 +81,7 @@ def test_an_id_that_is_the_class_gives_no_groups():
 def test_the_user_has_the_last_word():
     X, classes, groups = patients()
     X = X.assign(unit=groups, t=np.arange(N))
-    assert survey_of(X, classes, keep=["unit", 7]) == survey_of(X.iloc[:, :0].assign(a=1), classes)
+    assert survey_of(X, classes, keep=["unit", 7]) == Survey(kept=(6, 7))
     assert list(survey_of(X, classes, find_groups=False).left_out) == [7]
     with pytest.raises(InputError, match="keep has 'units'"):
         survey_of(X, classes, keep="units")

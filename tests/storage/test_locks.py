@@ -72,10 +72,10 @@ def test_a_run_that_lost_its_folder_ends(tmp_path):
 
 def test_the_work_file_asks_for_no_lock(tmp_path):
     path = tmp_path / "a #?%41é.sqlite"
-    with closing(work_file._WorkFile(path)) as work:
+    with closing(work_file._WorkFile(quiet_seconds=0, path=path)) as work:
         work["first"] = 1
     with closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        with closing(work_file._WorkFile(path)) as work:
+        with closing(work_file._WorkFile(quiet_seconds=0, path=path)) as work:
             work["second"] = 2
             assert (work["first"], work["second"]) == (1, 2)

@@ -11,15 +11,20 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import frames, inputs, statistics, wild_values
 from codesearch.data.preprocessing.bounds import Bounds
-from codesearch.data.preprocessing.categories import MAX_CATEGORIES, learned_categories, one_hot
+from codesearch.data.preprocessing.categories import (
+    MAX_CATEGORIES,
+    category_places,
+    learned_categories,
+    one_hot,
+)
 from codesearch.data.preprocessing.column_kinds import (
     Derived,
     Reading,
-    are_codes,
     derived_from,
     derived_from_state,
     derived_to_state,
 )
+from codesearch.data.preprocessing.evidence_of_use import are_codes, values_tell
 from codesearch.data.preprocessing.measuring import measure_dense, measure_sparse
 
 # Far beyond any kernel's reach, yet its square is finite in single precision.
@@ -104,10 +109,15 @@ class Preprocessor:
         self, at: int, column: Any, counts: Array, classes: Array | None, reading: Reading
     ) -> None:
         """Take the column for categories or for derived features, unless it is a number."""
-        is_used, most = counts > 0, MAX_CATEGORIES if reading.is_plain else None
-        is_time = column.dtype.kind in "mM"
+        is_used, is_time = counts > 0, column.dtype.kind in "mM"
+        # A column that is all there is needs no evidence of its use.
+        judges = (
+            None
+            if classes is None or self.n_features_in - len(self.ignored) == 1
+            else classes[is_used]
+        )
         is_word = not is_time and frames.is_text(column, parse_strings=not self._is_frame)
-        if (is_time or is_word) and (derived := derived_from(at, column[is_used], reading)):
+        if (is_time or is_word) and (derived := derived_from(at, column[is_used], reading, judges)):
             self.derived += derived
             return
         if not frames.is_text(column, parse_strings=not self._is_frame):
@@ -116,7 +126,13 @@ class Preprocessor:
             if not are_codes(frames.column_numbers(column)[is_used], classes[is_used]):
                 return
             self.coded.append(at)
-        self.categories[at] = learned_categories(column, counts, most)
+        self.categories[at] = common = learned_categories(column, counts, MAX_CATEGORIES)
+        if len(common) == MAX_CATEGORIES and not reading.is_plain:
+            every = learned_categories(column, counts, None)
+            places = category_places(column, every)[is_used]
+            is_known = places >= 0
+            if judges is None or values_tell(places[is_known], judges[is_known]):
+                self.categories[at] = every
 
     def transform(self, X: Any, rows: Array | None = None) -> Rows:
         """Return the prepared rows of X: all of them, or those that `rows` indexes."""

@@ -59,11 +59,8 @@ def survey_of(
     rows = np.arange(len(classes)) if weights is None else np.flatnonzero(weights > 0)
     if len(rows) < 2:
         return Survey()
-    columns, kept, classes = (
-        Columns(X, rows, parse_strings, is_plain),
-        _positions(keep, X),
-        classes[rows],
-    )
+    kept, classes = _positions(keep, X), classes[rows]
+    columns = Columns(X, rows, parse_strings, is_plain, classes if X.shape[1] > 1 else None)
     reasons, timers = _no_features(columns, [at for at in columns.positions if at not in kept])
     features = [at for at in columns.positions if at not in reasons]
     if not features:  # Then the clocks are all that there is to learn from.

@@ -54,7 +54,15 @@ class PlainColumn:
 class Columns:
     """Some rows of what `as_features` returns. A column is read when it is asked for."""
 
-    def __init__(self, X: Any, rows: Array, parse_strings: bool, is_plain: bool = False) -> None:
+    def __init__(
+        self,
+        X: Any,
+        rows: Array,
+        parse_strings: bool,
+        is_plain: bool = False,
+        classes: Array | None = None,
+    ) -> None:
+        self._classes = classes  # that text must say something about
         self._is_plain, self._are_derived = is_plain, dict[int, bool]()
         self._names, self._parse_strings, self.n_rows = column_names(X), parse_strings, len(rows)
         self._rows = slice(None) if len(rows) == X.shape[0] else rows
@@ -84,7 +92,9 @@ class Columns:
         else:
             return PlainColumn(position, name, frames.column_numbers(cells))
         if position not in self._are_derived:
-            self._are_derived[position] = not self._is_plain and gives_features(cells)
+            self._are_derived[position] = not self._is_plain and gives_features(
+                cells, self._classes
+            )
         return replace(column, is_derived=self._are_derived[position])
 
 
