@@ -148,9 +148,10 @@ def test_kept_free_text_does_no_harm(cli):
     without, table = error_on(cli), table.assign(words=[f"call {n // 1.1}" for n in range(2 * N)])
     run(cli, table, "--keep words --force")
     assert error_on(cli) == pytest.approx(without, abs=0.02)
-    table[["words", "label"]].to_csv("text.csv", index=False)
-    line = "optimize --data text.csv --keep words --out other"
-    assert "Nothing can be learned from 'words'" in cli(line, 2).stderr
+    pd.DataFrame({"code": [f"A{n}" for n in range(N)], "label": table["label"][:N]}).to_csv(
+        "codes.csv", index=False
+    )
+    assert "'code'" in cli("optimize --data codes.csv --out other", 2).stderr
 
 
 def test_a_closing_total_gets_no_label_unless_it_is_a_category(cli):

@@ -39,7 +39,7 @@ def kind_of(values, tells=True, **reading):
 @pytest.mark.parametrize(
     ("values", "kind"),
     [
-        ([" ".join(RNG.choice(WORDS, 5)) for _ in range(300)], "text"),
+        ([" ".join(RNG.choice(sorted(WORDS)[n : n + 9], 5)) for n in range(290)], "text"),
         (WORDS, "text"),
         (["".join(map(chr, RNG.integers(0x4E00, 0x4E20, 8))) for _ in range(300)], "text"),
         ([f"INV-{n}" for n in RNG.permutation(300)], "left out"),
@@ -58,6 +58,13 @@ def kind_of(values, tells=True, **reading):
 )
 def test_what_a_column_is_taken_for(values, kind):
     assert kind_of(values) == kind
+
+
+@pytest.mark.parametrize("dates", [TIMES, TIMES.dt.strftime("%Y-%m-%d"), TIMES.sort_values()])
+def test_a_date_is_no_sign_that_its_own_neighbours_are_alike(dates):
+    X = pd.DataFrame({"day": dates, "n": np.random.default_rng(1).normal(size=300)})
+    survey = survey_of(X, np.arange(300) % 3)
+    assert survey.groups is None and not survey.left_out
 
 
 def test_text_and_rare_values_that_say_nothing_do_not_count():

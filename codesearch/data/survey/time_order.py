@@ -99,7 +99,8 @@ def stretches_in(residuals: Residuals, order: Array | None) -> Stretches | None:
     if order is None:
         others = [one for one in columns if one.position not in rising]
         order, blocks = np.arange(n_rows), _ties_of_sort(others, residuals.classes)
-    features = np.array([one.position not in rising for one in columns])
+    # In a date's order, neighbours have alike dates whatever else they hold.
+    features = np.array([one.position not in rising and not one.is_date for one in columns])
     rows = _Sequence(residuals.within(blocks), order, blocks, features)
     if len(rows.pairs(1)[0]) < max(_FEWEST_PAIRS, n_rows / 4):
         return None
