@@ -97,7 +97,18 @@ def test_a_date_gives_the_same_cycles_in_any_form_and_in_any_year(form):
     assert np.array_equal(fitted.transform(written), typed)
     assert np.array_equal(fitted.transform((TIMES + pd.DateOffset(years=28)).to_frame("a")), typed)
     assert np.array_equal(typed[:, 2:14].argmax(axis=1), TIMES.dt.month - 1)
-    assert np.array_equal(typed[:, 16:23].argmax(axis=1), (TIMES.dt.weekday - 3) % 7)
+    assert np.array_equal(typed[:, 16:23].argmax(axis=1), (TIMES.dt.day_of_week - 3) % 7)
+
+
+@pytest.mark.parametrize("trained", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y"])
+@pytest.mark.parametrize("saved", ["%d/%m/%Y", "%m/%d/%Y"])
+def test_day_and_month_are_told_by_the_new_column_then_by_training(trained, saved):
+    days = TIMES.dt.floor("D")
+    fitted = Preprocessor(True).fit(days.dt.strftime(trained).to_frame("a"))
+    right = fitted.transform(days.to_frame("a"))
+    assert np.array_equal(fitted.transform(days.dt.strftime(saved).to_frame("a")), right)
+    alone = Surprises(fitted).add(pd.DataFrame({"a": ["03/04/2024"]}))
+    assert len(alone.notes()) == (trained == "%Y-%m-%d")
 
 
 def test_a_month_that_only_says_how_late_it_is_is_no_feature():

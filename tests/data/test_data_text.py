@@ -157,6 +157,12 @@ def test_arff_types_are_as_declared(read):
     assert any("'day': it holds dates" in note for note in data.notes)
 
 
+@pytest.mark.parametrize("kind", ["date", "DATE 'yyyy-MM-dd'"])
+def test_arff_dates_written_year_first_are_kept(read, kind):
+    rows = "".join(f"2024-01-{n + 1:02},{n % 3},{'ab'[n % 2]}\n" for n in range(20))
+    assert list(read(arff([f"day {kind}", "u real", "k {a,b}"], rows)).X) == ["day", "u"]
+
+
 def test_arff_weights(read):
     data = read(
         arff(["u real", "k {a,b}"], "1,a,{2}\n2,b\n{0 3}, {0.5}\n4,?,{9}\n{1 b}\n5 b {3}\n")

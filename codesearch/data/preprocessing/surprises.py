@@ -64,7 +64,10 @@ class Surprises:
         kinds = (
             (self._far, "a number far outside the training range"),
             (self._unseen, "a category that training never saw, or saw too rarely to learn"),
-            (self._unread, "a date, month or duration that could not be read"),
+            (
+                self._unread,
+                "a date, month or duration that could not be read (write dates year first)",
+            ),
         )
         return [
             f"{tally.n_rows:,} of {self._n_rows:,} rows had {what}: {self._places(tally)}. "

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -44,30 +45,24 @@ class Dates:
 
     position: int
     cycles: list[str]
-    day_first: bool
+    day_first: bool | None  # None where the training rows did not show it
 
     kind = "date"
 
     @classmethod
     def of(cls, position: int, column: Any) -> Self | None:
         """None unless it holds dates with a cycle that the rows go round."""
-        readings = [cls(position, [], day_first) for day_first in (True, False)]
         distinct = column.dropna().drop_duplicates()
         if column.dtype.kind != "M" and not _mostly(distinct, _DATE):
             return None
-        first, second = (one.seconds(distinct) for one in readings)
-        n_first, n_second = (np.isfinite(one).sum() for one in (first, second))
-        known = first if n_first >= n_second else second
+        known, day_first = _read(distinct, None)
         if len(known := known[np.isfinite(known)]) < max(2, _READABLE * len(distinct)):
-            return None
-        # 03/04/2024 is either of two days, and nothing in the column says which.
-        if n_first == n_second and not np.array_equal(first, second, equal_nan=True):
             return None
         span = np.ptp(known) / DAY
         cycles = [
             c for c, (_, days) in _CYCLES.items() if span >= days and np.ptp(_steps(known, c))
         ]
-        return cls(position, cycles, bool(n_first >= n_second)) if cycles else None
+        return cls(position, cycles, day_first) if cycles else None
 
     @property
     def sizes(self) -> list[int]:
@@ -85,27 +80,7 @@ class Dates:
 
     def seconds(self, column: Any) -> Array:
         """Since 1970, to the hour; NaN for what is no date."""
-        if column.dtype.kind == "M":
-            times = column.dt.tz_localize(None).to_numpy("datetime64[s]")
-            return np.where(np.isnat(times), np.nan, times.astype(np.int64))
-        return _by_value(column, self._seconds_of)
-
-    def _seconds_of(self, text: str) -> float:
-        if not (found := _DATE.fullmatch(text)):
-            return np.nan
-        first, middle, last, hour, half = found.groups()
-        if len(first) == 4:
-            year, month, day = first, middle, last
-        else:
-            day, month = (first, middle) if self.day_first or middle.isalpha() else (middle, first)
-            year = last if len(last) == 4 else str((int(last) + 30) % 100 + 1970)
-        number = _month_of(month) + 1 if month.isalpha() else int(month)
-        hours = int(hour or 0) % (12 if half else 24) + 12 * (half == "pm")
-        try:
-            days = np.datetime64(f"{year}-{number:02.0f}-{int(day):02}").astype(np.int64)
-        except ValueError:
-            return np.nan
-        return float(days * DAY + 3600 * hours)
+        return _read(column, self.day_first)[0]
 
 
 @dataclass(frozen=True)
@@ -179,6 +154,41 @@ class Durations:
             return float(np.dot(parts, [DAY, 3600, 60, 1]))
 
         return _by_value(column, of_text)
+
+
+def _read(column: Any, day_first: bool | None) -> tuple[Array, bool | None]:
+    """The seconds, and whether the day comes first.
+
+    A spreadsheet saves dates in its own order, so the column's values decide before `day_first`.
+    Where neither does, 03/04/2024 is either of two days, and so no date.
+    """
+    if column.dtype.kind == "M":
+        times = column.dt.tz_localize(None).to_numpy("datetime64[s]")
+        return np.where(np.isnat(times), np.nan, times.astype(np.int64)), None
+    first, second = (_by_value(column, partial(_seconds_of, one)) for one in (True, False))
+    if lead := np.isfinite(first).sum() - np.isfinite(second).sum():
+        day_first = bool(lead > 0)
+    if day_first is None:
+        return np.where(first == second, first, np.nan), None
+    return first if day_first else second, day_first
+
+
+def _seconds_of(day_first: bool, text: str) -> float:
+    if not (found := _DATE.fullmatch(text)):
+        return np.nan
+    first, middle, last, hour, half = found.groups()
+    if len(first) == 4:
+        year, month, day = first, middle, last
+    else:
+        day, month = (first, middle) if day_first or middle.isalpha() else (middle, first)
+        year = last if len(last) == 4 else str((int(last) + 30) % 100 + 1970)
+    number = _month_of(month) + 1 if month.isalpha() else int(month)
+    hours = int(hour or 0) % (12 if half else 24) + 12 * (half == "pm")
+    try:
+        days = np.datetime64(f"{year}-{number:02.0f}-{int(day):02}").astype(np.int64)
+    except ValueError:
+        return np.nan
+    return float(days * DAY + 3600 * hours)
 
 
 def _steps(seconds: Array, cycle: str) -> Array:

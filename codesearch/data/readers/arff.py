@@ -17,6 +17,8 @@ SPACED_CELL = re.compile(rf"{QUOTED}|[^\s,]+")
 UNTIL_COMMENT = re.compile(rf"(?:(?<!\w)(?:{QUOTED})|[^%])*")
 WEIGHT = re.compile(r"(?<=[\s,}])\{\s*([^\s{}]+)\s*\}$")
 ESCAPES = {"t": "\t", "n": "\n", "r": "\r"}
+_OWN_DATE_FORMAT = re.compile(r"""(?i:date)\s+(?!["']?yyyy-MM-dd|\s|$)""")
+_OTHER_DATES = "it holds dates in a format other than yyyy-MM-dd"
 
 
 def is_arff(lines: list[str]) -> bool:
@@ -49,7 +51,9 @@ def arff_table(text: TextFile) -> Table:
         lambda _: frames_of(rows(), len(names)),
         decimal=".",
         declared_text={at for at, kind in enumerate(kinds) if re.match(r"(?i)\{|string", kind)},
-        left_out={at: "it holds dates" for at, k in enumerate(kinds) if k[:4].lower() == "date"},
+        left_out={
+            at: _OTHER_DATES for at, kind in enumerate(kinds) if _OWN_DATE_FORMAT.match(kind)
+        },
         is_arff=True,
         check_size=partial(text.check_size, len(names)),
     )

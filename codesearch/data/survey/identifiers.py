@@ -33,6 +33,7 @@ _FEWEST_GROUPS, _FEWEST_UNNAMED_GROUPS = 3, 10
 # How alike the rows of a group must be: if its name says that it is one, if its values look
 # like codes, and otherwise.
 _ALIKE, _MUCH_ALIKE, _NEAR_COPIES = 0.1, 0.25, 0.5
+_NO_USEFUL_WORDS = "it holds names or free text, in which this run finds nothing to use"
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def reason_if_unique(column: PlainColumn) -> str | None:
     """Why a column that is different in most rows is no feature; None if it may be one."""
     values, is_text = column.filled, column.texts is not None
     if is_text and _REMARK_NAME.fullmatch(column.words):
-        return "it is free text"
+        return _NO_USEFUL_WORDS
     is_named = has_id_name(column.name or "") and (is_text or _are_whole(values))
     if not (is_named or is_text):
         return None
@@ -67,7 +68,7 @@ def reason_if_unique(column: PlainColumn) -> str | None:
     if is_named and (n_distinct == len(values) > 1 or counts_up):
         return "it is an ID or row number"
     if is_text and is_free_text(n_distinct, len(values)):
-        return "it is an ID" if is_named else "it holds names or free text, different in most rows"
+        return "it is an ID" if is_named else _NO_USEFUL_WORDS
     return None
 
 
