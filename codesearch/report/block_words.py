@@ -42,9 +42,8 @@ def block_method(record: RunRecord, facts: BlockFacts) -> list[str]:
     )
     return [
         f"{router} Learner: ridge, on about {facts.block_rows:,} rows in each block; {views}.",
-        f"The search merged the most confused subclasses into blocks. Then it tried "
-        f"{sum(facts.moves_tried.values()):,} moves and kept "
-        f"{sum(facts.moves_kept.values()):,}, until "
+        f"The search merged the most confused subclasses into blocks. Then it kept "
+        f"{sum(facts.moves_kept.values()):,} of {sum(facts.moves_tried.values()):,} moves, until "
         f"{STOPS[record.stopped]}. Objective: {facts.objective or 'your own'}. The run took "
         f"{record.work['seconds']:.0f} s.",
     ]

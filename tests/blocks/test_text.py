@@ -111,6 +111,24 @@ def test_a_list_of_strings_does_as_well_as_a_linear_pipeline():
     assert ECOCClassifier().fit(X, y).score(new, truth) > 0.7
 
 
+def test_a_file_of_one_text_column_is_not_cut_at_its_spaces_or_commas(cli):
+    table, y = tickets(120)
+    table = table.assign(queue=y // 10)[["subject", "queue"]].dropna()
+    table.to_csv("train.csv", index=False)
+    cli("optimize --data train.csv --target queue --out run")
+    texts = table["subject"].tolist()
+    uneven = [text + " the" * (row % 4) for row, text in enumerate(texts)]
+    commas = [text.replace(" ", ", ", 1) for text in texts]
+    for lines, header in (
+        (["subject", *texts], "yes"),
+        (["subject", *commas], "yes"),
+        (uneven, "no"),
+    ):
+        Path("new.csv").write_text("\n".join(lines))
+        cli(f"predict --model run --data new.csv --header {header} --out labels.csv --force")
+        assert np.mean(pd.read_csv("labels.csv")["label"] == table["queue"].to_numpy()) > 0.95
+
+
 def test_the_joint_views_gradient_matches_finite_differences(monkeypatch):
     (X, y), losses, checked, of = tickets(60), [], [], Likelihood.of
     fitted = Preprocessor(True).fit(X)

@@ -186,3 +186,11 @@ def test_limits(read, monkeypatch, limit):
 def test_published_files(shared, name, target, shape, n_classes):
     data = read_dataset(shared / "files" / name, ReadOptions(target=target))
     assert (data.X.shape, len(np.unique(data.y))) == (shape, n_classes)
+
+
+def test_numbers_inside_the_cells_of_a_tab_separated_file_do_not_cut_them(tmp_path):
+    rows = [f"Vendor {row % 4}\t{row * 7 % 11}.5\tclass {row % 3}\n" for row in range(40)]
+    (tmp_path / "t.tsv").write_text("".join(["vendor\tamount\tlabel\n", *rows]))
+    assert set(read_dataset(tmp_path / "t.tsv", ReadOptions()).y) == {
+        f"class {k}" for k in range(3)
+    }

@@ -3,13 +3,14 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
-from codesearch.data.formats.cells import cell_kind
+from codesearch.data.formats.cells import cell_kind, name_key
 from codesearch.data.formats.text import MAX_LINE_LENGTH
 
 SPACES = " "
+ONE_COLUMN = "\t"  # the separator that a cell is least likely to hold
 SEPARATORS = ("\t", ";", "|", ",", SPACES)
 SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 SPACED_CELL = re.compile(r'"([^"]*)"|(\S+)')
@@ -50,22 +51,35 @@ def _split_at_spaces(line: str) -> list[str]:
     return [quoted or bare for quoted, bare in SPACED_CELL.findall(line)]
 
 
-def take_separator(lines: list[str]) -> str:
-    """Return the separator. A first line that only declares it is blanked."""
+def take_separator(lines: list[str], names: Collection[str] = ()) -> str:
+    """Return the separator. A first line that only declares it is blanked.
+
+    `names` are the keys of the columns that the table is known to have.
+    """
     if lines and (declared := SEPARATOR_LINE.fullmatch(lines[0])):
         lines[0] = "\n"
         return declared[1]
-    scores = {separator: _fitness(lines[:SNIFFED_LINES], separator) for separator in SEPARATORS}
+    if lines and {name_key(lines[0].strip().strip('"'))} == set(names):
+        return ONE_COLUMN
+    rows = {separator: _sniffed_rows(lines, separator) for separator in SEPARATORS}
+    widths = {separator: set(map(len, own)) for separator, own in rows.items()}
+    if len(widths["\t"]) == 1 < min(widths["\t"]) and len(widths[SPACES]) > 1:
+        del rows[SPACES]  # They are inside the cells that the tabs cut evenly.
+    scores = {separator: _fitness(own, separator) for separator, own in rows.items()}
     best = max(scores, key=scores.__getitem__)
-    return best if scores[best] else "\t"
+    return best if scores[best] else ONE_COLUMN
 
 
-def _fitness(lines: list[str], separator: str) -> float:
-    """Reward rows of one width, and cells that come out as numbers."""
+def _sniffed_rows(lines: list[str], separator: str) -> list[list[str]]:
     try:
-        rows = [row for _, row in split_rows(lines, separator) if not row[0].startswith("#")]
+        rows = split_rows(lines[:SNIFFED_LINES], separator)
+        return [row for _, row in rows if not row[0].startswith("#")]
     except csv.Error:
-        return 0
+        return []
+
+
+def _fitness(rows: list[list[str]], separator: str) -> float:
+    """Reward rows of one width, and cells that come out as numbers."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if 2 * widths.total() < len(rows) or not widths:
         return 0
@@ -74,6 +88,8 @@ def _fitness(lines: list[str], separator: str) -> float:
     fitness = max(widths.values()) / len(rows) + n_numbers / max(len(cells), 1)
     if separator != SPACES:
         return fitness
+    if 2 * max(widths.values()) < len(rows) and 2 * n_numbers < len(cells):
+        return 0  # sentences
     # Spaces occur inside cells too, so they lose a tie, and lose if they leave cells uncut.
     uncut = any(set(cell) & set(",;|") and cell_kind(cell) == "word" for cell in cells)
     return fitness * (0.25 if uncut else 0.999)

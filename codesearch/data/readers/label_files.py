@@ -12,7 +12,7 @@ from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats import files
 from codesearch.data.formats.array_files import ARRAY_FORMATS, describe
 from codesearch.data.formats.cells import LABEL_NAMES, cell_text, name_key
-from codesearch.data.formats.delimited import SPACES, split_rows, take_separator
+from codesearch.data.formats.delimited import ONE_COLUMN, SPACES, split_rows, take_separator
 from codesearch.data.formats.text import TextFile
 from codesearch.data.readers.labels import NO_LABEL, plain_number, typed_labels
 
@@ -79,7 +79,7 @@ def _text_file_labels(path: Path, options: ReadOptions, n_samples: int, notes: l
     lines = list(text.lines())
     separator = take_separator(lines)
     if separator == SPACES and len(lines) > 1:
-        separator = "\t"  # the spaces are inside the labels
+        separator = ONE_COLUMN  # the spaces are inside the labels
     rows = [row for _, row in split_rows(lines, separator)]
     if len(rows) == 1 and len(rows[0]) == n_samples:
         rows = [[cell] for cell in rows[0]]

@@ -33,7 +33,7 @@ def open_table(
     elif is_arff(kind.opening):
         return arff_table(kind)
     else:
-        separator = take_separator(kind.opening)
+        separator = take_separator(kind.opening, expected.names)
         numbered = split_rows(kind.opening, separator)
         all_rows = partial(_text_rows, kind, separator)
     opening = list(islice((pair for pair in numbered if n_filled(pair[1])), SAMPLE_ROWS))
