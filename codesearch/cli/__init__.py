@@ -16,7 +16,7 @@ _COMMANDS = "batch compare design evaluate explain export optimize predict score
 def main() -> None:
     """Design the coding matrix of a multiclass classifier, and use the model.
 
-    Start with: codesearch optimize --example pumps
+    Start with: codesearch optimize --example signals
     """
     # Imports make a million lasting objects. Walking them, also at exit, is a fifth of a short run.
     gc.set_threshold(100_000)

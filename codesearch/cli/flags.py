@@ -86,7 +86,7 @@ def own_files(given: dict[str, Any]) -> dict[str, str]:
 def require_data(given: dict[str, Any]) -> None:
     """A usage error, raised before anything heavy is imported."""
     if (given["data"] is None) == (given["example"] is None):
-        raise click.UsageError("Give either --data FILE or --example pumps.")
+        raise click.UsageError("Give either --data FILE or --example signals.")
 
 
 def check_new(path: str | None, replace: bool) -> None:

@@ -35,7 +35,7 @@ from codesearch.storage.part_file import load_part
 def training_data(options: RunOptions) -> Dataset:
     """The rows to train on, with any test rows. The reader's guesses are told to the user."""
     if (options.data is None) == (options.example is None):
-        raise InputError("Give either --data FILE or --example pumps.")
+        raise InputError("Give either --data FILE or --example signals.")
     is_plain = needs_plain_features(plain_settings(options))
     with progress.step("Reading"):
         path, example = options.data, options.example or ""

@@ -26,11 +26,31 @@ def objective(candidate):
         time.sleep(60)
     return candidate.smoothed_error
 """
+# A worker that dies when it is given its third job.
+FRAIL = """
+import os
+from distributed import WorkerPlugin
+class Frail(WorkerPlugin):
+    n_jobs = 0
+    def transition(self, key, start, finish, **details):
+        self.n_jobs += finish == "executing"
+        if self.n_jobs == 3:
+            os.kill(os.getpid(), 9)
+async def dask_setup(worker):
+    await worker.plugin_add(Frail(), name="frail")
+"""
+
+
+def start_worker(address, log, *more):
+    flags = (
+        "--nthreads 1 --no-nanny --no-dashboard --host 127.0.0.1 --dashboard-address 127.0.0.1:0"
+    )
+    return python_module("distributed.cli.dask_worker", address, *flags.split(), *more, output=log)
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """Its address, its workers and a client. Only the last test may lose a worker."""
+    """Its address, its workers and a client. Only the last test may lose one of them."""
     tmp_path = tmp_path_factory.mktemp("cluster")
     options = {
         "host": "127.0.0.1",
@@ -39,11 +59,8 @@ def cluster(tmp_path_factory):
     }
     with distributed.LocalCluster(n_workers=0, **options) as local:
         (tmp_path / "elsewhere").mkdir()
-        flags = "--nthreads 1 --no-nanny --no-dashboard --host 127.0.0.1"
-        flags += " --dashboard-address 127.0.0.1:0"
-        command = ["distributed.cli.dask_worker", local.scheduler_address, *flags.split()]
         with chdir(tmp_path / "elsewhere"):
-            workers = [python_module(*command, output=tmp_path / f"{n}.log") for n in range(2)]
+            workers = [start_worker(local.scheduler_address, tmp_path / f"{n}.log") for n in (0, 1)]
         try:
             with distributed.Client(local, set_as_default=False) as client:
                 client.wait_for_workers(2, timeout=120)
@@ -65,12 +82,19 @@ def test_one_search_gets_the_same_matrix_from_the_workers(cluster, cli, files):
     assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 2
 
 
-def test_blocks_from_the_workers_give_the_same_model(cluster, cli, blobs):
+def test_blocks_from_the_workers_give_the_same_model_though_one_is_lost(cluster, cli, blobs):
     address, _, client = cluster
     X, y = blobs(110, rows=16, spread=3)
     np.savez("many.npz", X=X, y=y)
     before = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-    cli(f"optimize --data many.npz --evaluations 5 --out remote --scheduler {address}")
+    Path("frail.py").write_text(FRAIL)
+    frail = start_worker(address, Path("frail.log").resolve(), "--preload", "frail.py")
+    try:
+        client.wait_for_workers(3, timeout=120)
+        cli(f"optimize --data many.npz --evaluations 5 --out remote --scheduler {address}")
+        assert frail.poll() == -9
+    finally:
+        frail.kill()
     cli("optimize --data many.npz --evaluations 5 --out local")
     assert Path("remote/model.json").read_text() == Path("local/model.json").read_text()
     after = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
