@@ -18,8 +18,6 @@ from protocol import RESULTS, Store, parser, print_table, seconds, split_of
 from scipy import sparse
 from tuned_peers import peer
 
-from codesearch import load
-
 Line = list[Any]
 
 
@@ -76,25 +74,10 @@ def shuttle(folder: Path) -> Iterator[Line]:
     yield [*line[:3], f"{line[3]}; tuned SVC {len(tuned['wrong']) / tuned['n_test']:.3%}"]
 
 
-def classes(folder: Path) -> Iterator[Line]:
-    X, y = gaussians(55_000, 128, 1000, 0.5)
-    line, _ = optimize("1,000 classes × 50 rows × 128", X, y, 5000)
-    model, weights = load("run"), np.ones((128, 4995), np.float32)
-    # One-vs-one's 499,500 dot products, without its voting: less than it could ever take.
-    least = 100 * seconds(lambda: X[:1000] @ weights, 5)
-    ratio = seconds(lambda: model.predict(X[:1000]), 5) / least
-    yield [*line[:3], f"{line[3]}; predicts in {ratio:.3f} of one-vs-one's bare product"]
-
-
 def learner(folder: Path) -> Iterator[Line]:
     X, y = gaussians(25_000, 128, 1000, 0.5)
     yield optimize("1,000 classes × 20 rows × 128", X, y, 5000)[0]
     yield optimize("the same with --learner linear", X, y, 5000, "--learner", "linear")[0]
-
-
-def rows(folder: Path) -> Iterator[Line]:
-    X, y = gaussians(1_010_000, 50, 20, 0.5)
-    yield optimize("1,000,000 rows × 50 (191 MB), 20 classes", X, y, 10_000)[0]
 
 
 def text(folder: Path) -> Iterator[Line]:
@@ -151,10 +134,7 @@ def startup(folder: Path) -> Iterator[Line]:
         ]
 
 
-CASES = {
-    case.__name__: case
-    for case in (startup, shuttle, classes, learner, rows, text, streaming, growth)
-}
+CASES = {case.__name__: case for case in (startup, shuttle, learner, text, streaming, growth)}
 
 
 def main() -> None:
