@@ -26,7 +26,7 @@ class MarginTable:
         shape, self._kind = training.routing.shortlist.classes.shape, kind
         self._sums = np.zeros((len(training.similarities), *shape), np.float32)
         self._counts = np.zeros(shape, np.int8)
-        self._with_linear = training.with_linear
+        self._shortlist = training.routing.shortlist
         self.add(blocks)
 
     def add(self, blocks: Iterable[TrainedBlock], sign: int = 1) -> None:
@@ -37,7 +37,8 @@ class MarginTable:
             counts[one.questions] += sign
 
     def __getitem__(self, rows: Array) -> Array:
-        return self._with_linear(self._sums[:, rows] / np.maximum(self._counts[rows], 1), rows)
+        means = self._sums[:, rows] / np.maximum(self._counts[rows], 1)
+        return self._shortlist[rows].with_linear(means)
 
 
 class BlockCandidate:
@@ -90,7 +91,7 @@ class BlockCandidate:
             tuple(one.block for one in self.blocks),
             self.decoder,
             self.blocks_asked,
-            None if training.linear is None else training.linear.planes,
+            None if routing.linear is None else routing.linear.planes,
         )
 
     @cached_property
@@ -113,7 +114,7 @@ class BlockCandidate:
         """The same, by its blocks."""
         members = [one.block.classes for one in self.blocks]
         rows = [self._roles.classes[one.block.rows] for one in self.blocks]
-        return BlockMatrix.of(members, rows, len(self.classes), self._linear_classes)
+        return BlockMatrix.of(members, rows, len(self.classes))
 
     @property
     def views(self) -> list[str]:
@@ -123,8 +124,7 @@ class BlockCandidate:
     @property
     def n_columns(self) -> int:
         """The length of the code."""
-        n_linear = 0 if self._training.linear is None else len(self.classes)
-        return n_linear + sum(len(one.block.classes) for one in self.blocks)
+        return sum(len(one.block.classes) for one in self.blocks)
 
     @property
     def min_distance(self) -> int:
@@ -196,10 +196,6 @@ class BlockCandidate:
     def blocks_asked(self) -> float:
         """For a typical row."""
         return sum(one.n_askers for one in self.blocks) / len(self._roles.classes)
-
-    @property
-    def _linear_classes(self) -> Array | None:
-        return None if self._training.linear is None else self._roles.classes
 
     @cached_property
     def _confusion(self) -> float:

@@ -16,7 +16,7 @@ from codesearch.block_search.fold_roles import FoldRoles
 from codesearch.block_search.held_out_routing import HeldOutRouting
 from codesearch.block_search.joint_view import FeatureKinds
 from codesearch.block_search.kernel_choice import choose_kernels
-from codesearch.block_search.linear_columns import LinearColumns
+from codesearch.block_search.linear_scores import LinearScores
 from codesearch.block_search.view_learning import learn_views
 from codesearch.core import progress
 from codesearch.core.arrays import Array, Rows
@@ -55,10 +55,10 @@ class BlockDesign:
         with progress.step("Learning the views"):
             views = learn_views(roles, kinds, rng, n_threads, started + _VIEWS_BY * seconds)
         projected = _viewed(views[0], roles.X)
-        routing = HeldOutRouting.of(projected, roles, plan.n_named, n_threads)
+        linear = LinearScores.of(roles, plan.has_svms, rng.spawn(1)[0], n_threads)
+        routing = HeldOutRouting.of(projected, linear, roles, plan.n_named, n_threads)
         runner = runner or JobRunner(n_threads)
-        linear = LinearColumns.of(roles, routing.shortlist, n_threads) if plan.has_linear else None
-        training = BlockTraining(roles, routing, views[0], projected, tuple(views), runner, linear)
+        training = BlockTraining(roles, routing, views[0], projected, tuple(views), runner)
         blocks = merged_by_confusion(routing.confusion, routing.sizes, plan.block_rows)
         with progress.step("Tuning"):
             trials = [

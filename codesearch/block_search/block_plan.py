@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 _ONE_BLOCK = 1600  # rows, up to which one block holds them all
-# Linear columns take classes × entries. The more the classes, the more of each a block holds.
+# Linear SVMs take classes × entries.
 _FEW_CLASSES, _MOST_LINEAR, _LINEAR_WORK = 100, 1000, 1e9
 
 
@@ -15,7 +15,7 @@ class BlockPlan:
     rival_rows: int
     n_named: int  # classes in a shortlist
     max_moves: int  # that the search tries
-    has_linear: bool = False  # whether one-vs-all linear columns on all rows join the blocks
+    has_svms: bool = False  # whether the linear scores are SVMs, or come from the classes' means
     patience: int = 1  # generations without a notable gain
     notable_gain: float = 0.005
     n_folds: int = 6  # One holds the check rows, and one the tuning rows.
@@ -26,9 +26,9 @@ class BlockPlan:
     def of(cls, n_rows: int, n_classes: int, n_nonzeros: float | None = None) -> "BlockPlan":
         """For so many different rows, and so many entries in each if they are sparse."""
         block_rows = n_rows if n_rows <= _ONE_BLOCK else 400
-        has_linear = n_nonzeros is not None and n_classes <= max(
+        has_svms = n_nonzeros is not None and n_classes <= max(
             _FEW_CLASSES, min(_MOST_LINEAR, _LINEAR_WORK / (1 + n_rows * n_nonzeros))
         )
         return cls(
-            block_rows, 800, min(16, n_classes), max(24, n_rows // block_rows // 4), has_linear
+            block_rows, 800, min(16, n_classes), max(24, n_rows // block_rows // 4), has_svms
         )

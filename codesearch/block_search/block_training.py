@@ -8,7 +8,6 @@ import numpy as np
 from codesearch.block_search.block_job import BlockJob, BlockOutputs, JobRunner
 from codesearch.block_search.fold_roles import FoldRoles
 from codesearch.block_search.held_out_routing import HeldOutRouting, closeness_of
-from codesearch.block_search.linear_columns import LinearColumns
 from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
 from codesearch.routed.routed_code import RidgeBlock
@@ -45,15 +44,6 @@ class BlockTraining:
     projected: Array  # the rows in it
     similarities: tuple[Similarity, ...]
     runner: JobRunner
-    linear: LinearColumns | None = None
-
-    def with_linear(self, margins: Array, rows: Array) -> Array:
-        """These rows' views × rows × places, and after them any linear columns' margins."""
-        return (
-            margins
-            if self.linear is None
-            else np.concatenate([margins, self.linear.held_out[None, rows]])
-        )
 
     def layout(self, subclasses: Array, n_rivals: int) -> BlockLayout:
         """With the rows that the router most takes for these subclasses."""

@@ -9,7 +9,8 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.data.folds import assign_folds
 from codesearch.learners.trainer import TrainingSet
 
-_CHECK, _TUNING = 0, 1
+CHECK, TUNING = 0, 1
+_PROBES = 2000
 
 
 @dataclass(frozen=True)
@@ -50,17 +51,17 @@ class FoldRoles:
     @cached_property
     def is_check(self) -> Array:
         """These give the reported figures."""
-        return self.folds == _CHECK
+        return self.folds == CHECK
 
     @cached_property
     def is_tuning(self) -> Array:
         """These choose the kernels, and fit the decoder."""
-        return self.folds == _TUNING
+        return self.folds == TUNING
 
     @cached_property
     def is_searched(self) -> Array:
         """These score the search's moves."""
-        return self.folds > _CHECK
+        return self.folds > CHECK
 
     @cached_property
     def is_repeated(self) -> Array:
@@ -74,3 +75,13 @@ class FoldRoles:
         for spare in (self.is_tuning, self.is_check):
             is_learning |= spare & (np.bincount(self.classes, is_learning) == 0)[self.classes]
         return is_learning
+
+    @cached_property
+    def probes(self) -> Array:
+        """Some tuning rows, on which to try a router; any rows, if there are none."""
+        rows = np.flatnonzero(self.is_tuning if self.is_tuning.any() else self.is_learning)
+        return rows[:: 1 + len(rows) // _PROBES]
+
+    def is_kept_without(self, fold: int) -> Array:
+        """The rows that are left when this fold is held out."""
+        return (self.folds != fold) | (self.folds < 0) | self.is_repeated

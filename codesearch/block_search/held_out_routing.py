@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.block_search.bisection import FINENESSES, means_of, runs_of, subclasses_of
-from codesearch.block_search.fold_roles import FoldRoles
+from codesearch.block_search.fold_roles import TUNING, FoldRoles
+from codesearch.block_search.linear_scores import LinearScores, Shortfalls
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
@@ -16,7 +17,9 @@ from codesearch.routed.router import Router, Shortlist
 
 _NEIGHBOURS = 12  # subclasses, of any class
 _CHUNK = 4096
-_PROBES, _NOTABLE = 2000, 0.02  # rows that try a router, and the share that a finer one must save
+_NOTABLE = 0.02  # the share of the rows that a finer router must save
+_PENALTIES = 0, 0.3, 1, 3, 10, 30, 100  # in squared distances between neighbouring centres
+_LINEAR_GAIN = 0.15  # of the router's loss, for which dense rows pay a product with every class
 _REACHED = 0.998  # of the rows whose class is on their shortlist
 _SHORTEST_REACH = 0.3
 _SMALLEST_PULL = 0.003
@@ -31,30 +34,43 @@ class HeldOutRouting:
     shortlist: Shortlist  # of each row, by centres without its fold
     reach: float
     pulls: sparse.csr_array  # subclasses × rows: how much the row looks like the subclass
+    linear: LinearScores | None  # if they are kept
 
     @classmethod
-    def of(cls, points: Array, roles: FoldRoles, n_named: int, n_threads: int) -> "HeldOutRouting":
+    def of(
+        cls, points: Array, offered: LinearScores, roles: FoldRoles, n_named: int, n_threads: int
+    ) -> "HeldOutRouting":
         """From the rows in the router's view."""
         subclasses = _subclasses(points, roles, n_named)
         router = _router(points, subclasses, roles.classes)
-        shape, pulls, order = (len(points), n_named), [], []
-        shortlist = Shortlist(*(np.empty(shape, kind) for kind in (np.int32, np.int32, np.float32)))
+
+        def without(fold: int) -> Router:
+            return replace(
+                router, centres=means_of(points, subclasses, roles.is_kept_without(fold))
+            )
+
+        penalty = _penalty(without(TUNING), points, offered.held_out(TUNING), roles, n_named)
+        linear = offered if penalty or sparse.issparse(roles.X) else None
+        router, pulls, order = replace(router, penalty=penalty), [], []
+        kinds = [np.int32, np.int32, np.float32] + [np.float32] * (linear is not None)
+        tables = [np.empty((len(points), n_named), kind) for kind in kinds]
         with progress.step("Routing the rows", len(points)) as step:
             for rows in runs_of(roles.folds):
-                is_kept = (roles.folds != roles.folds[rows[0]]) | (roles.folds < 0)
-                centres = means_of(points, subclasses, is_kept | roles.is_repeated)
-                route = partial(_routed, replace(router, centres=centres), points, n_named)
+                fold = int(roles.folds[rows[0]])
+                shortfalls = None if linear is None else linear.held_out(fold)
+                route = partial(_routed, without(fold), points, shortfalls, n_named)
                 chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
                 for chunk, named, pull in thread_map(route, chunks, n_threads):
-                    for name, table in vars(named).items():
-                        getattr(shortlist, name)[chunk] = table
+                    for table, own in zip(tables, vars(named).values(), strict=False):
+                        table[chunk] = own
                     pulls.append(pull)
                     order.append(chunk)
                     step.advance(len(chunk))
         by_subclass = sparse.vstack(pulls, format="csr").T.tocsr()
         by_subclass.indices = np.concatenate(order).astype(np.int32)[by_subclass.indices]
         by_subclass.has_sorted_indices = False
-        return cls(router, subclasses, shortlist, _reach(shortlist, roles), by_subclass)
+        shortlist = Shortlist(*tables)
+        return cls(router, subclasses, shortlist, _reach(shortlist, roles), by_subclass, linear)
 
     @cached_property
     def rows(self) -> list[Array]:
@@ -94,8 +110,8 @@ def _fine_enough(points: Array, roles: FoldRoles, n_named: int) -> Array:
 
     The centre of a subclass that spans two far modes of its class is near neither.
     """
-    learning, probes = np.flatnonzero(roles.is_learning), np.flatnonzero(roles.is_tuning)
-    probes, known = probes[:: 1 + len(probes) // _PROBES], points[learning]
+    learning, probes = np.flatnonzero(roles.is_learning), roles.probes
+    known = points[learning]
     best, fewest = np.empty(0), np.inf
     for fineness in FINENESSES:
         subclasses = subclasses_of(known, roles.classes[learning], fineness)
@@ -108,6 +124,24 @@ def _fine_enough(points: Array, roles: FoldRoles, n_named: int) -> Array:
         if fewest <= _NOTABLE * len(probes) or n_named == roles.n_classes:
             break
     return best
+
+
+def _penalty(
+    router: Router, points: Array, shortfalls: Shortfalls, roles: FoldRoles, n_named: int
+) -> float:
+    """The linear scores' say in the router: that which names the right classes earliest."""
+    behind, own = shortfalls(roles.probes), roles.classes[roles.probes, None]
+
+    def loss(penalty: float) -> float:
+        trial = replace(router, penalty=penalty)
+        named = trial.shortlist(points[roles.probes], n_named, behind.__getitem__).classes
+        places = np.c_[named == own, np.ones(len(own), bool)].argmax(axis=1)
+        return float(np.log1p(places).sum())
+
+    losses = {one: loss(one) for one in 10 * router.floor * np.array(_PENALTIES)}
+    best = min(losses, key=losses.__getitem__)
+    gain = 0 if sparse.issparse(roles.X) else _LINEAR_GAIN
+    return float(best) if losses[best] + 1 < (1 - gain) * losses[0] else 0.0
 
 
 def _router(points: Array, subclasses: Array, classes: Array) -> Router:
@@ -132,10 +166,11 @@ def _subclasses(points: Array, roles: FoldRoles, n_named: int) -> Array:
 
 
 def _routed(
-    router: Router, points: Array, n_named: int, rows: Array
+    router: Router, points: Array, shortfalls: Shortfalls | None, n_named: int, rows: Array
 ) -> tuple[Array, Shortlist, sparse.csr_array]:
     wanted = (router.classes, n_named), (np.arange(len(router.classes)), _NEIGHBOURS)
-    lists = router.nearest(points[rows], wanted)
+    behind = None if shortfalls is None else lambda some: shortfalls(rows[some])
+    lists = router.nearest(points[rows], wanted, behind)
     pulls = np.hstack([closeness_of(one) for one in lists])
     is_kept = pulls > _SMALLEST_PULL
     named = np.hstack([one.subclasses for one in lists])[is_kept]

@@ -95,7 +95,7 @@ class _Trial:
 
     def _row_scores(self, *views: Similarity) -> Array:
         roles, margins = self._training.roles, np.array([self._margins(one) for one in views])
-        margins = self._training.with_linear(margins, self.rows)
+        margins = self._shortlist.with_linear(margins)
         classes, weights = roles.classes[self.rows], roles.weights[self.rows]
         decoder = ShortlistDecoder.usual(len(margins), roles.classes, roles.weights)
         decoder = decoder.fit(self._shortlist, margins, classes, weights)

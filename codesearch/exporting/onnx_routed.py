@@ -33,7 +33,8 @@ class RoutedProgram:
         longest, n_views = max(len(one.rows) for one in code.blocks), len(code.similarities)
         padded = longest * (len(code.blocks) + n_views * code.matrix.n_columns)
         vectors = sum(one.shape[0] * one.shape[1] for one in code.vectors)
-        return 4 * (padded + vectors + code.router.centres.size + code.projection.cost)
+        planes = 0 if code.planes is None else int(np.prod(code.planes.weights.shape))
+        return 4 * (padded + vectors + planes + code.router.centres.size + code.projection.cost)
 
     def onnx_bytes(self, name: str) -> bytes:
         """The content of the file."""
@@ -73,6 +74,11 @@ def _probabilities(g: Graph, code: RoutedCode, row: str, origin: Array, n_classe
     centres = router.centres - code.projection(origin)
     squares = g.ReduceSumSquare(g.Sub(centres, projected), [1], keepdims=0)
     classes, far = g.constant(router.classes.astype(np.int64)), np.finfo(np.float32).max
+    if code.planes is not None:
+        planes = dense(code.planes.weights)
+        scores = g.Add(g.MatMul(row, planes), code.planes.intercepts + origin[0] @ planes)
+        shortfalls = g.Sub(g.ReduceMax(scores, [0]), scores)
+        squares = g.Add(squares, g.Gather(g.Mul(shortfalls, router.penalty), classes))
     nearest = g.ScatterElements(np.full(n_classes, far), classes, squares, reduction="min")
     lowest, named = g.outputs("TopK", 2, nearest, [code.n_named], largest=0)
     is_own = g.Equal(g.Unsqueeze(named, [1]), classes)
@@ -103,8 +109,7 @@ def _probabilities(g: Graph, code: RoutedCode, row: str, origin: Array, n_classe
         outputs, zeros = g.ReduceSum(terms, [1], keepdims=0), np.zeros(code.n_named, np.float32)
         margins.append(g.Div(g.ScatterElements(zeros, places, outputs, reduction="add"), counts))
     if code.planes is not None:
-        intercepts = code.planes[-1] + origin[0] @ code.planes[:-1]
-        margins.append(g.Gather(g.Add(g.MatMul(row, code.planes[:-1]), intercepts), named))
+        margins.append(g.Sub(1.0, g.Gather(shortfalls, named)))
     for view, own in enumerate(margins):
         bent = g.Log(g.Add(g.Div(g.Relu(own), KNEE), 1.0))
         logits = g.Add(logits, g.Mul(own, float(weights[view])))

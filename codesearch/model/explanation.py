@@ -51,6 +51,8 @@ class Explanation:
         For kernel columns: a support vector's "row" (from 0), its "class", and its "push".
     words : list of dict
         For text: the "feature", a "word" in it, and the "push" that is lost without that word.
+    linear_push : float or None
+        For a router with linear scores: the push that is lost if they are all equal.
     """
 
     label: Any
@@ -62,6 +64,7 @@ class Explanation:
     features: list[Line]
     training_rows: list[Line]
     words: list[Line] = field(default_factory=list)
+    linear_push: float | None = None
 
     def __str__(self) -> str:
         opening = (
@@ -72,6 +75,8 @@ class Explanation:
         )
         if self.lead < 0:
             opening += " The class is not the likelier one, but has the lower expected cost."
+        if self.linear_push is not None:
+            opening += f" The router's linear scores push {self.linear_push:+.2f}."
         sections = {
             "The columns that decided:": [(line, _question(line)) for line in self.columns],
             "The features that pushed most, each beside a typical value:": [

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from codesearch.core.arrays import Array, Rows
-from codesearch.core.names import STANDARD
 from codesearch.model.answers import ShortlistAnswers
 from codesearch.model.explanation import (
     NUDGE,
@@ -46,6 +45,7 @@ def explanation_of(model: AnyModel, X: Any, row: int, top: int) -> Explanation:
         features,
         training_rows,
         word_lines(model.preprocessor, given, leads, top),
+        duel.linear_push(),
     )
 
 
@@ -85,7 +85,6 @@ class _ShortlistDuel:
                     up, down = (self._lead_with(view, place, step) for step in (NUDGE, -NUDGE))
                     terms *= share * (up - down) / (2 * NUDGE)
                     pushes.update(dict(zip(block.rows.tolist(), terms.tolist(), strict=True)))
-        columns += self._linear_lines() if code.planes is not None else []
         rows, known = list(pushes), labels.tolist()
         return [columns[at] for at in largest(np.array([one["push"] for one in columns]), top)], [
             {"row": int(self._model.origins[row]), "class": known[code.vector_classes[row]]}
@@ -93,20 +92,12 @@ class _ShortlistDuel:
             for row in (rows[at] for at in largest(np.array(list(pushes.values())), top))
         ]
 
-    def _linear_lines(self) -> list[Line]:
-        labels, lines = self._model.labels, []
-        first = self._model.code.n_columns - len(labels)
-        for place, named in enumerate(self._shortlist.classes[0].tolist()):
-            output = float(self._margins[-1, 0, place])
-            sides = labels[[named]].tolist(), np.delete(labels, named).tolist()
-            lines.append(
-                {"column": first + named, "view": STANDARD, "margin": 2 * output - 1}
-                | {"push": self.lead - self._lead_with(-1, place, -output)}
-                | {"for": sides[output < 0.5], "against": sides[output >= 0.5]}
-            )
-        return lines
+    def linear_push(self) -> float | None:
+        if self._shortlist.shortfalls is None:
+            return None
+        return self.lead - self._lead_with(-1, slice(None), self._shortlist.shortfalls[0])
 
-    def _lead_with(self, view: int, place: int, change: float) -> float:
+    def _lead_with(self, view: int, place: int | slice, change: float | Array) -> float:
         margins = self._margins.copy()
         margins[view, 0, place] += change
         odds = self._model.routed.decoder.probabilities(self._shortlist, margins)

@@ -7,14 +7,12 @@ from codesearch.storage.run_record import BlockFacts, RunRecord
 
 def block_answer(record: RunRecord, facts: BlockFacts) -> list[str]:
     """What the code is, and how blind blocks do beside it."""
-    n_linear = len(record.classes) * facts.has_linear
-    n_ridge = record.n_columns - n_linear
     sentences = [
-        f"It uses one block of {n_ridge:,} ridge columns, which holds all rows."
+        f"It uses one block of {record.n_columns:,} ridge columns, which holds all rows."
         if facts.n_blocks == 1
-        else f"It uses a searched code of {n_ridge:,} ridge columns in {facts.n_blocks:,} "
+        else f"It uses a searched code of {record.n_columns:,} ridge columns in {facts.n_blocks:,} "
         f"blocks, of which a row asks {facts.blocks_asked:.1f} on average.",
-        *["Each class has a linear column on all rows too."] * facts.has_linear,
+        *["Its router has a linear score for each class too."] * facts.has_linear,
     ]
     for blind in (line for line in record.comparison[1:] if line.difference is not None):
         gap, chance = blind.difference or 0, CLEAR_GAP * (blind.difference_se or 0)

@@ -50,7 +50,9 @@ def _routed_steps(plan: RoutedPlan) -> list[str]:
         "kernels and the decoder. The others shape the views. The blocks learn from all.",
         f"Learner: ridge, in blocks of up to {blocks.block_rows:,} rows and {blocks.rival_rows:,} "
         f"rival rows. A router names {blocks.n_named} classes for each row.",
-        *["Each class gets a linear column on all rows too."] * blocks.has_linear,
+        "The router gets a linear SVM for each class."
+        if blocks.has_svms
+        else "The router tries a linear score for each class, from its mean.",
         f"Search: on exact held-out margins. It stops after {blocks.max_moves:,} moves, or when "
         f"{blocks.patience} generations gain under {blocks.notable_gain:.1%}.",
         "Blind blocks of the same cost are trained for the comparison, unless that is slow.",

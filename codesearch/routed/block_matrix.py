@@ -22,18 +22,9 @@ class BlockMatrix:
 
     @classmethod
     def of(
-        cls,
-        members: Sequence[Array],
-        row_classes: Sequence[Array],
-        n_classes: int,
-        linear: Array | None,
+        cls, members: Sequence[Array], row_classes: Sequence[Array], n_classes: int
     ) -> "BlockMatrix":
-        """From each block's sorted members, and the classes of its training rows.
-
-        `linear` has those of all rows, if one-vs-all columns on them make a last block.
-        """
-        if linear is not None:
-            members, row_classes = [*members, np.arange(n_classes)], [*row_classes, linear]
+        """From each block's sorted members, and the classes of its training rows."""
         return cls(_counted(members, n_classes), _counted(row_classes, n_classes))
 
     @property

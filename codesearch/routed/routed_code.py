@@ -8,6 +8,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.routed.block_matrix import BlockMatrix
+from codesearch.routed.planes import Planes
 from codesearch.routed.router import Router, Shortlist
 from codesearch.routed.shortlist_decoder import ShortlistDecoder
 from codesearch.routed.similarity import Similarity
@@ -40,7 +41,7 @@ class RoutedCode:
     blocks: tuple[RidgeBlock, ...]
     decoder: ShortlistDecoder
     blocks_asked: float  # for a typical row
-    planes: Array | None = None  # of linear one-vs-all columns: (features + 1) × classes
+    planes: Planes | None = None
 
     @cached_property
     def matrix(self) -> BlockMatrix:
@@ -49,7 +50,6 @@ class RoutedCode:
             [block.classes for block in self.blocks],
             [self.vector_classes[block.rows] for block in self.blocks],
             len(self.decoder.priors),
-            None if self.planes is None else self.vector_classes,
         )
 
     @cached_property
@@ -68,16 +68,20 @@ class RoutedCode:
         views = {one.view: one.cost for one in (self.projection, *self.similarities)}
         # Tables over all features are only read where a sparse row has an entry.
         filled = max(one.size / np.prod(one.shape) for one in self.vectors)
-        tables = filled * (sum(views.values()) + (0 if self.planes is None else self.planes.size))
+        tables = filled * (
+            sum(views.values()) + (0 if self.planes is None else self.planes.weights.size)
+        )
         return float(tables + self.router.centres.size + self.blocks_asked * each)
 
     def margins(self, rows: Rows, n_named: int = 0) -> tuple[Shortlist, Array]:
         """The shortlist, of at least so many, and views × samples × its first `n_named` places.
 
-        The margins of any linear columns come as a last view.
+        Any linear scores come as a last view.
         """
         projected = self.projection(rows)
-        shortlist = self.router.shortlist(projected, max(n_named, self.n_named))
+        planes = self.planes
+        shortfalls = None if planes is None else lambda some: planes.shortfalls(rows[some])
+        shortlist = self.router.shortlist(projected, max(n_named, self.n_named), shortfalls)
         own = shortlist[:, : self.n_named]
         points = [projected if one.axes is not None else one(rows) for one in self.similarities]
         margins = np.zeros((len(points), *own.classes.shape), np.float32)
@@ -87,10 +91,7 @@ class RoutedCode:
             for view, viewed in enumerate(points):
                 outputs = self.kernel(view, block, viewed[asking]) @ block.coefficients[view]
                 margins[view, samples, places] += shares * outputs[spread, columns]
-        if self.planes is not None:
-            linear = np.take_along_axis(rows @ self.planes[:-1] + self.planes[-1], own.classes, 1)
-            margins = np.concatenate([margins, linear[None]], dtype=np.float32)
-        return shortlist, margins
+        return shortlist, own.with_linear(margins)
 
     def questions(self, shortlist: Shortlist) -> Iterator[tuple[int, Array, Array, Array]]:
         """Each block with the samples and places that it is asked about, and its share in them."""

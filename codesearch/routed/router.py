@@ -1,6 +1,6 @@
 """Names the likely classes of a row: those that have the nearest subclass centres."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,8 @@ from codesearch.core.vectors import use_widest_vectors
 _TILE_ROWS, _TILE_CENTRES, _LANES = 256, 512, 32
 _SINGLE_RANGE = 1e4  # of squared norms over squared distances, that single precision resolves
 
+TileShortfalls = Callable[[slice], Array]  # for some of the points: those × classes
+
 
 @dataclass(frozen=True)
 class Shortlist:
@@ -22,9 +24,17 @@ class Shortlist:
     classes: Array
     subclasses: Array  # the nearest one of each class
     gaps: Array  # the log of each squared distance over the nearest
+    shortfalls: Array | None = None  # of each class's linear score behind the row's best
 
     def __getitem__(self, where: Any) -> "Shortlist":
-        return Shortlist(self.classes[where], self.subclasses[where], self.gaps[where])
+        shortfalls = None if self.shortfalls is None else self.shortfalls[where]
+        return Shortlist(self.classes[where], self.subclasses[where], self.gaps[where], shortfalls)
+
+    def with_linear(self, margins: Array) -> Array:
+        """These views × samples × places, and any linear scores as a last view."""
+        if self.shortfalls is None:
+            return margins
+        return np.concatenate([margins, 1 - self.shortfalls[None]], dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,25 +44,44 @@ class Router:
     centres: Array
     classes: Array  # of each centre
     floor: float = 0.0  # is added to squared distances, so that a tiny one is no infinite lead
+    penalty: float = 0.0  # So is this, times the shortfall of the class's linear score.
 
-    def shortlist(self, points: Array, n_named: int) -> Shortlist:
+    def shortlist(
+        self, points: Array, n_named: int, shortfalls: TileShortfalls | None = None
+    ) -> Shortlist:
         """The nearest classes."""
-        return self.nearest(points, [(self.classes, n_named)])[0]
+        return self.nearest(points, [(self.classes, n_named)], shortfalls)[0]
 
-    def nearest(self, points: Array, wanted: Sequence[tuple[Array, int]]) -> list[Shortlist]:
+    def nearest(
+        self,
+        points: Array,
+        wanted: Sequence[tuple[Array, int]],
+        shortfalls: TileShortfalls | None = None,
+    ) -> list[Shortlist]:
         """For each (keys, count): the nearest centres, one at most from each run of equal keys."""
         factors, origin = self._factors
         rankings = [_Ranking(keys, count, len(points), factors.dtype) for keys, count in wanted]
+        named = [None if shortfalls is None else np.empty_like(one.best) for one in rankings]
         centred = points - origin
         for start in range(0, len(points), _TILE_ROWS):
-            tile = centred[start : start + _TILE_ROWS]
-            tile = np.pad(tile, ((0, -len(tile) % _LANES), (0, 1)), constant_values=1)
+            own = slice(start, start + _TILE_ROWS)
+            padding = 0, -len(centred[own]) % _LANES
+            tile = np.pad(centred[own], (padding, (0, 1)), constant_values=1)
+            if shortfalls is not None:
+                behind = shortfalls(own)
+                penalties = np.pad(self.penalty / 2 * behind.T, ((0, 0), padding)).copy()
             for first in range(0, len(factors), _TILE_CENTRES):
                 scores = factors[first : first + _TILE_CENTRES] @ tile.T
+                if shortfalls is not None:
+                    scores -= penalties[self.classes[first : first + _TILE_CENTRES]]
                 for ranking in rankings:
                     ranking.add(scores, first, start)
+            for table, ranking in zip(named, rankings, strict=True):
+                if table is not None:
+                    table[own] = np.take_along_axis(behind, self.classes[ranking.places[own]], 1)
         norms = np.einsum("ij,ij->i", centred, centred)[:, None]
-        return [self._listed(one.places, norms - 2 * one.best) for one in rankings]
+        pairs = zip(rankings, named, strict=True)
+        return [self._listed(one.places, norms - 2 * one.best, table) for one, table in pairs]
 
     def with_floor(self) -> "Router":
         """A tenth of a typical squared distance between neighbouring centres."""
@@ -61,11 +90,11 @@ class Router:
         squares = np.square(probes - self.centres[exact.subclasses[:, 1]]).sum(axis=1)
         return replace(self, floor=0.1 * float(np.median(squares) or squares.mean() or 1))
 
-    def _listed(self, places: Array, squares: Array) -> Shortlist:
+    def _listed(self, places: Array, squares: Array, shortfalls: Array | None) -> Shortlist:
         is_named = places >= 0
         logs = np.log(np.where(is_named, np.maximum(squares, 0), 0) + max(self.floor, 1e-30))
         gaps = np.where(is_named, logs - logs[:, :1], 0).astype(np.float32)
-        return Shortlist(np.where(is_named, self.classes[places], -1), places, gaps)
+        return Shortlist(np.where(is_named, self.classes[places], -1), places, gaps, shortfalls)
 
     @cached_property
     def _factors(self) -> tuple[Array, Array]:

@@ -36,7 +36,7 @@ def routed_rises(
         for number, trained in zip(homes, without.train_all(layouts), strict=True):
             blocks[number] = trained.block
         centres = means_of(training.projected, routing.subclasses, ~roles.is_check)
-        planes = None if training.linear is None else training.linear.planes_without_check
+        planes = None if routing.linear is None else routing.linear.planes_without_check
         code = replace(
             code, router=replace(code.router, centres=centres), blocks=tuple(blocks), planes=planes
         )

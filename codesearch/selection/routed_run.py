@@ -127,7 +127,7 @@ def _facts(design: BlockDesign, search: BlockSearch, formula: str | None) -> dic
     is_named = (routing.shortlist.classes == roles.classes[:, None])[roles.is_check]
     return {
         "n_blocks": len(candidate.blocks),
-        "has_linear": design.training.linear is not None,
+        "has_linear": routing.linear is not None,
         "block_rows": round(np.mean([len(one.block.rows) for one in candidate.blocks])),
         "n_subclasses": len(routing.sizes),
         "n_named": is_named.shape[1],

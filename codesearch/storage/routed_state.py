@@ -7,6 +7,7 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.learners.kernel.kernel_spec import packed, unpacked
 from codesearch.learners.spec import Arrays
+from codesearch.routed.planes import Planes
 from codesearch.routed.routed_code import RidgeBlock, RoutedCode
 from codesearch.routed.router import Router
 from codesearch.routed.shortlist_decoder import ShortlistDecoder
@@ -28,7 +29,8 @@ def routed_to_state(code: RoutedCode) -> tuple[dict[str, Any], Arrays]:
         "weights": code.decoder.weights,
         "priors": code.decoder.priors,
     }
-    arrays |= {} if code.planes is None else {"planes": code.planes}
+    if code.planes is not None:
+        arrays |= packed("planes", code.planes.weights) | {"intercepts": code.planes.intercepts}
     views = []
     for number, (one, vectors) in enumerate(zip(code.similarities, code.vectors, strict=True)):
         arrays |= packed(f"vectors{number}", vectors)
@@ -43,13 +45,20 @@ def routed_to_state(code: RoutedCode) -> tuple[dict[str, Any], Arrays]:
             }
         )
     sizes = {"n_named": code.n_named, "reach": code.reach, "blocks_asked": code.blocks_asked}
-    return sizes | {"floor": code.router.floor, "views": views}, arrays
+    return sizes | {
+        "floor": code.router.floor,
+        "penalty": code.router.penalty,
+        "views": views,
+    }, arrays
 
 
 def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -> RoutedCode:
     """Raises ValueError, KeyError, TypeError or IndexError if the parts do not fit."""
     projection, views, vectors = Similarity(single(arrays["axes"])), [], []
-    router = Router(single(arrays["centres"]), arrays["centre_classes"], float(content["floor"]))
+    terms = float(content["floor"]), float(content["penalty"])
+    router, planes = Router(single(arrays["centres"]), arrays["centre_classes"], *terms), None
+    if "intercepts" in arrays:
+        planes = Planes(unpacked("planes", arrays), single(arrays["intercepts"]))
     for number, stored in enumerate(content["views"]):
         axes = projection.axes if stored["view"] == projection.view else None
         scales = single(arrays[f"scales{number}"]) if f"scales{number}" in arrays else None
@@ -74,6 +83,7 @@ def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -
         and _lie_below(arrays["rows"], len(vector_classes))
         and _lie_below(vector_classes, n_classes)
         and arrays["priors"].shape == (n_classes, 2)
+        and (planes is None or planes.weights.shape == (len(arrays["axes"]), n_classes))
         and 0 < n_named <= n_classes
     ):
         raise ValueError("the blocks do not fit the router and the classes")
@@ -88,7 +98,7 @@ def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -
         tuple(blocks),
         ShortlistDecoder(arrays["weights"], arrays["priors"]),
         float(content["blocks_asked"]),
-        arrays.get("planes"),
+        planes,
     )
 
 

@@ -88,7 +88,7 @@ class BlockFacts:
     """Of a routed code. The router's figures are from the check rows."""
 
     n_blocks: int
-    has_linear: bool  # whether one-vs-all linear columns on all rows join them
+    has_linear: bool  # whether the router has linear scores
     block_rows: int  # of a typical one, with its rivals
     n_subclasses: int
     n_named: int

@@ -46,6 +46,18 @@ def test_the_router_names_the_classes_of_the_nearest_centres(seed):
     assert all(len(set(row)) == 5 for row in shortlist.classes)
 
 
+def test_linear_scores_count_with_the_routers_distances():
+    rng = np.random.default_rng(0)
+    classes, behind = np.repeat(np.arange(300), 2), rng.random((333, 300), np.float32)
+    centres, points = np.split(rng.normal(size=(933, 3)).astype(np.float32), [600])
+    router = Router(centres, classes, penalty=2.5).with_floor()
+    shortlist = router.shortlist(points, 5, behind.__getitem__)
+    squares = cdist(points, centres, "sqeuclidean") + 2.5 * behind[:, classes]
+    expected = np.argsort(squares.reshape(333, 300, 2).min(axis=2))[:, :5]
+    assert np.mean(shortlist.classes == expected) > 0.995
+    assert np.array_equal(shortlist.shortfalls, np.take_along_axis(behind, shortlist.classes, 1))
+
+
 @pytest.mark.parametrize(
     ("similarity", "metric"),
     [
