@@ -20,7 +20,9 @@ import numpy as np
 import pandas as pd
 from protocol import RESULTS, Store, parser, print_table, seconds
 from scipy import sparse
+from sklearn.covariance import LedoitWolf
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import pairwise_distances
@@ -33,7 +35,7 @@ import codesearch
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # X, test X, y, test y
 Figures = dict[str, Any]
-CASES = ("rooms", "glyphs", "growth", "cores", "step", "million")
+CASES = ("rooms", "glyphs", "growth", "cores", "step", "million", "embeddings", "skewed")
 
 
 def rooms(folder: Path) -> Rows:
@@ -64,6 +66,35 @@ def million() -> Rows:
     )
     y = (np.tanh(X[:, :8] @ hidden) @ out).argmax(axis=1)
     return X[20_000:], X[:20_000], y[20_000:], y[:20_000]
+
+
+def embeddings() -> Rows:
+    """1,500 classes of 8 rows, as unit vectors of 512 correlated features."""
+    rng, y, axes = np.random.default_rng(8), np.arange(15_000) % 1500, np.arange(512)
+    centres = rng.normal(0, 0.45, (1500, 512)) / np.sqrt(1 + axes / 200)
+    mixing = np.linalg.qr(rng.normal(size=(512, 512)))[0] / np.sqrt(1 + axes / 10)[:, None]
+    X = normalize((centres[y] + rng.normal(size=(len(y), 512))) @ mixing).astype(np.float32)
+    return X[3000:], X[:3000], y[3000:], y[:3000]
+
+
+def skewed() -> Rows:
+    """300 classes of 20 rows, in 20 log-normal features."""
+    rng, y = np.random.default_rng(9), np.arange(9000) % 300
+    X = np.exp(rng.normal(0, 1.5, (300, 20))[y] + rng.normal(size=(len(y), 20)))
+    return X[3000:], X[:3000], y[3000:], y[:3000]
+
+
+def suited_peers(rows: Rows) -> Figures:
+    """Discriminants suit the embeddings, and trees the skewed features."""
+    X, test, y, _ = rows
+    means = np.array([X[y == own].mean(axis=0) for own in range(y.max() + 1)])
+    whitening = np.linalg.cholesky(LedoitWolf().fit(X - means[y]).precision_)
+    nearest = pairwise_distances(test @ whitening, means @ whitening).argmin(axis=1)
+    trees = ExtraTreesClassifier(100, min_samples_leaf=3, random_state=0).fit(X, y)
+    return {
+        "discriminants error": error(nearest, rows),
+        "extra trees error": error(trees.predict(test), rows),
+    }
 
 
 def run(rows: Rows, *flags: str, then: Callable[[Any], Figures] = lambda _: {}) -> Figures:
@@ -172,6 +203,9 @@ def measure(case: str, folder: Path, path: Path) -> Figures:
     if case == "rooms":
         rows = rooms(folder)
         return run(rows) | exact_ridge(rows, "rbf") | exact_ridge(rows, "laplacian") | peers(rows)
+    if case in ("embeddings", "skewed"):
+        rows = embeddings() if case == "embeddings" else skewed()
+        return run(rows) | suited_peers(rows)
     if case == "million":
         rows = million()
         return run(rows) | named("linear", run(rows, "--learner", "linear")) | boosting(rows)

@@ -92,6 +92,7 @@ class BlockCandidate:
             self.decoder,
             self.blocks_asked,
             None if routing.linear is None else routing.linear.planes,
+            training.ranks,
         )
 
     @cached_property

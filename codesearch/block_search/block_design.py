@@ -17,6 +17,7 @@ from codesearch.block_search.held_out_routing import HeldOutRouting
 from codesearch.block_search.joint_view import FeatureKinds
 from codesearch.block_search.kernel_choice import choose_kernels
 from codesearch.block_search.linear_scores import LinearScores
+from codesearch.block_search.rank_choice import chosen_ranks
 from codesearch.block_search.view_learning import learn_views
 from codesearch.core import progress
 from codesearch.core.arrays import Array, Rows
@@ -53,12 +54,15 @@ class BlockDesign:
         """With `seconds`, the steps before the blocks end early."""
         started = time.monotonic()
         with progress.step("Learning the views"):
+            if ranks := chosen_ranks(roles, kinds.units, rng.spawn(1)[0], n_threads):
+                roles = replace(roles, X=ranks(roles.X))
+                kinds = replace(kinds, units=np.ones_like(kinds.units))
             views = learn_views(roles, kinds, rng, n_threads, started + _VIEWS_BY * seconds)
         projected = _viewed(views[0], roles.X)
         linear = LinearScores.of(roles, plan.has_svms, rng.spawn(1)[0], n_threads)
         routing = HeldOutRouting.of(projected, linear, roles, plan.n_named, n_threads)
         runner = runner or JobRunner(n_threads)
-        training = BlockTraining(roles, routing, views[0], projected, tuple(views), runner)
+        training = BlockTraining(roles, routing, views[0], projected, tuple(views), runner, ranks)
         blocks = merged_by_confusion(routing.confusion, routing.sizes, plan.block_rows)
         with progress.step("Tuning"):
             trials = [

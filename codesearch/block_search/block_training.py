@@ -12,6 +12,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
 from codesearch.routed.routed_code import RidgeBlock
 from codesearch.routed.similarity import Similarity
+from codesearch.views.ranked import RankedView
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class BlockTraining:
     projected: Array  # the rows in it
     similarities: tuple[Similarity, ...]
     runner: JobRunner
+    ranks: RankedView | None = None  # which `roles.X` has passed
 
     def layout(self, subclasses: Array, n_rivals: int) -> BlockLayout:
         """With the rows that the router most takes for these subclasses."""

@@ -26,6 +26,18 @@ class Projection:
     error: float
 
 
+def scalings_of(units: Array) -> list[Array]:
+    """The features as they are and, if that differs, in these units."""
+    return [np.ones(len(units), np.float32), single(units / units.mean())][
+        : 1 + (np.ptp(units) > 0)
+    ]
+
+
+def usual_starts(units: Array) -> list[tuple[Array, float]]:
+    """For `Discriminants.best`."""
+    return [(scales, shrinkage) for scales in scalings_of(units) for shrinkage in (0.02, 0.3, 1)]
+
+
 @dataclass
 class Discriminants:
     """Of centred rows."""

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from codesearch.block_search.bisection import means_of, runs_of, subclasses_of
-from codesearch.block_search.discriminants import Discriminants
+from codesearch.block_search.discriminants import Discriminants, scalings_of, usual_starts
 from codesearch.block_search.fold_roles import FoldRoles
 from codesearch.block_search.joint_view import FeatureKinds, joint_views
 from codesearch.block_search.likelihood import (
@@ -29,7 +29,7 @@ from codesearch.views.view import single
 _BATCH = 512
 _EPOCHS, _STEPS = 4, (30, 150)
 _MOST_ROWS, _ROWS_OF_FEW_CLASSES, _ROWS_PER_CLASS = 80_000, 30_000, 30
-_WIDEST, _REDUCED = 1024, 384  # Wider rows are first reduced to their widest axes.
+WIDEST, _REDUCED = 1024, 384  # Wider rows are first reduced to their widest axes.
 _MOST_FEATURES = 50_000
 _IDLE = 0.005  # of the variance among neighbours
 
@@ -38,19 +38,17 @@ def learn_views(
     roles: FoldRoles, kinds: FeatureKinds, rng: np.random.Generator, n_threads: int, deadline: float
 ) -> list[Similarity]:
     """The projected view, and then those that keep all features."""
-    rows = _sample(roles, rng)
+    rows = rows_for_views(roles, rng, _MOST_ROWS)
     x, classes, basis, units = roles.X[rows], roles.classes[rows], None, kinds.units
-    if x.shape[1] > _WIDEST:
+    if x.shape[1] > WIDEST:
         basis = _widest_axes(x)
         x, units = x @ basis, np.ones(basis.shape[1])
     x, groups = single(dense(x)), None if roles.groups is None else roles.groups[rows]
     x -= x.mean(axis=0)
-    scalings = [np.ones(x.shape[1], np.float32), single(units / units.mean())]
-    scalings = scalings[: 1 + (np.ptp(units) > 0)]
     steps = int(np.clip(_EPOCHS * len(rows) / (2 * _BATCH), *_STEPS))
     descent = Descent(steps, n_threads, deadline)
     lda = Discriminants(x, classes, groups, rng, n_threads)
-    first = lda.best(classes, [(one, part) for one in scalings for part in (0.02, 0.3, 1)])
+    first = lda.best(classes, usual_starts(units))
     subclasses = subclasses_of(x @ first.axes, classes)
     batches = _Neighbourhoods(x, subclasses, first.axes, rng)
     starts = [(first.scales, first.shrinkage)]
@@ -59,7 +57,9 @@ def learn_views(
             roles.X[rows], classes, kinds, batches, replace(descent, n_steps=_STEPS[0])
         )
     elif basis is None:
-        whole = _stretched(x, classes, scalings, batches, replace(descent, n_steps=_STEPS[0]))
+        whole = _stretched(
+            x, classes, scalings_of(units), batches, replace(descent, n_steps=_STEPS[0])
+        )
         starts.append((np.asarray(whole[0].scales), 0.7))
     else:
         spread = 2 * float(np.square(x - means_of(x, classes)[classes]).sum(axis=1).mean())
@@ -82,13 +82,13 @@ def _widest_axes(x: Rows) -> Array:
     return whole
 
 
-def _sample(roles: FoldRoles, rng: np.random.Generator) -> Array:
+def rows_for_views(roles: FoldRoles, rng: np.random.Generator, most: int) -> Array:
     """Some rows of each class, or of as many classes as there is room for."""
     rows = np.flatnonzero(roles.is_learning)
-    each = max(_ROWS_PER_CLASS, _ROWS_OF_FEW_CLASSES // roles.n_classes)
+    each = max(_ROWS_PER_CLASS, min(most, _ROWS_OF_FEW_CLASSES) // roles.n_classes)
     runs = runs_of(roles.classes[rows])
     chosen = [rng.permutation(runs[at])[:each] for at in rng.permutation(len(runs))]
-    return np.sort(rows[np.concatenate(chosen)[:_MOST_ROWS]])
+    return np.sort(rows[np.concatenate(chosen)[:most]])
 
 
 class _Neighbourhoods:

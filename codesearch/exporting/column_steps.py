@@ -34,7 +34,7 @@ from codesearch.views.view import BaseView
 
 def block_steps(block: Block, origin: Array, offset: int, is_int8: bool) -> Iterator[Step]:
     """Its view, then its columns, whose margins start at `offset`."""
-    views, origin = _view_steps(block.view, origin)
+    views, origin = view_steps(block.view, origin)
     yield from views
     bank, source = block.bank, views[-1].target if views else ROWS
     if isinstance(bank, LinearBank):
@@ -51,7 +51,7 @@ def block_steps(block: Block, origin: Array, offset: int, is_int8: bool) -> Iter
     yield replace(step, offset=offset)
 
 
-def _view_steps(view: BaseView, origin: Array) -> tuple[list[Step], Array]:
+def view_steps(view: BaseView, origin: Array) -> tuple[list[Step], Array]:
     """The view's operations on x, and the origin of their result.
 
     scale: x × `scales`. ranks: from `knots` to `levels`. product: x @ `matrix`.

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from codesearch.core.arrays import Array
+from codesearch.exporting import onnx_columns
+from codesearch.exporting.column_steps import view_steps
 from codesearch.exporting.input_steps import input_step
 from codesearch.exporting.onnx_graph import OUTPUTS, OWN, Graph
 from codesearch.exporting.onnx_inputs import prepared_rows
@@ -46,6 +48,9 @@ class RoutedProgram:
         model, graph, body = self.model, Graph(), Graph(f"{OWN}row/", _MOST_BYTES)
         (step, origin), (label, probabilities) = input_step(model.preprocessor), OUTPUTS
         inputs, rows = prepared_rows(graph, step, model.preprocessor)
+        if (ranks := model.routed.ranks) is not None:
+            (step,), origin = view_steps(ranks, origin)
+            rows = onnx_columns.ranks(graph, step, rows)
         row, n_classes = f"{OWN}row", len(model.labels)
         answer = _probabilities(body, model.routed, row, single(origin[None]), n_classes)
         ends = (

@@ -69,7 +69,7 @@ class _ShortlistDuel:
             block = code.blocks[number]
             present = np.unique(code.vector_classes[block.rows])
             for view, similarity in enumerate(code.similarities):
-                values = code.kernel(view, block, similarity(self._row))[0]
+                values = code.kernel(view, block, similarity(code.ranked(self._row)))[0]
                 for place, share in zip(places.tolist(), shares.tolist(), strict=True):
                     named = self._shortlist.classes[0, place]
                     column = int(np.searchsorted(block.classes, named))

@@ -39,7 +39,8 @@ def block_method(record: RunRecord, facts: BlockFacts) -> list[str]:
         for view, own in record.tuned.items()
     )
     return [
-        f"{router} Learner: ridge, on about {facts.block_rows:,} rows in each block; {views}.",
+        f"{router} Learner: ridge, on about {facts.block_rows:,} rows in each block; {views}."
+        + " The views start from each feature's ranks." * facts.is_ranked,
         f"The search merged the most confused subclasses into blocks. Then it kept "
         f"{sum(facts.moves_kept.values()):,} of {sum(facts.moves_tried.values()):,} moves, until "
         f"{STOPS[record.stopped]}. Objective: {facts.objective or 'your own'}. The run took "

@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from codesearch.core.arrays import Array, Rows
+from codesearch.learners.kernel.kernels import dense
 from codesearch.routed.block_matrix import BlockMatrix
 from codesearch.routed.planes import Planes
 from codesearch.routed.router import Router, Shortlist
 from codesearch.routed.shortlist_decoder import ShortlistDecoder
 from codesearch.routed.similarity import Similarity
+from codesearch.views.ranked import RankedView
 
 SEATS = 2  # the most blocks that one subclass sits in
 _ROWS_AT_ONCE = 1024  # that one block answers
@@ -42,6 +44,7 @@ class RoutedCode:
     decoder: ShortlistDecoder
     blocks_asked: float  # for a typical row
     planes: Planes | None = None
+    ranks: RankedView | None = None  # which rows pass before all else
 
     @cached_property
     def matrix(self) -> BlockMatrix:
@@ -71,15 +74,20 @@ class RoutedCode:
         tables = filled * (
             sum(views.values()) + (0 if self.planes is None else self.planes.weights.size)
         )
+        tables += 0 if self.ranks is None else self.ranks.cost
         return float(tables + self.router.centres.size + self.blocks_asked * each)
+
+    def ranked(self, rows: Rows) -> Rows:
+        """Prepared rows, as the views take them."""
+        return rows if self.ranks is None else self.ranks(dense(rows))
 
     def margins(self, rows: Rows, n_named: int = 0) -> tuple[Shortlist, Array]:
         """The shortlist, of at least so many, and views × samples × its first `n_named` places.
 
         Any linear scores come as a last view.
         """
+        rows, planes = self.ranked(rows), self.planes
         projected = self.projection(rows)
-        planes = self.planes
         shortfalls = None if planes is None else lambda some: planes.shortfalls(rows[some])
         shortlist = self.router.shortlist(projected, max(n_named, self.n_named), shortfalls)
         own = shortlist[:, : self.n_named]

@@ -8,16 +8,16 @@ from codesearch.block_search.bisection import means_of
 from codesearch.block_search.block_design import BlockDesign
 from codesearch.block_search.block_training import BlockLayout
 from codesearch.core import progress
-from codesearch.core.arrays import Array
+from codesearch.core.arrays import Array, Rows
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.routed_model import RoutedModel
 from codesearch.model.shuffling import error_rises, rows_to_shuffle
 
 
 def routed_rises(
-    design: BlockDesign, model: RoutedModel, rng: np.random.Generator, n_threads: int
+    design: BlockDesign, model: RoutedModel, X: Rows, rng: np.random.Generator, n_threads: int
 ) -> Array | None:
-    """The check rows of a few blocks, which are trained again without them."""
+    """The check rows of a few blocks, which are trained again without them. X is prepared."""
     training, code = design.training, model.routed
     roles, routing, count = training.roles, training.routing, rows_to_shuffle(model.preprocessor)
     places = rng.permutation(len(code.blocks))[code.seats[routing.subclasses, 0]]
@@ -43,7 +43,7 @@ def routed_rises(
         unseeing = replace(model, routed=code)
         return error_rises(
             lambda X: unseeing.answers_of(X).predicted,
-            TrainingSet(roles.X, roles.classes, roles.weights, 0, model.preprocessor),
+            TrainingSet(X, roles.classes, roles.weights, 0, model.preprocessor),
             rows,
             rng,
             n_threads,

@@ -78,7 +78,9 @@ def run_routed(run: RoutedRun, seconds_spent: float = 0.0) -> SearchResult:
         model = routed_model(samples, design, run.metric.costs)
         with suppress(OutOfTime), until(0 if failure else started + seconds):
             rng = np.random.default_rng([seed, 22])
-            model = replace(model, rises=routed_rises(design, model, rng, n_threads))
+            model = replace(
+                model, rises=routed_rises(design, model, samples.data.X, rng, n_threads)
+            )
         choice = _choice(run, design, model, blind, search.score)
     facts = choice.validation
     return SearchResult(
@@ -128,6 +130,7 @@ def _facts(design: BlockDesign, search: BlockSearch, formula: str | None) -> dic
     return {
         "n_blocks": len(candidate.blocks),
         "has_linear": routing.linear is not None,
+        "is_ranked": design.training.ranks is not None,
         "block_rows": round(np.mean([len(one.block.rows) for one in candidate.blocks])),
         "n_subclasses": len(routing.sizes),
         "n_named": is_named.shape[1],

@@ -12,6 +12,7 @@ from codesearch.routed.routed_code import RidgeBlock, RoutedCode
 from codesearch.routed.router import Router
 from codesearch.routed.shortlist_decoder import ShortlistDecoder
 from codesearch.routed.similarity import Similarity
+from codesearch.views.ranked import RankedView
 from codesearch.views.view import single
 
 
@@ -31,6 +32,7 @@ def routed_to_state(code: RoutedCode) -> tuple[dict[str, Any], Arrays]:
     }
     if code.planes is not None:
         arrays |= packed("planes", code.planes.weights) | {"intercepts": code.planes.intercepts}
+    arrays |= {} if code.ranks is None else code.ranks.state()
     views = []
     for number, (one, vectors) in enumerate(zip(code.similarities, code.vectors, strict=True)):
         arrays |= packed(f"vectors{number}", vectors)
@@ -59,6 +61,9 @@ def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -
     router, planes = Router(single(arrays["centres"]), arrays["centre_classes"], *terms), None
     if "intercepts" in arrays:
         planes = Planes(unpacked("planes", arrays), single(arrays["intercepts"]))
+    ranks, n_features = None, len(arrays["axes"])
+    if "knots" in arrays:
+        ranks = RankedView().restored({key: arrays[key] for key in ("knots", "levels")}, n_features)
     for number, stored in enumerate(content["views"]):
         axes = projection.axes if stored["view"] == projection.view else None
         scales = single(arrays[f"scales{number}"]) if f"scales{number}" in arrays else None
@@ -83,7 +88,7 @@ def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -
         and _lie_below(arrays["rows"], len(vector_classes))
         and _lie_below(vector_classes, n_classes)
         and arrays["priors"].shape == (n_classes, 2)
-        and (planes is None or planes.weights.shape == (len(arrays["axes"]), n_classes))
+        and (planes is None or planes.weights.shape == (n_features, n_classes))
         and 0 < n_named <= n_classes
     ):
         raise ValueError("the blocks do not fit the router and the classes")
@@ -99,6 +104,7 @@ def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -
         ShortlistDecoder(arrays["weights"], arrays["priors"]),
         float(content["blocks_asked"]),
         planes,
+        ranks,
     )
 
 

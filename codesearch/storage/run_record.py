@@ -89,6 +89,7 @@ class BlockFacts:
 
     n_blocks: int
     has_linear: bool  # whether the router has linear scores
+    is_ranked: bool  # whether all views start from the features' ranks
     block_rows: int  # of a typical one, with its rivals
     n_subclasses: int
     n_named: int

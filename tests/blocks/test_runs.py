@@ -98,6 +98,25 @@ def test_large_classes_are_cut_up_and_all_rows_are_kept():
     assert max(len(block.rows) for block in search.model_.routed.blocks) <= 1600
 
 
+def test_skewed_features_are_ranked_in_every_use_of_the_model(searched, tmp_path):
+    rng, y = np.random.default_rng(0), np.arange(2200) % 110
+    normal = rng.normal(size=(110, 12))[y] + rng.normal(0, 0.5, (len(y), 12))
+    (X, new), (y, truth) = np.split(np.exp(2 * normal).astype(np.float32), 2), np.split(y, 2)
+    search, unskewed = ECOCSearch().fit(X, y), KNeighborsClassifier(1).fit(np.log(X), y)
+    assert "ranks" in search.summary() and searched.model_.routed.ranks is None
+    assert search.score(new, truth) > unskewed.score(np.log(new), truth)
+    assert (search.error_rises_ < 0.5).all() and search.error_rises_.sum() > 0.1
+    found = search.best_estimator_.explain(new, 0, top=30)
+    assert [found.label] in [line["for"] for line in found.columns]
+    probabilities = search.predict_proba(new)
+    assert np.array_equal(pickle.loads(pickle.dumps(search)).predict_proba(new), probabilities)
+
+    onnxruntime = pytest.importorskip("onnxruntime")
+    codesearch.export(search, tmp_path / "m.onnx", with_training_rows=True)
+    found = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"X": new[:50]})[1]
+    np.testing.assert_allclose(found, probabilities[:50], atol=2e-3)
+
+
 def test_groups_give_the_error_on_new_groups():
     rng = np.random.default_rng(0)
     centres = rng.normal(size=(110, 5))
