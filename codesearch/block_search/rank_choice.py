@@ -12,7 +12,7 @@ from codesearch.core.arrays import Array
 from codesearch.views.ranked import RankedView, plain_ranks
 from codesearch.views.view import single
 
-_MOST_ROWS, _KNOTS = 10_000, 129
+_MOST_ROWS, _RANKED_ROWS, _KNOTS = 10_000, 3000, 129
 _GAIN = 0.2  # of the nearest row's errors
 
 
@@ -31,7 +31,8 @@ def chosen_ranks(
         lda = Discriminants(x - x.mean(axis=0), classes, groups, same_probes, n_threads)
         return lda.best(classes, usual_starts(units)).error
 
-    ranks = plain_ranks(x, np.ones(len(x)), _KNOTS)
+    some = x[:: 1 + len(x) // _RANKED_ROWS]
+    ranks = plain_ranks(some, np.ones(len(some)), _KNOTS)
     shares = np.clip(ranks.levels / 12**0.5 + 0.5, 0.5 / _KNOTS, 1 - 0.5 / _KNOTS)
     ranks = replace(ranks, levels=single(special.ndtri(shares)))
     return ranks if error(ranks(x), np.ones(len(units))) < (1 - _GAIN) * error(x, units) else None

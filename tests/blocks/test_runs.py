@@ -106,8 +106,10 @@ def test_skewed_features_are_ranked_in_every_use_of_the_model(searched, tmp_path
     assert "ranks" in search.summary() and searched.model_.routed.ranks is None
     assert search.score(new, truth) > unskewed.score(np.log(new), truth)
     assert (search.error_rises_ < 0.5).all() and search.error_rises_.sum() > 0.1
-    found = search.best_estimator_.explain(new, 0, top=30)
-    assert [found.label] in [line["for"] for line in found.columns]
+    lines, model = search.best_estimator_.explain(new, 0).columns, search.model_
+    margins = 2 * model.routed.margins(model.preprocessor.transform(new[:1]))[1] - 1
+    assert lines and all(abs(margins - line["margin"]).min() < 1e-4 for line in lines)
+    assert np.ptp([line["margin"] for line in lines]) > 0.01
     probabilities = search.predict_proba(new)
     assert np.array_equal(pickle.loads(pickle.dumps(search)).predict_proba(new), probabilities)
 
