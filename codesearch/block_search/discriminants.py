@@ -13,7 +13,7 @@ from codesearch.core.threads import thread_map
 from codesearch.views.view import single
 
 _MOST_AXES = 64
-_PROBES, _PROBES_AT_ONCE = 1000, 100
+PROBES, _PROBES_AT_ONCE = 1000, 100
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Discriminants:
         labels = np.unique(labels, return_inverse=True)[1]
         residuals = self.x - means_of(self.x, labels)[labels]
         within, total = (residuals.T @ residuals).astype(np.float64), self._scatter
-        probes = self.rng.permutation(len(labels))[:_PROBES]
+        probes = self.rng.permutation(len(labels))[:PROBES]
         del residuals
 
         def projection(start: tuple[Array, float]) -> Projection:

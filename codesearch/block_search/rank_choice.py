@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse, special
 
-from codesearch.block_search.discriminants import Discriminants, usual_starts
+from codesearch.block_search.discriminants import PROBES, Discriminants, usual_starts
 from codesearch.block_search.fold_roles import FoldRoles
 from codesearch.block_search.view_learning import WIDEST, rows_for_views
 from codesearch.core.arrays import Array
@@ -35,4 +35,6 @@ def chosen_ranks(
     ranks = plain_ranks(some, np.ones(len(some)), _KNOTS)
     shares = np.clip(ranks.levels / 12**0.5 + 0.5, 0.5 / _KNOTS, 1 - 0.5 / _KNOTS)
     ranks = replace(ranks, levels=single(special.ndtri(shares)))
-    return ranks if error(ranks(x), np.ones(len(units))) < (1 - _GAIN) * error(x, units) else None
+    plain, ranked = error(x, units), error(ranks(x), np.ones(len(units)))
+    chance = 2 * np.sqrt((plain + ranked) / min(len(x), PROBES))
+    return ranks if plain - ranked > max(_GAIN * plain, chance) else None
