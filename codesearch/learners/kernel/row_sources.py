@@ -10,6 +10,7 @@ from codesearch.learners.kernel.kernels import (
     Kernel,
     Points,
     exponent_factors,
+    powered,
     stretched,
     swapped_extras,
 )
@@ -38,24 +39,25 @@ class QuickRows:
     """RBF in single precision throughout, which multiplies the error by `rounding_spread`."""
 
     factors: Array
+    power: float
 
     @classmethod
-    def of(cls, points: Points, gamma: float) -> "QuickRows":
+    def of(cls, points: Points, kernel: Kernel) -> "QuickRows":
         """The source for these dense points."""
-        return cls(exponent_factors(points, gamma))
+        return cls(exponent_factors(points, kernel.gamma), kernel.power)
 
     def fill(self, rows: Array | slice, out: Array) -> None:
         """Write these rows of the kernel matrix into `out`, which must be contiguous."""
         np.matmul(self.factors[rows], self._by_factor, out=out)
-        exponentiate(out.reshape(-1))
+        exponentiate(powered(out, self.power).reshape(-1))
 
     def exponents(self, rows: slice, columns: slice) -> Array:
         """Of one tile of the kernel matrix."""
-        return self.factors[rows] @ self._by_factor[:, columns]
+        return powered(self.factors[rows] @ self._by_factor[:, columns], self.power)
 
     def subset(self, rows: Array) -> "QuickRows":
         """The source for the matrix of these points alone."""
-        return QuickRows(self.factors[rows])
+        return QuickRows(self.factors[rows], self.power)
 
     @cached_property
     def _by_factor(self) -> Array:
@@ -69,9 +71,9 @@ class LaplacianRows:
     points: Array
 
     @classmethod
-    def of(cls, points: Points, gamma: float) -> "LaplacianRows":
+    def of(cls, points: Points, kernel: Kernel) -> "LaplacianRows":
         """The source for these dense points."""
-        return cls(stretched(points, gamma))
+        return cls(stretched(points, kernel.gamma))
 
     def fill(self, rows: Array | slice, out: Array) -> None:
         """Write these rows of the kernel matrix into `out`."""
