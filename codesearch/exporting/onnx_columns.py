@@ -49,10 +49,7 @@ def kernel(graph: Graph, step: Step, x: str) -> str:
     elif settings["name"] == "rbf":
         norms = graph.Add(graph.ReduceSumSquare(x, [1]), graph.ReduceSumSquare(vectors, [0]))
         distances = graph.Sub(norms, graph.Mul(graph.MatMul(x, vectors), np.array(2.0)))
-        exponents = graph.Mul(distances, gamma)
-        if settings["power"] != 2:
-            exponents = graph.Pow(graph.Abs(exponents), np.array(settings["power"] / 2))
-        values = graph.Exp(graph.Neg(exponents))
+        values = graph.Exp(graph.Mul(distances, -gamma))
     else:
         values = graph.Exp(graph.Mul(_manhattan(graph, x, vectors, n_vectors), -gamma))
     coefficients = tables["coefficients"]

@@ -1,7 +1,7 @@
 """Trains all columns of one code, keeping only what the model needs of them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,15 +44,7 @@ class TrainedPart:
     converged: bool
 
 
-PartKey = tuple[ColumnConfig, bytes]
-
-
-@dataclass
-class KnownParts:
-    """Codes that share this train a common part once."""
-
-    whole: dict[PartKey, TrainedPart] = field(default_factory=dict)
-    folds_alone: dict[PartKey, CrossFit] = field(default_factory=dict)
+KnownParts = dict[tuple[ColumnConfig, bytes], TrainedPart]
 
 
 def train_code(
@@ -62,30 +54,20 @@ def train_code(
     known: KnownParts | None = None,
     cuts: Sequence[int] = (),
 ) -> TrainedCode:
-    """`cuts` are places where a part ends."""
-    known, names = known or KnownParts(), [config.view for config in code.places]
+    """Codes that share `known` train a common part once. `cuts` are places where a part ends."""
+    known, names = {} if known is None else known, [config.view for config in code.places]
     trainers.views.learn(names, [FULL, *trainers.fold_numbers], trainers.resources.n_threads)
-    signs, parts, places = code.signs, [], []
-    # Columns with one kernel share a bank, so that a prediction computes its values once.
-    banks: dict[ColumnConfig, list[int]] = {}
+    signs, blocks, parts, places = code.signs, [], [], []
     with progress.step(title, len(signs)) as step:
         for config, own in code.places.items():
+            models = []
             for piece in filter(len, np.split(own, np.searchsorted(own, cuts))):
-                if (key := (config, signs[piece].tobytes())) not in known.whole:
-                    held_out = known.folds_alone.get(key)
-                    known.whole[key] = _train_part(trainers, signs[piece], config, step, held_out)
-                banks.setdefault(replace(config, is_ridge=False), []).append(len(parts))
-                parts.append(known.whole[key])
+                if (key := (config, signs[piece].tobytes())) not in known:
+                    known[key] = _train_part(trainers, signs[piece], config, step)
+                parts.append(known[key])
                 places.append(piece)
-    blocks = [
-        _block(
-            trainers,
-            config,
-            [model for at in own for model in parts[at].models],
-            np.concatenate([places[at] for at in own]),
-        )
-        for config, own in banks.items()
-    ]
+                models += known[key].models
+            blocks.append(_block(trainers, config, models, own))
     supports = [part.support for part in parts if part.support is not None]
     support = Support.joined(supports, np.concatenate(places)) if supports else None
     margins = parts[0].held_out.margins
@@ -104,24 +86,8 @@ def held_out_margins(trainers: Trainers, signs: Array, config: ColumnConfig) -> 
     return _held_out(trainers, cross_fit(trainers, config, signs).margins)
 
 
-def held_out_of(trainers: Trainers, code: CodingMatrix, known: KnownParts) -> HeldOut:
-    """The same for any code. `train_code` then only adds the fits on all rows."""
-    margins = np.empty((code.n_columns, np.count_nonzero(trainers.folds >= 0)), np.float32)
-    for config, own in code.places.items():
-        if (key := (config, code.signs[own].tobytes())) in known.whole:
-            known.folds_alone[key] = known.whole[key].held_out
-        elif key not in known.folds_alone:
-            known.folds_alone[key] = cross_fit(trainers, config, code.signs[own])
-        margins[own] = known.folds_alone[key].margins
-    return _held_out(trainers, margins)
-
-
 def _train_part(
-    trainers: Trainers,
-    signs: Array,
-    config: ColumnConfig,
-    step: progress.Listener,
-    held_out: CrossFit | None,
+    trainers: Trainers, signs: Array, config: ColumnConfig, step: progress.Listener
 ) -> TrainedPart:
     """Memory does not grow with rows × columns: the batches of the full fit are summed up."""
     weights, (counts, alphas) = trainers.data.weights, np.zeros((2, len(trainers.data)))
@@ -137,15 +103,10 @@ def _train_part(
         converged.append(fits.converged)
         step.advance(len(fits.signs))
 
-    if held_out is None:
-        held_out = cross_fit(trainers, config, signs, take)
-    else:
-        for fits in trainers.of(config).train_all(signs, scored=False):
-            take(fits)
-    trainer, support = trainers.of(config), None
-    if kind := trainer.support or trainers.spec.has_support and config.is_ridge and "stand-in":
+    held_out, trainer, support = cross_fit(trainers, config, signs, take), trainers.of(config), None
+    if trainer.support is not None:
         caps, column_caps = trainer.C * weights, trainer.C * np.concatenate(column_weights)
-        support = Support(kind, trainer.kappa, caps, counts, alphas, column_caps)
+        support = Support(trainer.support, trainer.kappa, caps, counts, alphas, column_caps)
     return TrainedPart(held_out, models, support, all(converged))
 
 

@@ -34,8 +34,6 @@ class LearnerPlan:
     given: Mapping[str, float] = field(default_factory=dict)  # settings that the user fixed
     starts: tuple[str, ...] = ()  # the classical codes that its search starts from, in each view
     rivals: tuple[str, ...] = ()  # those that the searched code is compared with
-    pooled: tuple[str, ...] = ()  # the parts that each view offers to the pooled code
-    climbs: bool = True  # whether the settings that a view has learned are tuned further
     decoders: tuple[tuple[str, ...], ...] = ()  # fitted ones that compete with the plain one
     configs: tuple[ColumnConfig, ...] = (PLAIN,)
 

@@ -16,7 +16,6 @@ from codesearch.learners.trainer import warn_unconverged
 from codesearch.model.model import Model
 from codesearch.scoring.objectives import ObjectiveError
 from codesearch.selection.choice import choose_model, fit_unchecked
-from codesearch.selection.finalist import Finalist
 from codesearch.selection.forecast import forecast
 from codesearch.selection.journal import Journal
 from codesearch.selection.learner_plans import LearnerPlan
@@ -27,7 +26,7 @@ from codesearch.selection.run_data import RunData
 from codesearch.selection.searching import SearchOutcome, search_codes
 from codesearch.selection.subclass_run import Relabelling
 from codesearch.selection.tuning import Tuning
-from codesearch.selection.validation import validate_codes
+from codesearch.selection.validation import Finalist, validate_codes
 
 _PEAK_COST_ROWS = 20_000
 

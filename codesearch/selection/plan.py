@@ -26,7 +26,6 @@ _LARGEST_SAMPLE, _ROWS_PER_CLASS = 20_000, 6  # A sample keeps so many, whatever
 _TABLES = 32  # tables of classes × rows that the memory must hold
 _DECODING_BYTES = 16  # for each margin
 _LONGEST_START = 500  # columns; a longer design is a rival only
-_RIDGE_ROWS = 2500  # Ridge takes their cube.
 _FEWEST_ROWS_TO_TEACH = 120  # Fewer make a poor teacher, and cannot show a gain.
 
 Chooser = Literal["check rows", "objective", "fallback"]
@@ -170,8 +169,6 @@ def _with_codes(
 ) -> LearnerPlan:
     """The learner with its starts, rivals and decoders."""
     spec, n_classes, n_pairs = learner.spec, shape.n_classes, math.comb(shape.n_classes, 2)
-    # A view learns on small batches of single rows, which are sparser than many, and no groups.
-    learner = replace(learner, climbs=shape.n_groups is not None or rows.sample > _RIDGE_ROWS)
     decoders = spec.decoders if settings.decoder is None and not is_brief else ()
     if settings.code is not None:
         return replace(learner, decoders=decoders)
@@ -198,24 +195,7 @@ def _with_codes(
     rivals += ["ova-views"] * (not shape.has_groups_to_choose and len(learner.views) > 1)
     # A user's objective may not care for held-out error, which is all that these starts offer.
     starts = [] if settings.objective_decides else starts
-    pooled = _pooled_parts(learner, settings, shape, rows, "ovo" in rivals)
-    # Against a pooled code they never win, and they take a fifth of the time.
-    rivals = [name for name in rivals if not pooled or name not in ("dense", "sparse")]
-    return replace(
-        learner, starts=tuple(starts), rivals=tuple(rivals), pooled=pooled, decoders=decoders
-    )
-
-
-def _pooled_parts(
-    learner: LearnerPlan, settings: Settings, shape: DataShape, rows: RowPlan, has_pairs: bool
-) -> tuple[str, ...]:
-    """None where the user has a say in the code's length, its cost or its decoding."""
-    is_limited = settings.wants_short_code or settings.has_budget or settings.int8
-    is_set = settings.objective_decides or settings.decoder or settings.loss or settings.pareto
-    if is_limited or is_set or not (learner.spec.pools and shape.has_groups_to_choose):
-        return ()
-    has_pairs &= 2 < shape.n_classes and math.comb(shape.n_classes, 2) <= _LONGEST_START
-    return ("ova", *["ovo"] * has_pairs, *["ridge"] * (shape.n_rows <= _RIDGE_ROWS))
+    return replace(learner, starts=tuple(starts), rivals=tuple(rivals), decoders=decoders)
 
 
 def _plan_students(

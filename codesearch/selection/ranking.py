@@ -9,10 +9,9 @@ from codesearch.core.arrays import Array
 from codesearch.search.population import no_worse
 from codesearch.selection.budget import overrun
 from codesearch.selection.evidence import Evidence
-from codesearch.selection.finalist import Finalist
 from codesearch.selection.plan import Plan
-from codesearch.selection.rivals import POOLED
 from codesearch.selection.run_data import RunData
+from codesearch.selection.validation import Finalist
 
 _THRIFT = 0.007  # A model that costs twice as much must score 0.5% better.
 _RESAMPLES = 200
@@ -93,8 +92,6 @@ def _leaders_and_others(finalists: list[Finalist]) -> tuple[list[Finalist], list
     That one is picked on the search's rows, as the searched ones were, so that neither side was
     chosen on the check rows where they meet.
     """
-    if pooled := [one for one in finalists if one.named.name == POOLED]:
-        return pooled, by_score(one for one in finalists if one not in pooled)
     classical = [one for one in finalists if not one.named.is_searched]
     classical.sort(key=lambda one: _score(one, ~one.is_check))
     return classical[:1] + [one for one in finalists if one.named.is_searched], classical[1:]

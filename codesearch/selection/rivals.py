@@ -11,7 +11,6 @@ from codesearch.search.starts import lengthened
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.run_data import RunData
 
-POOLED = "pooled"
 # From the least to the most sure of doing well on unknown data.
 _FALLBACKS = ("ova", "ovo", "ovo+ova", "ova-views")
 

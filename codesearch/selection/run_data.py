@@ -118,7 +118,7 @@ class RunData:
         groups = groups if groups is not None and np.ptp(groups) else None
         rng = np.random.default_rng([seed, 4])
         folds = assign_folds(data.codewords, self.plan.rows.n_search_folds, rng, groups)
-        return FoldViews(data, folds, seed, self.sample_views.available, is_for_model=False)
+        return FoldViews(data, folds, seed, self.sample_views.available)
 
 
 def metric_of(settings: Settings, samples: Samples) -> Metric:

@@ -12,10 +12,10 @@ from codesearch.codes.matrix import usable_columns
 from codesearch.core.arrays import Array
 from codesearch.scoring.metrics import column_errors, confusion_cells, mean_and_error
 from codesearch.selection.evidence import Evidence
-from codesearch.selection.finalist import Finalist
 from codesearch.selection.ranking import by_score, fits_limits
 from codesearch.selection.result import Validation
 from codesearch.selection.run_data import RunData
+from codesearch.selection.validation import Finalist
 
 MOST_SUSPECTS = 10
 SUSPECT_ODDS = 3  # of another class against a row's label

@@ -14,12 +14,10 @@ from codesearch.core.threads import thread_map
 from codesearch.data.folds import stratified_sample
 from codesearch.learners.trainer import TrainingSet
 from codesearch.views.catalog import built_in_view
-from codesearch.views.descent import X_
-from codesearch.views.view import BaseView, Effort
+from codesearch.views.view import BaseView
 
 FULL = -1  # stands for the fit on all rows, beside the numbers of the folds
 _MOST_ROWS, _MOST_CELLS = 20_000, 2**23
-_BRIEF, _ROWS_PER_BATCH_ROW = Effort(int(X_('BR',160)), int(X_('BS',30))), 8
 
 
 @dataclass
@@ -30,14 +28,13 @@ class FoldViews:
     folds: Array
     seed: int
     available: Mapping[str, BaseView] = field(default_factory=dict)  # beside the built-in ones
-    is_for_model: bool = True  # If not, the view of all rows is as brief as a fold's.
     _known: dict[tuple[str, int], BaseView] = field(default_factory=dict)
 
     def get(self, name: str, fold: int) -> BaseView:
         """The view that the fit without this fold uses."""
         if (name, fold) not in self._known:
             rows = self.data if fold == FULL else self.data.without(self.folds == fold)
-            self._known[name, fold] = self._fitted(name, rows, self._effort(fold))
+            self._known[name, fold] = self._fitted(name, rows)
         return self._known[name, fold]
 
     def learn(self, names: Iterable[str], folds: Iterable[int], n_threads: int) -> None:
@@ -45,14 +42,7 @@ class FoldViews:
         wanted = [key for key in product(set(names) - {STANDARD}, folds) if key not in self._known]
         list(thread_map(lambda key: self.get(*key), wanted, n_threads))
 
-    def _effort(self, fold: int) -> Effort:
-        """A fold's view only has to tell how good the model's will be."""
-        if fold == FULL and self.is_for_model:
-            return Effort(int(X_('FR',400)), int(X_('FS',40)))
-        n_rows = np.clip(len(self.data) // _ROWS_PER_BATCH_ROW, _BRIEF.n_rows, Effort().n_rows)
-        return _BRIEF._replace(n_rows=int(n_rows))
-
-    def _fitted(self, name: str, data: TrainingSet, effort: Effort) -> BaseView:
+    def _fitted(self, name: str, data: TrainingSet) -> BaseView:
         """On a bounded sample of the rows that have weight."""
         if name not in (*VIEWS, *self.available):
             raise InputError(
@@ -66,5 +56,5 @@ class FoldViews:
         rng, data = np.random.default_rng([self.seed, 6]), data.subset(np.flatnonzero(data.weights))
         size = min(_MOST_ROWS, _MOST_CELLS * len(data) // max(data.X.size, 1))
         data = data.subset(stratified_sample(data.codewords, max(size, 3 * data.n_codewords), rng))
-        view = replace(view, preprocessor=data.preprocessor, effort=effort)
+        view = replace(view, preprocessor=data.preprocessor)
         return view.fit(data.features, data.codewords, data.weights, rng)

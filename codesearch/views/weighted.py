@@ -7,9 +7,8 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.data.features import Features
-from codesearch.views.descent import Descent
-from codesearch.views.linear_map import LinearMap
-from codesearch.views.view import BaseView, Operation, Table, kernel_settings, single
+from codesearch.views.relevance import feature_weights
+from codesearch.views.view import BaseView, Operation, Table, single
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,16 +17,13 @@ class WeightedView(BaseView):
 
     scales: Table = None
 
-    is_linear = learns_kernel = True
+    is_linear = True
 
     def expected_size(self, features: Features) -> int:
         return 4 * features.matrix.shape[1]
 
     def fit(self, features: Features, y: Array, weights: Array, rng: np.random.Generator) -> Self:
-        X, width = features.matrix, features.matrix.shape[1]
-        values, ridge = Descent(X, y, weights, self.effort, rng).run(LinearMap(X))
-        scales = single(LinearMap.scales(values) * width**0.5)
-        return replace(self, scales=scales, learned=kernel_settings(width, ridge, weights))
+        return replace(self, scales=feature_weights(features.matrix, y, weights, self.kernel, rng))
 
     def transform(self, features: Features) -> Array:
         return single(features.matrix) * self.scales

@@ -1,4 +1,4 @@
-"""The whitened view: a learned linear map, which starts from one that makes the classes round."""
+"""The whitened view: the features turned and stretched so that the classes are round."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,43 +8,27 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array
 from codesearch.data.features import Features
-from codesearch.views.descent import X_, Descent
-from codesearch.views.linear_map import LinearMap
-from codesearch.views.view import BaseView, Operation, Table, kernel_settings, single
+from codesearch.views.view import BaseView, Operation, Table, single
 
 _FULL_MATRIX_UP_TO = 1024  # features
-_LEARNED_MATRIX_UP_TO = X_("LMU", 128)
 _LOW_RANK = 256
 _LEAST_SHRINKAGE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class WhitenedView(BaseView):
-    """x @ `axes`, or on wide data (x + x @ `axes` @ `back`) × `scales`."""
+    """x @ `axes`, or on wide data x + x @ `axes` @ `back`."""
 
     axes: Table = None
     back: Table = None
-    scales: Table = None
 
-    is_linear = learns_kernel = True
+    is_linear = True
 
     def expected_size(self, features: Features) -> int:
         n_features = features.matrix.shape[1]
         return 4 * n_features * (n_features if n_features <= _FULL_MATRIX_UP_TO else 2 * _LOW_RANK)
 
     def fit(self, features: Features, y: Array, weights: Array, rng: np.random.Generator) -> Self:
-        start = self._round(features, y, weights, rng)
-        X, width = start.transform(features), features.matrix.shape[1]
-        linear = LinearMap(X, has_matrix=width <= _LEARNED_MATRIX_UP_TO, has_power=True)
-        values, ridge = Descent(X, y, weights, self.effort, rng).run(linear)
-        scales, matrix = single(linear.scales(values) * width**0.5), values[-1]
-        learned = kernel_settings(width, ridge, weights) | {"power": linear.power(values)}
-        if start.back is not None:
-            return replace(start, scales=scales, learned=learned)
-        axes = start.axes * scales
-        return replace(self, axes=axes + axes @ matrix if matrix.size else axes, learned=learned)
-
-    def _round(self, features: Features, y: Array, weights: Array, rng: np.random.Generator) -> Self:
         X, (n_rows, n_features) = features.matrix.astype(np.float64), features.matrix.shape
         shares = weights / np.bincount(y, weights)[y]
         means = sparse.csr_array((shares, (y, np.arange(n_rows)))) @ X
@@ -58,7 +42,9 @@ class WhitenedView(BaseView):
 
         if n_features <= _FULL_MATRIX_UP_TO:
             variances, axes = np.linalg.eigh(residuals.T @ residuals)
-            return replace(self, axes=single(axes * gains(variances) ** X_("WH", 1) @ axes.T))
+            matrix = axes * gains(variances) @ axes.T
+            spread = float(np.sqrt((X @ matrix).var(axis=0).mean())) or 1.0
+            return replace(self, axes=single(matrix / spread))
         basis = rng.normal(size=(n_rows, min(_LOW_RANK, n_rows)))
         for _ in range(2):  # Power iteration finds the widest axes.
             basis = np.linalg.qr(residuals @ (residuals.T @ basis))[0]
@@ -68,16 +54,11 @@ class WhitenedView(BaseView):
 
     def transform(self, features: Features) -> Array:
         X = single(features.matrix)
-        X = X @ self.axes if self.back is None else X + X @ self.axes @ self.back
-        return X if self.scales is None else X * self.scales
+        return X @ self.axes if self.back is None else X + X @ self.axes @ self.back
 
     def pulled_back(self, gradients: Array) -> Array:
-        if self.back is None:
-            return gradients @ self.axes.T
-        gradients = gradients if self.scales is None else gradients * self.scales
-        return gradients + gradients @ self.back.T @ self.axes.T
+        return self(gradients)  # The map is a symmetric matrix.
 
     def operations(self) -> list[Operation]:
         back = [] if self.back is None else [("residual", {"matrix": self.back})]
-        scale = [] if self.scales is None else [("scale", {"scales": self.scales})]
-        return [("product", {"matrix": self.axes}), *back, *scale]
+        return [("product", {"matrix": self.axes}), *back]

@@ -24,7 +24,7 @@ from codesearch.selection.preparation import prepare_run
 from codesearch.selection.ranking import optimism, rank_finalists
 from codesearch.selection.rivals import NamedCode
 from codesearch.selection.tuning import Tuning
-from codesearch.selection.finalist import Finalist
+from codesearch.selection.validation import Finalist
 
 
 def tuned(X, y, **settings):

@@ -13,7 +13,6 @@ from codesearch.learners.kernel.kernels import (
     Kernel,
     Points,
     exponent_factors,
-    powered,
     stretched,
     swapped_extras,
 )
@@ -115,7 +114,7 @@ class KernelBank:
                 if is_l1:
                     exponents = tile.negated_distances(vectors[some], self._vector_sums[some])
                 else:
-                    exponents = powered(vectors[some] @ tile, self.kernel.power)
+                    exponents = vectors[some] @ tile
                 room = np.empty(exponents.shape[1], np.float32)
                 add_radial_terms(exponents, (pointers[first:], columns, values), sums, room)
             margins[:, start : start + _TILE_SAMPLES] = sums[:, : len(rows)]

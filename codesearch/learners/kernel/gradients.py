@@ -6,8 +6,6 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.compiled import borrowing
 from codesearch.learners.kernel.kernels import Kernel, dense
 
-_SAME = 1e-3  # an exponent that only rounding keeps from zero
-
 
 def margin_gradients(
     kernel: Kernel, points: Rows, vectors: Rows, betas: Array, values: Array
@@ -17,9 +15,6 @@ def margin_gradients(
         values = np.ones_like(values)
     elif kernel.name == "poly":
         values = (kernel.gamma * dense(points @ vectors.T) + kernel.coef0) ** (kernel.degree - 1)
-    elif kernel.power != 2:  # A point has no pull on itself.
-        exponents = -np.log(np.maximum(values, 1e-300))
-        values = values * (exponents > _SAME) * np.maximum(exponents, _SAME) ** (1 - 2 / kernel.power)
     terms = np.ascontiguousarray(values * betas, np.float32)
     if kernel.name == "laplacian":
         points, vectors = (np.ascontiguousarray(dense(X), np.float32) for X in (points, vectors))

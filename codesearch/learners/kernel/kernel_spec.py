@@ -98,7 +98,6 @@ KERNEL = replace(
     tuning_gain=0.01,
     tuning_rows=4000,
     uses_views=True,
-    pools=True,
     decoders=(),  # Columns that were chosen by held-out margins leave nothing to correct.
     gamma_factors=(1.0,),
     prototype_views=("weighted", "whitened", "ranked"),

@@ -6,13 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
-from codesearch.core.checks import check_positive
-from codesearch.core.errors import InputError
 from codesearch.learners.kernel import manhattan
 from codesearch.learners.kernel.loops import rbf_from_dots
 
-RADIAL_KERNELS = ("rbf", "laplacian")
-KERNELS = (*RADIAL_KERNELS, "linear", "poly", "precomputed")
+KERNELS = ("rbf", "laplacian", "linear", "poly", "precomputed")
 SINGLE_EPSILON = 2.0**-24
 _TILE = 2**16  # dot products computed at a time, so that they stay in the cache
 
@@ -41,18 +38,17 @@ class Points:
 
 @dataclass(frozen=True)
 class Kernel:
-    """exp(−(γ‖x − x′‖²)^(power / 2)), exp(−γ‖x − x′‖₁), x·x′, or (γ x·x′ + coef0)^degree."""
+    """exp(−γ‖x − x′‖²), exp(−γ‖x − x′‖₁), x·x′, or (γ x·x′ + coef0)^degree."""
 
     name: str
     gamma: float = 1.0
     degree: int = 3
     coef0: float = 0.0
-    power: float = 2.0
 
     @property
     def is_radial(self) -> bool:
         """Whether it depends on the distance alone."""
-        return self.name in RADIAL_KERNELS
+        return self.name in ("rbf", "laplacian")
 
     def origin(self, X: Rows) -> Array | None:
         """A point to measure from. Distances ignore a shift, and lose less near zero."""
@@ -77,11 +73,11 @@ class Kernel:
         dots -= left.norms[:, None]
         dots -= right.norms
         dots *= self.gamma
-        return np.exp(np.clip(powered(dots, self.power), -700, 0, out=dots), out=dots)
+        return np.exp(np.clip(dots, -700, 0, out=dots), out=dots)
 
     def fill(self, left: Points, right: Points, out: Array) -> None:
         """Write the kernel values into `out`, in its precision."""
-        if self.name != "rbf" or self.power != 2 or out.dtype == np.float64:
+        if self.name != "rbf" or out.dtype == np.float64:
             out[:] = self.matrix(left, right)
             return
         width = len(right) if sparse.issparse(right.values) else max(256, _TILE // len(left))
@@ -100,23 +96,6 @@ class Kernel:
 
     def _of_dots(self, dots: Array) -> Array:
         return dots if self.name == "linear" else (self.gamma * dots + self.coef0) ** self.degree
-
-
-def checked_power(power: float, kernel: str) -> float:
-    """Above 2 the kernel would not be positive definite."""
-    check_positive("power", power)
-    if power > 2:
-        raise InputError(f"power is {power!r}. Use a number above 0, and 2 at most.")
-    return float(power) if kernel == "rbf" else 2.0
-
-
-def powered(exponents: Array, power: float) -> Array:
-    """Turn the exponents −γ‖x − x′‖² into those of this power of the distance, in place."""
-    if power != 2:
-        np.log(np.maximum(np.negative(exponents, out=exponents), 1e-30, out=exponents), out=exponents)
-        exponents *= power / 2
-        np.negative(np.exp(exponents, out=exponents), out=exponents)
-    return exponents
 
 
 def exponent_factors(points: Points, gamma: float) -> Array:

@@ -10,7 +10,6 @@ from codesearch.learners.kernel.kernels import (
     Kernel,
     Points,
     exponent_factors,
-    powered,
     stretched,
     swapped_extras,
 )
@@ -39,25 +38,24 @@ class QuickRows:
     """RBF in single precision throughout, which multiplies the error by `rounding_spread`."""
 
     factors: Array
-    power: float
 
     @classmethod
-    def of(cls, points: Points, kernel: Kernel) -> "QuickRows":
+    def of(cls, points: Points, gamma: float) -> "QuickRows":
         """The source for these dense points."""
-        return cls(exponent_factors(points, kernel.gamma), kernel.power)
+        return cls(exponent_factors(points, gamma))
 
     def fill(self, rows: Array | slice, out: Array) -> None:
         """Write these rows of the kernel matrix into `out`, which must be contiguous."""
         np.matmul(self.factors[rows], self._by_factor, out=out)
-        exponentiate(powered(out, self.power).reshape(-1))
+        exponentiate(out.reshape(-1))
 
     def exponents(self, rows: slice, columns: slice) -> Array:
         """Of one tile of the kernel matrix."""
-        return powered(self.factors[rows] @ self._by_factor[:, columns], self.power)
+        return self.factors[rows] @ self._by_factor[:, columns]
 
     def subset(self, rows: Array) -> "QuickRows":
         """The source for the matrix of these points alone."""
-        return QuickRows(self.factors[rows], self.power)
+        return QuickRows(self.factors[rows])
 
     @cached_property
     def _by_factor(self) -> Array:
@@ -71,9 +69,9 @@ class LaplacianRows:
     points: Array
 
     @classmethod
-    def of(cls, points: Points, kernel: Kernel) -> "LaplacianRows":
+    def of(cls, points: Points, gamma: float) -> "LaplacianRows":
         """The source for these dense points."""
-        return cls(stretched(points, kernel.gamma))
+        return cls(stretched(points, gamma))
 
     def fill(self, rows: Array | slice, out: Array) -> None:
         """Write these rows of the kernel matrix into `out`."""
