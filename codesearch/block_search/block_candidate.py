@@ -14,6 +14,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.routed.block_matrix import BlockMatrix
 from codesearch.routed.routed_code import RoutedCode, within_reach
+from codesearch.routed.router import Shortlist
 from codesearch.routed.shortlist_decoder import ShortlistDecoder, brier_scores, truth_table
 
 _CHUNK = 2**15  # rows that are decoded at a time
@@ -26,7 +27,6 @@ class MarginTable:
         shape, self._kind = training.routing.shortlist.classes.shape, kind
         self._sums = np.zeros((len(training.similarities), *shape), np.float32)
         self._counts = np.zeros(shape, np.int8)
-        self._shortlist = training.routing.shortlist
         self.add(blocks)
 
     def add(self, blocks: Iterable[TrainedBlock], sign: int = 1) -> None:
@@ -37,8 +37,7 @@ class MarginTable:
             counts[one.questions] += sign
 
     def __getitem__(self, rows: Array) -> Array:
-        means = self._sums[:, rows] / np.maximum(self._counts[rows], 1)
-        return self._shortlist[rows].with_linear(means)
+        return self._sums[:, rows] / np.maximum(self._counts[rows], 1)
 
 
 class BlockCandidate:
@@ -57,9 +56,9 @@ class BlockCandidate:
     def fitted_decoder(self) -> ShortlistDecoder:
         """On the tuning rows, whose margins no view can have flattered."""
         roles, rows = self._roles, np.flatnonzero(self._roles.is_tuning)
-        usual = ShortlistDecoder.usual(len(self.table[rows[:0]]), roles.classes, roles.weights)
-        shortlist = self._training.routing.shortlist[rows]
-        return usual.fit(shortlist, self.table[rows], roles.classes[rows], roles.weights[rows])
+        shortlist, margins = self._decoder_inputs(rows, self.table)
+        usual = ShortlistDecoder.usual(len(margins), roles.classes, roles.weights)
+        return usual.fit(shortlist, margins, roles.classes[rows], roles.weights[rows])
 
     def exchange(self, old: Sequence[TrainedBlock], new: Sequence[TrainedBlock]) -> None:
         """Put the new blocks in the place of the old."""
@@ -73,9 +72,9 @@ class BlockCandidate:
 
     def probabilities(self, rows: Array, table: MarginTable | None = None) -> Array:
         """Of these rows' shortlists, and of "none of these"."""
-        shortlist, table = self._training.routing.shortlist, table or self.table
         chunks = np.array_split(rows, 1 + len(rows) // _CHUNK)
-        return np.vstack([self.decoder.probabilities(shortlist[one], table[one]) for one in chunks])
+        inputs = (self._decoder_inputs(one, table or self.table) for one in chunks)
+        return np.vstack([self.decoder.probabilities(*one) for one in inputs])
 
     def code(self, vectors: tuple[Any, ...]) -> RoutedCode:
         """As a model, given the training rows in each view."""
@@ -204,6 +203,10 @@ class BlockCandidate:
         is_wrong = routing.shortlist.classes != self._roles.classes[:, None]
         is_wrong &= within_reach(routing.shortlist, routing.reach)
         return float(closeness_of(routing.shortlist)[is_wrong].sum()) or 1.0
+
+    def _decoder_inputs(self, rows: Array, table: MarginTable) -> tuple[Shortlist, Array]:
+        shortlist = self._training.routing.shortlist[rows]
+        return shortlist, shortlist.with_linear(table[rows])
 
     def _scores_of(self, rows: Array) -> Array:
         truth = truth_table(self._training.routing.shortlist[rows], self._roles.classes[rows])

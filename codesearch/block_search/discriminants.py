@@ -28,9 +28,8 @@ class Projection:
 
 def scalings_of(units: Array) -> list[Array]:
     """The features as they are and, if that differs, in these units."""
-    return [np.ones(len(units), np.float32), single(units / units.mean())][
-        : 1 + (np.ptp(units) > 0)
-    ]
+    ones = np.ones(len(units), np.float32)
+    return [ones, single(units / units.mean())] if np.ptp(units) > 0 else [ones]
 
 
 def usual_starts(units: Array) -> list[tuple[Array, float]]:

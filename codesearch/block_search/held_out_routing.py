@@ -44,33 +44,35 @@ class HeldOutRouting:
         subclasses = _subclasses(points, roles, n_named)
         router = _router(points, subclasses, roles.classes)
 
-        def without(fold: int) -> Router:
-            return replace(
-                router, centres=means_of(points, subclasses, roles.is_kept_without(fold))
-            )
+        def without(fold: int, penalty: float = 0.0) -> Router:
+            centres = means_of(points, subclasses, roles.is_kept_without(fold))
+            return replace(router, centres=centres, penalty=penalty)
 
         penalty = _penalty(without(TUNING), points, offered.held_out(TUNING), roles, n_named)
         linear = offered if penalty or sparse.issparse(roles.X) else None
-        router, pulls, order = replace(router, penalty=penalty), [], []
-        kinds = [np.int32, np.int32, np.float32] + [np.float32] * (linear is not None)
-        tables = [np.empty((len(points), n_named), kind) for kind in kinds]
+        shortlist, pulls, order = (
+            Shortlist.empty((len(points), n_named), linear is not None),
+            [],
+            [],
+        )
         with progress.step("Routing the rows", len(points)) as step:
             for rows in runs_of(roles.folds):
                 fold = int(roles.folds[rows[0]])
                 shortfalls = None if linear is None else linear.held_out(fold)
-                route = partial(_routed, without(fold), points, shortfalls, n_named)
+                route = partial(_routed, without(fold, penalty), points, shortfalls, n_named)
                 chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
                 for chunk, named, pull in thread_map(route, chunks, n_threads):
-                    for table, own in zip(tables, vars(named).values(), strict=False):
-                        table[chunk] = own
+                    shortlist[chunk] = named
                     pulls.append(pull)
                     order.append(chunk)
                     step.advance(len(chunk))
         by_subclass = sparse.vstack(pulls, format="csr").T.tocsr()
         by_subclass.indices = np.concatenate(order).astype(np.int32)[by_subclass.indices]
         by_subclass.has_sorted_indices = False
-        shortlist = Shortlist(*tables)
-        return cls(router, subclasses, shortlist, _reach(shortlist, roles), by_subclass, linear)
+        reach = _reach(shortlist, roles)
+        return cls(
+            replace(router, penalty=penalty), subclasses, shortlist, reach, by_subclass, linear
+        )
 
     @cached_property
     def rows(self) -> list[Array]:

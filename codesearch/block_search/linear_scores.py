@@ -36,7 +36,7 @@ class LinearScores:
     def of(
         cls, roles: FoldRoles, has_svms: bool, rng: np.random.Generator, n_threads: int
     ) -> "LinearScores":
-        """SVMs, or else the quicker columns that the classes' means give."""
+        """SVMs, or else the quicker scores that the classes' means give."""
         if has_svms:
             return cls._by_svms(roles, n_threads)
         if sparse.issparse(roles.X):

@@ -65,11 +65,13 @@ class _ShortlistDuel:
         """The columns that were asked, and the training rows behind their margins."""
         code, labels = self._model.routed, self._model.labels
         columns, pushes = list[Line](), Counter[int]()
+        ranked = code.ranked(self._row)
+        points = [similarity(ranked) for similarity in code.similarities]
         for number, _, places, shares in code.questions(self._shortlist):
             block = code.blocks[number]
             present = np.unique(code.vector_classes[block.rows])
             for view, similarity in enumerate(code.similarities):
-                values = code.kernel(view, block, similarity(code.ranked(self._row)))[0]
+                values = code.kernel(view, block, points[view])[0]
                 for place, share in zip(places.tolist(), shares.tolist(), strict=True):
                     named = self._shortlist.classes[0, place]
                     column = int(np.searchsorted(block.classes, named))

@@ -26,6 +26,17 @@ class Shortlist:
     gaps: Array  # the log of each squared distance over the nearest
     shortfalls: Array | None = None  # of each class's linear score behind the row's best
 
+    @classmethod
+    def empty(cls, shape: tuple[int, int], has_shortfalls: bool) -> "Shortlist":
+        """To be filled by assignment."""
+        tables = np.empty(shape, np.int32), np.empty(shape, np.int32), np.empty(shape, np.float32)
+        return cls(*tables, np.empty(shape, np.float32) if has_shortfalls else None)
+
+    def __setitem__(self, where: Any, other: "Shortlist") -> None:
+        for name, table in vars(self).items():
+            if table is not None:
+                table[where] = getattr(other, name)
+
     def __getitem__(self, where: Any) -> "Shortlist":
         shortfalls = None if self.shortfalls is None else self.shortfalls[where]
         return Shortlist(self.classes[where], self.subclasses[where], self.gaps[where], shortfalls)
@@ -69,7 +80,9 @@ class Router:
             tile = np.pad(centred[own], (padding, (0, 1)), constant_values=1)
             if shortfalls is not None:
                 behind = shortfalls(own)
-                penalties = np.pad(self.penalty / 2 * behind.T, ((0, 0), padding)).copy()
+                penalties = np.ascontiguousarray(
+                    np.pad(self.penalty / 2 * behind, (padding, (0, 0))).T
+                )
             for first in range(0, len(factors), _TILE_CENTRES):
                 scores = factors[first : first + _TILE_CENTRES] @ tile.T
                 if shortfalls is not None:
