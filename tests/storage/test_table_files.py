@@ -65,7 +65,9 @@ def test_text_stays_text_in_a_workbook(tmp_path):
     write_table(path := tmp_path / "t.xlsx", ["=a", "n"], [(text, 2**60) for text in TEXTS])
     assert {cell.data_type for row in openpyxl.load_workbook(path).active for cell in row} == {"s"}
     expected = [["=a", "n"], *([text, str(2**60)] for text in TEXTS)]
-    assert load_workbook(path).get_sheet_by_index(0).to_python() == expected
+    assert (
+        load_workbook(path).get_sheet_by_index(0, load_merged_cells=False).to_python() == expected
+    )
 
 
 def test_parquet_keeps_text_over_several_row_groups(tmp_path, monkeypatch):

@@ -21,13 +21,18 @@ FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"([^>]*)><f\b[^<]*(?:</f>)?(?:<v>([^<
 def sheet_rows(path: Path, wanted: str | None, remedy: str, notes: list[str]) -> list[list[Cell]]:
     """Return rows of one length. `remedy` says how to choose among several tables."""
     calamine = import_extra("python_calamine", "excel")
+    members = []
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            members = archive.namelist()
+    is_ods = "content.xml" in members  # The library cannot read its merged cells.
     try:
         with path.open("rb") as stream, calamine.load_workbook(stream) as book:
             sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
             names = [sheet.name for sheet in sheets]
             shown = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
             name = _named(names, wanted) if wanted else _only_table(book, shown or names, remedy)
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=not is_ods)
     except calamine.CalamineError as error:
         raise InputError(
             f"Cannot read {path} as a workbook ({error}). Save the table alone and without a "
@@ -37,14 +42,13 @@ def sheet_rows(path: Path, wanted: str | None, remedy: str, notes: list[str]) ->
         notes.append(f"Read the sheet {name!r}; --sheet chooses another.")
     check_shape(path, sheet.end or (), 64)
     rows = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
-    if zipfile.is_zipfile(path):
+    if members:
         with zipfile.ZipFile(path) as archive:
-            members = archive.namelist()
             if "xl/workbook.xml" in members:
                 _mark_uncalculated(archive, name, rows)
-            elif "content.xml" in members and b'-spanned="' in archive.read("content.xml"):
+            elif is_ods and b'-spanned="' in archive.read("content.xml"):
                 notes.append("In .ods a merged value fills only its first cell; .xlsx fills all.")
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in () if is_ods else sheet.merged_cell_ranges:
         # A merged cell that is alone in its row is a title.
         if top < len(rows) and left < len(rows[top]) and n_filled(rows[top]) > 1:
             for row in rows[top : bottom + 1]:
@@ -95,7 +99,7 @@ def _named(names: list[str], wanted: str) -> str:
 def _only_table(book: Any, names: list[str], remedy: str) -> str:
     if len(names) == 1:
         return names[0]
-    ranks = [_table_rank(book.get_sheet_by_name(name)) for name in names]
+    ranks = [_table_rank(book.get_sheet_by_name(name, load_merged_cells=False)) for name in names]
     best = [name for name, rank in zip(names, ranks, strict=True) if rank == max(ranks)]
     if len(best) > 1 and max(ranks):
         raise InputError(f"The workbook has tables on the sheets {listed(best)}. {remedy}")
