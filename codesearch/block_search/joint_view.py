@@ -9,7 +9,7 @@ from scipy import sparse
 from codesearch.block_search.likelihood import (
     SMALLEST_RIDGE,
     USUAL_RIDGE,
-    Descent,
+    Ascent,
     Likelihood,
     Parameters,
     weighted_gaps,
@@ -32,7 +32,7 @@ class FeatureKinds:
 
 
 def joint_views(
-    X: Rows, classes: Array, kinds: FeatureKinds, draw: Callable[..., Array], descent: Descent
+    X: Rows, classes: Array, kinds: FeatureKinds, draw: Callable[..., Array], ascent: Ascent
 ) -> list[Similarity]:
     """All parts together and, with an encoder, the same without it and it alone."""
     parts, n_numbers, X = np.asarray(kinds.parts), kinds.n_numbers, sparse.csr_array(X)
@@ -68,7 +68,7 @@ def joint_views(
 
     probes, start = X[draw()], np.ones(parts.max() + 1)
     start *= _TYPICAL_EXPONENT / typical(start)
-    weights, ridge = learned(descent.run([0 * start, np.zeros(2)], [0.15, 0.05], draw, gradient))
+    weights, ridge = learned(ascent.run([0 * start, np.zeros(2)], [0.15, 0.05], draw, gradient))
     views = [view(weights, ridge)]
     if kinds.is_encoded is not None:
         is_encoded = np.bincount(parts, kinds.is_encoded) > 0

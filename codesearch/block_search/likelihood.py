@@ -3,7 +3,6 @@
 With the scale profiled out, the loss has the gradient ∂L/∂K = H / 2n − AAᵀ / (2 tr YᵀA).
 """
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -15,13 +14,12 @@ from codesearch.core.threads import thread_map
 from codesearch.core.vectors import use_widest_vectors
 from codesearch.learners.ridge.ridge_fit import RidgeSystem
 from codesearch.routed.similarity import LARGEST_EXPONENT
+from codesearch.views.adam import Parameters, adam
 from codesearch.views.view import single
 
 SMALLEST_RIDGE = 1e-3  # that single precision can factorise
 USUAL_RIDGE = 0.03
 _BATCHES_PER_STEP = 2
-
-Parameters = list[Array]
 
 
 @dataclass(frozen=True)
@@ -47,8 +45,8 @@ class Likelihood:
 
 
 @dataclass(frozen=True)
-class Descent:
-    """Adam, at a rate that falls to zero over the second half."""
+class Ascent:
+    """Adam on two batches at a time."""
 
     n_steps: int
     n_threads: int
@@ -62,20 +60,13 @@ class Descent:
         gradient: Callable[[Parameters, Array], Parameters],
     ) -> Parameters:
         """`draw` gives the rows of a batch. The result does not depend on the threads."""
-        values = [one.astype(np.float32) for one in start]
-        means, squares = ([np.zeros_like(one) for one in values] for _ in range(2))
-        for step in range(1, self.n_steps + 1):
-            if time.monotonic() > self.deadline:
-                break
+
+        def summed(values: Parameters) -> Parameters:
             batches = [draw(values) for _ in range(_BATCHES_PER_STEP)]
-            slopes = list(thread_map(lambda rows: gradient(values, rows), batches, self.n_threads))
-            pace = min(1, 2 - 2 * (step - 1) / self.n_steps) / (1 - 0.9**step)
-            for at, slope in enumerate(map(sum, zip(*slopes, strict=True))):
-                means[at] += 0.1 * (slope - means[at])
-                squares[at] += 0.01 * (np.square(slope) - squares[at])
-                spread = np.sqrt(squares[at] / (1 - 0.99**step)) + 1e-7
-                values[at] -= rates[at] * pace * means[at] / spread
-        return values
+            slopes = thread_map(lambda rows: gradient(values, rows), batches, self.n_threads)
+            return [np.add.reduce(own) for own in zip(*slopes, strict=True)]
+
+        return adam(start, rates, summed, self.n_steps, deadline=self.deadline)
 
 
 def weighted_gaps(weights: Array, points: Array) -> Array:

@@ -16,7 +16,7 @@ from codesearch.block_search.joint_view import FeatureKinds, joint_views
 from codesearch.block_search.likelihood import (
     SMALLEST_RIDGE,
     USUAL_RIDGE,
-    Descent,
+    Ascent,
     Likelihood,
     Parameters,
     weighted_gaps,
@@ -46,7 +46,7 @@ def learn_views(
     x, groups = single(dense(x)), None if roles.groups is None else roles.groups[rows]
     x -= x.mean(axis=0)
     steps = int(np.clip(_EPOCHS * len(rows) / (2 * _BATCH), *_STEPS))
-    descent = Descent(steps, n_threads, deadline)
+    ascent = Ascent(steps, n_threads, deadline)
     lda = Discriminants(x, classes, groups, rng, n_threads)
     first = lda.best(classes, usual_starts(units))
     subclasses = subclasses_of(x @ first.axes, classes)
@@ -54,11 +54,11 @@ def learn_views(
     starts = [(first.scales, first.shrinkage)]
     if kinds.parts is not None:
         whole = joint_views(
-            roles.X[rows], classes, kinds, batches, replace(descent, n_steps=_STEPS[0])
+            roles.X[rows], classes, kinds, batches, replace(ascent, n_steps=_STEPS[0])
         )
     elif basis is None:
         whole = _stretched(
-            x, classes, scalings_of(units), batches, replace(descent, n_steps=_STEPS[0])
+            x, classes, scalings_of(units), batches, replace(ascent, n_steps=_STEPS[0])
         )
         starts.append((np.asarray(whole[0].scales), 0.7))
     else:
@@ -66,7 +66,7 @@ def learn_views(
         whole = [Similarity(gamma=0.5 / (spread**0.5 or 1))]
     axes = lda.best(subclasses, starts).axes
     batches = _Neighbourhoods(x, subclasses_of(x @ axes, classes), axes, rng)
-    projected = _projected(x, classes, axes, batches, descent)
+    projected = _projected(x, classes, axes, batches, ascent)
     return [projected if basis is None else replace(projected, axes=basis @ projected.axes), *whole]
 
 
@@ -108,7 +108,7 @@ class _Neighbourhoods:
 
 
 def _projected(
-    x: Array, classes: Array, axes: Array, batches: _Neighbourhoods, descent: Descent
+    x: Array, classes: Array, axes: Array, batches: _Neighbourhoods, ascent: Ascent
 ) -> Similarity:
     """From these axes: a weight for each feature, a shift of each entry, and a mix of the axes."""
     batch = x[batches()] @ axes
@@ -136,7 +136,7 @@ def _projected(
         return [by_weights, by_shifts, shifted.T @ by_axes, scalars]
 
     start = [np.zeros((n_features, 1)), 0 * axes, np.eye(n_axes), np.array([0, 0, 1])]
-    values = descent.run(start, [0.03, 0.025, 0.025 / n_axes**0.5, 0.04], batches, gradient)
+    values = ascent.run(start, [0.03, 0.025, 0.025 / n_axes**0.5, 0.04], batches, gradient)
     shifted, mix, ridge, power = parts(values)
     axes = _without_idle(shifted @ mix, [x[batches()] for _ in range(20)])
     return Similarity(axes, None, 1 + (power > 1.5), 1, max(ridge, SMALLEST_RIDGE))
@@ -152,7 +152,7 @@ def _without_idle(axes: Array, neighbourhoods: list[Array]) -> Array:
 
 
 def _stretched(
-    x: Array, classes: Array, scalings: list[Array], batches: _Neighbourhoods, descent: Descent
+    x: Array, classes: Array, scalings: list[Array], batches: _Neighbourhoods, ascent: Ascent
 ) -> list[Similarity]:
     """A weight for each feature under the Laplacian kernel: learned, and as it started.
 
@@ -179,7 +179,7 @@ def _stretched(
 
     scales = min(map(start_from, scalings), key=lambda start: start[0])[1]
     start = [np.zeros(len(scales)), np.zeros(2)]
-    log_weights, (log_gamma, log_ridge) = descent.run(start, [0.12, 0.1], batches, gradient)
+    log_weights, (log_gamma, log_ridge) = ascent.run(start, [0.12, 0.1], batches, gradient)
     ridge = max(USUAL_RIDGE * float(np.exp(log_ridge)), SMALLEST_RIDGE)
     weights = np.exp(log_weights + log_gamma), 1
     return [Similarity(scales=single(scales * one), ridge=ridge) for one in weights]

@@ -17,6 +17,7 @@ class ColumnConfig:
     learner: str | None = None
     settings: tuple[tuple[str, Any], ...] = ()
     gamma_factor: float = 1.0
+    is_ridge: bool = False  # A kernel SVM's column then has the squared loss.
 
 
 PLAIN = ColumnConfig()

@@ -19,7 +19,8 @@ class CodingMatrix:
 
     A class with several codewords has `centres`: a training row belongs to the nearest one of
     its class, measured on the preprocessed features. `configs` has one entry for each column,
-    in any order. The `class_offsets` are added to each codeword's log-odds.
+    in any order. The `class_offsets` are added to each codeword's log-odds. A decoder that
+    learns nothing counts each column's loss `column_weights` times.
     """
 
     entries: Array
@@ -27,6 +28,7 @@ class CodingMatrix:
     centres: Array | None = None
     configs: tuple[ColumnConfig, ...] | None = None
     class_offsets: Array | None = None
+    column_weights: Array | None = None
 
     @classmethod
     def of(cls, entries: Array) -> "CodingMatrix":
@@ -49,6 +51,11 @@ class CodingMatrix:
         return self.configs or (PLAIN,) * self.n_columns
 
     @property
+    def weights(self) -> Array:
+        """Each column's weight."""
+        return np.ones(self.n_columns) if self.column_weights is None else self.column_weights
+
+    @property
     def places(self) -> dict[ColumnConfig, Array]:
         """The columns of each config."""
         if self.configs is None:
@@ -61,7 +68,7 @@ class CodingMatrix:
     @property
     def as_parameter(self) -> "Array | CodingMatrix":
         """What to pass as a classifier's `code`: the bare entries, if they say everything."""
-        extras = (self.centres, self.configs, self.class_offsets)
+        extras = (self.centres, self.configs, self.class_offsets, self.column_weights)
         return self.entries if all(extra is None for extra in extras) else self
 
     @property

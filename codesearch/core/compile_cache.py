@@ -27,6 +27,13 @@ class ForgivingCache(caching.FunctionCache):
 
     _impl_class = _CheckedCode
 
+    @property
+    def has_code(self) -> bool:
+        """Whether an earlier run compiled the function as it is now."""
+        with suppress(Exception):
+            return bool(self._cache_file._load_index())
+        return False
+
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         try:
             return super().load_overload(signature, target_context)

@@ -10,10 +10,12 @@ type, so let Python make the arrays.
 import gc
 from collections.abc import Callable
 from contextlib import suppress
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import codegen, compiler
+from numba.core.dispatcher import Dispatcher
 from numba.extending import register_jitable
 
 from codesearch.core.compile_cache import ForgivingCache
@@ -71,6 +73,12 @@ def _compile(function: Function, **extra: Any) -> Function:
     with suppress(RuntimeError):  # No cache folder is writable: compile in every process.
         dispatcher._cache = ForgivingCache(function)  # `cache=True` puts numba's own here.
     return cast(Function, dispatcher)
+
+
+def is_compiled(module: ModuleType) -> bool:
+    """Whether any of its loops is ready, in this process or from an earlier one."""
+    loops = [one for one in vars(module).values() if isinstance(one, Dispatcher)]
+    return any(one.signatures or getattr(vars(one)["_cache"], "has_code", False) for one in loops)
 
 
 def compiled(function: Function) -> Function:

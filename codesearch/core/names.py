@@ -2,7 +2,7 @@
 
 STANDARD = "standard"
 # The built-in views, each with its letter in reports. `views/catalog.py` finds their files by name.
-VIEW_MARKS = {STANDARD: "s", "weighted": "w", "whitened": "h", "ranked": "r"}
+VIEW_MARKS = {STANDARD: "s", "weighted": "w", "whitened": "h", "ranked": "r", "curved": "c"}
 VIEWS = tuple(VIEW_MARKS)
 RIDGE, BLOCKS, SHORTLIST = "ridge", "blocks", "shortlist"  # a routed code's learner, name, decoder
 LEARNERS = ("kernel", "rbf", "linear", "poly", "hmlsvm", RIDGE)

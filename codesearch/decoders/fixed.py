@@ -17,7 +17,7 @@ PLAIN_DECODER, PLAIN_LOSS = "loss-weighted", "squareplus"
 
 # From a codeword's summed loss, its non-zero entries and the code's length. Each rule names its
 # loss, or takes the user's.
-_Rule = tuple[str | None, Callable[[Array, Array, int], Array]]
+_Rule = tuple[str | None, Callable[[Array, Array, float], Array]]
 RULES: dict[str, _Rule] = {
     "loss-weighted": (None, lambda summed, used, length: summed / used),
     "loss-based": (None, lambda summed, used, length: (summed + (length - used) / 2) / length),
@@ -55,7 +55,7 @@ class FixedDecoder:
     def losses(self, margins: Array) -> Array:
         own_loss, rule = RULES[self.name]
         loss, n_columns = own_loss or self.loss, len(margins)
-        losses = rule(self._summed(loss, margins), self._used, n_columns)
+        losses = rule(self._summed(loss, margins), self._used, self.code.weights.sum())
         if nudge := nudge_size(loss, n_columns):
             soft = self._summed("squareplus", margins) / self._used
             losses += soft / (1 + soft) * nudge
@@ -65,26 +65,27 @@ class FixedDecoder:
         """Each codeword's loss, summed over its non-zero entries."""
         if loss == "squareplus":
             rows, n_codewords = np.ascontiguousarray(margins), len(self.code.entries)
-            return summed_squareplus(rows, *self._by_column, n_codewords).astype(np.float64)
+            return summed_squareplus(rows, self._by_column, n_codewords).astype(np.float64)
         positive, negative = self._sides
         sums = positive @ loss_values(loss, margins) + negative @ loss_values(loss, -margins)
         return sums.astype(np.float64, copy=False)
 
     @cached_property
-    def _by_column(self) -> tuple[Array, Array, Array]:
-        signs = sparse.csr_array(self.code.signs)
-        return signs.indptr.astype(np.int64), signs.indices.astype(np.int64), signs.data
+    def _by_column(self) -> tuple[Array, Array, Array, Array]:
+        signs, weights = sparse.csr_array(self.code.signs), self.code.weights.astype(np.float32)
+        return signs.indptr.astype(np.int64), signs.indices.astype(np.int64), signs.data, weights
 
     @cached_property
     def _used(self) -> Array:
-        return np.count_nonzero(self.code.entries, axis=1)[:, None].astype(np.float64)
+        return (self.code.entries != 0) @ self.code.weights[:, None]
 
     @cached_property
     def _sides(self) -> tuple[Any, Any]:
         entries = self.code.entries
-        is_sparse = entries.size > 20_000 and self._used.sum() < 0.1 * entries.size
+        is_sparse = entries.size > 20_000 and np.count_nonzero(entries) < 0.1 * entries.size
         form = sparse.csr_array if is_sparse else np.ascontiguousarray
-        return form(entries > 0, dtype=np.float32), form(entries < 0, dtype=np.float32)
+        weights = self.code.weights.astype(np.float32)
+        return form((entries > 0) * weights), form((entries < 0) * weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,7 @@ class EuclideanDecoder(FixedDecoder):
     def losses(self, margins: Array) -> Array:
         positive, negative = self._sides
         products = (positive @ margins - negative @ margins).astype(np.float64)
-        return (margins.astype(np.float64) ** 2).sum(axis=0) - 2 * products + self._used
+        return self.code.weights @ margins.astype(np.float64) ** 2 - 2 * products + self._used
 
 
 def nudge_size(loss: str, n_columns: int) -> float:

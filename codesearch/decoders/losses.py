@@ -42,22 +42,19 @@ def checked_losses(part: OwnPart, result: Any, shape: tuple[int, ...]) -> Array:
     return losses.astype(np.float64)
 
 
-def summed_squareplus(
-    margins: Array, pointers: Array, codewords: Array, signs: Array, n_codewords: int
-) -> Array:
-    """Each codeword's loss, in one pass over the margins. The code is given column by column."""
+def summed_squareplus(margins: Array, code: tuple[Array, ...], n_codewords: int) -> Array:
+    """Each codeword's loss in one pass. The code is its signs as CSR, and its columns' weights."""
     sums = np.zeros((n_codewords, margins.shape[1]), margins.dtype)
     losses = np.empty((2, margins.shape[1]), margins.dtype)
-    _add_squareplus(margins, pointers, codewords, signs, losses, sums)
+    _add_squareplus(margins, code, losses, sums)
     return sums
 
 
 @borrowing
-def _add_squareplus(
-    margins: Array, pointers: Array, codewords: Array, signs: Array, losses: Array, sums: Array
-) -> None:
-    floor, slope = np.float32(BEND**2), np.float32(1 / (2 * BEND))
+def _add_squareplus(margins: Array, code: tuple[Array, ...], losses: Array, sums: Array) -> None:
+    (pointers, codewords, signs, weights), floor = code, np.float32(BEND**2)
     for column in range(len(margins)):
+        slope = np.float32(1 / (2 * BEND)) * weights[column]
         for i in range(margins.shape[1]):
             f = margins[column, i]
             root = np.sqrt(f * f + floor)

@@ -25,6 +25,7 @@ from codesearch.model.model import Model
 from codesearch.model.rounding import rounded
 from codesearch.model.training import TrainedCode
 from codesearch.scoring.cross_validation import CrossValidation
+from codesearch.selection.finalist import Finalist
 from codesearch.selection.journal import Journal
 from codesearch.selection.learner_plans import LearnerPlan, learner_specs
 from codesearch.selection.pipeline import run_pipeline
@@ -33,7 +34,6 @@ from codesearch.selection.result import SearchResult
 from codesearch.selection.rivals import NamedCode
 from codesearch.selection.run_data import RunData
 from codesearch.selection.searching import SearchOutcome
-from codesearch.selection.validation import Finalist
 from codesearch.views.catalog import available_views
 
 _STEPS_PER_ROW, _STEPS = 6, (3000, 12_000)  # and the fewest and the most in all
@@ -63,7 +63,7 @@ class Distillation:
         settings, tried = self.run.plan.settings, {}
         for kind in self._kinds():
             for shape in kind.largest():
-                if shape.view != "ranked" or "ranked" in self.teacher.views:
+                if shape.view != "ranked" or self.teacher.uses_ranks:
                     tried[one := self._finalist(kind, shape)] = kind, shape
                     yield one
         if not tried or not (settings.has_budget or settings.pareto):

@@ -21,7 +21,7 @@ from codesearch.model.training import held_out_margins, train_code
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.run_data import RunData
 from codesearch.selection.tuning import Tuning, TuningRows
-from codesearch.views.catalog import available_views
+from codesearch.views.catalog import usual_views
 from codesearch.views.ranked import RankedView
 from codesearch.views.standard import StandardView
 from codesearch.views.view import BaseView
@@ -46,7 +46,9 @@ class Teacher:
     def of(cls, run: RunData) -> "Teacher":
         """Tuned and mixed on the search's rows alone."""
         spec, features = SPECS[DEFAULT], run.sample.features
-        views = {name: view for name, view in available_views().items() if view.suits(features)}
+        views = {
+            name: view for name, view in usual_views(is_pooled=True).items() if view.suits(features)
+        }
         learner = LearnerPlan(spec, spec.estimator(), views)
         inner = run.search_trainers(learner)
         rows = TuningRows(inner, run.metric, _HELD_OUT_ROWS if run.groups is None else None)
@@ -69,9 +71,9 @@ class Teacher:
         return cls(run, learner, {config: (share, own) for config, share, own in parts if share})
 
     @property
-    def views(self) -> list[str]:
-        """Those that it uses."""
-        return [config.view for config in self.parts]
+    def uses_ranks(self) -> bool:
+        """Whether any of its views does."""
+        return any(isinstance(self.learner.views[one.view], RankedView) for one in self.parts)
 
     def course(self, data: TrainingSet) -> "TransferSet":
         """Trained on these rows, and on no others."""

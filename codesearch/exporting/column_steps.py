@@ -25,7 +25,7 @@ from codesearch.exporting.steps import (
 from codesearch.learners.hmlsvm.forest import LEAF, MIN_SHARE, Forest
 from codesearch.learners.hmlsvm.tree_trainer import ForestBank
 from codesearch.learners.kernel.bank import KernelBank
-from codesearch.learners.kernel.kernels import dense
+from codesearch.learners.kernel.kernels import TIP, dense
 from codesearch.learners.linear.linear_trainer import LinearBank
 from codesearch.model.blocks import Block
 from codesearch.model.rounding import LEVELS, feature_bytes
@@ -99,7 +99,7 @@ def _kernel_step(bank: KernelBank, source: str, origin: Array, is_int8: bool) ->
         tables |= {"vectors": steps.T} | floats(scales=scales, middles=middles - shift)
     else:
         tables |= floats(vectors=(vectors - shift if shift.any() else vectors).T)
-    return Step("kernel", source, MARGINS, len(bank.biases), tables, vars(kernel))
+    return Step("kernel", source, MARGINS, len(bank.biases), tables, vars(kernel) | {"tip": TIP})
 
 
 def _tree_step(forest: Forest, source: str, origin: Array, is_int8: bool) -> Step:

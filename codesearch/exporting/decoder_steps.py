@@ -48,16 +48,19 @@ def _codeword_step(decoder: FixedDecoder, order: Array, blend: float | None = No
     """A codeword's loss is (its summed loss + addend) / divisor. With `blend`, it is added."""
     signs = sparse.csr_array(decoder.code.entries)
     sides = np.argsort(order)[signs.indices] + len(order) * (signs.data < 0)
-    used = np.diff(signs.indptr).astype(np.float64)
+    weights = decoder.code.weights
+    used = abs(signs) @ weights
     if isinstance(decoder, EuclideanDecoder):  # The margins' squares are the same for all.
         loss, at_zero, at_one = "linear", -used, 4 - used
     else:
         own_loss, rule = RULES[decoder.name]
         loss = own_loss or decoder.loss
-        at_zero, at_one = (rule(np.full_like(used, at), used, len(order)) for at in (0, 1))
+        at_zero, at_one = (rule(np.full_like(used, at), used, weights.sum()) for at in (0, 1))
     divisors = 1 / (at_one - at_zero)
     tables = indices(starts=signs.indptr, entries=sides)
     tables |= floats(addends=at_zero * divisors if at_zero.any() else None, divisors=divisors)
     settings = {"loss": loss, "nudge": nudge_size(loss, len(order)), "blend": blend}
+    if decoder.code.column_weights is not None:
+        tables |= floats(weights=weights[order], used=used if settings["nudge"] else None)
     settings |= {"n_columns": len(order), "bend": losses.BEND}
     return Step("codewords", MARGINS, LOSSES, len(used), tables, settings)

@@ -49,7 +49,12 @@ def kernel(graph: Graph, step: Step, x: str) -> str:
     elif settings["name"] == "rbf":
         norms = graph.Add(graph.ReduceSumSquare(x, [1]), graph.ReduceSumSquare(vectors, [0]))
         distances = graph.Sub(norms, graph.Mul(graph.MatMul(x, vectors), np.array(2.0)))
-        values = graph.Exp(graph.Mul(distances, -gamma))
+        exponents = graph.Mul(distances, gamma)
+        if settings["power"] != 2:
+            tip, share = np.array(settings["tip"]), np.array(settings["power"] / 2)
+            raised = graph.Pow(graph.Add(graph.Abs(exponents), tip), share)
+            exponents = graph.Sub(raised, np.array(tip**share))
+        values = graph.Exp(graph.Neg(exponents))
     else:
         values = graph.Exp(graph.Mul(_manhattan(graph, x, vectors, n_vectors), -gamma))
     coefficients = tables["coefficients"]

@@ -91,6 +91,8 @@ def _loss(graph: Graph, name: str, u: str, bend: float) -> str:
 def _summed(graph: Graph, step: Step, losses: str) -> str:
     """Over each codeword's entries. A product adds in any order, and a running sum in theirs."""
     entries, starts = step.tables["entries"], step.tables["starts"].astype(np.int64)
+    if "weights" in step.tables:
+        losses = graph.Mul(losses, np.tile(step.tables["weights"], 2))
     if not step.settings["exact"]:
         shape = len(starts) - 1, 2 * step.settings["n_columns"]
         marks = sparse.csr_array((np.ones(len(entries), np.int8), entries, starts), shape=shape)
@@ -111,7 +113,8 @@ def _codewords(graph: Graph, step: Step, f: str) -> str:
     words = graph.cast(graph.Sub(words, graph.ReduceMin(words, [1])))
     if settings["nudge"]:
         soft = _summed(graph, step, _loss(graph, "squareplus", u, settings["bend"]))
-        soft = graph.Div(soft, graph.Add(soft, np.diff(tables["starts"]).astype(np.float32)))
+        used = tables.get("used", np.diff(tables["starts"]).astype(np.float32))
+        soft = graph.Div(soft, graph.Add(soft, used))
         words = graph.Add(words, graph.Mul(soft, settings["nudge"]))
     return words
 

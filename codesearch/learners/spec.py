@@ -53,6 +53,7 @@ class LearnerSpec:
     search_rows: int = 3000
 
     uses_views: bool = False  # unless the user says otherwise
+    pools: bool = False  # whether its columns are pooled with ridge's
     starts: tuple[str, ...] = ("ova", "ovo")  # the classical codes that a search starts from
     # The fitted decoders that compete. Where one is too dear for a code, the next stands in.
     decoders: tuple[tuple[str, ...], ...] = (("learned", "lda"),)
@@ -98,6 +99,7 @@ class LearnerSpec:
             grid={},
             takes_view_kernel=False,
             uses_views=False,
+            pools=False,
             gamma_factors=(),
             prototype_views=(),
         )

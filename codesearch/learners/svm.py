@@ -12,7 +12,7 @@ from codesearch.core.threads import serial_blas
 from codesearch.data.weights import ClassWeight
 from codesearch.learners.binary import BinaryLearner
 from codesearch.learners.kernel.kernel_trainer import KernelSettings, KernelTrainer
-from codesearch.learners.kernel.kernels import KERNELS, Kernel, scale_gamma
+from codesearch.learners.kernel.kernels import KERNELS, Kernel, checked_power, scale_gamma
 from codesearch.learners.linear.linear_trainer import LinearSettings, LinearTrainer
 from codesearch.learners.trainer import Resources, Trainer, TrainingSet, warn_unconverged
 
@@ -73,6 +73,9 @@ class KernelSVM(_SVM):
         1 / (features × variance); for "laplacian", about 1 / (the mean L1 distance between rows).
     degree : int, default=3
     coef0 : float, default=0.0
+    power : float, default=2.0
+        Above 0 and at most 2. The "rbf" kernel is exp(ε^q − (ε + γ‖x − x′‖²)^q), with
+        q = power / 2 and ε = 0.001. A lower power has a sharper peak and a longer reach.
     fit_intercept : bool, default=True
         False gives the bias-free machine, for which the stability bound is proved.
     class_weight : dict, "balanced" or None, default=None
@@ -106,6 +109,7 @@ class KernelSVM(_SVM):
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
+        power: float = 2.0,
         fit_intercept: bool = True,
         class_weight: ClassWeight = None,
         tol: float = 1e-3,
@@ -117,6 +121,7 @@ class KernelSVM(_SVM):
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
+        self.power = power
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.tol = tol
@@ -132,7 +137,8 @@ class KernelSVM(_SVM):
             has_gamma = self.kernel not in ("linear", "precomputed")
             gamma = scale_gamma(data.X, data.weights, self.kernel) if has_gamma else 1.0
         check_positive("gamma", gamma)
-        kernel = Kernel(self.kernel, float(gamma), int(self.degree), float(self.coef0))
+        power = checked_power(self.power, self.kernel)
+        kernel = Kernel(self.kernel, float(gamma), int(self.degree), float(self.coef0), power)
         has_bias, merges = bool(self.fit_intercept), bool(self.merge_vectors)
         settings = KernelSettings(
             kernel, float(self.C), has_bias, float(self.tol), self.max_steps, merges

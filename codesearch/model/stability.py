@@ -24,9 +24,9 @@ class Stability:
     Attributes
     ----------
     kind : {"exact", "stand-in", "before-refit", "retrained"}
-        "exact" comes from dual variables. "stand-in" is for HMLSVM, which Theorem 1 does not
-        cover. "before-refit" is that of the SVMs from which refitted columns started.
-        "retrained" is measured by leaving each row out.
+        "exact" comes from dual variables. "stand-in" is for HMLSVM and for ridge columns among
+        SVMs, which Theorem 1 does not cover. "before-refit" is that of the SVMs from which
+        refitted columns started. "retrained" is measured by leaving each row out.
     training_error : float
     margins : ndarray of shape (n_samples,)
         The multiclass margin of eq. (6): positive where linear decoding is right.

@@ -29,7 +29,7 @@ class Support:
             total = np.sum([part.row_caps * part.row_counts for part in parts], axis=0)
             caps = np.divide(total, counts, out=caps.copy(), where=counts > 0)
         return cls(
-            parts[0].kind,
+            next((part.kind for part in parts if part.kind != "exact"), "exact"),
             max(part.kappa for part in parts),
             caps,
             counts,

@@ -21,6 +21,7 @@ from codesearch.model.rounding import rounded_bank
 from codesearch.views.fold_views import FULL, FoldViews
 from codesearch.views.view import BaseView
 
+Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
@@ -97,10 +98,14 @@ class Trainers:
             trainer.prepare()
         return trainer
 
-    def for_each(self, work: Callable[[int], Result], folds: Sequence[int]) -> list[Result]:
-        """Side by side if there is room for all their trainers, so that no thread waits."""
-        has_room = len(folds) * self.bytes_each <= (self.room or self.resources.memory)
-        return list(thread_map(work, folds, self.resources.n_threads if has_room else 1))
+    def for_each(
+        self, work: Callable[[Task], Result], tasks: Sequence[Task], n_trainers: int = 1
+    ) -> list[Result]:
+        """Side by side if there is room for the trainers in use. A task has up to `n_trainers`."""
+        n_threads = self.resources.n_threads
+        in_use = min(n_threads, len(tasks)) * min(n_threads, n_trainers)
+        has_room = in_use * self.bytes_each <= (self.room or self.resources.memory)
+        return list(thread_map(work, tasks, n_threads if has_room else 1))
 
     def bank(self, trainer: Trainer, models: list[Any]) -> Bank:
         """The trainer's columns, as the model will have them."""

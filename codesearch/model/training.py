@@ -1,13 +1,13 @@
 """Trains all columns of one code, keeping only what the model needs of them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.matrix import CodingMatrix, column_keys
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.decoders.decoder import Chunk, HeldOut, OwnMargins
@@ -44,7 +44,32 @@ class TrainedPart:
     converged: bool
 
 
-KnownParts = dict[tuple[ColumnConfig, bytes], TrainedPart]
+Key = tuple[ColumnConfig, bytes]
+
+
+@dataclass
+class KnownParts:
+    """Codes that share this train a common part once, and cross-fit a common column once."""
+
+    whole: dict[Key, TrainedPart] = field(default_factory=dict)
+    # Each column's margins, with the first sign that it was trained with.
+    _margins: dict[Key, tuple[Array, Array]] = field(default_factory=dict)
+
+    def keep(self, config: ColumnConfig, signs: Array, margins: Array) -> None:
+        """The held-out margins of these columns."""
+        for key, own, sign in zip(column_keys(signs), margins, _first_signs(signs), strict=True):
+            self._margins[config, key] = own, sign
+
+    def lacks(self, config: ColumnConfig, signs: Array) -> Array:
+        """For each column, whether its held-out margins are unknown."""
+        return np.array([(config, key) not in self._margins for key in column_keys(signs)])
+
+    def margins(self, trainers: Trainers, config: ColumnConfig, signs: Array) -> Array:
+        """Only the columns that it lacks are cross-fitted."""
+        if len(new := signs[self.lacks(config, signs)]):
+            self.keep(config, new, cross_fit(trainers, config, new).margins)
+        margins, own = zip(*(self._margins[config, key] for key in column_keys(signs)), strict=True)
+        return _first_signs(signs) * np.array(own) * np.array(margins)
 
 
 def train_code(
@@ -54,20 +79,29 @@ def train_code(
     known: KnownParts | None = None,
     cuts: Sequence[int] = (),
 ) -> TrainedCode:
-    """Codes that share `known` train a common part once. `cuts` are places where a part ends."""
-    known, names = {} if known is None else known, [config.view for config in code.places]
+    """`cuts` are places where a part ends."""
+    known, names = known or KnownParts(), [config.view for config in code.places]
     trainers.views.learn(names, [FULL, *trainers.fold_numbers], trainers.resources.n_threads)
-    signs, blocks, parts, places = code.signs, [], [], []
+    signs, parts, places = code.signs, list[TrainedPart](), []
+    # Columns with one kernel share a bank, so that a prediction computes its values once.
+    banks: dict[ColumnConfig, list[int]] = {}
     with progress.step(title, len(signs)) as step:
         for config, own in code.places.items():
-            models = []
             for piece in filter(len, np.split(own, np.searchsorted(own, cuts))):
-                if (key := (config, signs[piece].tobytes())) not in known:
-                    known[key] = _train_part(trainers, signs[piece], config, step)
-                parts.append(known[key])
+                if (key := (config, signs[piece].tobytes())) not in known.whole:
+                    known.whole[key] = _train_part(trainers, signs[piece], config, step, known)
+                banks.setdefault(replace(config, is_ridge=False), []).append(len(parts))
+                parts.append(known.whole[key])
                 places.append(piece)
-                models += known[key].models
-            blocks.append(_block(trainers, config, models, own))
+    blocks = [
+        _block(
+            trainers,
+            config,
+            [model for at in own for model in parts[at].models],
+            np.concatenate([places[at] for at in own]),
+        )
+        for config, own in banks.items()
+    ]
     supports = [part.support for part in parts if part.support is not None]
     support = Support.joined(supports, np.concatenate(places)) if supports else None
     margins = parts[0].held_out.margins
@@ -86,8 +120,29 @@ def held_out_margins(trainers: Trainers, signs: Array, config: ColumnConfig) -> 
     return _held_out(trainers, cross_fit(trainers, config, signs).margins)
 
 
+def held_out_of(
+    trainers: Trainers, code: CodingMatrix, known: KnownParts, step: progress.Listener
+) -> HeldOut:
+    """The same for any code. `train_code` then only adds the fits on all rows."""
+    margins = np.empty((code.n_columns, np.count_nonzero(trainers.folds >= 0)), np.float32)
+    places, signs = code.places, code.signs
+
+    def fill(view: str) -> None:
+        for config in (one for one in places if one.view == view):
+            margins[places[config]] = known.margins(trainers, config, signs[places[config]])
+            step.advance(1)
+
+    views = list(dict.fromkeys(config.view for config in places))
+    trainers.for_each(fill, views, len(trainers.fold_numbers))
+    return _held_out(trainers, margins)
+
+
 def _train_part(
-    trainers: Trainers, signs: Array, config: ColumnConfig, step: progress.Listener
+    trainers: Trainers,
+    signs: Array,
+    config: ColumnConfig,
+    step: progress.Listener,
+    known: KnownParts,
 ) -> TrainedPart:
     """Memory does not grow with rows × columns: the batches of the full fit are summed up."""
     weights, (counts, alphas) = trainers.data.weights, np.zeros((2, len(trainers.data)))
@@ -103,11 +158,22 @@ def _train_part(
         converged.append(fits.converged)
         step.advance(len(fits.signs))
 
-    held_out, trainer, support = cross_fit(trainers, config, signs, take), trainers.of(config), None
-    if trainer.support is not None:
+    if trainers.keeps_fold_banks or known.lacks(config, signs).all():
+        held_out = cross_fit(trainers, config, signs, take)
+        known.keep(config, signs, held_out.margins)
+    else:
+        held_out = CrossFit(known.margins(trainers, config, signs), np.zeros(0))
+        for fits in trainers.of(config).train_all(signs, scored=False):
+            take(fits)
+    trainer, support = trainers.of(config), None
+    if kind := trainer.support or (trainers.spec.has_support and config.is_ridge and "stand-in"):
         caps, column_caps = trainer.C * weights, trainer.C * np.concatenate(column_weights)
-        support = Support(trainer.support, trainer.kappa, caps, counts, alphas, column_caps)
+        support = Support(kind, trainer.kappa, caps, counts, alphas, column_caps)
     return TrainedPart(held_out, models, support, all(converged))
+
+
+def _first_signs(signs: Array) -> Array:
+    return np.take_along_axis(signs, (signs != 0).argmax(axis=1)[:, None], axis=1)
 
 
 def _block(trainers: Trainers, config: ColumnConfig, models: list[Any], places: Array) -> Block:

@@ -60,7 +60,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, event: Any) -> None:
         if not self._is_told:
             self._is_told = True
-            self._bars.say("Compiling for this machine adds up to a minute to this run only.")
+            self._bars.say("Compiling for this machine takes up to a minute, in this run only.")
 
     def on_end(self, event: Any) -> None:
         """Only the start is worth a message."""

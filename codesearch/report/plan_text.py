@@ -26,6 +26,7 @@ def plan_values(plan: Plan | RoutedPlan) -> dict[str, Any]:
     values["learners"] = [
         {"name": one.name, "views": list(one.views), "given": dict(one.given)}
         | {"starts": one.starts, "rivals": one.rivals, "decoders": one.decoders}
+        | {"pooled": one.pooled, "climbs": one.climbs}
         for one in plan.learners
     ]
     return values
@@ -94,6 +95,7 @@ def _learner(learner: LearnerPlan) -> str:
         "Views": ", ".join(learner.views),
         "Tuned": ", ".join(learner.to_tune(next(iter(learner.views)))),
         "Starts": codes(learner.starts),
+        "Pooled with the search's matrix, from each view": codes(learner.pooled),
         "Rivals": codes(learner.rivals),
         "Fitted decoders": ", ".join(" or else ".join(names) for names in learner.decoders),
     }
@@ -106,5 +108,8 @@ def _search(plan: Plan) -> str:
         return "Search: none, since the code is given."
     stops = [f"after {plan.max_evaluations:,.0f} matrices"] * (plan.max_evaluations < math.inf)
     if settings.max_evaluations is None or settings.patience:
-        stops.append(f"when {params.patience} generations gain under {params.notable_gain:.1%}")
+        run = (
+            "a generation gains" if params.patience == 1 else f"{params.patience} generations gain"
+        )
+        stops.append(f"when {run} under {params.notable_gain:.1%}")
     return f"Search: on held-out margins. It stops {' or '.join(stops)}."

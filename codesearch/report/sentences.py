@@ -80,7 +80,7 @@ def _objective(terms: ObjectiveTerms) -> str:
         parts.append(f"δ {terms.delta:.4g} (normalised {terms.delta_normalized:.3g})")
     return (
         f"Objective: {terms.formula or 'your own'} = {values}. On the search's rows, the "
-        f"searched code has {', '.join(parts)}."
+        f"search's best matrix has {', '.join(parts)}."
     )
 
 
@@ -143,6 +143,8 @@ def _code(record: RunRecord) -> str:
         return f"It uses a searched code of {length}, refitted together with the decoder."
     if record.code == "prototypes":
         return f"It uses a tree code of {length}, refitted on shared prototypes."
+    if lines and (count := lines[0].n_ridge_columns):
+        length += f"; {count:,} by ridge, and {record.n_columns - count:,} by SVMs"
     if record.code in ("searched", "refined"):
         return f"It uses a searched code of {length}."
     if record.stopped == "skipped":
@@ -191,7 +193,10 @@ def _against(record: RunRecord) -> list[str]:
 
 def _verdict(rival: CodeFigures, record: RunRecord) -> str:
     verdict, gap = "clearly worse", rival.difference or 0
-    if gap <= (chance := CLEAR_GAP * (rival.difference_se or 0)):
+    chance = CLEAR_GAP * (rival.difference_se or 0)
+    if gap <= chance and record.comparison[0].is_pooled:
+        verdict = "a difference within chance"
+    elif gap <= chance:
         # Only an earlier release's choice can have left a rival that is so far ahead.
         verdict = "lower, but" if gap < -chance else "a difference within chance, so"
         verdict += f" the choice went by the prediction cost and the {choice_measure(record)}"

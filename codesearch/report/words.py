@@ -11,6 +11,7 @@ from codesearch.storage.run_record import CodeFigures, RunRecord
 Table = tuple[list[str], list[list[str]]]
 
 CODE_NAMES = {
+    "ridge": "one-vs-all by ridge",
     "refined": "searched, refined",
     "refitted": "searched, refitted",
     "prototypes": "refitted on prototypes",
@@ -152,7 +153,7 @@ def footnotes(record: RunRecord) -> list[str]:
             f"Views: {view_legend(lines[0].views)}.",
         ]
     optimism = record.validation and record.validation.optimism
-    has_trees = any(line.delta_kind == "stand-in" for line in lines)
+    has_trees = any(line.delta_kind == "stand-in" and not line.n_ridge_columns for line in lines)
     lift = (
         f", and raised by {figure(optimism, record)} for the luck of the best"
         if optimism and optimism >= 5e-5
@@ -187,6 +188,8 @@ def footnotes(record: RunRecord) -> list[str]:
         notes.append("‡ Passed over: its model of all rows broke a limit or failed the last check.")
     if has_trees:
         notes.append("~ A stand-in: HMLSVM has no support vectors, so it counts low-margin rows.")
+    if any(line.n_ridge_columns for line in lines):
+        notes.append("~ A stand-in: a ridge column counts every row as a support vector.")
     if rows.sample < rows.distinct:
         notes.append(
             f"The table's models were trained on a sample of {rows.sample:,} rows, and only "
@@ -288,6 +291,8 @@ def _why_chosen(record: RunRecord) -> str:
         return "Chosen by your objective; the other codes are only shown."
     if not can_choose(record):
         return "Kept as the safe choice; the other codes are only shown."
+    if record.comparison[0].is_pooled:
+        return f"Chosen, since no rival clearly beats it on {metric_name(record)}."
     rule = f"the prediction cost and the {choice_measure(record)}. Its figure need not be lowest."
     if not (record.validation and record.validation.measure):  # an earlier release's record
         return f"Chosen by {rule}"

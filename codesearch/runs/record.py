@@ -123,6 +123,7 @@ def _tuned(model: Model, choice: Choice) -> dict[str, dict[str, Any]]:
     configs = {config.view: dict(config.settings) for config in model.code.places}
     return {
         view: {name: (own | configs[view])[name] for name in names}
+        | {name: value for name, value in configs[view].items() if name == "power"}
         for view, _ in Counter(model.column_views).most_common()
     }
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.distances import min_distance
-from codesearch.codes.matrix import CodingMatrix, user_matrix
+from codesearch.codes.matrix import user_matrix
 from codesearch.core.errors import InputError
 from codesearch.data.readers import Dataset
 from codesearch.learners.known_learners import SPECS, WITH_GIVEN_GAMMA
@@ -39,7 +39,7 @@ def classifier_to_score(flags: dict[str, Any], labels: Any) -> ECOCClassifier:
         if code.centres is None:
             entries = user_matrix(classifier.code, labels).entries
             configs = [_with_settings(config, given) for config in code.column_configs]
-            code = CodingMatrix.of(entries).configured(configs)
+            code = replace(code, entries=entries, class_offsets=None).configured(configs)
         classifier.code = code
     for key in given.keys() - classifier.estimator.get_params().keys():
         flag = "--no-intercept" if key == "fit_intercept" else f"--{key}"

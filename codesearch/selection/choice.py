@@ -17,11 +17,11 @@ from codesearch.selection import ranking
 from codesearch.selection.budget import overrun
 from codesearch.selection.dense_importances import rises_of
 from codesearch.selection.final_fit import FinalFit, Fitted
+from codesearch.selection.finalist import Finalist
 from codesearch.selection.result import Choice, Rated
 from codesearch.selection.rivals import NamedCode
 from codesearch.selection.run_data import RunData
 from codesearch.selection.scoreboard import Scoreboard
-from codesearch.selection.validation import Finalist
 
 _GUARD_ROWS = 2000
 # A model is broken if its own training rows go wrong so much more often than held-out ones did.

@@ -1,14 +1,16 @@
 """The rise in a dense code's error for each shuffled column, by a fit without the check rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from codesearch.core import progress
 from codesearch.core.arrays import Array
+from codesearch.learners.known_learners import trainer_for
 from codesearch.model.shuffling import error_rises, rows_to_shuffle
-from codesearch.model.trainers import Trainers
 from codesearch.model.training import train_code
+from codesearch.selection.finalist import Finalist
 from codesearch.selection.run_data import RunData
-from codesearch.selection.validation import Finalist
 
 
 def rises_of(data: RunData, winner: Finalist) -> Array | None:
@@ -17,15 +19,14 @@ def rises_of(data: RunData, winner: Finalist) -> Array | None:
     is_plain = winner.fit_on_all_rows is None and code.centres is None
     if not (is_plain and data.is_check.any() and rows_to_shuffle(data.samples.preprocessor)):
         return None
-    rows = data.sample.subset(data.searched)
-    resources, seed = settings.resources(), settings.random_state
     with progress.step("Shuffling each feature"):
-        trainers = Trainers.on(rows, None, learner.estimator, resources, seed, learner.views)
+        trainers = data.search_trainers(learner)
+        trainers = replace(trainers, folds=np.full(len(trainers.data), -1), new_trainer=trainer_for)
         model = data.model_of(train_code(trainers, code).blocks, winner.result.decoding)
         return error_rises(
             lambda X: model.answers_of(X).predicted,
             data.sample,
             np.flatnonzero(data.is_check),
-            np.random.default_rng([seed, 22]),
-            resources.n_threads,
+            np.random.default_rng([settings.random_state, 22]),
+            trainers.resources.n_threads,
         )

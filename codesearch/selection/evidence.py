@@ -8,8 +8,8 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.scoring.metrics import CLEAR_GAP, gap_errors
+from codesearch.selection.finalist import Finalist
 from codesearch.selection.run_data import RunData
-from codesearch.selection.validation import Finalist
 
 
 @dataclass(frozen=True)

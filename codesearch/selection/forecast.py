@@ -2,6 +2,9 @@
 
 import math
 
+from codesearch.core.compiled import is_compiled
+from codesearch.decoders import losses
+from codesearch.routed import router
 from codesearch.selection.plan import USUAL_EVALUATIONS, Plan
 from codesearch.selection.routed_plan import RoutedPlan
 
@@ -16,7 +19,8 @@ _UNITS = ((3600, "h"), (60, "min"), (1, "s"))
 def forecast(plan: Plan | RoutedPlan) -> str | None:
     """A sentence for the user; None if a learner's pace is unknown and the time unlimited."""
     limit = plan.settings.max_time or math.inf
-    low, high = (factor * expected_seconds(plan) for factor in _RANGE)
+    seconds = expected_seconds(plan) + _compiling_seconds(plan)
+    low, high = (factor * seconds for factor in _RANGE)
     if high < limit:
         return f"This should take {_spoken(low)} to {_spoken(high)}."
     return None if limit == math.inf else f"This should take at most {limit:g} s."
@@ -38,6 +42,12 @@ def expected_seconds(plan: Plan | RoutedPlan) -> float:
         total += pace.validation * sample + pace.final_fit * whole * (rows.sample < shape.n_rows)
     total += _FIXED_SECONDS * len(plan.learners)
     return total / speed
+
+
+def _compiling_seconds(plan: Plan | RoutedPlan) -> float:
+    """Every run of a kind needs one module's loops, so that tells whether this is the first."""
+    module, seconds = (router, 4) if isinstance(plan, RoutedPlan) else (losses, 12)
+    return 0 if is_compiled(module) else seconds
 
 
 def _spoken(seconds: float) -> str:

@@ -15,7 +15,7 @@ from codesearch.core.names import STANDARD
 from codesearch.learners import known_learners
 from codesearch.learners.spec import LearnerSpec
 from codesearch.selection.data_shape import DataShape
-from codesearch.views.catalog import available_views
+from codesearch.views.catalog import available_views, usual_views
 from codesearch.views.view import BaseView
 
 Tuned = dict[str, dict[str, float]]  # the settings of each view that is worth keeping, best first
@@ -34,6 +34,8 @@ class LearnerPlan:
     given: Mapping[str, float] = field(default_factory=dict)  # settings that the user fixed
     starts: tuple[str, ...] = ()  # the classical codes that its search starts from, in each view
     rivals: tuple[str, ...] = ()  # those that the searched code is compared with
+    pooled: tuple[str, ...] = ()  # the parts that each view offers to the pooled code
+    climbs: bool = True  # whether the settings that a view has learned are tuned further
     decoders: tuple[tuple[str, ...], ...] = ()  # fitted ones that compete with the plain one
     configs: tuple[ColumnConfig, ...] = (PLAIN,)
 
@@ -155,6 +157,8 @@ def _in_views(
 ) -> LearnerPlan:
     given = {n: getattr(settings, n) for n in spec.grid if getattr(settings, n, None) is not None}
     wanted, features = available_views(settings.views), shape.blank_features()
+    if settings.views in (None, "auto"):
+        wanted = usual_views(is_pooled=spec.pools and not (settings.has_budget or settings.pareto))
     # Every learned view rescales the features, and has a γ of its own.
     if settings.views is None and not (spec.uses_views and settings.scale and "gamma" not in given):
         wanted = {}

@@ -16,9 +16,9 @@ from codesearch.scoring.cross_validation import CrossValidation
 from codesearch.scoring.scored import ScoredMatrix, Standing, leads_of, squashed
 from codesearch.search.population import has_front
 from codesearch.search.search import Search
+from codesearch.selection.finalist import Finalist
 from codesearch.selection.run_data import RunData
 from codesearch.selection.searching import SearchOutcome
-from codesearch.selection.validation import Finalist
 
 _STEPS = (1.0, 1.0, 1.0, 0.5, 0.5, 0.25)  # of log-odds, one for each pass over the classes
 _MOST_TRIES = 2000

@@ -16,6 +16,7 @@ from codesearch.learners.trainer import warn_unconverged
 from codesearch.model.model import Model
 from codesearch.scoring.objectives import ObjectiveError
 from codesearch.selection.choice import choose_model, fit_unchecked
+from codesearch.selection.finalist import Finalist
 from codesearch.selection.forecast import forecast
 from codesearch.selection.journal import Journal
 from codesearch.selection.learner_plans import LearnerPlan
@@ -26,7 +27,7 @@ from codesearch.selection.run_data import RunData
 from codesearch.selection.searching import SearchOutcome, search_codes
 from codesearch.selection.subclass_run import Relabelling
 from codesearch.selection.tuning import Tuning
-from codesearch.selection.validation import Finalist, validate_codes
+from codesearch.selection.validation import validate_codes
 
 _PEAK_COST_ROWS = 20_000
 
@@ -92,6 +93,8 @@ def _tune_and_search(
         tuning = Tuning.of(data, learner)
         try:
             with until(started + data.plan.time.tuning * (deadline - started)):
+                if data.plan.learns_ahead:
+                    data.learn_views(learner)
                 tuning.run()
             journal.keep(learner.name, tuning.best(), None)
         except KeyboardInterrupt as error:
@@ -131,10 +134,13 @@ def _result(
     for one in outcomes:
         work.update(one.work)
     stopped = "interrupted" if isinstance(failure, KeyboardInterrupt) else "objective failed"
+    searched = (
+        cast(Model, choice.searched.model_).code if choice.searched else winning.codes[0].code
+    )
     return SearchResult(
         plan=data.plan,
         choice=choice,
-        searched_matrix=winning.codes[0].code.entries,
+        searched_matrix=searched.entries,
         stopped=winning.stopped if failure is None else stopped,
         objective=winning.objective,
         history=[{"learner": one.learner.name, **line} for one in outcomes for line in one.history],

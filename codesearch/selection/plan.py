@@ -8,6 +8,7 @@ from codesearch.codes.matrix import min_columns
 from codesearch.config.checked import Settings
 from codesearch.core.names import ORDERED_METRICS, STANDARD
 from codesearch.learners.known_learners import FOR_REFITS, SPECS
+from codesearch.learners.ridge.ridge_trainer import BYTES_PER_PAIR
 from codesearch.search.params import THOROUGH_PARAMS, SearchParams
 from codesearch.selection.code_lengths import MOST_PAIRS, code_lengths
 from codesearch.selection.data_shape import DataShape
@@ -26,6 +27,7 @@ _LARGEST_SAMPLE, _ROWS_PER_CLASS = 20_000, 6  # A sample keeps so many, whatever
 _TABLES = 32  # tables of classes × rows that the memory must hold
 _DECODING_BYTES = 16  # for each margin
 _LONGEST_START = 500  # columns; a longer design is a rival only
+_RIDGE_ROWS = 2500  # Ridge takes their cube, and on more it adds nothing to SVMs.
 _FEWEST_ROWS_TO_TEACH = 120  # Fewer make a poor teacher, and cannot show a gain.
 
 Chooser = Literal["check rows", "objective", "fallback"]
@@ -80,6 +82,12 @@ class Plan:
     notes: tuple[str, ...]
 
     @property
+    def learns_ahead(self) -> bool:
+        """Whether all views are learned at once. Some go unused, but no core waits for one."""
+        settings = self.settings
+        return settings.resources().n_threads > 1 and settings.max_time is None
+
+    @property
     def can_choose(self) -> bool:
         """Whether there are groups enough to tell two models apart."""
         return self.shape.has_groups_to_choose
@@ -122,12 +130,11 @@ def make_plan(settings: Settings, shape: DataShape) -> Plan:
         lengths=(1, 1) if settings.subclasses else code_lengths(settings, n_classes),
         starts_from_designs=settings.wants_short_code and not is_brief,
         max_evaluations=settings.max_evaluations or usual,
-        # A user's objective may read training margins, which favour the view that overfits most.
-        most_views=1 if settings.objective_decides and settings.views is None else None,
+        most_views=_most_views(settings, learners[-1]),
         search=replace(
             params,
             population=settings.population or params.population,
-            patience=settings.patience or params.patience,
+            patience=settings.patience or (1 if learners[-1].pooled else params.patience),
         ),
         chooser="objective" if settings.objective_decides and settings.code is None else chooser,
         brier_share=1.0 if is_calibrated and is_plain_error else 0.5,
@@ -136,6 +143,13 @@ def make_plan(settings: Settings, shape: DataShape) -> Plan:
         time=TimePlan(0.4, 0.75) if rows.is_capped else TimePlan(0.65, 0.9),
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _most_views(settings: Settings, learner: LearnerPlan) -> int | None:
+    if settings.views is not None:
+        return None
+    # A user's objective may read training margins, which favour the view that overfits most.
+    return 1 if settings.objective_decides else 2 if learner.pooled else None
 
 
 def _plan_rows(settings: Settings, shape: DataShape, learners: list[LearnerPlan]) -> RowPlan:
@@ -169,6 +183,8 @@ def _with_codes(
 ) -> LearnerPlan:
     """The learner with its starts, rivals and decoders."""
     spec, n_classes, n_pairs = learner.spec, shape.n_classes, math.comb(shape.n_classes, 2)
+    # A view's own γ and C suit its batches, which are small and know nothing of groups.
+    learner = replace(learner, climbs=shape.n_groups is not None or rows.sample > _RIDGE_ROWS)
     decoders = spec.decoders if settings.decoder is None and not is_brief else ()
     if settings.code is not None:
         return replace(learner, decoders=decoders)
@@ -195,7 +211,25 @@ def _with_codes(
     rivals += ["ova-views"] * (not shape.has_groups_to_choose and len(learner.views) > 1)
     # A user's objective may not care for held-out error, which is all that these starts offer.
     starts = [] if settings.objective_decides else starts
-    return replace(learner, starts=tuple(starts), rivals=tuple(rivals), decoders=decoders)
+    pooled = _pooled_parts(learner, settings, shape, rows, "ovo" in rivals)
+    # The random codes are dear, and no match for a pooled one.
+    rivals = [name for name in rivals if not pooled or name not in ("dense", "sparse")]
+    return replace(
+        learner, starts=tuple(starts), rivals=tuple(rivals), pooled=pooled, decoders=decoders
+    )
+
+
+def _pooled_parts(
+    learner: LearnerPlan, settings: Settings, shape: DataShape, rows: RowPlan, has_pairs: bool
+) -> tuple[str, ...]:
+    """None where the user has a say in the code's length, its cost or its decoding."""
+    is_limited = settings.wants_short_code or settings.has_budget or settings.int8
+    is_set = settings.objective_decides or settings.decoder or settings.loss or settings.pareto
+    if is_limited or is_set or not (learner.spec.pools and shape.has_groups_to_choose):
+        return ()
+    has_pairs &= shape.n_classes > 2 and math.comb(shape.n_classes, 2) <= _LONGEST_START
+    room = math.isqrt(settings.resources().memory // BYTES_PER_PAIR)
+    return ("ridge" if shape.n_rows <= min(_RIDGE_ROWS, room) else "ova", *["ovo"] * has_pairs)
 
 
 def _plan_students(

@@ -9,9 +9,9 @@ from codesearch.core.arrays import Array
 from codesearch.search.population import no_worse
 from codesearch.selection.budget import overrun
 from codesearch.selection.evidence import Evidence
+from codesearch.selection.finalist import Finalist
 from codesearch.selection.plan import Plan
 from codesearch.selection.run_data import RunData
-from codesearch.selection.validation import Finalist
 
 _THRIFT = 0.007  # A model that costs twice as much must score 0.5% better.
 _RESAMPLES = 200
@@ -90,8 +90,11 @@ def _leaders_and_others(finalists: list[Finalist]) -> tuple[list[Finalist], list
     """The searched codes with the best classical one; and the other classical ones, in order.
 
     That one is picked on the search's rows, as the searched ones were, so that neither side was
-    chosen on the check rows where they meet.
+    chosen on the check rows where they meet. A pooled code has weighed the classical ones on all
+    rows already, so it leads alone.
     """
+    if pooled := [one for one in finalists if one.named.code.column_weights is not None]:
+        return pooled, by_score(one for one in finalists if one not in pooled)
     classical = [one for one in finalists if not one.named.is_searched]
     classical.sort(key=lambda one: _score(one, ~one.is_check))
     return classical[:1] + [one for one in finalists if one.named.is_searched], classical[1:]

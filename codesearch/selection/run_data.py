@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from codesearch.config.checked import Settings
+from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.data.folds import assign_folds, first_folds, stratified_sample
 from codesearch.decoders.costs import cost_table
@@ -21,7 +22,7 @@ from codesearch.selection.executors import Executors
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.plan import Plan
 from codesearch.views.catalog import available_views
-from codesearch.views.fold_views import FoldViews
+from codesearch.views.fold_views import FULL, FoldViews
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,13 @@ class RunData:
         labels, preprocessor = self.samples.labels, self.samples.preprocessor
         return Model(labels, preprocessor, blocks, decoding, is_int8=self.plan.settings.int8)
 
+    def learn_views(self, learner: LearnerPlan) -> None:
+        """Those of the sample and its folds, the longest task first."""
+        trainers = self.sample_trainers(learner)
+        with progress.step("Learning the views" if learner.learns_views else None):
+            folds = [FULL, *trainers.fold_numbers]
+            trainers.views.learn(learner.views, folds, trainers.resources.n_threads)
+
     def sample_trainers(self, learner: LearnerPlan) -> Trainers:
         """Of exact fits on the sample and its folds."""
         trainers = self._trainers(self.sample_views, learner, screening=False)
@@ -118,7 +126,7 @@ class RunData:
         groups = groups if groups is not None and np.ptp(groups) else None
         rng = np.random.default_rng([seed, 4])
         folds = assign_folds(data.codewords, self.plan.rows.n_search_folds, rng, groups)
-        return FoldViews(data, folds, seed, self.sample_views.available)
+        return FoldViews(data, folds, seed, self.sample_views.available, is_for_model=False)
 
 
 def metric_of(settings: Settings, samples: Samples) -> Metric:

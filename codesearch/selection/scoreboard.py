@@ -12,10 +12,10 @@ from codesearch.codes.matrix import usable_columns
 from codesearch.core.arrays import Array
 from codesearch.scoring.metrics import column_errors, confusion_cells, mean_and_error
 from codesearch.selection.evidence import Evidence
+from codesearch.selection.finalist import Finalist
 from codesearch.selection.ranking import by_score, fits_limits
 from codesearch.selection.result import Validation
 from codesearch.selection.run_data import RunData
-from codesearch.selection.validation import Finalist
 
 MOST_SUSPECTS = 10
 SUSPECT_ODDS = 3  # of another class against a row's label
@@ -137,6 +137,8 @@ def _description(one: Finalist) -> dict[str, Any]:
         "learner": one.named.learner.name,
         "decoder": one.decoder.name,
         "n_columns": code.n_columns,
+        "n_ridge_columns": sum(config.is_ridge for config in code.column_configs),
+        "is_pooled": code.column_weights is not None,
         "views": dict(Counter(config.view for config in code.column_configs).most_common()),
         "min_distance": int(min_distance(usable_columns(code.signs).T, code.row_classes)),
         "cost": None if math.isnan(one.cost) else round(one.cost),

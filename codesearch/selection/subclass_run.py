@@ -7,10 +7,10 @@ import numpy as np
 from codesearch.codes.matrix import CodingMatrix, user_matrix
 from codesearch.model.subclasses import Subclasses
 from codesearch.scoring.cross_validation import CrossValidation
+from codesearch.selection.finalist import Finalist
 from codesearch.selection.plan import make_plan
 from codesearch.selection.rivals import NamedCode
 from codesearch.selection.run_data import RunData
-from codesearch.selection.validation import Finalist
 
 
 @dataclass(frozen=True)

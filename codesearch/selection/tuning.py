@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from statistics import geometric_mean
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from codesearch.selection.code_lengths import MOST_PAIRS
 from codesearch.selection.learner_plans import LearnerPlan, Tuned
 from codesearch.selection.rivals import unsearched_code
 from codesearch.selection.run_data import RunData
+from codesearch.views.fold_views import FULL
 
 _LONGEST_GIVEN = 500  # columns; a longer code is tuned through the learner's usual design
 _COARSE_ROWS = 1500
@@ -73,7 +75,7 @@ class Tuning:
             trainers = coarse.trainers
             trainers.views.learn(learner.views, trainers.fold_numbers, trainers.resources.n_threads)
             for grid in grids:
-                grid.find_usual(whole.trainers)
+                grid.find_usual(replace(whole.trainers, folds=trainers.folds))
             if trainers.fold_numbers:
                 _try_coarse_points(grids, coarse, step)
                 self._grids = _hopeful(grids, coarse, _HOPELESS[0])
@@ -157,20 +159,31 @@ class _Grid:
         self.axes: dict[str, Axis] = {
             name: self.learner.spec.grid[name] for name in self.learner.to_tune(self.view)
         }
-        self.coarse: list[Point] = list(itertools.product(*(a.coarse for a in self.axes.values())))
+        self.is_learned = (
+            self.learner.spec.takes_view_kernel and self.learner.views[self.view].learns_kernel
+        )
+        steps = ((0,) if self.is_learned else axis.coarse for axis in self.axes.values())
+        self.coarse: list[Point] = list(itertools.product(*steps))
         self.best = self.coarse[0]
 
     def find_usual(self, trainers: Trainers, in_view: bool = True) -> None:
-        learner, data = self.learner, trainers.views.data
+        learner, data, folds = self.learner, trainers.views.data, trainers.fold_numbers or [FULL]
+        if in_view and self.is_learned:
+            each = [trainers.views.get(self.view, fold).learned for fold in folds]
+            means = {name: geometric_mean(one[name] for one in each) for name in each[0]}
+            self.usual = {
+                n: v for n, v in means.items() if n in self.axes or n not in learner.given
+            }
+            return
         if in_view:
-            view = trainers.views.get(self.view, (trainers.fold_numbers or [-1])[0])
-            data = replace(data, X=view(data.X))
+            data = replace(data, X=trainers.views.get(self.view, folds[0])(data.X))
         estimator = configured(learner.estimator, learner.config(self.view, {}), data)
         self.usual = {name: learner.spec.usual(name, estimator, data) for name in self.axes}
 
     def values(self, point: Point) -> dict[str, float]:
         usual, steps = self.usual or {}, zip(self.axes.items(), point, strict=True)
-        return {name: float(f"{usual[name] * axis.base**step:.3g}") for (name, axis), step in steps}
+        values = usual | {name: usual[name] * axis.base**step for (name, axis), step in steps}
+        return {name: float(f"{value:.3g}") for name, value in values.items()}
 
     def measured(self, point: Point, test: TuningRows) -> Array:
         price = sum(
@@ -193,7 +206,7 @@ class _Grid:
         units += [first - second for first, second in itertools.combinations(units, 2)]
         previous = None
         score(self.best)
-        while previous != self.best:
+        while previous != self.best and (self.learner.climbs or not self.is_learned):
             previous = self.best
             for move in (sign * unit for unit in units for sign in (1, -1)):
                 point = tuple((move + self.best).tolist())

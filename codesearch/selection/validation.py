@@ -1,64 +1,29 @@
 """Trains and cross-validates the codes that compete, each with the decoders worth trying."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from codesearch.core import progress
-from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
 from codesearch.decoders.decoder import Decoder
 from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.known_decoders import decoder_for
 from codesearch.decoders.temperature import best_inverse_temperature
-from codesearch.model.model import Model
 from codesearch.model.rounding import rounded_decoder
 from codesearch.model.training import KnownParts, TrainedCode, train_code
 from codesearch.scoring.cross_validation import CrossValidation, cross_validated
+from codesearch.selection.finalist import Finalist
 from codesearch.selection.learner_plans import LearnerPlan
+from codesearch.selection.pooling import pooled_finalist
 from codesearch.selection.rivals import NamedCode
 from codesearch.selection.run_data import RunData
 
 _LDA_COLUMNS = 1000  # Its cost grows with their square.
 _STACKED_RIVALS = 1  # Each needs its columns trained again, so only the leaders get one.
-
-
-@dataclass(frozen=True, eq=False)
-class Finalist:
-    """A code with one decoder, trained on the sample."""
-
-    named: NamedCode
-    trained: TrainedCode
-    result: CrossValidation
-    is_check: Array = field(repr=False)  # of the held-out rows
-    learned_from_search_rows: bool = False  # as a decoder may have
-    fit_on_all_rows: Callable[[], Model] | None = None  # unless the code and decoder say how
-
-    @property
-    def decoder(self) -> Decoder:
-        """The fitted one."""
-        return self.result.decoding.decoder
-
-    @property
-    def cost(self) -> float:
-        """Multiply-adds for one prediction."""
-        return sum(block.cost for block in self.trained.blocks) + self.decoder.cost
-
-    @property
-    def is_unseen(self) -> Array:
-        """The held-out rows that it may be judged on."""
-        is_shaped = (
-            self.named.is_searched or self.named.is_from_rows or self.learned_from_search_rows
-        )
-        return self.is_check | (not is_shaped)
-
-    def selection_loss(self, rows: Array) -> float:
-        """What choices go by, on these of the held-out rows."""
-        weights = self.trained.held_out.weights * rows
-        return float(weights @ self.result.selection_losses / (weights.sum() or 1.0))
 
 
 def validate_codes(
@@ -69,6 +34,9 @@ def validate_codes(
     for learner, codes in contests:
         trainers, known = data.sample_trainers(learner), KnownParts()
         for named in codes:
+            if named.is_searched and learner.pooled and data.is_held_out.any():
+                yield pooled_finalist(data, named, trainers, known)
+                continue
             title = f"Checking {named.name} ({learner.name})"
             trained = train_code(trainers, named.code, title, known, named.cuts)
             plain.append(finalist_of(data, named, trained, settings.first_decoder))

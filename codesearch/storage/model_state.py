@@ -56,11 +56,14 @@ def _dense_state(model: Model, parts: Parts) -> dict[str, Any]:
     code, decoder, support = model.code, model.decoding.decoder, model.support
     learned = decoder.state()
     parts |= {"code": vars(code), "decoder": learned, "support": vars(support) if support else {}}
+    if any(is_ridge := [config.is_ridge for config in code.column_configs]):
+        parts["ridge"] = {"columns": np.flatnonzero(is_ridge)}
     blocks = []
     for number, block in enumerate(model.blocks):
         settings, parts[f"columns{number}"] = block.spec.bank_state(block.bank)
         parts[f"view{number}"], parts[f"block{number}"] = block.view.state(), vars(block)
         config = asdict(code.column_configs[block.places[0]])
+        del config["is_ridge"]  # A block may have columns of both kinds.
         blocks.append(settings | {"learner": block.learner, "config": config})
     return {
         "int8": model.is_int8,
@@ -106,7 +109,11 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> AnyModel:
         if len(probes[-1]) != len(blocks[-1].places):
             raise ValueError("the columns do not fit their places")
         configs.update(dict.fromkeys(blocks[-1].places.tolist(), config))
+    for place in arrays.get("ridge/columns", np.arange(0)).tolist():
+        configs[place] = replace(configs[place], is_ridge=True)
     code = CodingMatrix(**part("code"))
+    if code.weights.shape != (code.n_columns,):
+        raise ValueError("the weights do not fit the columns")
     code = code.configured([configs[place] for place in range(code.n_columns)])
     decoder = restored_decoder(code, content["decoder"] | part("decoder"))
     beta = float(content["inverse_temperature"])

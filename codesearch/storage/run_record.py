@@ -22,6 +22,8 @@ class CodeFigures:
     learner: str
     decoder: str
     n_columns: int
+    n_ridge_columns: int = 0  # beside SVMs
+    is_pooled: bool = False
     views: dict[str, int]
     min_distance: int
     confusion_distance: float | None = None  # of a code of blocks

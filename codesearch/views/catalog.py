@@ -34,6 +34,12 @@ def available_views(setting: Any = None) -> dict[str, BaseView]:
     return views
 
 
+def usual_views(is_pooled: bool) -> dict[str, BaseView]:
+    """The weighted view is the cheapest to predict in, but adds nothing beside the curved one."""
+    left_out = "weighted" if is_pooled else "curved"
+    return {name: built_in_view(name) for name in VIEWS if name != left_out}
+
+
 def built_in_view(name: str) -> BaseView:
     """The view "ranked" is `RankedView` in `ranked.py`, and so on."""
     check_choice("The view", name, VIEWS)

@@ -1,4 +1,4 @@
-"""The ranked view: each value's mid-rank, times its feature's learned weight."""
+"""The ranked view: each value's mid-rank, through its feature's learned curve."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,10 +9,13 @@ from codesearch.core.arrays import Array
 from codesearch.core.compiled import borrowing
 from codesearch.data.features import Features
 from codesearch.learners.kernel.merging import FEWEST_MERGED
-from codesearch.views.relevance import feature_weights
-from codesearch.views.view import BaseView, Operation, Table, single
+from codesearch.views.curves import Curves
+from codesearch.views.descent import Descent
+from codesearch.views.first_weights import first_log_weights
+from codesearch.views.view import BaseView, Operation, Table, kernel_settings, single
 
 _KNOTS = 129
+_SPAN = 12**0.5  # of plain ranks, whose variance is 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +25,7 @@ class RankedView(BaseView):
     knots: Table = None
     levels: Table = None
 
-    kernel = "laplacian"
+    kernel, learns_kernel = "laplacian", True
 
     def suits(self, features: Features) -> bool:
         return isinstance(features.matrix, np.ndarray)
@@ -33,8 +36,13 @@ class RankedView(BaseView):
 
     def fit(self, features: Features, y: Array, weights: Array, rng: np.random.Generator) -> Self:
         plain = plain_ranks(features.matrix, weights, _KNOTS)
-        scales = feature_weights(plain.transform(features), y, weights, self.kernel, rng)
-        return replace(self, knots=plain.knots, levels=single(plain.levels * scales[:, None]))
+        ranks, width = plain.transform(features) / _SPAN + 0.5, len(plain.knots)
+        descent = Descent(ranks, y, weights, self.effort, rng, by_odds=True)
+        values, ridge = descent.run(Curves(ranks, first_log_weights(ranks, y)))
+        levels = width * Curves.at(values, plain.levels.T / _SPAN + 0.5).T
+        levels -= levels.mean(axis=1, keepdims=True)
+        learned = kernel_settings(width, ridge, weights)
+        return replace(self, knots=plain.knots, levels=single(levels), learned=learned)
 
     def transform(self, features: Features) -> Array:
         X = single(features.matrix)
@@ -52,7 +60,7 @@ class RankedView(BaseView):
         return gradients * (self.levels[:, -1] - self.levels[:, 0])
 
     def operations(self) -> list[Operation]:
-        return [("ranks", self.state())]
+        return [("ranks", {"knots": self.knots, "levels": self.levels})]
 
     def restored(self, state: dict[str, Array], n_inputs: int) -> Self:
         shape = (n_inputs, max(2, state["knots"].shape[-1]))
@@ -62,7 +70,7 @@ class RankedView(BaseView):
 
 
 def plain_ranks(X: Array, weights: Array, n_knots: int) -> RankedView:
-    """The ranked view without its learned weights.
+    """The ranked view without its learned curves.
 
     A knot is the mean of a few neighbouring values, since features that rise together would
     spell out whole rows. No value is in two knots, unless there are hardly any.
@@ -71,7 +79,7 @@ def plain_ranks(X: Array, weights: Array, n_knots: int) -> RankedView:
     width, count = min(FEWEST_MERGED, len(X)), _knot_count(len(X), n_knots)
     places = np.linspace(0, len(X) - width, count).astype(int)[:, None] + np.arange(width)
     knots, ranks = (single(a[:, places].mean(axis=2, dtype=np.float64)) for a in (values, ranks))
-    return RankedView(knots, (ranks - np.float32(0.5)) * np.float32(12**0.5))
+    return RankedView(knots, (ranks - np.float32(0.5)) * np.float32(_SPAN))
 
 
 def mid_ranks(X: Array, weights: Array) -> tuple[Array, Array]:

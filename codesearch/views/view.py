@@ -1,8 +1,9 @@
 """What a view is: the little that a user's needs, and all that the toolkit asks of one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -35,16 +36,28 @@ class View(Protocol):
         """The new features, as samples × any width."""
 
 
+class Effort(NamedTuple):
+    """Of a descent: the rows in a batch, and the steps."""
+
+    n_rows: int = 400
+    n_steps: int = 26
+
+
 @dataclass(frozen=True, eq=False)
 class BaseView(ABC):
     """A view as the toolkit holds it. A subclass's fields are its tables; `fit` gives a copy.
 
-    The tuned γ and C start from values that suit a mean variance near 1.
+    The tuned γ and C start from values that suit a mean variance near 1. A view that
+    `learns_kernel` gives them as `learned`, and needs no grid.
     """
 
     preprocessor: Preprocessor | None = field(default=None, kw_only=True, repr=False)
+    effort: Effort = field(default=Effort(), kw_only=True, repr=False)
+    learned: Mapping[str, float] = field(default_factory=dict, kw_only=True)
 
     kernel = "rbf"
+    learns_kernel = False
+    builds_on = ""  # the view whose fitted tables its `fit` starts with
     is_linear = False  # without an offset, so that `pulled_back` turns weights into coefficients
 
     def __call__(self, rows: Rows) -> Rows:
@@ -97,6 +110,11 @@ class BaseView(ABC):
         """The inverse of `state`. It must refuse whatever compiled code could not trust."""
         tables: dict[str, Any] = {name: single(table) for name, table in state.items()}
         return replace(self, **tables)
+
+
+def kernel_settings(width: int, ridge: float, weights: Array) -> dict[str, float]:
+    """Of a view whose scale was learned, so that its γ is 1 / width in every fold."""
+    return {"C": 1 / (ridge * float(weights.mean())), "gamma": 1 / width}
 
 
 def single(table: Array) -> Array:

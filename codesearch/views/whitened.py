@@ -1,4 +1,4 @@
-"""The whitened view: the features turned and stretched so that the classes are round."""
+"""The whitened view: a learned linear map, which starts from one that makes the classes round."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,6 +8,7 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array
 from codesearch.data.features import Features
+from codesearch.views.linear_map import learned_map
 from codesearch.views.view import BaseView, Operation, Table, single
 
 _FULL_MATRIX_UP_TO = 1024  # features
@@ -17,18 +18,30 @@ _LEAST_SHRINKAGE = 0.01
 
 @dataclass(frozen=True, eq=False)
 class WhitenedView(BaseView):
-    """x @ `axes`, or on wide data x + x @ `axes` @ `back`."""
+    """x @ `axes`, or on wide data (x + x @ `axes` @ `back`) × `scales`."""
 
     axes: Table = None
     back: Table = None
+    scales: Table = None
 
-    is_linear = True
+    is_linear = learns_kernel = True
 
     def expected_size(self, features: Features) -> int:
         n_features = features.matrix.shape[1]
         return 4 * n_features * (n_features if n_features <= _FULL_MATRIX_UP_TO else 2 * _LOW_RANK)
 
     def fit(self, features: Features, y: Array, weights: Array, rng: np.random.Generator) -> Self:
+        start = self._round(features, y, weights, rng)
+        found = learned_map(start.transform(features), y, weights, self.effort, rng)
+        if start.back is not None:
+            return replace(start, scales=found.scales, learned=found.settings)
+        axes = start.axes * found.scales
+        axes = axes if found.matrix is None else axes @ found.matrix
+        return replace(self, axes=axes, learned=found.settings)
+
+    def _round(
+        self, features: Features, y: Array, weights: Array, rng: np.random.Generator
+    ) -> Self:
         X, (n_rows, n_features) = features.matrix.astype(np.float64), features.matrix.shape
         shares = weights / np.bincount(y, weights)[y]
         means = sparse.csr_array((shares, (y, np.arange(n_rows)))) @ X
@@ -42,9 +55,7 @@ class WhitenedView(BaseView):
 
         if n_features <= _FULL_MATRIX_UP_TO:
             variances, axes = np.linalg.eigh(residuals.T @ residuals)
-            matrix = axes * gains(variances) @ axes.T
-            spread = float(np.sqrt((X @ matrix).var(axis=0).mean())) or 1.0
-            return replace(self, axes=single(matrix / spread))
+            return replace(self, axes=single(axes * gains(variances) @ axes.T))
         basis = rng.normal(size=(n_rows, min(_LOW_RANK, n_rows)))
         for _ in range(2):  # Power iteration finds the widest axes.
             basis = np.linalg.qr(residuals @ (residuals.T @ basis))[0]
@@ -54,11 +65,16 @@ class WhitenedView(BaseView):
 
     def transform(self, features: Features) -> Array:
         X = single(features.matrix)
-        return X @ self.axes if self.back is None else X + X @ self.axes @ self.back
+        X = X @ self.axes if self.back is None else X + X @ self.axes @ self.back
+        return X if self.scales is None else X * self.scales
 
     def pulled_back(self, gradients: Array) -> Array:
-        return self(gradients)  # The map is a symmetric matrix.
+        if self.back is None:
+            return gradients @ self.axes.T
+        gradients = gradients if self.scales is None else gradients * self.scales
+        return gradients + gradients @ self.back.T @ self.axes.T
 
     def operations(self) -> list[Operation]:
         back = [] if self.back is None else [("residual", {"matrix": self.back})]
-        return [("product", {"matrix": self.axes}), *back]
+        scale = [] if self.scales is None else [("scale", {"scales": self.scales})]
+        return [("product", {"matrix": self.axes}), *back, *scale]

@@ -12,7 +12,7 @@ from codesearch.block_search.block_loop import BlockProduct, BlockSearch
 from codesearch.block_search.block_moves import Proposals
 from codesearch.block_search.block_plan import BlockPlan
 from codesearch.block_search.joint_view import FeatureKinds
-from codesearch.block_search.likelihood import Descent, Likelihood
+from codesearch.block_search.likelihood import Ascent, Likelihood
 from codesearch.block_search.view_learning import learn_views
 from codesearch.model.routed_fitting import design_blocks
 from codesearch.model.samples import prepare_samples
@@ -105,7 +105,7 @@ def test_the_views_gradients_match_finite_differences(many, monkeypatch):
         return start
 
     monkeypatch.setattr(Likelihood, "of", recording)
-    monkeypatch.setattr(Descent, "run", run)
+    monkeypatch.setattr(Ascent, "run", run)
     learn_views(roles, FeatureKinds(np.ones(7)), rng, 1, np.inf)
     assert len(checked) == 6
     np.testing.assert_allclose(*zip(*checked, strict=True), rtol=0.03, atol=2e-6)

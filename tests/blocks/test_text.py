@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 import codesearch
 from codesearch import ECOCClassifier, ECOCSearch, InputError
 from codesearch.block_search.joint_view import FeatureKinds, joint_views
-from codesearch.block_search.likelihood import Descent, Likelihood
+from codesearch.block_search.likelihood import Ascent, Likelihood
 from codesearch.data.preprocessing import Preprocessor, encoder
 
 pytestmark = [
@@ -146,13 +146,13 @@ def test_the_joint_views_gradient_matches_finite_differences(monkeypatch):
         return start
 
     monkeypatch.setattr(Likelihood, "of", recording)
-    monkeypatch.setattr(Descent, "run", run)
+    monkeypatch.setattr(Ascent, "run", run)
     joint_views(
         fitted.transform(X),
         y,
         FeatureKinds(None, parts, 1),
         lambda *_: np.arange(60),
-        Descent(1, 1, 0),
+        Ascent(1, 1, 0),
     )
     assert len(checked) > 8
     np.testing.assert_allclose(*zip(*checked, strict=True), rtol=0.02, atol=1e-6)

@@ -166,3 +166,14 @@ def test_models_of_the_first_release(folder, assert_agrees):
     for position, names in preprocessor.categories.items():
         rows[position] = rng.choice(names, len(rows))
     assert_agrees(model, rows)
+
+
+@pytest.mark.parametrize("decoder", ["loss-weighted", "hamming", "euclidean"])
+@pytest.mark.parametrize("power", [0.5, 1.4])
+def test_weighted_ridge_and_svm_columns_with_a_power(decoder, power, data, assert_agrees):
+    X, y, new = data
+    code = in_views(["curved", "whitened"])
+    configs = [replace(config, is_ridge=at < 4) for at, config in enumerate(code.configs)]
+    code = replace(code.configured(configs), column_weights=np.linspace(0.3, 2, 12) ** 1.5)
+    classifier = ECOCClassifier(KernelSVM(10, power=power), code, decoder=decoder, scale=True)
+    assert_agrees(classifier.fit(X, y).model_, np.vstack([X, new]))

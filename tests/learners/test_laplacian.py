@@ -9,9 +9,7 @@ from sklearn.svm import SVC
 
 from codesearch import KernelSVM
 from codesearch.learners.kernel import manhattan
-from codesearch.learners.kernel.gram import gram_matrix
-from codesearch.learners.kernel.kernels import Points, scale_gamma
-from codesearch.learners.kernel.row_sources import LaplacianRows
+from codesearch.learners.kernel.kernels import scale_gamma
 
 
 def problem(seed, n):
@@ -32,13 +30,6 @@ def test_every_way_to_take_distances_agrees_with_scipy(m, n, n_features):
     rows = A.astype(np.float32)
     quick = manhattan.Panels.of(B).negated_distances(rows, manhattan.feature_sums(rows))
     np.testing.assert_allclose(-quick[:, :n], expected, rtol=1e-5, atol=1e-6)
-
-
-@pytest.mark.parametrize("n_threads", [1, 2])
-def test_the_mirrored_gram_matrix_is_scikit_learns(n_threads):
-    X = problem(0, 301)[0]
-    gram = gram_matrix(LaplacianRows.of(Points.of(X), 0.3), np.ones(301), n_threads)
-    np.testing.assert_allclose(gram, laplacian_kernel(X, gamma=0.3), atol=1e-6)
 
 
 @pytest.mark.parametrize(

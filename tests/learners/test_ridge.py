@@ -79,3 +79,10 @@ def test_a_dense_search_of_ridge_columns_is_saved(blobs, tmp_path, no_pictures):
 def test_a_column_that_would_not_fit_the_memory_is_refused(blobs):
     with pytest.raises(InputError, match="does not fit the memory"):
         ECOCClassifier(RidgeSVM(), "ova", memory="1MB").fit(*blobs(3, rows=100))
+
+
+@pytest.mark.parametrize("n_rows", [1, 64, 65, 201])
+def test_the_inverse_is_numpys(n_rows):
+    gram = rbf_kernel(np.random.default_rng(0).normal(size=(n_rows, 3)))
+    found = RidgeSystem(gram.copy(), np.full(n_rows, 0.1)).inverse
+    np.testing.assert_allclose(found, np.linalg.inv(gram + 0.1 * np.eye(n_rows)), atol=1e-9)

@@ -62,7 +62,7 @@ def assert_saved_whole(tmp_path):
 @pytest.fixture
 def plain_teacher(monkeypatch):
     """It is spared the learning of views, where they are not the subject."""
-    monkeypatch.setattr(teacher, "available_views", lambda: available_views("none"))
+    monkeypatch.setattr(teacher, "usual_views", lambda is_pooled: available_views("none"))
 
 
 def codes(search):

@@ -1,4 +1,8 @@
+import os
 import re
+import subprocess
+import sys
+from unittest.mock import patch
 
 from sklearn.naive_bayes import GaussianNB
 
@@ -19,6 +23,23 @@ def test_the_forecast_follows_the_rows_the_budget_and_the_limit(blobs):
     assert expected_seconds(planned(10_000)) < expected_seconds(planned(10_000, learner="kernel"))
     assert forecast(planned(10_000, max_time=20)) == "This should take at most 20 s."
     assert forecast(planned(100, learner=GaussianNB())) is None
+
+
+def test_a_first_run_counts_the_compiler(blobs, tmp_path):
+    script = (
+        "import numpy as np; from codesearch.core.compiled import is_compiled\n"
+        "from codesearch.decoders import losses, fixed\n"
+        "from codesearch.codes.matrix import CodingMatrix\n"
+        "print(is_compiled(losses))\n"
+        "fixed.FixedDecoder(CodingMatrix.of(np.array([[1], [-1]]))).losses(np.ones((1, 3)))"
+    )
+    cache = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    told = [subprocess.check_output([sys.executable, "-c", script], env=cache) for _ in range(2)]
+    assert [one.strip() for one in told] == [b"False", b"True"]
+    plan = prepare_run(Settings(), *blobs()).plan
+    with patch("codesearch.selection.forecast.is_compiled", side_effect=[False, True]):
+        first, later = (int(forecast(plan).split()[-2]) for _ in range(2))
+    assert first > 2 * later
 
 
 def test_a_run_starts_with_it(cli, files, no_pictures):

@@ -8,7 +8,7 @@ from codesearch import ECOCSearch, KernelSVM, design
 from codesearch.codes.configs import ColumnConfig
 from codesearch.core.threads import thread_map
 from codesearch.learners.kernel.gram import gram_matrix
-from codesearch.learners.kernel.kernels import Points
+from codesearch.learners.kernel.kernels import Kernel, Points
 from codesearch.learners.kernel.row_sources import LaplacianRows, QuickRows
 from codesearch.learners.trainer import Resources, TrainingSet
 from codesearch.model.trainers import Trainers
@@ -17,10 +17,11 @@ from codesearch.model.trainers import Trainers
 @pytest.mark.parametrize(
     ("source", "reference"), [(QuickRows, rbf_kernel), (LaplacianRows, laplacian_kernel)]
 )
-def test_a_gram_matrix_of_several_tiles_is_scikit_learns(source, reference):
-    X = np.random.default_rng(0).normal(size=(1001, 7))
-    gram = gram_matrix(source.of(Points.of(X), 0.1), np.ones(len(X)), 2)
-    np.testing.assert_allclose(gram, reference(X, gamma=0.1), atol=2e-6)
+@pytest.mark.parametrize("n_features", [7, 40])
+def test_a_gram_matrix_of_several_tiles_is_scikit_learns(source, reference, n_features):
+    X, gamma = np.random.default_rng(0).normal(size=(1001, n_features)), 0.7 / n_features
+    gram = gram_matrix(source.of(Points.of(X), Kernel("rbf", gamma)), np.ones(len(X)), 2)
+    np.testing.assert_allclose(gram, reference(X, gamma=gamma), atol=2e-6)
 
 
 def test_trainers_that_differ_in_c_alone_share_a_gram_matrix(blobs):
@@ -58,7 +59,7 @@ def test_nested_tasks_use_all_the_threads_and_no_more():
 
 def test_on_many_rows_the_random_codes_are_left_out(blobs):
     X, y = blobs(8, 120, spread=2)
-    settings = {"C": 4, "views": "standard,ranked", "max_evaluations": 5}
+    settings = {"learner": "rbf", "C": 4, "views": "standard,ranked", "max_evaluations": 5}
     few, many = (ECOCSearch(memory=m, **settings).fit(X, y) for m in ("1GB", "8MB"))
     assert {"dense", "sparse", "ovo", "ova"} <= {line["code"] for line in few.comparison_}
     codes = {line["code"] for line in many.comparison_}

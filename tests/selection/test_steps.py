@@ -19,12 +19,12 @@ from codesearch.learners.spec import Axis, LearnerSpec
 from codesearch.learners.trainer import RefittingTrainer
 from codesearch.scoring.metrics import Metric
 from codesearch.selection.data_shape import DataShape
+from codesearch.selection.finalist import Finalist
 from codesearch.selection.plan import make_plan
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.ranking import optimism, rank_finalists
 from codesearch.selection.rivals import NamedCode
 from codesearch.selection.tuning import Tuning
-from codesearch.selection.validation import Finalist
 
 
 def tuned(X, y, **settings):

@@ -31,7 +31,9 @@ EXTRAS = CodingMatrix(
     configs=tuple(ColumnConfig(gamma_factor=factor) for factor in (4.0, 1.0, 4.0, 1.0)),
     class_offsets=np.arange(4.0),
 )
-IN_VIEWS = CodingMatrix.of(design("ova", 4)).configured([ColumnConfig(view) for view in VIEWS])
+IN_VIEWS = CodingMatrix.of(design("dense", 4, len(VIEWS))).configured(
+    list(map(ColumnConfig, VIEWS))
+)
 MODELS = {
     "rbf": ECOCClassifier(scale=True, class_weight="balanced"),
     "poly": ECOCClassifier(KernelSVM(kernel="poly", degree=2), "ova", costs=1 - np.eye(4)),

@@ -17,6 +17,7 @@ from codesearch.learners.trainer import TrainingSet
 from codesearch.views import whitened
 from codesearch.views.fold_views import FULL, FoldViews
 from codesearch.views.ranked import RankedView, mid_ranks
+from codesearch.views.view import Effort
 
 
 def training_set(X, y):
@@ -46,18 +47,21 @@ def test_ranks_are_mid_ranks_with_weights_as_copies_and_new_values_between():
 
 
 @pytest.mark.parametrize("widest_full_matrix", [100, 2])
-def test_whitening_rounds_the_classes(widest_full_matrix, blobs, monkeypatch):
+def test_whitening_starts_from_round_classes(widest_full_matrix, blobs, monkeypatch):
     monkeypatch.setattr(whitened, "_FULL_MATRIX_UP_TO", widest_full_matrix)
     X, y = blobs(3, 400)
     data = training_set(X @ (np.eye(4) + 0.6), y)
-    rows = fit_view("whitened", data)(data.X)
+    view = whitened.WhitenedView(effort=Effort(n_steps=0))
+    rows = view.fit(data.features, data.codewords, data.weights, np.random.default_rng(0))(data.X)
     within = np.mean([np.cov(rows[data.codewords == c].T) for c in range(3)], axis=0)
     np.testing.assert_allclose(within / within[0, 0], np.eye(4), atol=0.05)
 
 
-@pytest.mark.parametrize("name", ["rbf", "laplacian", "poly", "linear"])
-def test_gradients_point_as_finite_differences_do(name):
-    rng, kernel = np.random.default_rng(0), Kernel(name, 0.3, 3, 1.0)
+@pytest.mark.parametrize(
+    ("name", "power"), [("rbf", 2), ("rbf", 0.8), ("laplacian", 2), ("poly", 2), ("linear", 2)]
+)
+def test_gradients_point_as_finite_differences_do(name, power):
+    rng, kernel = np.random.default_rng(0), Kernel(name, 0.3, 3, 1.0, power)
     points, vectors, betas = rng.normal(size=(5, 4)), rng.normal(size=(9, 4)), rng.normal(size=9)
 
     def values(rows):
@@ -76,6 +80,21 @@ def test_learned_weights_find_the_features_that_matter():
     X, y = skewed(300)
     scales = fit_view("weighted", training_set(np.log(X) / 2, y)).scales
     assert scales[[1, 4]].min() > 3 * scales[[0, 2, 3, 5]].max()
+
+
+def test_a_few_features_are_found_among_thousands():
+    rng, y = np.random.default_rng(0), np.arange(400) % 5
+    X = rng.normal(size=(400, 2000))
+    X[:, :50] += 0.8 * rng.normal(size=(5, 50))[y]
+    assert ECOCSearch(views="ranked").fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.93
+
+
+def test_a_curve_is_steep_at_a_threshold_and_flat_on_noise():
+    X = np.random.default_rng(0).random((800, 4))
+    view = fit_view("ranked", training_set(X, (X[:, 0] > 0.7) + 2 * (X[:, 1] > 0.5)))
+    rises = np.diff(view(np.tile([[0.1], [0.3], [0.6], [0.8]], 4)), axis=0)
+    assert rises[2, 0] > 2 * rises[0, 0] > 0
+    assert rises[2, 0] > 5 * rises[:, 2:].max()
 
 
 def test_the_default_search_beats_one_kernel_on_skewed_data_and_its_code_keeps_the_views():

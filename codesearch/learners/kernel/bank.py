@@ -13,6 +13,7 @@ from codesearch.learners.kernel.kernels import (
     Kernel,
     Points,
     exponent_factors,
+    powered,
     stretched,
     swapped_extras,
 )
@@ -114,7 +115,7 @@ class KernelBank:
                 if is_l1:
                     exponents = tile.negated_distances(vectors[some], self._vector_sums[some])
                 else:
-                    exponents = vectors[some] @ tile
+                    exponents = powered(vectors[some] @ tile, self.kernel.power)
                 room = np.empty(exponents.shape[1], np.float32)
                 add_radial_terms(exponents, (pointers[first:], columns, values), sums, room)
             margins[:, start : start + _TILE_SAMPLES] = sums[:, : len(rows)]

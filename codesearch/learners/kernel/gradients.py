@@ -4,7 +4,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.compiled import borrowing
-from codesearch.learners.kernel.kernels import Kernel, dense
+from codesearch.learners.kernel.kernels import TIP, Kernel, dense
 
 
 def margin_gradients(
@@ -15,6 +15,9 @@ def margin_gradients(
         values = np.ones_like(values)
     elif kernel.name == "poly":
         values = (kernel.gamma * dense(points @ vectors.T) + kernel.coef0) ** (kernel.degree - 1)
+    elif kernel.power != 2:
+        raised = TIP ** (kernel.power / 2) - np.log(np.maximum(values, 1e-300))
+        values = values * raised ** (1 - 2 / kernel.power)
     terms = np.ascontiguousarray(values * betas, np.float32)
     if kernel.name == "laplacian":
         points, vectors = (np.ascontiguousarray(dense(X), np.float32) for X in (points, vectors))

@@ -10,6 +10,7 @@ from codesearch.learners.kernel.row_sources import ExactRows, RowSource
 
 # Fixed, so that rounding does not depend on the number of threads.
 _BLOCK, _TILE_WIDTH = 128, 784  # Rows of an odd number of cache lines do not evict each other.
+_MIRRORED_ABOVE = 32  # features; with fewer, a value is made again sooner than it is copied across
 
 
 def gram_matrix(source: RowSource, diagonal: Array, n_threads: int = 1) -> Array:
@@ -18,7 +19,7 @@ def gram_matrix(source: RowSource, diagonal: Array, n_threads: int = 1) -> Array
 
     def fill(start: int) -> None:
         rows = slice(start, start + _BLOCK)
-        if isinstance(source, ExactRows):
+        if isinstance(source, ExactRows) or source.n_features <= _MIRRORED_ABOVE:
             source.fill(rows, gram[rows])
             return
         for first in range(start, len(gram), _TILE_WIDTH):  # A tile stays in the cache.
@@ -26,8 +27,14 @@ def gram_matrix(source: RowSource, diagonal: Array, n_threads: int = 1) -> Array
             exponentiate(tile.reshape(-1))
             store_mirrored(tile, gram, start, first)
 
-    for _ in thread_map(fill, range(0, len(gram), _BLOCK), n_threads):
-        pass
+    def fill_all(starts: Array) -> None:
+        for start in starts.tolist():
+            stopping.check()
+            fill(start)
+
+    # Few tasks, of rows that lie together: threads that touch the same fresh page wait for it.
+    tasks = np.array_split(np.arange(0, len(gram), _BLOCK), 4 * n_threads)
+    list(thread_map(fill_all, tasks, n_threads))
     np.fill_diagonal(gram, diagonal)
     return gram
 

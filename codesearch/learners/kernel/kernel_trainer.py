@@ -161,7 +161,7 @@ class KernelTrainer(Trainer):
             worst = caps * kernel.rounding_spread(points)
             if SINGLE_EPSILON * np.linalg.norm(worst) < self.settings.tol:
                 quick = LaplacianRows if kernel.name == "laplacian" else QuickRows
-                return quick.of(points, kernel.gamma)
+                return quick.of(points, kernel)
         return ExactRows(kernel, points)
 
     def _solve(self, y: Array, cap: Array, wanted: _Wanted) -> Solution:

@@ -6,11 +6,15 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
+from codesearch.core.checks import check_positive
+from codesearch.core.errors import InputError
 from codesearch.learners.kernel import manhattan
-from codesearch.learners.kernel.loops import rbf_from_dots
+from codesearch.learners.kernel.loops import exponentiate, exponents_from_dots, raise_exponents
 
-KERNELS = ("rbf", "laplacian", "linear", "poly", "precomputed")
+RADIAL_KERNELS = ("rbf", "laplacian")
+KERNELS = (*RADIAL_KERNELS, "linear", "poly", "precomputed")
 SINGLE_EPSILON = 2.0**-24
+TIP = 1e-3  # Rounds a power's peak, or else rounding errors would decide a repeated row's value.
 _TILE = 2**16  # dot products computed at a time, so that they stay in the cache
 
 
@@ -38,17 +42,18 @@ class Points:
 
 @dataclass(frozen=True)
 class Kernel:
-    """exp(−γ‖x − x′‖²), exp(−γ‖x − x′‖₁), x·x′, or (γ x·x′ + coef0)^degree."""
+    """exp(−γ‖x − x′‖²) as `powered`, exp(−γ‖x − x′‖₁), x·x′, or (γ x·x′ + coef0)^degree."""
 
     name: str
     gamma: float = 1.0
     degree: int = 3
     coef0: float = 0.0
+    power: float = 2.0
 
     @property
     def is_radial(self) -> bool:
         """Whether it depends on the distance alone."""
-        return self.name in ("rbf", "laplacian")
+        return self.name in RADIAL_KERNELS
 
     def origin(self, X: Rows) -> Array | None:
         """A point to measure from. Distances ignore a shift, and lose less near zero."""
@@ -73,10 +78,10 @@ class Kernel:
         dots -= left.norms[:, None]
         dots -= right.norms
         dots *= self.gamma
-        return np.exp(np.clip(dots, -700, 0, out=dots), out=dots)
+        return np.exp(np.clip(powered(dots, self.power), -700, 0, out=dots), out=dots)
 
     def fill(self, left: Points, right: Points, out: Array) -> None:
-        """Write the kernel values into `out`, in its precision."""
+        """Write the kernel values into `out`, which must be contiguous, in its precision."""
         if self.name != "rbf" or out.dtype == np.float64:
             out[:] = self.matrix(left, right)
             return
@@ -84,7 +89,8 @@ class Kernel:
         for start in range(0, len(right), width):
             part = right[start : start + width]
             dots = np.ascontiguousarray(dense(left.values @ part.values.T))
-            rbf_from_dots(dots, left.norms, part.norms, self.gamma, out, start)
+            exponents_from_dots(dots, left.norms, part.norms, self.gamma, out, start)
+        exponentiate(powered(out, self.power).reshape(-1))
 
     def rounding_spread(self, points: Points) -> Array:
         """Near each point, how many roundings' worth single precision changes a radial value by."""
@@ -96,6 +102,26 @@ class Kernel:
 
     def _of_dots(self, dots: Array) -> Array:
         return dots if self.name == "linear" else (self.gamma * dots + self.coef0) ** self.degree
+
+
+def checked_power(power: float, kernel: str) -> float:
+    """Above 2 the kernel would not be positive definite."""
+    check_positive("power", power)
+    if power > 2:
+        raise InputError(f"power is {power!r}. Use a number above 0, and 2 at most.")
+    return float(power) if kernel == "rbf" else 2.0
+
+
+def powered(exponents: Array, power: float) -> Array:
+    """Turn each −t = −γ‖x − x′‖² into `TIP`^(power / 2) − (t + `TIP`)^(power / 2), in place."""
+    if power == 2:
+        return exponents
+    if exponents.dtype == np.float32 and exponents.flags.c_contiguous:
+        raise_exponents(exponents.reshape(-1), np.float32(power / 2), np.float32(TIP))
+    else:
+        np.log(TIP - np.minimum(exponents, 0), out=exponents)
+        np.subtract(TIP ** (power / 2), np.exp(power / 2 * exponents), out=exponents)
+    return exponents
 
 
 def exponent_factors(points: Points, gamma: float) -> Array:

@@ -16,13 +16,38 @@ def _exp(x: np.float32) -> np.float32:
     It stops at exp(−60): products of smaller values go subnormal, and those are slow.
     """
     x = x if x > _F(-60) else _F(-60)
-    x = x if x < _F(0) else _F(0)
-    power = x * _F(1.4426950408889634)
+    return _exp2((x if x < _F(0) else _F(0)) * _F(1.4426950408889634))
+
+
+@inlined
+def _exp2(power: np.float32) -> np.float32:
     whole = np.rint(power)
     r = power - whole  # 2^r on [−½, ½], by the polynomial with the least relative error: 10⁻⁷
     series = _F(0.05550733745) + r * (_F(0.009671512812) + r * _F(0.001326472721))
     series = _F(1) + r * (_F(0.6931469776) + r * (_F(0.2402224208) + r * series))
     return series * np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
+
+
+@inlined
+def _log2(x: np.float32) -> np.float32:
+    """Of a positive number, as m × 2^whole with m near 1, by the series of artanh."""
+    bits = _F(x).view(np.int32)
+    whole = np.int32(np.int32(bits - np.int32(0x3F3504F3)) >> np.int32(23))
+    m = np.int32(bits - np.int32(whole << np.int32(23))).view(np.float32)
+    s = (m - _F(1)) / (m + _F(1))
+    t = s * s
+    series = _F(2.885390082) + t * (_F(0.961796694) + t * (_F(0.577078016) + t * _F(0.412198583)))
+    return _F(whole) + s * series
+
+
+@borrowing
+def raise_exponents(exponents: Array, share: np.float32, tip: np.float32) -> None:
+    """Replace each −t by tip^share − (t + tip)^share."""
+    use_widest_vectors()
+    at_zero = _exp2(share * _log2(tip))
+    for i in range(len(exponents)):
+        shifted = tip - max(exponents[i], _F(-1e30)) if exponents[i] < 0 else tip
+        exponents[i] = at_zero - _exp2(share * _log2(shifted))
 
 
 @borrowing
@@ -31,6 +56,15 @@ def exponentiate(exponents: Array) -> None:
     use_widest_vectors()
     for i in range(len(exponents)):
         exponents[i] = _exp(exponents[i])
+
+
+@borrowing
+def store_exponentials(exponents: Array, out: Array) -> None:
+    """The same into another table, which may be narrower."""
+    use_widest_vectors()
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[i, j] = _exp(exponents[i, j])
 
 
 @borrowing
@@ -47,14 +81,14 @@ def store_mirrored(tile: Array, gram: Array, row: int, column: int) -> None:
 
 
 @borrowing
-def rbf_from_dots(
+def exponents_from_dots(
     dots: Array, row_norms: Array, column_norms: Array, gamma: float, out: Array, offset: int
 ) -> None:
-    """out[i, offset + j] = exp(−γ‖aᵢ − bⱼ‖²), with the distance taken in double precision."""
+    """out[i, offset + j] = −γ‖aᵢ − bⱼ‖², with the distance taken in double precision."""
     for i in range(dots.shape[0]):
         source, target, own = dots[i], out[i, offset:], row_norms[i]
         for j in range(len(source)):
-            target[j] = _exp(_F(gamma * (2 * source[j] - own - column_norms[j])))
+            target[j] = gamma * (2 * source[j] - own - column_norms[j])
 
 
 @borrowing

@@ -10,11 +10,14 @@ from codesearch.learners.kernel.kernels import (
     Kernel,
     Points,
     exponent_factors,
+    powered,
     stretched,
     swapped_extras,
 )
-from codesearch.learners.kernel.loops import exponentiate
+from codesearch.learners.kernel.loops import exponentiate, store_exponentials
 from codesearch.learners.kernel.manhattan import Panels
+
+_CACHED_ROWS = 36
 
 
 @dataclass(frozen=True)
@@ -38,24 +41,30 @@ class QuickRows:
     """RBF in single precision throughout, which multiplies the error by `rounding_spread`."""
 
     factors: Array
+    power: float
 
     @classmethod
-    def of(cls, points: Points, gamma: float) -> "QuickRows":
+    def of(cls, points: Points, kernel: Kernel) -> "QuickRows":
         """The source for these dense points."""
-        return cls(exponent_factors(points, gamma))
+        return cls(exponent_factors(points, kernel.gamma), kernel.power)
+
+    @property
+    def n_features(self) -> int:
+        """Of the points."""
+        return self.factors.shape[1] - 2
 
     def fill(self, rows: Array | slice, out: Array) -> None:
         """Write these rows of the kernel matrix into `out`, which must be contiguous."""
         np.matmul(self.factors[rows], self._by_factor, out=out)
-        exponentiate(out.reshape(-1))
+        exponentiate(powered(out, self.power).reshape(-1))
 
     def exponents(self, rows: slice, columns: slice) -> Array:
         """Of one tile of the kernel matrix."""
-        return self.factors[rows] @ self._by_factor[:, columns]
+        return powered(self.factors[rows] @ self._by_factor[:, columns], self.power)
 
     def subset(self, rows: Array) -> "QuickRows":
         """The source for the matrix of these points alone."""
-        return QuickRows(self.factors[rows])
+        return QuickRows(self.factors[rows], self.power)
 
     @cached_property
     def _by_factor(self) -> Array:
@@ -69,15 +78,21 @@ class LaplacianRows:
     points: Array
 
     @classmethod
-    def of(cls, points: Points, gamma: float) -> "LaplacianRows":
+    def of(cls, points: Points, kernel: Kernel) -> "LaplacianRows":
         """The source for these dense points."""
-        return cls(stretched(points, gamma))
+        return cls(stretched(points, kernel.gamma))
+
+    @property
+    def n_features(self) -> int:
+        """Of the points."""
+        return self.points.shape[1]
 
     def fill(self, rows: Array | slice, out: Array) -> None:
         """Write these rows of the kernel matrix into `out`."""
-        values = self.exponents(rows, slice(0, len(self.points)))
-        exponentiate(values.reshape(-1))
-        out[:] = values[:, : len(self.points)]
+        rows, every = np.arange(len(self.points))[rows], slice(0, len(self.points))
+        for start in range(0, len(rows), _CACHED_ROWS):
+            some = slice(start, start + _CACHED_ROWS)
+            store_exponentials(self.exponents(rows[some], every), out[some])
 
     def exponents(self, rows: Array | slice, columns: slice) -> Array:
         """Of one tile of the kernel matrix, perhaps with more columns at its end."""

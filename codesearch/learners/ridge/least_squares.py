@@ -10,7 +10,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.threads import serial_blas
 from codesearch.data.weights import ClassWeight
 from codesearch.learners.binary import BinaryLearner
-from codesearch.learners.kernel.kernels import Kernel, scale_gamma
+from codesearch.learners.kernel.kernels import Kernel, checked_power, scale_gamma
 from codesearch.learners.ridge.ridge_fit import loss_changes
 from codesearch.learners.ridge.ridge_trainer import RidgeTrainer
 from codesearch.learners.trainer import Resources, TrainingSet
@@ -27,7 +27,10 @@ class RidgeSVM(BinaryLearner):
         The price of a squared error: 1 / the ridge.
     kernel : {"rbf", "laplacian"}, default="rbf"
     gamma : float or "scale", default="scale"
+    power : float, default=2.0
         As in `KernelSVM`.
+    exact : bool, default=True
+        False solves in single precision, several times quicker. It suits a C of up to about 300.
     class_weight : dict, "balanced" or None, default=None
 
     Attributes
@@ -47,11 +50,15 @@ class RidgeSVM(BinaryLearner):
         *,
         kernel: str = "rbf",
         gamma: float | str = "scale",
+        power: float = 2.0,
+        exact: bool = True,
         class_weight: ClassWeight = None,
     ) -> None:
         self.C = C
         self.kernel = kernel
         self.gamma = gamma
+        self.power = power
+        self.exact = exact
         self.class_weight = class_weight
 
     def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -72,7 +79,7 @@ class RidgeSVM(BinaryLearner):
                 numbers = np.unique(np.asarray(groups)[rows], return_inverse=True)[1]
                 for _, own, residuals in system.left_out_groups(coefficients, numbers):
                     left_out[own] = residuals
-        self._bank = trainer.bank([(places, coefficients[:, 0])])
+        self._bank = trainer.bank([(places, coefficients[:, 0], coefficients.sum())])
         self.held_out_margins_ = np.full(len(classes), np.nan)
         self.held_out_margins_[rows] = (targets - left_out)[:, 0]
         return self
@@ -88,4 +95,5 @@ class RidgeSVM(BinaryLearner):
         is_usual = self.gamma == "scale"
         gamma = scale_gamma(data.X, data.weights, self.kernel) if is_usual else self.gamma
         check_positive("gamma", gamma)
-        return RidgeTrainer(data, resources, Kernel(self.kernel, float(gamma)), float(self.C))
+        kernel = Kernel(self.kernel, float(gamma), power=checked_power(self.power, self.kernel))
+        return RidgeTrainer(data, resources, kernel, float(self.C), bool(self.exact))

@@ -7,7 +7,6 @@ from codesearch.core.errors import InputError
 from codesearch.core.names import RIDGE
 from codesearch.learners.kernel.kernel_spec import KernelSpec
 from codesearch.learners.spec import Axis
-from codesearch.learners.trainer import Resources, TrainingSet
 
 
 @dataclass(frozen=True)
@@ -19,9 +18,6 @@ class RidgeSpec(KernelSpec):
             "Ridge columns keep every training row, so they cannot meet a limit on cost or size. "
             "Leave the learner out."
         )
-
-    def usual(self, setting: str, estimator: Any, data: TrainingSet) -> float:
-        return estimator._trainer(data, Resources()).kernel.gamma if setting == "gamma" else 1.0
 
 
 LEAST_SQUARES = RidgeSpec(
