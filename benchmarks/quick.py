@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import table_peers
 from protocol import (
     QUICK_SEED,
     RESULTS,
@@ -55,9 +56,32 @@ def report(runs: dict[str, list[dict[str, Any]]], others: dict[str, list[dict[st
     print(f"Against the other version: {errors:.3f} of its errors, in {times:.3f} of its time.")
 
 
+def report_peers(runs: dict[str, list[dict[str, Any]]], seeds: range) -> None:
+    """Each peer on the sets that `table_peers.py` has stored."""
+    stored = Store(table_peers.RESULTS).results
+    ratios = {
+        peer: {
+            name: error_ratio(sum(run["wrong"] for run in own), sum(map(stored.__getitem__, keys)))
+            for name, own in runs.items()
+            if set(keys := [f"{peer}/{name}/{seed}" for seed in seeds]) <= stored.keys()
+        }
+        for peer in table_peers.PEERS
+    }
+    complete = set.intersection(*map(set, ratios.values()))
+    ratios["the best on each set"] = {n: max(one[n] for one in ratios.values()) for n in complete}
+    rows = [
+        [peer, len(own), geometric_mean(own), float(np.median(own)), max(own)]
+        for peer, by_set in ratios.items()
+        if (own := list(by_set.values()))
+    ]
+    if rows:
+        print_table(["our errors over", "sets", "geometric mean", "median", "worst"], rows)
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--learner")
+    arguments.add_argument("--seed", type=int, default=QUICK_SEED, help="the first; 0 has peers")
     arguments.add_argument("--seeds", type=int, default=2, help="Odd ones are sorted by class.")
     arguments.add_argument("--results", type=Path, default=RESULTS / "quick.jsonl")
     arguments.add_argument("--against", type=Path, help="the results of another version")
@@ -66,7 +90,7 @@ def main() -> None:
     measure(raw_split_of(given.data, "glass", 0), given.learner, False)  # It compiles.
     store, keys = Store(given.results), {}
     for name in given.sets or (*SETS, *TABLES):
-        seeds = range(QUICK_SEED, QUICK_SEED + (1 if given.quick else given.seeds))
+        seeds = range(given.seed, given.seed + (1 if given.quick else given.seeds))
         keys[name] = [f"{given.learner or 'default'}/{name}/{seed}" for seed in seeds]
         for key, seed in zip(keys[name], seeds, strict=True):
             if key not in store.results:
@@ -78,6 +102,7 @@ def main() -> None:
         for one in (store.results, Store(given.against).results if given.against else {})
     )
     report(runs, others)
+    report_peers(runs, seeds)
 
 
 if __name__ == "__main__":

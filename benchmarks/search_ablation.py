@@ -1,7 +1,7 @@
-"""What the views, the search, δ and the distance each add, by the quick protocol.
+"""What the views, the pool, ridge, the search, δ and the distance each add, by the quick protocol.
 
 Every variant is judged by the test error of its own searched code, with no comparison to fall
-back on. Those that share their views share their tuning too.
+back on. Those with the same views share what those have learned.
 """
 
 import warnings
@@ -9,11 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from joblib import Parallel, delayed
 from protocol import (
     QUICK_SEED,
     RESULTS,
+    SETS,
+    TABLES,
     Split,
     Store,
     chosen_sets,
@@ -21,62 +22,56 @@ from protocol import (
     geometric_mean,
     parser,
     print_table,
-    split_of,
+    raw_split_of,
 )
 
-from codesearch.codes.matrix import CodingMatrix
 from codesearch.config.checked import Settings
 from codesearch.core.threads import serial_blas
-from codesearch.decoders.fixed import FixedDecoder
-from codesearch.model.blocks import margins_of
-from codesearch.model.trainers import Trainers
-from codesearch.model.training import train_code
+from codesearch.model.training import KnownParts, train_code
 from codesearch.selection.journal import Journal
-from codesearch.selection.learner_plans import LearnerPlan
+from codesearch.selection.learner_plans import Tuned
+from codesearch.selection.pooling import pooled_finalist
 from codesearch.selection.preparation import prepare_run
 from codesearch.selection.run_data import RunData
 from codesearch.selection.searching import search_codes
 from codesearch.selection.tuning import Tuning
+from codesearch.selection.validation import finalist_of
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
     "no views": {"views": "none"},
-    "no search: the best classical block or mixture": {"callbacks": [lambda generation: True]},
-    "no δ": {"weights": {"delta": 0}},
-    "no distance": {"weights": {"distance": 0}},
-    "neither": {"weights": {"delta": 0, "distance": 0}},
+    "no pool: the search's matrix alone": {"pooled": ()},
+    "no ridge": {"pooled": ("ova", "ovo")},
+    "no generations: the best start, pooled": {"callbacks": [lambda generation: True]},
+    "no δ and no distance": {"weights": {"delta": 0, "distance": 0}},
 }
 
 
-def figures(run: RunData, learner: LearnerPlan, code: CodingMatrix, split: Split) -> list[float]:
+def figures(run: RunData, tuned: Tuned, changes: dict[str, Any], split: Split) -> list[float]:
     """Wrong test rows, columns and multiply-adds."""
-    settings, samples = run.plan.settings, run.samples
-    trainers = Trainers.on(samples.data, None, learner.estimator, settings.resources(), 0)
-    blocks = train_code(trainers, code).blocks
-    losses = FixedDecoder(code).losses(
-        margins_of(blocks, samples.preprocessor.transform(split.X_test))
-    )
-    wrong = np.count_nonzero(samples.labels[np.argmin(losses, axis=0)] != split.y_test)
-    return [int(wrong), code.n_columns, sum(block.cost for block in blocks)]
+    learner, changes = run.plan.learners[0].with_settings(tuned), dict(changes)
+    learner = replace(learner, pooled=changes.pop("pooled", learner.pooled)[: len(learner.pooled)])
+    plan, trainers = run.plan, run.sample_trainers(learner)
+    run = replace(run, plan=replace(plan, settings=replace(plan.settings, **changes)))
+    named = search_codes(run, learner, tuned, Journal()).codes[0]
+    if learner.pooled:
+        one = pooled_finalist(run, named, trainers, KnownParts())
+    else:
+        one = finalist_of(run, named, train_code(trainers, named.code), plan.settings.first_decoder)
+    model = run.model_of(one.trained.blocks, one.result.decoding)
+    predicted = model.labels[model.table(split.X_test, lambda answers: answers.predicted)]
+    return [int((predicted != split.y_test).sum()), one.named.code.n_columns, one.cost]
 
 
 def measure(folder: Path, name: str, learner_name: str, results: Path) -> None:
     warnings.simplefilter("ignore")
-    split, tunings, found = split_of(folder, name, QUICK_SEED), {}, {}
+    split, tunings, found = raw_split_of(folder, name, QUICK_SEED), {}, {}
     for variant, changes in VARIANTS.items():
         with serial_blas():
             if (views := changes.get("views")) not in tunings:
                 run = prepare_run(Settings(learner_name, views=views), split.X, split.y)
                 tunings[views] = run, Tuning.of(run, run.plan.learners[0]).run()
-            run, tuned = tunings[views]
-            run, learner = (
-                replace(
-                    run, plan=replace(run.plan, settings=replace(run.plan.settings, **changes))
-                ),
-                run.plan.learners[0].with_settings(tuned),
-            )
-            code = search_codes(run, learner, tuned, Journal()).codes[0].code
-            found[variant] = figures(run, learner, code, split)
+            found[variant] = figures(*tunings[views], changes, split)
     Store(results).put(f"{learner_name}/{name}", found)
 
 
@@ -86,7 +81,7 @@ def main() -> None:
     arguments.add_argument("--jobs", type=int, default=1)
     arguments.add_argument("--results", type=Path, default=RESULTS / "ablation.jsonl")
     given = arguments.parse_args()
-    keys = {name: f"{given.learner}/{name}" for name in chosen_sets(given)}
+    keys = {name: f"{given.learner}/{name}" for name in chosen_sets(given, (*SETS, *TABLES))}
     done = Store(given.results).results
     Parallel(given.jobs)(
         delayed(measure)(given.data, name, given.learner, given.results)

@@ -25,6 +25,7 @@ def main() -> None:
         smo.add_rows,
         dcd.solve,
         loops.exponentiate,
+        loops.raise_exponents,
         loops.add_radial_terms,
         manhattan._panel_distances,
         manhattan._dense_distances,
