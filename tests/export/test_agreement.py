@@ -50,7 +50,12 @@ def test_every_learner_in_every_view(learner, int8, data, assert_agrees):
     X, y, new = data
     model = ECOCClassifier(LEARNERS[learner], in_views(VIEWS), scale=True).fit(X, y).model_
     assert len(model.blocks) == len(VIEWS)
-    assert_agrees(rounded(model) if int8 else model, new)
+    model = rounded(model) if int8 else model
+    # The manual allows either class where two tie to seven digits.
+    losses = np.sort(model.table(new, lambda answers: answers.losses), axis=1)
+    is_clear = losses[:, 1] > (1 + 2e-7) * losses[:, 0]
+    assert is_clear.mean() > 0.95
+    assert_agrees(model, new[is_clear])
 
 
 @pytest.mark.parametrize(

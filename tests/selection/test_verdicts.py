@@ -56,7 +56,8 @@ def test_no_price_or_score_keeps_a_code_that_is_clearly_beaten(groups, bands, mo
 
 
 def test_the_measure_that_decides_among_equals_is_named(blobs):
-    text = said(ECOCSearch(**QUICK).fit(*blobs()))
+    assert "a difference within chance." in said(ECOCSearch(**QUICK).fit(*blobs()))
+    text = said(ECOCSearch(decoder="loss-weighted", **QUICK).fit(*blobs()))
     assert "within chance, so the choice went by the prediction cost and the Brier score" in text
     assert not re.search("rival(,| is) searched", text)
 
