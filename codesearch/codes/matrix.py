@@ -77,11 +77,15 @@ class CodingMatrix:
         return np.ascontiguousarray(self.entries.T)
 
 
+def first_signs(signs: Array) -> Array:
+    """Of columns × codewords: each one's first entry that is not 0, as columns × 1."""
+    return signs[np.arange(len(signs)), (signs != 0).argmax(axis=1), None]
+
+
 def oriented(signs: Array) -> Array:
     """Columns (along the last axis) negated where needed, so that each starts with +1."""
     flat = signs.reshape(-1, signs.shape[-1])
-    first = flat[np.arange(len(flat)), (flat != 0).argmax(axis=1), None]
-    return (flat * first).astype(np.int8).reshape(signs.shape)
+    return (flat * first_signs(flat)).astype(np.int8).reshape(signs.shape)
 
 
 def column_keys(signs: Array) -> list[bytes]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.matrix import CodingMatrix, column_keys
+from codesearch.codes.matrix import CodingMatrix, column_keys, first_signs
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.decoders.decoder import Chunk, HeldOut, OwnMargins
@@ -57,7 +57,7 @@ class KnownParts:
 
     def keep(self, config: ColumnConfig, signs: Array, margins: Array) -> None:
         """The held-out margins of these columns."""
-        for key, own, sign in zip(column_keys(signs), margins, _first_signs(signs), strict=True):
+        for key, own, sign in zip(column_keys(signs), margins, first_signs(signs), strict=True):
             self._margins[config, key] = own, sign
 
     def lacks(self, config: ColumnConfig, signs: Array) -> Array:
@@ -69,7 +69,7 @@ class KnownParts:
         if len(new := signs[self.lacks(config, signs)]):
             self.keep(config, new, cross_fit(trainers, config, new).margins)
         margins, own = zip(*(self._margins[config, key] for key in column_keys(signs)), strict=True)
-        return _first_signs(signs) * np.array(own) * np.array(margins)
+        return first_signs(signs) * np.array(own) * np.array(margins)
 
 
 def train_code(
@@ -170,10 +170,6 @@ def _train_part(
         caps, column_caps = trainer.C * weights, trainer.C * np.concatenate(column_weights)
         support = Support(kind, trainer.kappa, caps, counts, alphas, column_caps)
     return TrainedPart(held_out, models, support, all(converged))
-
-
-def _first_signs(signs: Array) -> Array:
-    return np.take_along_axis(signs, (signs != 0).argmax(axis=1)[:, None], axis=1)
 
 
 def _block(trainers: Trainers, config: ColumnConfig, models: list[Any], places: Array) -> Block:

@@ -28,6 +28,7 @@ _TABLES = 32  # tables of classes × rows that the memory must hold
 _DECODING_BYTES = 16  # for each margin
 _LONGEST_START = 500  # columns; a longer design is a rival only
 _RIDGE_ROWS = 2500  # Ridge takes their cube, and on more it adds nothing to SVMs.
+_CLIMBS_ABOVE = 2500  # rows
 _FEWEST_ROWS_TO_TEACH = 120  # Fewer make a poor teacher, and cannot show a gain.
 
 Chooser = Literal["check rows", "objective", "fallback"]
@@ -184,7 +185,7 @@ def _with_codes(
     """The learner with its starts, rivals and decoders."""
     spec, n_classes, n_pairs = learner.spec, shape.n_classes, math.comb(shape.n_classes, 2)
     # A view's own γ and C suit its batches, which are small and know nothing of groups.
-    learner = replace(learner, climbs=shape.n_groups is not None or rows.sample > _RIDGE_ROWS)
+    learner = replace(learner, climbs=shape.n_groups is not None or rows.sample > _CLIMBS_ABOVE)
     decoders = spec.decoders if settings.decoder is None and not is_brief else ()
     if settings.code is not None:
         return replace(learner, decoders=decoders)

@@ -43,7 +43,7 @@ class Curves:
         def backward(slopes: Array) -> Parameters:
             by_z, rises = np.zeros((z.shape[1], len(z)), np.float32), _rises(values)
             _signed_sums(single(slopes), single(z.T), by_z)
-            pieces, shares = _places(self._ranks[rows].T, by_feature=True)
+            pieces, shares = (one.T for one in _places(self._ranks[rows]))
             whole, part = (
                 np.bincount(pieces.ravel(), one.ravel(), rises.size).reshape(rises.shape)
                 for one in (by_z, by_z * shares)
@@ -60,13 +60,10 @@ def _rises(values: Parameters) -> Array:
     return np.exp(overall + by_feature[:, None] + by_piece) / _PIECES
 
 
-def _places(ranks: Array, by_feature: bool = False) -> tuple[Array, Array]:
+def _places(ranks: Array) -> tuple[Array, Array]:
     """Each rank's piece, counted through all features, and how far along it lies."""
     pieces = np.minimum((ranks * _PIECES).astype(np.int32), _PIECES - 1)
-    firsts = _PIECES * np.arange(ranks.shape[0 if by_feature else 1])
-    return pieces + (firsts[:, None] if by_feature else firsts), ranks * _PIECES - pieces.astype(
-        "f4"
-    )
+    return pieces + _PIECES * np.arange(ranks.shape[1]), ranks * _PIECES - pieces.astype("f4")
 
 
 @borrowing

@@ -10,7 +10,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.threads import serial_blas
 from codesearch.data.weights import ClassWeight
 from codesearch.learners.binary import BinaryLearner
-from codesearch.learners.kernel.kernels import Kernel, checked_power, scale_gamma
+from codesearch.learners.kernel.kernels import RADIAL_KERNELS, Kernel, checked_power, scale_gamma
 from codesearch.learners.ridge.ridge_fit import loss_changes
 from codesearch.learners.ridge.ridge_trainer import RidgeTrainer
 from codesearch.learners.trainer import Resources, TrainingSet
@@ -91,7 +91,7 @@ class RidgeSVM(BinaryLearner):
 
     def _trainer(self, data: TrainingSet, resources: Resources) -> RidgeTrainer:
         check_positive("C", self.C)
-        check_choice("kernel", self.kernel, ("rbf", "laplacian"))
+        check_choice("kernel", self.kernel, RADIAL_KERNELS)
         is_usual = self.gamma == "scale"
         gamma = scale_gamma(data.X, data.weights, self.kernel) if is_usual else self.gamma
         check_positive("gamma", gamma)
