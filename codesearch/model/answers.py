@@ -35,6 +35,9 @@ class Answers(Protocol):
     def probability_of(self, classes: Array) -> Array:
         """Of one class for each sample."""
 
+    def at_least(self, probability: float) -> list[Array]:
+        """Each sample's classes that are so likely, the likeliest first."""
+
 
 @dataclass(frozen=True)
 class DecodedAnswers:
@@ -47,7 +50,7 @@ class DecodedAnswers:
     def predicted(self) -> Array:
         return self.decoding.predicted(self.class_losses)
 
-    @property
+    @cached_property
     def probabilities(self) -> Array:
         return self.decoding.probabilities(self.class_losses).T
 
@@ -65,6 +68,10 @@ class DecodedAnswers:
 
     def probability_of(self, classes: Array) -> Array:
         return self.probabilities[np.arange(len(classes)), classes]
+
+    def at_least(self, probability: float) -> list[Array]:
+        counts = np.count_nonzero(self.probabilities >= probability, axis=1)
+        return [own[:count] for own, count in zip(self.top(counts.max())[0], counts, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -104,6 +111,15 @@ class ShortlistAnswers:
 
     def probability_of(self, classes: Array) -> Array:
         return (self._own * (self.named == classes[:, None])).sum(axis=1) + self._each[:, 0]
+
+    def at_least(self, probability: float) -> list[Array]:
+        (classes, odds), every = self.top(self.named.shape[1]), np.arange(self.n_classes)
+        counts = np.count_nonzero((odds >= probability) & (odds > self._each), axis=1)
+        named = (own[:count] for own, count in zip(classes, counts, strict=True))
+        return [
+            np.r_[own, np.delete(every, own)] if each >= probability else own
+            for own, each in zip(named, self._each[:, 0], strict=True)
+        ]
 
     @cached_property
     def _own(self) -> Array:

@@ -11,6 +11,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.threads import serial_blas, thread_map
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import is_frame
+from codesearch.decisions.experience import Experience
 from codesearch.model.answers import Answers
 from codesearch.model.shuffling import shares_of
 
@@ -25,6 +26,7 @@ class BaseModel(ABC):
     labels: Array
     preprocessor: Preprocessor
     rises: Array | None
+    experience: Experience | None
 
     @property
     @abstractmethod
@@ -45,6 +47,10 @@ class BaseModel(ABC):
     @abstractmethod
     def answers_of(self, rows: Rows, top: int = 0) -> Answers:
         """For prepared rows. They can name at least the `top` likeliest classes."""
+
+    @abstractmethod
+    def answers_and_oddities(self, rows: Rows, top: int = 0) -> tuple[Answers, Array]:
+        """The same, and the oddities × samples that `decisions.familiarity` takes."""
 
     def predict(self, X: Any, n_threads: int = 1) -> Array:
         """The label of each row."""

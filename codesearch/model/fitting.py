@@ -14,6 +14,8 @@ from codesearch.data.folds import assign_folds, stratified_sample
 from codesearch.decoders.decoding import calibrated
 from codesearch.decoders.known_decoders import decoder_for
 from codesearch.learners.trainer import Resources
+from codesearch.model.answers import DecodedAnswers
+from codesearch.model.dense_experience import HeldOutAnswers, with_experience
 from codesearch.model.designs import Design
 from codesearch.model.model import Model
 from codesearch.model.samples import Samples
@@ -53,26 +55,28 @@ def fit_model(samples: Samples, recipe: Recipe, most_rows: float = math.inf) -> 
     parts, inner = Subclasses.of(code), samples
     if parts.centres is not None:
         inner = parts.relabelled(samples := parts.sorted(samples)[0])
-    code, (rows, _), groups = parts.plain(code), inner.observations(), inner.groups
+    code, (rows, origins), groups = parts.plain(code), inner.observations(), inner.groups
     if is_sampled := most_rows < len(samples.data):
         chosen = stratified_sample(
             rows.codewords, int(most_rows), np.random.default_rng([recipe.seed, 12])
         )
         rows, groups = rows.subset(chosen), None if groups is None else groups[chosen]
         groups = groups if groups is not None and np.ptp(groups) else None
+        origins = origins[chosen]
     decoder = decoder_for(code, recipe.decoder, recipe.loss)
     folds = decoder_folds(rows.codewords, decoder.training_rows(), groups, recipe.seed)
     trained = train_code(Trainers.on(rows, folds, *rest), code, f"Training on {len(rows):,} rows")
-    decoding = parts.merged_decoding(calibrated(decoder, trained.held_out, None)[0], recipe.costs)
-    if is_sampled:
-        return Model(
-            samples.labels, samples.preprocessor, trained.blocks, decoding
-        ), trained.converged
-    if rows is not inner.data:  # Merged rows give the same machine, with fewer vectors.
-        trained = train_code(Trainers.on(inner.data, None, *rest), code)
-    support = trained.support and trained.support.for_given_rows(samples.distinct)
+    decoding, losses = calibrated(decoder, trained.held_out, None)
+    decoding, support = parts.merged_decoding(decoding, recipe.costs), None
+    answers = DecodedAnswers(decoding, decoding.by_class(losses))
+    if not is_sampled:
+        if rows is not inner.data:  # Merged rows give the same machine, with fewer vectors.
+            trained = train_code(Trainers.on(inner.data, None, *rest), code)
+        support = trained.support and trained.support.for_given_rows(samples.distinct)
     model = Model(samples.labels, samples.preprocessor, trained.blocks, decoding, support)
-    return traced(model, samples), trained.converged
+    held_out = HeldOutAnswers(origins[folds >= 0], folds[folds >= 0], answers)
+    model = with_experience(model, samples, held_out, recipe.seed)
+    return model if is_sampled else traced(model, samples), trained.converged
 
 
 def traced(model: Model, samples: Samples) -> Model:

@@ -11,6 +11,9 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.decisions.experience import Experience
+from codesearch.decisions.familiarity import doubts
+from codesearch.decisions.landmarks import remoteness
 from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.known_decoders import with_own_parts
 from codesearch.learners.kernel.bank import KernelBank
@@ -20,6 +23,7 @@ from codesearch.model.blocks import Block, margins_of
 from codesearch.model.support import Support
 from codesearch.views.catalog import available_views
 from codesearch.views.own_view import OwnView
+from codesearch.views.view import BaseView
 
 _CHUNK_ENTRIES = 2**20  # samples × columns in one chunk of a prediction
 
@@ -37,6 +41,7 @@ class Model(BaseModel):
     kernel_columns: Array | None = None  # which values of a precomputed kernel it needs
     is_int8: bool = False  # whether its weights are rounded, so that bytes hold them
     rises: Array | None = None  # in held-out error, when each input feature is shuffled
+    experience: Experience | None = None  # Releases 0.1 and 0.2 kept none.
 
     @property
     def code(self) -> CodingMatrix:
@@ -52,6 +57,12 @@ class Model(BaseModel):
     def column_views(self) -> list[str]:
         """The name of each column's view."""
         return [config.view for config in self.code.column_configs]
+
+    @property
+    def views(self) -> list[BaseView]:
+        """Each fitted view once, that with the most columns first."""
+        names, blocks = self.column_views, sorted(self.blocks, key=lambda one: -len(one.places))
+        return list({names[block.places[0]]: block.view for block in blocks}.values())
 
     @property
     def own_views(self) -> list[Any]:
@@ -118,6 +129,17 @@ class Model(BaseModel):
 
     def answers_of(self, rows: Rows, top: int = 0) -> DecodedAnswers:
         return DecodedAnswers(self.decoding, self.decoding.losses(self._margins_of(rows)))
+
+    def answers_and_oddities(self, rows: Rows, top: int = 0) -> tuple[DecodedAnswers, Array]:
+        answers, distances = self.answers_of(rows), np.zeros(rows.shape[0])
+        if self.experience and (landmarks := self.experience.landmarks) is not None:
+            distances = remoteness(rows, landmarks, self.views)
+        return answers, self.oddities(answers, distances)
+
+    def oddities(self, answers: DecodedAnswers, distances: Array) -> Array:
+        """A learned decoder's losses have no level that carries over from one fit to another."""
+        best = answers.class_losses.min(axis=0) * (not answers.decoding.decoder.state())
+        return np.array([doubts(answers.probabilities.max(axis=1)), best, distances])
 
     def margins(self, X: Any, n_threads: int = 1) -> Array:
         """Each column's output, as samples × columns."""

@@ -14,6 +14,13 @@ from codesearch.core.pickling import VersionedPickle
 from codesearch.core.threads import thread_count
 from codesearch.data.preprocessing.surprises import Surprises
 from codesearch.model.coefficients import linear_form
+from codesearch.model.deciding import (
+    Acceptance,
+    drift_watch,
+    examined,
+    experience_of,
+    lowest_candidate,
+)
 from codesearch.model.explanation import Explanation
 from codesearch.model.routed_explanation import explanation_of
 from codesearch.model.routed_model import AnyModel, RoutedModel
@@ -48,6 +55,38 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
         parts = [answers.top(n) for _, answers in self.model_.answers(X, self._n_threads, n)]
         classes, probabilities = map(np.concatenate, zip(*parts, strict=True))
         return self.classes_[classes], probabilities
+
+    def predict_accepted(self, X: Any, accuracy: float = 0.95) -> Array:
+        """True for as many rows as can be taken with this share of their labels right."""
+        X = self._inspected(X)
+        accepts = Acceptance.of(self.model_, accuracy)
+        if accepts.shortfall:
+            warnings.warn(accepts.shortfall, DataWarning, stacklevel=2)
+        chunks = examined(self.model_, X, self._n_threads)
+        return np.concatenate([accepts(answers, shares) for _, answers, shares in chunks])
+
+    def predict_sets(self, X: Any, coverage: float = 0.9) -> list[Array]:
+        """Each row's possible labels, the likeliest first. So many of them hold the true one."""
+        X = self._inspected(X)
+        lowest, chunks = (
+            lowest_candidate(self.model_, coverage),
+            self.model_.answers(X, self._n_threads),
+        )
+        return [self.classes_[own] for _, answers in chunks for own in answers.at_least(lowest)]
+
+    def unfamiliarity(self, X: Any) -> Array:
+        """For each row, the share of the held-out training rows that look more usual."""
+        X = self._matched(X)
+        return np.concatenate([shares for *_, shares in examined(self.model_, X, self._n_threads)])
+
+    def drifted_features(self, X: Any) -> list[str]:
+        """The names of the features that are clearly spread otherwise than in training."""
+        X = self._matched(X)
+        experience_of(self.model_)
+        watch = drift_watch(self.model_)
+        return list(
+            map(self.model_.preprocessor.name_of, watch.add(X).positions() if watch else ())
+        )
 
     def explain(self, X: Any, row: int = 0, *, top: int = 5) -> Explanation:
         """Why this row of X gets its class: the columns, features and training rows behind it."""

@@ -1,16 +1,22 @@
 """From prepared samples to a routed design, and from that to a model."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from codesearch.block_search.bisection import means_of
 from codesearch.block_search.block_design import BlockDesign
 from codesearch.block_search.block_job import JobRunner
 from codesearch.block_search.block_plan import BlockPlan
-from codesearch.block_search.fold_roles import FoldRoles
+from codesearch.block_search.fold_roles import CHECK, TUNING, FoldRoles
 from codesearch.block_search.joint_view import FeatureKinds
 from codesearch.core.arrays import Array
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.decisions.experience import Experience
+from codesearch.decisions.familiarity import MOST_USUAL, Familiarity
+from codesearch.decisions.track_record import MOST_ANSWERS
+from codesearch.model.answers import ShortlistAnswers
 from codesearch.model.routed_model import RoutedModel
 from codesearch.model.samples import Samples
 
@@ -33,7 +39,34 @@ def design_blocks(
 def routed_model(samples: Samples, design: BlockDesign, costs: Array | None) -> RoutedModel:
     """Of the design's code as it stands."""
     origins = samples.distinct.rows.astype(np.int32)
-    return RoutedModel(samples.labels, samples.preprocessor, design.finished(), origins, costs)
+    model = RoutedModel(samples.labels, samples.preprocessor, design.finished(), origins, costs)
+    return replace(model, experience=_experience(samples, design, model))
+
+
+def _experience(samples: Samples, design: BlockDesign, model: RoutedModel) -> Experience:
+    """From the rows that no view has learned from."""
+    training, candidate = design.training, design.candidate
+    roles, routing = training.roles, training.routing
+    rows = np.flatnonzero(roles.is_check | roles.is_tuning)
+    if not len(rows := np.random.default_rng(0).permutation(rows)[:MOST_ANSWERS]):
+        return samples.experience
+
+    def answers_of(own: Array) -> ShortlistAnswers:
+        named, odds = routing.shortlist.classes[own], candidate.probabilities(own)
+        return ShortlistAnswers(named, odds, len(model.labels), model.costs)
+
+    probes, points = rows[:MOST_USUAL], training.projected
+    nearest = np.empty_like(points[probes])
+    for fold in (CHECK, TUNING):
+        centres, is_own = (
+            means_of(points, routing.subclasses, roles.is_kept_without(fold)),
+            roles.folds[probes] == fold,
+        )
+        nearest[is_own] = centres[routing.shortlist.subclasses[probes[is_own], 0]]
+    usual = model.oddities(answers_of(probes), candidate.table[probes], points[probes], nearest)
+    rows = rows if roles.draws is None else np.repeat(rows, roles.draws[rows])
+    record = samples.track_record(rows, answers_of(rows))
+    return replace(samples.experience, record=record, familiarity=Familiarity(usual))
 
 
 def _kinds_of(preprocessor: Preprocessor) -> FeatureKinds:

@@ -9,11 +9,15 @@ import numpy as np
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.decisions.experience import Experience
+from codesearch.decisions.familiarity import doubts
+from codesearch.decisions.landmarks import directions
 from codesearch.model.answers import ShortlistAnswers
 from codesearch.model.base_model import BaseModel
 from codesearch.model.model import Model
 from codesearch.routed.block_matrix import BlockMatrix
 from codesearch.routed.routed_code import RoutedCode
+from codesearch.routed.router import Shortlist
 
 _CHUNK_ROWS = 8192  # Each block is then asked by enough rows to pay for fetching it.
 
@@ -29,6 +33,7 @@ class RoutedModel(BaseModel):
     costs: Array | None = None  # true classes × predicted ones
     layout: dict[str, Any] | None = None  # of the file that it was trained from
     rises: Array | None = None  # in held-out error, when each input feature is shuffled
+    experience: Experience | None = None
 
     is_int8, exports_rows = False, True
 
@@ -70,7 +75,26 @@ class RoutedModel(BaseModel):
         return shares / (shares.sum() or 1.0)
 
     def answers_of(self, rows: Rows, top: int = 0) -> ShortlistAnswers:
-        shortlist, margins = self.routed.margins(rows, top)
+        return self._decoded(*self.routed.margins(rows, top))
+
+    def answers_and_oddities(self, rows: Rows, top: int = 0) -> tuple[ShortlistAnswers, Array]:
+        code = self.routed
+        shortlist, margins = code.margins(rows, top)
+        answers, points = self._decoded(shortlist, margins), code.projection(code.ranked(rows))
+        nearest = code.router.centres[shortlist.subclasses[:, 0]]
+        return answers, self.oddities(answers, margins[: len(code.vectors)], points, nearest)
+
+    def oddities(
+        self, answers: ShortlistAnswers, margins: Array, points: Array, nearest: Array
+    ) -> Array:
+        """From the blocks' margins, the rows in the router's view, and their nearest centres."""
+        if self.preprocessor.gives_sparse:
+            points, nearest = directions(points), directions(nearest)
+        squares = np.square(points - nearest, dtype=np.float64).sum(axis=1)
+        confidences, best = answers.top(1)[1][:, 0], margins.mean(axis=0).max(axis=1)
+        return np.array([doubts(confidences), -best, np.log(squares + 1e-30)])
+
+    def _decoded(self, shortlist: Shortlist, margins: Array) -> ShortlistAnswers:
         odds = self.routed.decoder.probabilities(shortlist[:, : self.routed.n_named], margins)
         return ShortlistAnswers(shortlist.classes, odds, len(self.labels), self.costs)
 

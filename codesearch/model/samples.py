@@ -21,9 +21,14 @@ from codesearch.data.preprocessing.inputs import as_features, is_frame
 from codesearch.data.repeats import draws_of
 from codesearch.data.survey import Survey, survey_of
 from codesearch.data.weights import ClassWeight, row_weights
+from codesearch.decisions.experience import Experience
+from codesearch.decisions.histograms import Histograms
+from codesearch.decisions.track_record import TrackRecord
+from codesearch.decisions.typical import Typical
 from codesearch.learners.binary import canonical
 from codesearch.learners.svm import select_rows
 from codesearch.learners.trainer import TrainingSet
+from codesearch.model.answers import Answers
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class Samples:
     data: TrainingSet
     distinct: DistinctRows
     groups: Array | None
+    copies: Array  # the user's rows in each of `data`
+    experience: Experience  # as far as the rows alone give it
     draws: Array | None = None  # where rows repeat by chance, the observations in each
     order: Array | None = None  # each class's place, if y declared one
     grouping: str | None = None  # what the groups are, if they were found and not given
@@ -58,6 +65,21 @@ class Samples:
         rows = np.repeat(np.arange(len(data)), draws)
         weights = (data.weights / draws)[rows]
         return replace(data, X=data.X[rows], codewords=data.codewords[rows], weights=weights), rows
+
+    def track_record(self, rows: Array, answers: Answers) -> TrackRecord:
+        """Of held-out answers for these distinct rows, which come once for each observation."""
+        classes, predicted = self.data.codewords[rows], answers.predicted
+        weights = (self.copies / (1 if self.draws is None else np.maximum(self.draws, 1)))[rows]
+        if self.groups is None:  # A sample favours the rare classes.
+            totals = np.bincount(self.data.codewords, self.copies)
+            weights *= totals[classes] / np.bincount(classes, weights)[classes]
+        return TrackRecord(
+            answers.probability_of(predicted),
+            answers.probability_of(classes),
+            predicted == classes,
+            weights * (self.copies.sum() / weights.sum()),
+            np.arange(len(rows)) if self.groups is None else self.groups[rows],
+        )
 
 
 def prepare_samples(
@@ -93,11 +115,17 @@ def prepare_samples(
         distinct = distinct_rows(rows, classes, weights, merge and not pairwise, groups)
         rows = select_rows(rows, distinct.rows, pairwise)
     data = TrainingSet(rows, classes[distinct.rows], distinct.weights, len(labels), preprocessor)
+    copies, draws, experience = _copies(distinct, sample_weight), None, Experience()
+    groups = None if groups is None else groups[distinct.rows]
+    if groups is None and merge and not pairwise:
+        draws = draws_of(rows, copies)
+    if not pairwise:
+        given = preprocessor, preprocessor.matched(X), distinct.rows
+        histograms = Histograms.of(*given, copies, groups)
+        typical = Typical.of(*given, data.codewords, len(labels), histograms.positions)
+        experience = Experience(histograms, typical)
     order = declared_positions(y, labels)
-    if groups is not None:
-        return Samples(labels, preprocessor, data, distinct, groups[distinct.rows], None, order)
-    draws = draws_of(rows, _copies(distinct, sample_weight)) if merge and not pairwise else None
-    return Samples(labels, preprocessor, data, distinct, None, draws, order)
+    return Samples(labels, preprocessor, data, distinct, groups, copies, experience, draws, order)
 
 
 def surveyed(

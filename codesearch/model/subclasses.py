@@ -35,7 +35,8 @@ class Subclasses:
             self.in_order(samples.data, order),
             replace(old, **moved, position=places[old.position]),
         )
-        return replace(samples, data=data, distinct=distinct, groups=groups, draws=draws), places
+        samples = replace(samples, groups=groups, draws=draws, copies=samples.copies[order])
+        return replace(samples, data=data, distinct=distinct), places
 
     @staticmethod
     def in_order(data: TrainingSet, order: Array) -> TrainingSet:

@@ -8,8 +8,10 @@ from typing import cast
 from codesearch.core.errors import InputError
 from codesearch.core.stopping import OutOfTime, until
 from codesearch.exporting.program import size_of
+from codesearch.model.answers import DecodedAnswers
 from codesearch.model.blocks import margins_of
 from codesearch.model.classifier import ECOCClassifier, classifier_of
+from codesearch.model.dense_experience import HeldOutAnswers, with_experience
 from codesearch.model.fitting import traced
 from codesearch.model.model import Model
 from codesearch.scoring.metrics import mean_and_error
@@ -47,6 +49,8 @@ def choose_model(data: RunData, finalists: list[Finalist], deadline: float) -> C
 
     def rated(one: Finalist, model: Model) -> Rated:
         figures = board.line(one)
+        if model.experience is None and one.named.is_searched:  # It may be saved and used.
+            model = models.experienced(one, model)
         own = {"cost": figures["cost"] and round(model.cost), "size": size_of(model)}
         return Rated(_classifier(data, one.named, model), figures | own)
 
@@ -115,9 +119,22 @@ class _FinalModels:
             fitted = self._fit(
                 one, Fitted(self.validated(one), one.trained.converged, len(self.data.sample))
             )
-            self._known[one], self.converged = fitted.model, self.converged and fitted.converged
+            model, n_all = fitted.model, len(self.data.samples.data)
+            # A refit's own held-out rows are fewer, but tell more if the sample was smaller.
+            if model.experience is None or len(self.data.sample) >= n_all:
+                model = self.experienced(one, model)
+            self._known[one], self.converged = model, self.converged and fitted.converged
             self.warnings += fitted.warnings
         return self._known[one]
+
+    def experienced(self, one: Finalist, model: Model) -> Model:
+        """With the finalist's answers on the rows that did not shape it."""
+        data, result = self.data, one.result
+        rows = one.is_unseen | (one.named.code.column_weights is not None)
+        origins, folds = data.origins[data.is_held_out][rows], data.folds[data.is_held_out][rows]
+        answers = DecodedAnswers(result.decoding, result.class_losses[:, rows])
+        held_out, seed = HeldOutAnswers(origins, folds, answers), data.plan.settings.random_state
+        return with_experience(model, data.samples, held_out, seed)
 
     def holds_up(self, one: Finalist) -> bool:
         """Whether the final model is within the limits, and does about as well as estimated."""

@@ -18,6 +18,7 @@ from codesearch.model.blocks import Block
 from codesearch.model.model import Model
 from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.model.support import Support
+from codesearch.storage.experience_state import experience_from_arrays, experience_to_arrays
 from codesearch.storage.routed_state import routed_from_state, routed_to_state
 from codesearch.views.catalog import restored_view
 
@@ -38,6 +39,8 @@ def model_to_state(model: AnyModel) -> State:
         "model": {"labels": plain_labels, "costs": model.costs, "rises": model.rises},
         "preprocessor": preprocessing_arrays,
     }
+    if model.experience is not None:
+        content["experience"], parts["experience"] = True, experience_to_arrays(model.experience)
     if isinstance(model, RoutedModel):
         content["routed"], parts["routed"] = routed_to_state(model.routed)
         parts["model"]["origins"] = model.origins
@@ -87,10 +90,16 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> AnyModel:
     labels = labels.astype(object) if content["object_labels"] else labels
     if (rises := arrays.get("model/rises")) is not None:
         rises = rises.reshape(preprocessor.n_features_in)
+    experience = None
+    if content.get("experience"):
+        sizes = len(labels), preprocessor.n_features_in
+        experience = experience_from_arrays(part("experience"), *sizes)
     if "routed" in content:
         routed = routed_from_state(content["routed"], part("routed"), len(labels))
         origins = arrays["model/origins"].reshape(routed.vector_classes.shape)
-        whole = RoutedModel(labels, preprocessor, routed, origins, costs, content["layout"], rises)
+        whole = RoutedModel(
+            labels, preprocessor, routed, origins, costs, content["layout"], rises, experience
+        )
         blank = np.zeros((1, preprocessor.n_features_out))
         whole.answers_of(
             sparse.csr_array(blank) if preprocessor.gives_sparse else blank
@@ -126,6 +135,7 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> AnyModel:
         content["layout"],
         is_int8=bool(content.get("int8")),
         rises=rises,
+        experience=experience,
     )
     probe = np.vstack(probes)
     is_whole = OWN not in content["decoder"].values()

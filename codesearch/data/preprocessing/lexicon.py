@@ -61,6 +61,11 @@ class Lexicon:
         return cls(position, analyzer, terms, counts[kept].astype(int).tolist(), len(texts))
 
     @property
+    def is_of_words(self) -> bool:
+        """And not of characters."""
+        return self.analyzer == "word"
+
+    @property
     def sizes(self) -> list[int]:
         """It is one part."""
         return [len(self.terms)]

@@ -1,0 +1,20 @@
+"""All that a model keeps of its training, beside its columns."""
+
+from dataclasses import dataclass
+
+from codesearch.core.arrays import Rows
+from codesearch.decisions.familiarity import Familiarity
+from codesearch.decisions.histograms import Histograms
+from codesearch.decisions.track_record import TrackRecord
+from codesearch.decisions.typical import Typical
+
+
+@dataclass(frozen=True, eq=False)
+class Experience:
+    """A precomputed kernel has no columns to describe. Without held-out rows there is no record."""
+
+    histograms: Histograms | None = None
+    typical: Typical | None = None
+    record: TrackRecord | None = None
+    familiarity: Familiarity | None = None
+    landmarks: Rows | None = None  # A routed code has its router's centres instead.

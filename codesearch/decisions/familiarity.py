@@ -1,0 +1,47 @@
+"""How unlike the training rows a row is.
+
+A row has a few oddities: the model's doubt, the weakness of its best score, and its distance from
+the training rows. Each misses some unknown classes. So each becomes a tail probability among the
+held-out rows, and Fisher's method joins those.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+
+MOST_USUAL = 2000  # held-out rows
+VERY_UNFAMILIAR = 0.99
+_TAIL = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Familiarity:
+    """`usual` is oddities × held-out rows."""
+
+    usual: Array
+
+    def unfamiliarity(self, oddities: Array) -> Array:
+        """For oddities × samples: the share of the held-out rows that look more usual."""
+        return np.searchsorted(self._totals, self._total(oddities)) / len(self._totals)
+
+    @cached_property
+    def _totals(self) -> Array:
+        return np.sort(self._total(self.usual))
+
+    def _total(self, oddities: Array) -> Array:
+        """Past the oddest held-out row the tail goes on exponentially, so one oddity can do."""
+        total, n_rows = np.zeros(oddities.shape[1]), self.usual.shape[1]
+        for usual, own in zip(np.sort(self.usual, axis=1), oddities, strict=True):
+            tail = usual[int((1 - _TAIL) * (n_rows - 1)) :]
+            total -= np.log1p(-np.searchsorted(usual, own) / (n_rows + 1))
+            if decay := tail.mean() - tail[0]:
+                total += np.maximum(own - usual[-1], 0) / decay
+        return total
+
+
+def doubts(confidences: Array) -> Array:
+    """The oddity of each row's highest probability."""
+    return np.log(np.maximum(1 - confidences, 1e-12))
