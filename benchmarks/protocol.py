@@ -48,6 +48,7 @@ TABLES = (
     "theorem",
     "wine_white",
 )
+LARGE_TABLES = {"banking77": 10_003, "invoices": 3000, "wifi_rooms": 13_934}  # their training rows
 GROUPED_SETS = {"vowel": "speaker", "anuran": "group", "gas_drift": "group"}  # and their arrays
 GROUP_SEEDS = range(3)
 QUICK_SEED = 100  # Seeds from this one on give the quick protocol's smaller splits.
@@ -123,12 +124,21 @@ def split_of(folder: Path, name: str, seed: int) -> Split:
 
 
 def raw_split_of(folder: Path, name: str, seed: int) -> Split:
-    """The quick protocol's split of a set or one of `TABLES`, with its features as they come."""
-    if name in TABLES:
+    """The quick protocol's split of a set or one of `TABLES`, with its features as they come.
+
+    Each of `LARGE_TABLES` has one split, whatever the seed.
+    """
+    if name in (*TABLES, *LARGE_TABLES):
         X = pd.read_csv(folder / "tables" / f"{name}.csv.gz")
         y = X.pop("label").to_numpy(str)
     else:
         X, y = load_set(folder, name)
+    if n_train := LARGE_TABLES.get(name):
+        train, test = np.split(np.arange(len(y)), [n_train])
+        if name == "wifi_rooms":
+            sizes = {"train_size": n_train, "test_size": _QUICK_TEST_ROWS}
+            train, test = train_test_split(range(len(y)), **sizes, stratify=y, random_state=100)
+        return Split(name, seed, X.iloc[train], y[train], X.iloc[test], y[test])
     n_test = math.ceil(_TEST_SHARE * len(y))
     sizes = {
         "train_size": min(len(y) - n_test, _QUICK_ROWS),
