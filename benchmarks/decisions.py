@@ -22,8 +22,11 @@ from protocol import (
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances_argmin_min, roc_auc_score
 from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from codesearch import ECOCSearch
+from codesearch.core.arrays import stacked
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.decisions.track_record import TrackRecord
 
@@ -103,15 +106,20 @@ def logistic_regression(split: Split) -> dict:
     curve = TrackRecord(*answers, np.ones(len(y)), rows).curve
     place, odds = curve.place_for(ACCURACY), LogisticRegression(C=C).fit(X, y).predict_proba(X_test)
     is_accepted = odds.max(axis=1) >= (np.inf if place is None else curve.thresholds[place])
+    every, numbers = stacked([X, X_test]), np.arange(len(y) + len(y_test))[:, None]
+    # MAPIE takes no sparse rows, so it gets their numbers.
+    learner = make_pipeline(
+        FunctionTransformer(lambda at: every[at[:, 0]]), LogisticRegression(C=C)
+    )
     if len(y) < MANY_ROWS:
-        mapie = CrossConformalClassifier(LogisticRegression(C=C), COVERAGE, cv=dealer)
-        mapie.fit_conformalize(X, y)
+        mapie = CrossConformalClassifier(learner, COVERAGE, cv=dealer)
+        mapie.fit_conformalize(numbers[rows], y)
     else:
         test = np.setdiff1d(folds[0][1], np.unique(y, return_index=True)[1])
         train = np.setdiff1d(rows, test)
-        mapie = SplitConformalClassifier(LogisticRegression(C=C).fit(X[train], y[train]), COVERAGE)
-        mapie.conformalize(X[test], y[test])
-    sets = mapie.predict_set(X_test)[1][:, :, 0]
+        mapie = SplitConformalClassifier(learner.fit(numbers[train], y[train]), COVERAGE)
+        mapie.conformalize(numbers[test], y[test])
+    sets = mapie.predict_set(numbers[len(y) :])[1][:, :, 0]
     return accepted_figures(is_accepted, odds.argmax(axis=1) == y_test) | {
         "coverage": float(sets[np.arange(len(y_test)), y_test].mean()),
         "size": float(sets.sum(axis=1).mean()),

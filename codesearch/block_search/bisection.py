@@ -9,7 +9,7 @@ from codesearch.core import stopping
 from codesearch.core.arrays import Array
 
 # A subclass's rows grow with the root of its class's, so that the router stays cheap.
-_SMALLEST, _LARGEST = 6, 90
+_SMALLEST, LARGEST = 6, 90
 FINENESSES = 1, 2, _SMALLEST  # The last gives each row of a small class a subclass of its own.
 _PARTS_BY_WARD = 8  # Ward's method cuts better than halving, but takes the square of the rows.
 _STEPS = 3
@@ -23,7 +23,7 @@ def subclasses_of(points: Array, classes: Array, fineness: float = 1) -> Array:
     subclasses, count = np.empty(len(classes), np.int32), 0
     for own in runs_of(classes):
         stopping.check()
-        size, pending = np.clip(len(own) ** 0.5 / 3, _SMALLEST, _LARGEST) / fineness, [own]
+        size, pending = np.clip(len(own) ** 0.5 / 3, _SMALLEST, LARGEST) / fineness, [own]
         while pending:
             rows, parts = pending.pop(), np.zeros(1, int)
             if (n_parts := round(len(rows) / size)) > _PARTS_BY_WARD:

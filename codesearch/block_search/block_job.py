@@ -54,10 +54,10 @@ class BlockJob:
     def _in_view(self, similarity: Similarity, points: Rows) -> tuple[Array, ...]:
         n_rows, groups = len(self.targets), self.groups
         own = points[:n_rows]
-        gram = similarity.kernel(similarity.distances(own, own, np.float64))
-        ridges = np.maximum(similarity.ridge / np.maximum(self.weights, 1e-9), SMALLEST_RIDGE)
         # Leaving out a large group undoes most of the fit, which takes double precision.
-        system = RidgeSystem(gram if groups is None else gram.astype(np.float64), ridges)
+        system = ridge_system(
+            similarity, own, self.weights, np.float32 if groups is None else np.float64
+        )
         coefficients = system.solve(self.targets)
         residuals = system.residuals(coefficients)
         left_out = system.left_out_residuals(coefficients, self.shares)
@@ -77,6 +77,15 @@ class BlockJob:
                 held_out[-1][mates] -= values[mates] @ (system.inverse[:, rows] @ gaps)
         asked = self.askers, self.columns
         return coefficients, np.vstack(held_out)[asked], np.vstack(training)[asked], changes
+
+
+def ridge_system(
+    similarity: Similarity, rows: Rows, weights: Array, precision: Any = np.float32
+) -> RidgeSystem:
+    """Of rows in the view."""
+    gram = similarity.kernel(similarity.distances(rows, rows, np.float64))
+    ridges = np.maximum(similarity.ridge / np.maximum(weights, 1e-9), SMALLEST_RIDGE)
+    return RidgeSystem(gram.astype(precision, copy=False), ridges)
 
 
 @dataclass(frozen=True)

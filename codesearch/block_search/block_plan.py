@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-_ONE_BLOCK = 1600  # rows, up to which one block holds them all
+ONE_BLOCK = 1600  # rows, up to which one block holds them all
+RIVAL_ROWS = 800
 # Linear SVMs take classes × entries.
 _FEW_CLASSES, _MOST_LINEAR, _LINEAR_WORK = 100, 1000, 1e9
 
@@ -25,10 +26,10 @@ class BlockPlan:
     @classmethod
     def of(cls, n_rows: int, n_classes: int, n_nonzeros: float | None = None) -> "BlockPlan":
         """For so many different rows, and so many entries in each if they are sparse."""
-        block_rows = n_rows if n_rows <= _ONE_BLOCK else 400
+        block_rows = n_rows if n_rows <= ONE_BLOCK else 400
         has_svms = n_nonzeros is not None and n_classes <= max(
             _FEW_CLASSES, min(_MOST_LINEAR, _LINEAR_WORK / (1 + n_rows * n_nonzeros))
         )
         return cls(
-            block_rows, 800, min(16, n_classes), max(24, n_rows // block_rows // 4), has_svms
+            block_rows, RIVAL_ROWS, min(16, n_classes), max(24, n_rows // block_rows // 4), has_svms
         )

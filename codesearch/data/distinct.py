@@ -49,7 +49,7 @@ def distinct_rows(
 
 
 def row_hashes(X: Rows) -> Array:
-    """64 bits for each row, equal for equal rows."""
+    """64 bits for each row, equal for equal rows. Routed models store them: never change them."""
     hashes = np.zeros(X.shape[0], np.uint64)
     if sparse.issparse(X):
         values = X.data if X.dtype == "f4" else X.data.astype("f8", copy=False)
@@ -58,6 +58,13 @@ def row_hashes(X: Rows) -> Array:
         for rows in row_chunks(*X.shape):
             _hash_dense(np.require(X[rows], "f8", ["C", "W"]), hashes[rows])
     return hashes
+
+
+def lone_hashes(hashes: Array, copies: Array) -> Array:
+    """Those of rows that occur once. All others become one that no row has."""
+    places = np.unique(hashes, return_inverse=True)[1]
+    is_lone = (np.bincount(places, copies)[places] == 1) & (copies > 0)
+    return np.where(is_lone, hashes, np.iinfo(np.uint64).max)
 
 
 @inlined

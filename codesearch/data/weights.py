@@ -15,7 +15,7 @@ def row_weights(
     labels: Array, classes: Array, sample_weight: Any, class_weight: ClassWeight
 ) -> Array:
     """One weight for each row. `classes` holds each row's index into `labels`."""
-    weights = _sample_weights(sample_weight, len(classes))
+    weights = sample_weights(sample_weight, len(classes))
     totals = np.bincount(classes, weights, minlength=len(labels))
     weights = weights * _class_weights(labels, totals, class_weight)[classes]
     if not weights.any():
@@ -25,7 +25,8 @@ def row_weights(
     return weights
 
 
-def _sample_weights(sample_weight: Any, n_samples: int) -> Array:
+def sample_weights(sample_weight: Any, n_samples: int) -> Array:
+    """A user's, checked."""
     if sample_weight is None:
         return np.ones(n_samples)
     weights = np.asarray(sample_weight, dtype=np.float64)
@@ -39,6 +40,11 @@ def _sample_weights(sample_weight: Any, n_samples: int) -> Array:
     if not np.isfinite(weights).all() or (weights < 0).any():
         raise InputError("sample_weight must be finite and not negative.")
     return weights
+
+
+def copy_counts(weights: Array) -> Array:
+    """Whole-number sample weights count copies. Any others say how much a row matters."""
+    return weights > 0 if (weights % 1).any() or weights.max() > 2**40 else weights
 
 
 def _class_weights(labels: Array, totals: Array, class_weight: ClassWeight) -> Array:

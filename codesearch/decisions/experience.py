@@ -13,6 +13,7 @@ from codesearch.decisions.typical import Typical
 class Experience:
     """A precomputed kernel has no columns to describe. Without held-out rows there is no record."""
 
+    n_rows: int  # that were given to learn from
     histograms: Histograms | None = None
     typical: Typical | None = None
     record: TrackRecord | None = None

@@ -1,6 +1,6 @@
 """Means of a few training rows each, from which a new row's distance is taken."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,7 +47,7 @@ class Clusters:
         return (sparse.diags_array(1 / sizes[sizes > 0]) @ members @ X[self.rows]).astype("f4")
 
 
-def remoteness(rows: Rows, landmarks: Rows, views: Sequence[ViewOf]) -> Array:
+def remoteness(rows: Rows, landmarks: Rows, views: Iterable[ViewOf]) -> Array:
     """The log of each row's distance from the nearest landmark, summed over the views."""
     total = np.zeros(rows.shape[0])
     for view in views if landmarks.shape[0] else ():

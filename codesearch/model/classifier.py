@@ -26,10 +26,12 @@ from codesearch.learners.svm import KernelSVM
 from codesearch.learners.trainer import Resources, warn_unconverged
 from codesearch.model.designs import FROM_FEATURES
 from codesearch.model.fitting import Recipe, fit_model
+from codesearch.model.lessons import Lessons
 from codesearch.model.predictor import Predictor
 from codesearch.model.routed_fitting import design_blocks, routed_model
 from codesearch.model.routed_model import AnyModel, RoutedModel, dense_model
-from codesearch.model.samples import prepare_samples, surveyed
+from codesearch.model.samples import Samples, prepare_samples, surveyed
+from codesearch.model.updating import Update, Updater, needs_old_rows
 from codesearch.views.catalog import available_views
 
 _DROP_IT = "Such a column can spoil the model. Drop it, unless you mean to use it."
@@ -134,6 +136,7 @@ class ECOCClassifier(Predictor):
             for why in surveyed(X, y, sample_weight, (), False, is_plain).left_out.values():
                 message = f"X has a column that may be no feature, {why}. {_DROP_IT}"
                 warnings.warn(message, DataWarning, stacklevel=2)
+        self._rows: Samples | Lessons | None = None if is_pairwise else samples
         code, costs = self._code_for(samples.labels), cost_table(self.costs, samples.labels)
         resources = Resources(self._n_threads, memory_bytes(self.memory))
         seed = seed_of(self.random_state)
@@ -159,6 +162,41 @@ class ECOCClassifier(Predictor):
         if not converged:
             warn_unconverged()
         return self
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None, old: Any = None
+    ) -> Self:
+        """Learn more rows, and any new classes among them, with the same views and settings.
+
+        A loaded or unpickled model may lack the rows that it has learned. Give those as
+        `old=(X, y)` or `old=(X, y, sample_weight)`. `classes` is not needed.
+        """
+        if not hasattr(self, "model_"):
+            return self.fit(X, y, sample_weight=sample_weight)
+        self._update(self._inspected(X), y, sample_weight, old)
+        return self
+
+    def _update(self, X: Any, y: Any, sample_weight: Any, old: Any) -> Update:
+        model, rows = self.model_, getattr(self, "_rows", None)
+        if needs_old_rows(model) and old is None and rows is None:
+            raise InputError(
+                "A loaded model of this kind lacks the rows that it has learned, and needs them "
+                "to learn more. Give them as old=(X, y)."
+            )
+        if not (old is None or isinstance(old, Lessons)):
+            if not (isinstance(old, tuple) and len(old) in (2, 3)):
+                raise InputError("old must be (X, y), or (X, y, sample_weight).")
+            old = Lessons.of(model, *old)
+        elif old is None and needs_old_rows(model):
+            old = Lessons.behind(rows) if isinstance(rows, Samples) else rows
+        resources = Resources(self._n_threads, memory_bytes(self.memory))
+        updater = Updater(self._learner, self.class_weight, resources, seed_of(self.random_state))
+        update = updater.update(model, old, X, y, sample_weight)
+        self.model_, self._rows = update.model, update.lessons
+        is_given = not (isinstance(self.code, str) or callable(self.code))
+        if is_given and len(self.classes_) > len(model.labels):  # A refit needs every codeword.
+            self.code = dense_model(update.model, "a matrix").code.as_parameter
+        return update
 
     def column_margins(self, X: Any) -> Array:
         """Each column's output, as samples × columns."""
@@ -220,6 +258,11 @@ class ECOCClassifier(Predictor):
     @property
     def _is_pairwise(self) -> bool:
         return self.__sklearn_tags__().input_tags.pairwise
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state["attributes"].pop("_rows", None)  # Training rows stay in this process.
+        return state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

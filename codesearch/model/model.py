@@ -59,10 +59,15 @@ class Model(BaseModel):
         return [config.view for config in self.code.column_configs]
 
     @property
-    def views(self) -> list[BaseView]:
-        """Each fitted view once, that with the most columns first."""
+    def views(self) -> dict[str, BaseView]:
+        """The fitted views by name, that with the most columns first."""
         names, blocks = self.column_views, sorted(self.blocks, key=lambda one: -len(one.places))
-        return list({names[block.places[0]]: block.view for block in blocks}.values())
+        return {names[block.places[0]]: block.view for block in blocks}
+
+    @property
+    def main_view(self) -> BaseView:
+        """That with the most columns."""
+        return next(iter(self.views.values()))
 
     @property
     def own_views(self) -> list[Any]:
@@ -133,7 +138,7 @@ class Model(BaseModel):
     def answers_and_oddities(self, rows: Rows, top: int = 0) -> tuple[DecodedAnswers, Array]:
         answers, distances = self.answers_of(rows), np.zeros(rows.shape[0])
         if self.experience and (landmarks := self.experience.landmarks) is not None:
-            distances = remoteness(rows, landmarks, self.views)
+            distances = remoteness(rows, landmarks, self.views.values())
         return answers, self.oddities(answers, distances)
 
     def oddities(self, answers: DecodedAnswers, distances: Array) -> Array:

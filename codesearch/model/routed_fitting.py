@@ -12,6 +12,7 @@ from codesearch.block_search.block_plan import BlockPlan
 from codesearch.block_search.fold_roles import CHECK, TUNING, FoldRoles
 from codesearch.block_search.joint_view import FeatureKinds
 from codesearch.core.arrays import Array
+from codesearch.data.distinct import lone_hashes, row_hashes
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.decisions.experience import Experience
 from codesearch.decisions.familiarity import MOST_USUAL, Familiarity
@@ -39,7 +40,9 @@ def design_blocks(
 def routed_model(samples: Samples, design: BlockDesign, costs: Array | None) -> RoutedModel:
     """Of the design's code as it stands."""
     origins = samples.distinct.rows.astype(np.int32)
-    model = RoutedModel(samples.labels, samples.preprocessor, design.finished(), origins, costs)
+    hashes = lone_hashes(row_hashes(samples.data.X), samples.copies)
+    code = replace(design.finished(), vector_weights=samples.data.weights)
+    model = RoutedModel(samples.labels, samples.preprocessor, code, origins, hashes, costs)
     return replace(model, experience=_experience(samples, design, model))
 
 

@@ -30,6 +30,7 @@ class RoutedModel(BaseModel):
     preprocessor: Preprocessor
     routed: RoutedCode
     origins: Array  # each vector's row among the user's
+    hashes: Array  # of each vector's prepared row, if that occurred once
     costs: Array | None = None  # true classes × predicted ones
     layout: dict[str, Any] | None = None  # of the file that it was trained from
     rises: Array | None = None  # in held-out error, when each input feature is shuffled

@@ -20,7 +20,7 @@ from codesearch.data.preprocessing.frames import frame_numbers
 from codesearch.data.preprocessing.inputs import as_features, is_frame
 from codesearch.data.repeats import draws_of
 from codesearch.data.survey import Survey, survey_of
-from codesearch.data.weights import ClassWeight, row_weights
+from codesearch.data.weights import ClassWeight, copy_counts, row_weights, sample_weights
 from codesearch.decisions.experience import Experience
 from codesearch.decisions.histograms import Histograms
 from codesearch.decisions.track_record import TrackRecord
@@ -40,6 +40,7 @@ class Samples:
     data: TrainingSet
     distinct: DistinctRows
     groups: Array | None
+    sample_weights: Array  # of the user's rows
     copies: Array  # the user's rows in each of `data`
     experience: Experience  # as far as the rows alone give it
     draws: Array | None = None  # where rows repeat by chance, the observations in each
@@ -115,7 +116,8 @@ def prepare_samples(
         distinct = distinct_rows(rows, classes, weights, merge and not pairwise, groups)
         rows = select_rows(rows, distinct.rows, pairwise)
     data = TrainingSet(rows, classes[distinct.rows], distinct.weights, len(labels), preprocessor)
-    copies, draws, experience = _copies(distinct, sample_weight), None, Experience()
+    weights = sample_weights(sample_weight, len(classes))
+    copies, draws, experience = copies_of(distinct, weights), None, Experience(len(classes))
     groups = None if groups is None else groups[distinct.rows]
     if groups is None and merge and not pairwise:
         draws = draws_of(rows, copies)
@@ -123,9 +125,11 @@ def prepare_samples(
         given = preprocessor, preprocessor.matched(X), distinct.rows
         histograms = Histograms.of(*given, copies, groups)
         typical = Typical.of(*given, data.codewords, len(labels), histograms.positions)
-        experience = Experience(histograms, typical)
+        experience = Experience(len(classes), histograms, typical)
     order = declared_positions(y, labels)
-    return Samples(labels, preprocessor, data, distinct, groups, copies, experience, draws, order)
+    return Samples(
+        labels, preprocessor, data, distinct, groups, weights, copies, experience, draws, order
+    )
 
 
 def surveyed(
@@ -151,16 +155,14 @@ def _group_numbers(groups: Any, n_samples: int) -> Array:
     return np.unique(np.asarray(groups).astype(str), return_inverse=True)[1]
 
 
-def _copies(distinct: DistinctRows, sample_weight: Any) -> Array:
-    """Whole-number weights count copies. Any others say how much a row matters."""
-    counts = np.asarray(1 if sample_weight is None else sample_weight, dtype=np.float64)
-    if (counts % 1).any() or counts.max() > 2**40:
-        counts = np.ones(())
-    return np.bincount(distinct.position, counts * (distinct.share > 0)).astype(np.int64)
+def copies_of(distinct: DistinctRows, weights: Array) -> Array:
+    """In each distinct row, from the sample weights."""
+    counts = copy_counts(weights) * (distinct.share > 0)
+    return np.bincount(distinct.position, counts).astype(np.int64)
 
 
-def encode_labels(y: Any, n_samples: int) -> tuple[Array, Array]:
-    """The sorted labels, and each row's index into them."""
+def checked_labels(y: Any, n_samples: int) -> Array:
+    """As a vector."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     y = column_or_1d(y, warn=True)
@@ -174,7 +176,7 @@ def encode_labels(y: Any, n_samples: int) -> tuple[Array, Array]:
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         raise InputError("Input y contains NaN or infinity. Leave out the rows without a label.")
     try:
-        labels, classes = np.unique(y, return_inverse=True)
+        labels = np.unique(y) if y.dtype.kind in "Of" else y[:1]
     except TypeError:
         raise InputError("The labels mix types, or some are missing. Use one type.") from None
     kind = type_of_target(np.repeat(labels, 3))  # Repeats keep it from warning of rare classes.
@@ -183,6 +185,12 @@ def encode_labels(y: Any, n_samples: int) -> tuple[Array, Array]:
             f"Unknown label type: {kind}. The target must hold classes, as whole numbers or text; "
             "cut a continuous target into ranges first."
         )
+    return y
+
+
+def encode_labels(y: Any, n_samples: int) -> tuple[Array, Array]:
+    """The sorted labels, and each row's index into them."""
+    labels, classes = np.unique(checked_labels(y, n_samples), return_inverse=True)
     if len(labels) == 1:
         raise InputError(f"The data has one class only, {labels.tolist()[0]!r}. Give two or more.")
     if len(labels) > MAX_CLASSES:

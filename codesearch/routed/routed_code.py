@@ -1,7 +1,7 @@
 """The trained blocks with their router: from prepared rows to a shortlist and its margins."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,12 +39,18 @@ class RoutedCode:
     reach: float  # No block is asked about a class with a wider gap.
     similarities: tuple[Similarity, ...]
     vectors: tuple[Rows, ...]  # the training rows, in each view
-    vector_classes: Array
+    vector_subclasses: Array
+    vector_weights: Array
     blocks: tuple[RidgeBlock, ...]
     decoder: ShortlistDecoder
     blocks_asked: float  # for a typical row
     planes: Planes | None = None
     ranks: RankedView | None = None  # which rows pass before all else
+
+    @cached_property
+    def vector_classes(self) -> Array:
+        """Of the training rows."""
+        return self.router.classes[self.vector_subclasses]
 
     @cached_property
     def matrix(self) -> BlockMatrix:
@@ -76,6 +82,26 @@ class RoutedCode:
         )
         tables += 0 if self.ranks is None else self.ranks.cost
         return float(tables + self.router.centres.size + self.blocks_asked * each)
+
+    @property
+    def whole_view(self) -> int | None:
+        """One from which the training rows can be had back."""
+        scales = ((at, one.scales) for at, one in enumerate(self.similarities) if one.axes is None)
+        return next((at for at, own in scales if own is None or own.all()), None)
+
+    def whole_vectors(self) -> Rows:
+        """The training rows, past any ranks."""
+        view = self.whole_view
+        assert view is not None
+        similarity = self.similarities[view]
+        scales = None if similarity.scales is None else 1 / similarity.scales
+        return replace(similarity, scales=scales)(self.vectors[view])
+
+    def projected_vectors(self) -> Array:
+        """The training rows, in the router's view."""
+        views = zip(self.similarities, self.vectors, strict=True)
+        known = next((rows for one, rows in views if one.axes is not None), None)
+        return self.projection(self.whole_vectors()) if known is None else known
 
     def ranked(self, rows: Rows) -> Rows:
         """Prepared rows, as the views take them."""

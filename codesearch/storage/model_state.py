@@ -40,10 +40,10 @@ def model_to_state(model: AnyModel) -> State:
         "preprocessor": preprocessing_arrays,
     }
     if model.experience is not None:
-        content["experience"], parts["experience"] = True, experience_to_arrays(model.experience)
+        parts["experience"] = experience_to_arrays(model.experience)
     if isinstance(model, RoutedModel):
         content["routed"], parts["routed"] = routed_to_state(model.routed)
-        parts["model"]["origins"] = model.origins
+        parts["model"] |= {"origins": model.origins, "hashes": model.hashes}
     else:
         content |= _dense_state(model, parts)
     return content, {
@@ -91,14 +91,25 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> AnyModel:
     if (rises := arrays.get("model/rises")) is not None:
         rises = rises.reshape(preprocessor.n_features_in)
     experience = None
-    if content.get("experience"):
+    if part("experience"):
         sizes = len(labels), preprocessor.n_features_in
         experience = experience_from_arrays(part("experience"), *sizes)
     if "routed" in content:
         routed = routed_from_state(content["routed"], part("routed"), len(labels))
-        origins = arrays["model/origins"].reshape(routed.vector_classes.shape)
+        origins, hashes = (
+            arrays[f"model/{name}"].reshape(len(routed.vector_weights))
+            for name in ("origins", "hashes")
+        )
         whole = RoutedModel(
-            labels, preprocessor, routed, origins, costs, content["layout"], rises, experience
+            labels,
+            preprocessor,
+            routed,
+            origins,
+            hashes,
+            costs,
+            content["layout"],
+            rises,
+            experience,
         )
         blank = np.zeros((1, preprocessor.n_features_out))
         whole.answers_of(

@@ -22,7 +22,8 @@ def routed_to_state(code: RoutedCode) -> tuple[dict[str, Any], Arrays]:
         "axes": code.projection.axes,
         "centres": code.router.centres,
         "centre_classes": code.router.classes,
-        "vector_classes": code.vector_classes,
+        "vector_subclasses": code.vector_subclasses,
+        "vector_weights": code.vector_weights,
         "sizes": np.array([(len(one.subclasses), len(one.rows)) for one in code.blocks]),
         "subclasses": np.concatenate([one.subclasses for one in code.blocks]),
         "rows": np.concatenate([one.rows for one in code.blocks]),
@@ -80,13 +81,13 @@ def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -
         shape = len(views), len(rows), len(classes)
         coefficients = arrays["coefficients"][start : (start := start + int(np.prod(shape)))]
         blocks.append(RidgeBlock(subclasses, classes, rows, coefficients.reshape(shape)))
-    vector_classes, n_named = arrays["vector_classes"], int(content["n_named"])
+    homes, n_named = arrays["vector_subclasses"], int(content["n_named"])
     if not (
         router.classes.shape == router.centres.shape[:1]
         and np.array_equal(np.unique(router.classes), np.arange(n_classes))
-        and all(one.shape[0] == len(vector_classes) for one in vectors)
-        and _lie_below(arrays["rows"], len(vector_classes))
-        and _lie_below(vector_classes, n_classes)
+        and all(one.shape[0] == len(homes) for one in (*vectors, arrays["vector_weights"]))
+        and _lie_below(arrays["rows"], len(homes))
+        and _lie_below(homes, len(router.classes))
         and arrays["priors"].shape == (n_classes, 2)
         and (planes is None or planes.weights.shape == (n_features, n_classes))
         and 0 < n_named <= n_classes
@@ -99,7 +100,8 @@ def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -
         float(content["reach"]),
         tuple(views),
         tuple(vectors),
-        vector_classes,
+        homes,
+        arrays["vector_weights"],
         tuple(blocks),
         ShortlistDecoder(arrays["weights"], arrays["priors"]),
         float(content["blocks_asked"]),

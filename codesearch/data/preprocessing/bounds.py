@@ -21,6 +21,7 @@ STEP = np.pi / 4
 _MARGIN = 0.1  # spans from the training range to where clipping starts
 _LONGEST_REACH = GAP - 1  # times the farthest value's distance: short of any wild value
 _KNOTS = 9
+_FEWEST_FOR_ROOM, _ROOM = 3, 3.0  # rows; interquartile ranges past a quartile
 _FIRST_RISE = 0.25  # spans from the bulk to its nearest wild value. The others share one span.
 
 
@@ -81,6 +82,20 @@ class Bounds:
         table = np.array(ramps).reshape(-1, 3)
         own = {"ramp_places": np.array(ramp_places, np.int64), "ramps": table}
         return replace(self, floors=floors, ceilings=ceilings, **own)
+
+    def with_room(self, places: Array, rows: Array, spreads: Array) -> Self:
+        """For more rows of one class, where half of them lie outside. A stray value stays out."""
+        ordered, n_filled = np.sort(rows, axis=0), len(rows) - np.isnan(rows).sum(axis=0)
+        ranks = np.outer([1, 2, 3], n_filled) // 4
+        first, median, third = np.take_along_axis(ordered, ranks.clip(0, len(rows) - 1), 0)
+        is_sure = (n_filled >= _FEWEST_FOR_ROOM) & ~np.isin(places, self.ramp_places)
+        limits, step = np.array([self.floors, self.lows, self.highs, self.ceilings]), STEP * spreads
+        reach = _ROOM * (third - first)
+        for own, sign, edge in ((limits[1::-1], -1, first), (limits[2:], 1, third)):
+            is_outside = is_sure & (sign * (median - own[0, places]) > 0)
+            steps = np.ceil((sign * (edge - own[0, places]) + reach) / step)
+            own[:, places] += np.where(is_outside, sign * steps * step, 0)
+        return replace(self, floors=limits[0], lows=limits[1], highs=limits[2], ceilings=limits[3])
 
     def __post_init__(self) -> None:
         limits, places = (

@@ -1,0 +1,93 @@
+"""Labelled rows as a fitted model prepares them: those that it has learned, and new ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from codesearch.core.arrays import Array, Rows, stacked
+from codesearch.core.errors import InputError
+from codesearch.data.distinct import distinct_rows, lone_hashes, row_hashes
+from codesearch.data.preprocessing.categories import spelling_key
+from codesearch.data.weights import ClassWeight, copy_counts, row_weights, sample_weights
+from codesearch.learners.binary import canonical
+from codesearch.learners.trainer import TrainingSet
+from codesearch.model.routed_model import AnyModel
+from codesearch.model.samples import Samples, checked_labels, copies_of
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """In the user's order. The weights are without those of the classes."""
+
+    X: Rows
+    y: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, model: AnyModel, X: Any, y: Any, sample_weight: Any = None) -> "Lessons":
+        """From a user's rows."""
+        X = model.matched(X)
+        y, weights = checked_labels(y, X.shape[0]), sample_weights(sample_weight, X.shape[0])
+        return cls(canonical(model.preprocessor.transform(X)), y, weights)
+
+    @classmethod
+    def behind(cls, samples: Samples) -> "Lessons":
+        """Those that these samples were made from."""
+        data, distinct = samples.data, samples.distinct
+        weights = samples.sample_weights * (distinct.share > 0)
+        return cls(
+            data.X[distinct.position], samples.labels[data.codewords[distinct.position]], weights
+        )
+
+    def __getitem__(self, rows: Array) -> "Lessons":
+        return Lessons(self.X[rows], self.y[rows], self.weights[rows])
+
+    def followed_by(self, new: "Lessons") -> "Lessons":
+        """A row that was there once, and comes again, keeps only its latest label."""
+        is_replaced = np.isin(self.lone_hashes, row_hashes(new.X)[new.weights > 0])
+        weights = np.r_[np.where(is_replaced, 0, self.weights), new.weights]
+        return Lessons(stacked([self.X, new.X.astype(self.X.dtype)]), np.r_[self.y, new.y], weights)
+
+    def as_samples(self, model: AnyModel, class_weight: ClassWeight, merge: bool) -> Samples:
+        """For a model that has all their labels."""
+        labels, classes = model.labels, np.searchsorted(model.labels, self.y)
+        weights = row_weights(labels, classes, self.weights, class_weight)
+        distinct = distinct_rows(self.X, classes, weights, merge)
+        rows = distinct.rows
+        data = TrainingSet(
+            self.X[rows], classes[rows], distinct.weights, len(labels), model.preprocessor
+        )
+        copies, experience = copies_of(distinct, self.weights), model.experience
+        assert experience is not None
+        return Samples(
+            labels, model.preprocessor, data, distinct, None, self.weights, copies, experience
+        )
+
+    @property
+    def lone_hashes(self) -> Array:
+        """As in `data.distinct`."""
+        return lone_hashes(row_hashes(self.X), copy_counts(self.weights))
+
+
+def joined_labels(known: Array, y: Array) -> Array:
+    """A model's labels and any new ones, sorted."""
+    names = set(known.tolist())
+    new = [label for label in dict.fromkeys(y.tolist()) if label not in names]
+    spellings = {spelling_key(str(name)): name for name in names}
+    for label in new:
+        if (twin := spellings.get(spelling_key(str(label)))) is not None:
+            raise InputError(
+                f"The label {label!r} is nearly the model's class {twin!r}. Spell it that way, or "
+                "give a new class a name of its own."
+            )
+        if isinstance(label, str) != isinstance(known[0], str):
+            raise InputError(
+                f"The label {label!r} is of another type than the model's, such as "
+                f"{known.tolist()[0]!r}. Use one type."
+            )
+    return (
+        np.sort(np.r_[known, np.array(new, object if known.dtype == object else None)])
+        if new
+        else known
+    )
