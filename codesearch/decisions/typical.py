@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from codesearch.core.arrays import Array
 from codesearch.data.preprocessing import Preprocessor
@@ -54,3 +55,25 @@ class Typical:
                 table[own, place] = np.bincount(known).argmax() if len(known) else np.nan
             table[own, n_filled < FEWEST_ROWS] = np.nan
         return Typical(self.positions, table)
+
+    def cell(self, preprocessor: Preprocessor, own: int, position: int) -> str | float | None:
+        """One class's number, or the name of its category. None if it is unknown."""
+        found = self.values[own, self.positions == position]
+        if not len(found) or np.isnan(found[0]):
+            return None
+        names = preprocessor.categories.get(position)
+        return names[int(found[0])] if names else float(str(found[0]))  # 0.1, not 0.100000001
+
+    def rows(self, preprocessor: Preprocessor, given: Any, classes: list[int]) -> Any:
+        """These classes' rows as input, like a given one. Only their known cells mean anything."""
+        if not preprocessor.worded:
+            table = sparse.lil_matrix((len(classes), preprocessor.n_features_in))
+            table[:, self.positions] = self.values[classes]
+            return table.tocsr()
+        frame = given.iloc[[0] * len(classes)].copy()
+        for at, column in zip(self.positions.tolist(), self.values[classes].T, strict=True):
+            is_category = at in preprocessor.categories
+            frame.isetitem(
+                at, [self.cell(preprocessor, own, at) for own in classes] if is_category else column
+            )
+        return frame

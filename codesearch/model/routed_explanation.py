@@ -1,107 +1,89 @@
-"""Why a routed model gave one row its class."""
+"""Works out why a model, dense or routed, gave one row its class."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from codesearch.core.arrays import Array, Rows
-from codesearch.model.answers import ShortlistAnswers
-from codesearch.model.explanation import (
-    NUDGE,
-    Explanation,
-    Line,
-    dense_explanation,
-    feature_lines,
-    given_row,
-    largest,
-    word_lines,
-)
+from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.data.preprocessing.inputs import is_frame, take_rows
+from codesearch.model.blends import Blends
+from codesearch.model.explanation import Explanation, Line
+from codesearch.model.explanation_sources import dense_sources, routed_sources
 from codesearch.model.routed_model import AnyModel, RoutedModel
+from codesearch.model.shapley import largest_effects
+
+_MOST_RIVALS = 10
+_NEGLIGIBLE = 0.0005  # of probability, which would print as zero
+# The work is counted in multiply-adds and not by the clock, so that one input has one result.
+_WORK, _WORK_OF_CELL, _WORK_OF_CHARACTER, _WORK_OF_ENCODING = 6e9, 200, 2e4, 1e6
+_FEWEST_BLENDS, _MOST_BLENDS = 1000, 20_000
 
 
 def explanation_of(model: AnyModel, X: Any, row: int, top: int) -> Explanation:
     """For one row of X, counting from 0, with at most `top` lines of each kind."""
-    given = given_row(model, X, row)
-    if not isinstance(model, RoutedModel):
-        return dense_explanation(model, given, top)
-    prepared, labels = model.preprocessor.transform(given), model.labels.tolist()
-    answers = model.answers_of(prepared)
-    first = int(answers.predicted[0])
-    second = next(int(one) for one in answers.top(2)[0][0] if one != first)
-    duel, odds = _ShortlistDuel(model, first, second, prepared), answers.probabilities[0].tolist()
-    columns, training_rows = duel.parts(top)
+    X, labels = model.matched(X), model.labels.tolist()
+    if not isinstance(row, int | np.integer) or not -X.shape[0] <= row < X.shape[0]:
+        raise InputError(f"row is {row!r}. Give a number from 0 to {X.shape[0] - 1}.")
+    given, n_named = take_rows(X, [row]), min(len(labels), _MOST_RIVALS + 1)
+    prepared = model.preprocessor.transform(given)
+    answers = model.answers_of(prepared, n_named)
+    own, *rivals = dict.fromkeys([int(answers.predicted[0]), *answers.top(n_named)[0][0].tolist()])
+    pair, typical = [own, rivals[0]], model.experience.typical if model.experience else None
+    rivals = [c for c in rivals[:_MOST_RIVALS] if typical and not np.isnan(typical.values[c]).all()]
+    blends = Blends(model.preprocessor, given, typical, rivals)
 
-    def leads(rows: Rows) -> Array:
-        return duel.leads(model.answers_of(rows))
+    def probability(is_in: Array, starts: Array) -> Array:
+        found = model.answers_of(blends.rows(is_in, starts))
+        return found.probability_of(np.full(len(starts), own)).astype(np.float64)
 
-    features = feature_lines(model.preprocessor, prepared, given, leads, top)
-    own, other = (labels[first], odds[first]), (labels[second], odds[second])
+    def line(position: int, word: str | None, effect: float) -> Line:
+        usual = [typical.cell(model.preprocessor, c, position) if typical else None for c in pair]
+        named = {"feature": _name(model, position), "value": _cell(given, position), "word": word}
+        return named | {"typical": usual[0], "runner_up_typical": usual[1], "effect": effect}
+
+    n_parts, n_starts = len(blends.parts), blends.n_starts
+    effects = largest_effects(probability, n_parts, n_starts, top, _budget(model, blends))
+    if isinstance(model, RoutedModel):
+        columns, nearest = routed_sources(model, prepared, pair)
+    else:
+        columns, nearest = dense_sources(model, prepared, pair)
     return Explanation(
-        *own,
-        *other,
-        duel.lead,
-        columns,
-        features,
-        training_rows,
-        word_lines(model.preprocessor, given, leads, top),
-        duel.linear_push(),
+        label=labels[own],
+        probability=float(answers.probabilities[0, own]),
+        runner_up=labels[pair[1]],
+        runner_up_probability=float(answers.probabilities[0, pair[1]]),
+        compared_with=[labels[one] for one in rivals],
+        baseline=float(
+            probability(np.zeros((n_starts, n_parts), bool), np.arange(n_starts)).mean()
+        ),
+        features=[line(*blends.parts[at], e) for at, e in effects.items() if abs(e) >= _NEGLIGIBLE],
+        training_rows=[{"row": at, "class": labels[one]} for at, one in nearest[:top]],
+        columns=sorted(columns, key=lambda one: -abs(one["margin"]))[:top],
     )
 
 
-class _ShortlistDuel:
-    """The class against its runner-up, on one prepared row."""
+def _budget(model: AnyModel, blends: Blends) -> int:
+    """How many blends take about a second. A foreign learner's cost is unknown."""
+    is_encoded = any(one.kind == "encoded" for one in model.preprocessor.derived)
+    work = np.nan_to_num(model.cost, nan=1e6) + _WORK_OF_CELL * (len(blends.parts) + 1)
+    work += blends.n_characters * (_WORK_OF_ENCODING if is_encoded else _WORK_OF_CHARACTER)
+    return int(np.clip(_WORK / work, _FEWEST_BLENDS, _MOST_BLENDS))
 
-    def __init__(self, model: RoutedModel, first: int, second: int, row: Rows) -> None:
-        self._model, self._pair, self._row = model, (first, second), row
-        self._shortlist, self._margins = model.routed.margins(row)
-        self.lead = self._lead_with(0, 0, 0.0)
 
-    def leads(self, answers: ShortlistAnswers) -> Array:
-        first, second = (answers.probability_of(np.full(len(answers.odds), c)) for c in self._pair)
-        return np.log(np.maximum(first, 1e-300) / np.maximum(second, 1e-300))
+def _name(model: AnyModel, position: int) -> str:
+    if not isinstance(model, RoutedModel) and model.kernel_columns is not None:
+        return f"kernel with training row {position + 1}"
+    names = model.preprocessor.feature_names
+    return names[position] if names else f"feature {position + 1}"
 
-    def parts(self, top: int) -> tuple[list[Line], list[Line]]:
-        """The columns that were asked, and the training rows behind their margins."""
-        code, labels = self._model.routed, self._model.labels
-        columns, pushes = list[Line](), Counter[int]()
-        ranked = code.ranked(self._row)
-        points = [similarity(ranked) for similarity in code.similarities]
-        for number, _, places, shares in code.questions(self._shortlist):
-            block = code.blocks[number]
-            present = np.unique(code.vector_classes[block.rows])
-            for view, similarity in enumerate(code.similarities):
-                values = code.kernel(view, block, points[view])[0]
-                for place, share in zip(places.tolist(), shares.tolist(), strict=True):
-                    named = self._shortlist.classes[0, place]
-                    column = int(np.searchsorted(block.classes, named))
-                    terms = values * block.coefficients[view, :, column]
-                    output = float(terms.sum())
-                    sides = labels[[named]].tolist(), labels[present[present != named]].tolist()
-                    push = self.lead - self._lead_with(view, place, -share * output)
-                    columns.append(
-                        {"column": int(code.matrix.members.indptr[number]) + column}
-                        | {"view": similarity.view, "margin": 2 * output - 1, "push": push}
-                        | {"for": sides[output < 0.5], "against": sides[output >= 0.5]}
-                    )
-                    up, down = (self._lead_with(view, place, step) for step in (NUDGE, -NUDGE))
-                    terms *= share * (up - down) / (2 * NUDGE)
-                    pushes.update(dict(zip(block.rows.tolist(), terms.tolist(), strict=True)))
-        rows, known = list(pushes), labels.tolist()
-        return [columns[at] for at in largest(np.array([one["push"] for one in columns]), top)], [
-            {"row": int(self._model.origins[row]), "class": known[code.vector_classes[row]]}
-            | {"push": pushes[row]}
-            for row in (rows[at] for at in largest(np.array(list(pushes.values())), top))
-        ]
 
-    def linear_push(self) -> float | None:
-        if self._shortlist.shortfalls is None:
-            return None
-        return self.lead - self._lead_with(-1, slice(None), self._shortlist.shortfalls[0])
-
-    def _lead_with(self, view: int, place: int | slice, change: float | Array) -> float:
-        margins = self._margins.copy()
-        margins[view, 0, place] += change
-        odds = self._model.routed.decoder.probabilities(self._shortlist, margins)
-        answers = ShortlistAnswers(self._shortlist.classes, odds, len(self._model.labels))
-        return float(self.leads(answers)[0])
+def _cell(given: Any, position: int) -> Any:
+    """As a value that JSON can hold. None if it is missing."""
+    if is_frame(given) and given.iloc[:, position].isna().all():
+        return None
+    value = given.iloc[0, position] if is_frame(given) else given[0, position]
+    if isinstance(value, float | np.floating):
+        return None if np.isnan(value) else float(str(value))
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int) else str(value)
