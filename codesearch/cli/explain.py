@@ -12,7 +12,9 @@ from codesearch.cli.guard import emit, guarded
 @flags.model
 @click.option("--data", required=True, metavar="FILE", help="Rows, as for predict.")
 @click.option("--row", required=True, type=click.IntRange(1), metavar="N", help="Counting from 1.")
-@flags.option("--top", "N", "Lines of each kind.", default=5, type=click.IntRange(1))
+@flags.option(
+    "--top", "N", "How many features and similar rows.", default=5, type=click.IntRange(1)
+)
 @flags.pick
 @flags.own_parts
 @flags.run_flags(*flags.READING_NEW_ROWS)

@@ -52,17 +52,18 @@ class Explanation:
         )
         if self.probability < self.runner_up_probability:
             answer += " The answer is the less likely one, but has the lower expected cost."
-        others, gain = "a blank row", self.probability - self.baseline
+        others = "a blank row"
         if self.compared_with:
             others = f"a typical row of the {len(self.compared_with)} closest other classes"
         if len(self.compared_with) == 1:
             others = f"a typical row of {self.compared_with[0]!r}"
         measure = (
             f"For {others}, the probability of {self.label!r} would be {_percent(self.baseline)}. "
-            f"Each effect is how many points this row's value adds to that, or takes away."
+            "An effect is about how many points this row's value adds to that, or takes away."
         )
         parts = [textwrap.fill(one, _WIDTH, break_on_hyphens=False) for one in (answer, measure)]
-        parts.append(self._table(gain))
+        if self.features:
+            parts.append(self._table())
         if self.training_rows:
             rows = [f"  row {one['row'] + 1:,}: {one['class']!r}" for one in self.training_rows]
             parts.append("\n".join(["The most similar training rows that the model keeps:", *rows]))
@@ -71,8 +72,8 @@ class Explanation:
     def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
         printer.text(str(self))
 
-    def _table(self, gain: float) -> str:
-        lines = self.features
+    def _table(self) -> str:
+        lines, gain = self.features, self.probability - self.baseline
         columns = [
             ["", "feature", *(_shown(one["feature"]) for one in lines), "all the rest", "total"],
             ["", "this row", *map(_own_value, lines), "", ""],

@@ -16,7 +16,7 @@ from codesearch.model.shapley import largest_effects
 _MOST_RIVALS = 10
 _NEGLIGIBLE = 0.0005  # of probability, which would print as zero
 # The work is counted in multiply-adds and not by the clock, so that one input has one result.
-_WORK, _WORK_OF_CELL, _WORK_OF_CHARACTER, _WORK_OF_ENCODING = 6e9, 200, 2e4, 1e6
+_WORK, _WORK_OF_CELL, _WORK_OF_CHARACTER, _WORK_OF_ENCODING = 1.2e10, 200, 2e4, 1e6
 _FEWEST_BLENDS, _MOST_BLENDS = 1000, 20_000
 
 

@@ -25,7 +25,7 @@ def largest_effects(
         return {}
 
     def log_odds(is_in: Array, starts: Array) -> Array:
-        found = probability(is_in, starts).clip(1e-30, 1 - 1e-15)
+        found = probability(is_in, starts).clip(1e-30, 1 - 1e-6)  # Some are in single precision.
         return np.log(found / (1 - found))
 
     rng, followed, room = np.random.default_rng(0), np.arange(n_parts), max(top, _FEWEST_FOLLOWED)

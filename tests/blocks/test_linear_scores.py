@@ -41,7 +41,8 @@ def test_embeddings_are_learned_as_well_as_by_discriminants(widest, monkeypatch,
     error, line = 1 - search.score(new, truth), search.comparison_[0]
     assert error < 1 - peer.score(new, truth) + 0.02
     assert abs(line["check_score"] - error) < 3 * line["check_score_se"]
-    assert search.best_estimator_.explain(new, 0).linear_push > 0
+    found = search.best_estimator_.explain(new, 0)
+    assert found.features[0]["effect"] > 0 and found.probability > found.baseline
 
     onnxruntime = pytest.importorskip("onnxruntime")
     codesearch.export(search, tmp_path / "m.onnx", with_training_rows=True)

@@ -62,19 +62,17 @@ def test_saving_pickling_and_threads_change_nothing(searched, many, tmp_path, no
 def test_an_explanation_adds_up(searched, many):
     X, y = many()
     row = int(np.abs(searched.predict_top(X, 1)[1] - 0.8).argmin())
-    found, probabilities = searched.explain(X, row), np.sort(searched.predict_proba(X[[row]])[0])
-    assert found.lead == pytest.approx(np.log(probabilities[-1] / probabilities[-2]), abs=1e-3)
+    found = searched.explain(X, row, top=X.shape[1])
+    assert [found.runner_up_probability, found.probability] == pytest.approx(
+        np.sort(searched.predict_proba(X[[row]])[0])[-2:], abs=1e-3
+    )
+    assert found.training_rows[0]["row"] == row and found.columns
     assert all(y[line["row"]] == line["class"] for line in found.training_rows)
     for line in found.columns:
         own = line["for" if line["margin"] >= 0 else "against"]
         assert (searched.best_matrix_[own, line["column"]].toarray() == 1).all()
-    moved = X[[row]].copy()
-    position = int(found.features[0]["feature"].split()[1]) - 1
-    moved[0, position] = X[:, position].mean()
-    after = searched.predict_proba(moved)[0, [found.label, found.runner_up]]
-    assert found.features[0]["push"] == pytest.approx(
-        found.lead - np.log(after[0] / after[1]), abs=0.05
-    )
+    total = sum(line["effect"] for line in found.features)
+    assert total == pytest.approx(found.probability - found.baseline, abs=0.005)
 
 
 def test_thousands_of_tiny_classes_are_learned_without_a_table_of_rows_by_classes():

@@ -88,8 +88,8 @@ def test_an_explanation_names_the_word_that_counted():
     X, y = tickets(200)
     search = ECOCSearch().fit(X, y // 10)
     found = [search.explain(tickets(20, 2)[0].dropna(), row) for row in range(8)]
-    assert all(one.words[0]["word"] in WORDS[:20] for one in found)
-    assert "The words that counted" in str(found[0])
+    words = [next(line["word"] for line in one.features if line["word"]) for one in found]
+    assert set(words) <= set(WORDS[:20]) and f"has {words[0]!r}" in str(found[0])
 
 
 def test_it_is_saved_as_plain_data_and_its_export_is_refused(search, tmp_path):

@@ -184,7 +184,7 @@ def test_the_command_line_takes_a_file_of_views(cli):
     assert "R radius" in cli("show run").stdout
     use = "--model run --data train.csv"
     assert json.loads(cli(f"evaluate {use} --views mine.py --json").stdout)["error"] < 0.05
-    assert "'a' is" in cli(f"explain {use} --views mine.py --row 3").stdout
+    assert "\na  " in cli(f"explain {use} --views mine.py --row 3").stdout
     assert "--views FILE.py" in cli(f"predict {use}", status=2).output
     assert "one file alone" in cli(f"{optimize} --views ranked,mine.py", status=2).output
     Path("mine.py").write_text(source.replace("2.0}", "2.0, 'code': len}"))
