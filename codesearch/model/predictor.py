@@ -21,8 +21,8 @@ from codesearch.model.deciding import (
     experience_of,
     lowest_candidate,
 )
+from codesearch.model.explaining import explanation_of
 from codesearch.model.explanation import Explanation
-from codesearch.model.routed_explanation import explanation_of
 from codesearch.model.routed_model import AnyModel, RoutedModel
 
 
@@ -89,7 +89,7 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
         )
 
     def explain(self, X: Any, row: int = 0, *, top: int = 5) -> Explanation:
-        """Why this row of X gets its class: the columns, features and training rows behind it."""
+        """Why this row of X gets its class: each feature's effect, and the most similar rows."""
         check_count("top", top)
         X = self._matched(X)
         return explanation_of(self.model_, X, row, top)

@@ -15,8 +15,8 @@ from codesearch.core.read_options import ReadOptions
 from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.data.readers import Chunk, read_chunks
 from codesearch.model.answers import Answers
+from codesearch.model.explaining import explanation_of
 from codesearch.model.explanation import Explanation
-from codesearch.model.routed_explanation import explanation_of
 from codesearch.model.routed_model import AnyModel
 from codesearch.storage.documents import contents_of
 from codesearch.storage.model_file import read_model
