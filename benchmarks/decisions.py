@@ -104,8 +104,8 @@ def logistic_regression(split: Split) -> dict:
         table[test] = held_out(C, train, test)
     answers = table.max(axis=1), table[rows, y], table.argmax(axis=1) == y
     curve = TrackRecord(*answers, np.ones(len(y)), rows).curve
-    place, odds = curve.place_for(ACCURACY), LogisticRegression(C=C).fit(X, y).predict_proba(X_test)
-    is_accepted = odds.max(axis=1) >= (np.inf if place is None else curve.thresholds[place])
+    odds = LogisticRegression(C=C).fit(X, y).predict_proba(X_test)
+    is_accepted = odds.max(axis=1) >= curve.threshold_for(ACCURACY)
     every, numbers = stacked([X, X_test]), np.arange(len(y) + len(y_test))[:, None]
     # MAPIE takes no sparse rows, so it gets their numbers.
     learner = make_pipeline(

@@ -167,7 +167,7 @@ def job_of(settings: dict[str, Any], base: Path) -> BatchJob:
         name: str((base / Path(p).expanduser()).resolve()) for name, p in options.files().items()
     }
     for name, part in options.own_parts().items():
-        is_file = settings[name].endswith(".py") or Path(paths[name]).exists()
+        is_file = name == "metric" or settings[name].endswith(".py") or Path(paths[name]).exists()
         compile_part(paths[name] if is_file else settings[name], part)
     if "code" in paths and not Path(paths["code"]).exists():
         code_input(settings["code"])

@@ -8,7 +8,7 @@ from typing import Any
 from codesearch.batch.batch_file import BatchJob
 from codesearch.config.options import FLAGS
 from codesearch.core.errors import InputError
-from codesearch.report.page import write_page
+from codesearch.report.filling import write_page
 from codesearch.selection.learner_plans import default_learner
 from codesearch.storage.atomic import atomic_write, make_folder
 from codesearch.storage.run_folder import locked, read_record

@@ -1,7 +1,7 @@
 """A code of trained blocks under trial, as an objective sees it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -53,12 +53,13 @@ class BlockCandidate:
         self._rows = np.flatnonzero(self._roles.is_searched)
         self.decoder = self.fitted_decoder()
 
-    def fitted_decoder(self) -> ShortlistDecoder:
+    def fitted_decoder(self, offsets: Array | None = None) -> ShortlistDecoder:
         """On the tuning rows, whose margins no view can have flattered."""
         roles, rows = self._roles, np.flatnonzero(self._roles.is_tuning)
         shortlist, margins = self._decoder_inputs(rows, self.table)
         usual = ShortlistDecoder.usual(len(margins), roles.classes, roles.weights)
-        return usual.fit(shortlist, margins, roles.classes[rows], roles.weights[rows])
+        fitted = usual.fit(shortlist, margins, roles.classes[rows], roles.weights[rows])
+        return replace(fitted, offsets=offsets)
 
     def exchange(self, old: Sequence[TrainedBlock], new: Sequence[TrainedBlock]) -> None:
         """Put the new blocks in the place of the old."""

@@ -143,7 +143,7 @@ class BlockDesign:
     def finished(self) -> RoutedCode:
         """The candidate as it stands, with its decoder fitted again."""
         training = self.training
-        self.candidate.decoder = self.candidate.fitted_decoder()
+        self.candidate.decoder = self.candidate.fitted_decoder(self.candidate.decoder.offsets)
         vectors = tuple(
             _viewed(one, training.roles.X) if one.axes is None else training.projected
             for one in training.similarities

@@ -45,13 +45,15 @@ def grown(code: RoutedCode, addition: Addition, n_threads: int) -> tuple[RoutedC
     parents[strays] = router.shortlist(centres[strays], 1).subclasses[:, 0]
     vectors = zip(code.similarities, code.vectors, strict=True)
     usual = ShortlistDecoder.usual(1, classes, addition.weights / addition.weights.mean())
+    if (offsets := code.decoder.offsets) is not None:
+        offsets = np.bincount(addition.class_places, offsets, len(usual.priors))
     larger = replace(
         code,
         router=replace(code.router, centres=centres, classes=classes[firsts].astype(np.int32)),
         vectors=tuple(stacked([old[kept], one(addition.rows)]) for one, old in vectors),
         vector_subclasses=subclasses,
         vector_weights=addition.weights,
-        decoder=replace(code.decoder, priors=usual.priors),
+        decoder=replace(code.decoder, priors=usual.priors, offsets=offsets),
     )
     seating = _Seating(larger, points, runs_of(subclasses), _neighbours(larger.router, strays))
     is_named = within_reach(shortlist, code.reach)[:, :_RIVAL_PLACES]

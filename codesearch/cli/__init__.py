@@ -8,7 +8,7 @@ import click
 
 from codesearch import __version__
 
-_COMMANDS = "batch compare design evaluate explain export optimize predict score show tune"
+_COMMANDS = "batch compare design evaluate explain export optimize predict score show tune update"
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -1,49 +1,46 @@
 """`codesearch evaluate`."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-
-_BY_COSTS = {"mean_cost": "mean cost", "mae": "absolute error", "kappa": "quadratic kappa"}
+from codesearch.core.errors import InputError
 
 
 @click.command("evaluate")
 @flags.model
 @click.option("--data", required=True, metavar="FILE", help="Labelled rows.")
+@flags.option("--out", "FILE", "Also write a report, as .html.")
+@flags.old_files
 @flags.pick
 @flags.own_parts
+@flags.force
 @flags.run_flags("jobs", "labels", *flags.READING_NEW_ROWS)
 @flags.as_json
-def command(model: str, data: str, jobs: int, **given: Any) -> None:
-    """Measure a model's error on labelled rows."""
+def command(model: str, data: str, out: str | None, jobs: int, **given: Any) -> None:
+    """Measure a model's error on labelled rows, beside plain baselines."""
     with guarded():
-        from codesearch.report.terminal import table
-        from codesearch.report.words import class_table, is_abridged
-        from codesearch.runs.evaluation import evaluate_file
+        flags.check_new(out, given["force"])
+        if out is not None and not out.lower().endswith((".html", ".htm")):
+            raise InputError(f"The report is a web page. End the name {out} in .html.")
+        import msgspec
+
+        from codesearch.report.terminal import evaluation_text
+        from codesearch.runs.file_evaluation import evaluate_file
         from codesearch.runs.prediction import saved_model
 
         fitted = saved_model(model, given["pick"], flags.own_files(given))
-        figures = evaluate_file(fitted, model, data, flags.read_options(given), jobs)
-        low, high = figures["error_interval"]
-        lines = [
-            f"error           {figures['error']:.2%} of {figures['n_samples']:,} rows "
-            f"(95% interval {low:.2%} to {high:.2%})",
-            f"balanced error  {figures['balanced_error']:.2%}",
-            f"macro F1        {figures['macro_f1']:.4f}",
-            f"log loss        {figures['log_loss']:.4f}",
-            *(
-                f"{title:16}{figures[key]:.4g}"
-                for key, title in _BY_COSTS.items()
-                if key in figures
-            ),
-            f"columns         {figures['n_columns']:,}",
-            f"multiply-adds   {figures['cost']:,} for one prediction",
-            "",
-            *["The classes with the most wrong rows; --json has all:"]
-            * is_abridged(figures["by_class"]),
-            table(*class_table(figures["by_class"])),
-        ]
-        emit(figures, "\n".join(lines))
+        found = evaluate_file(
+            fitted, model, data, flags.read_options(given), jobs, given["old_files"]
+        )
+        if out is not None:
+            from codesearch.report.page import write_evaluation
+
+            write_evaluation(Path(out), Path(data).name, found)
+        rest = msgspec.to_builtins(replace(found, figures={}))
+        del rest["figures"]
+        emit(found.figures | rest, evaluation_text(found))

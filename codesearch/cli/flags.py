@@ -27,6 +27,13 @@ as_json = click.option(
 )
 force = click.option("--force", is_flag=True, help="Replace an earlier result.")
 model = click.option("--model", required=True, metavar="RUN", help="A run folder.")
+old_files = click.option(
+    "--with",
+    "old_files",
+    metavar="FILE",
+    multiple=True,
+    help="A file of the rows that the model has learned, if it has moved.",
+)
 pick = click.option(
     "--pick", metavar="N|searched", help="Use this model of the front, or the searched code's."
 )

@@ -3,6 +3,7 @@
 from dataclasses import FrozenInstanceError, fields
 from typing import Any
 
+from sklearn.metrics import get_scorer_names
 from sklearn.utils import get_tags
 
 from codesearch.config.declarations import SearchParameters
@@ -32,7 +33,13 @@ class Settings(SearchParameters):
                 one.metadata["check"](one.name, getattr(self, one.name))
         if self.max_bytes == 0:
             raise InputError(f"The size limit is {self.max_size!r}. Give bytes, as in 900 or 16KB.")
-        check_choice("metric", self.metric, METRICS)
+        if not callable(self.metric) and self.metric not in get_scorer_names():
+            check_choice(
+                "metric",
+                self.metric,
+                METRICS,
+                " A scorer of scikit-learn's, or your own, will do too.",
+            )
         check_decoder(self.first_decoder, self.usual_loss)
         check_loss_applies(self.decoder, self.loss)
         if self.n_columns and self.max_columns and self.n_columns > self.max_columns:
@@ -60,6 +67,11 @@ class Settings(SearchParameters):
     def objective_decides(self) -> bool:
         """Whether the objective has the last word, so that the comparison only informs."""
         return not isinstance(self.objective, str) or self.objective == "literal"
+
+    @property
+    def has_own_metric(self) -> bool:
+        """Whether the metric is a scorer or a function."""
+        return self.metric not in METRICS
 
     @property
     def first_decoder(self) -> Any:

@@ -118,12 +118,13 @@ class SearchParameters:
         """Of a built-in objective's terms: "error", "distance" and "delta".""",
         Flag(str, "LIST", "Term weights: error=1,distance=0.02,delta=0.02."),
     )
-    metric: str = _setting(
+    metric: Any = _setting(
         "error",
         f"""What to make low. One of {", ".join(names.METRICS)}. "balanced" also balances the
         class weights, unless `class_weight` is given. "mae" and "kappa" (quadratic) need labels
-        that are numbers, or an ordered Categorical.""",
-        Flag(names.METRICS, None),
+        that are numbers, or an ordered Categorical. A scikit-learn scorer or its name, or a
+        function of (y_true, y_pred), sets an offset for each class and chooses the model.""",
+        Flag(str, "NAME|FILE:NAME", f"{', '.join(names.METRICS)}, a scorer's name, or your own."),
         Flag(str, "LIST", "The order of the classes: low,middle,high.", "order"),
     )
     costs: Any = _setting(

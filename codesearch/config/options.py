@@ -9,6 +9,8 @@ from codesearch.config.declarations import SearchParameters
 from codesearch.core.names import DESIGNS, EXAMPLES, OBJECTIVES
 from codesearch.core.read_options import Flag, ReadOptions
 
+_OWN_METRIC = re.compile(r"\.py(:\w*)?$", re.IGNORECASE)
+
 
 def _declared_flags(declarations: Any) -> Iterator[tuple[str, Flag]]:
     """Each flag by name, with what it leaves to its setting filled in."""
@@ -77,6 +79,7 @@ class RunOptions(_FlagValues):
         names = ("code", "decoder", "loss", "method", "moves", "views")
         own = [name for name in names if (getattr(self, name) or "").lower().endswith(".py")]
         own += ["objective"] * (self.objective not in OBJECTIVES)
+        own += ["metric"] * bool(_OWN_METRIC.search(self.metric))
         return {name: "design" if name == "code" else name for name in own}
 
 

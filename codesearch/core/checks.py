@@ -21,12 +21,12 @@ def check_count(name: str, value: Any, minimum: int = 1) -> None:
         raise InputError(f"{name} is {value!r}. It must be a whole number, {minimum} or more.")
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+def check_choice(name: str, value: Any, choices: Collection[str], more: str = "") -> None:
     """Refuse anything but one of the choices."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(
             f"{name} is {value!r}.{suggestion(str(value), choices)} "
-            f"Choose from: {', '.join(choices)}."
+            f"Choose from: {', '.join(choices)}.{more}"
         )
 
 

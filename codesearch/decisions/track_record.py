@@ -27,6 +27,11 @@ class AcceptanceCurve:
         places = np.flatnonzero(self.bounds >= accuracy)
         return int(places[-1]) if len(places) else None
 
+    def threshold_for(self, accuracy: float) -> float:
+        """That threshold, or infinity."""
+        place = self.place_for(accuracy)
+        return math.inf if place is None else float(self.thresholds[place])
+
 
 @dataclass(frozen=True, eq=False)
 class TrackRecord:

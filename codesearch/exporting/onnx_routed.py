@@ -100,7 +100,8 @@ def _probabilities(g: Graph, code: RoutedCode, row: str, origin: Array, n_classe
     blocks, _, spread = g.outputs("Unique", 3, blocks)
     members = g.Gather(_padded([one.rows for one in code.blocks]), blocks)
 
-    priors = g.Gather(single(code.decoder.priors @ weights[-3:-1]), named)
+    offsets = 0 if code.decoder.offsets is None else code.decoder.offsets
+    priors = g.Gather(single(code.decoder.priors @ weights[-3:-1] + offsets), named)
     logits, margins = g.Add(g.Mul(gaps, float(weights[-4])), priors), []
     for view, similarity in enumerate(code.similarities):
         point = row if similarity.axes is None else projected

@@ -173,7 +173,7 @@ class ECOCClassifier(Predictor):
         """
         if not hasattr(self, "model_"):
             return self.fit(X, y, sample_weight=sample_weight)
-        self._update(self._inspected(X), y, sample_weight, old)
+        self._update(self._matched(X), y, sample_weight, old)
         return self
 
     def _update(self, X: Any, y: Any, sample_weight: Any, old: Any) -> Update:
@@ -193,6 +193,7 @@ class ECOCClassifier(Predictor):
         updater = Updater(self._learner, self.class_weight, resources, seed_of(self.random_state))
         update = updater.update(model, old, X, y, sample_weight)
         self.model_, self._rows = update.model, update.lessons
+        self._inspected(X)
         is_given = not (isinstance(self.code, str) or callable(self.code))
         if is_given and len(self.classes_) > len(model.labels):  # A refit needs every codeword.
             self.code = dense_model(update.model, "a matrix").code.as_parameter

@@ -31,8 +31,8 @@ class Acceptance:
         _check_share("The accuracy to accept at", accuracy)
         record = _record_of(model)
         curve = record.curve
-        if (place := curve.place_for(accuracy)) is not None:
-            return cls(float(curve.thresholds[place]), None)
+        if (threshold := curve.threshold_for(accuracy)) < math.inf:
+            return cls(threshold, None)
         best = _rounded_down(curve.bounds.max())
         n_rows, n_groups = len(record.groups), len(np.unique(record.groups))
         return cls(

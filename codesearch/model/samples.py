@@ -67,10 +67,14 @@ class Samples:
         weights = (data.weights / draws)[rows]
         return replace(data, X=data.X[rows], codewords=data.codewords[rows], weights=weights), rows
 
+    def copies_in(self, rows: Array) -> Array:
+        """The user's rows in one observation of each of these distinct rows."""
+        return (self.copies / (1 if self.draws is None else np.maximum(self.draws, 1)))[rows]
+
     def track_record(self, rows: Array, answers: Answers) -> TrackRecord:
         """Of held-out answers for these distinct rows, which come once for each observation."""
         classes, predicted = self.data.codewords[rows], answers.predicted
-        weights = (self.copies / (1 if self.draws is None else np.maximum(self.draws, 1)))[rows]
+        weights = self.copies_in(rows)
         if self.groups is None:  # A sample favours the rare classes.
             totals = np.bincount(self.data.codewords, self.copies)
             weights *= totals[classes] / np.bincount(classes, weights)[classes]

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from codesearch.report.comparison import Comparison
-from codesearch.report.page import drawn, picture_of, write_page
+from codesearch.report.filling import write_page
+from codesearch.report.page import drawn, picture_of
 from codesearch.report.pictures import BLUE, GREY, shown_name
 from codesearch.report.significance import Line, alike_runs
 from codesearch.report.terminal import printable

@@ -5,11 +5,10 @@ import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import matplotlib
 import numpy as np
 from matplotlib.backends.backend_svg import FigureCanvasSVG
@@ -18,9 +17,9 @@ from matplotlib.layout_engine import TightLayoutEngine
 
 from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.report import pictures, sentences, words
+from codesearch.report.filling import write_page, write_update_page
 from codesearch.report.matrix_display import corner_of
-from codesearch.storage.atomic import atomic_write
-from codesearch.storage.run_record import RunRecord
+from codesearch.storage.run_record import AcceptanceFacts, Evaluation, RunRecord
 
 _WIDTH = 5.4  # inches: text stays readable when a phone shrinks the picture
 _MOST_COLUMNS = 400  # More would be thinner than a pixel.
@@ -39,38 +38,52 @@ class Picture:
 def write_report(path: Path, record: RunRecord, model: AnyModel) -> None:
     """The page of one run."""
     settings = record.settings
+    if record.updates:
+        write_update_page(path, record.updates[-1], record.acceptance)
+        return
     write_page(
         path,
         "run.html",
         title=Path(settings.data or settings.example or "your data").name,
         record=record,
-        words=words,
         sentences=sentences,
         most_columns=_MOST_COLUMNS,
         pictures=_pictures(record, model),
     )
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
-    """Fill a template. Every value is escaped."""
-    with atomic_write(path) as stream:
-        stream.write(
-            _templates().get_template(template).render(**values).encode(errors="replace").decode()
+def write_evaluation(path: Path, title: str, found: Evaluation) -> None:
+    """The page of one test file."""
+    names = list(map(str, found.figures["classes"].tolist()))
+    shown = _decision_pictures(found.acceptance, found.figures["confusion"], names)
+    write_page(path, "evaluation.html", title=title, found=found, classes=names, pictures=shown)
+
+
+def _side(count: int) -> float:
+    """The inches for so many classes."""
+    return 0.22 * count if count <= 30 else _ROW * min(count, pictures.MOST_NAMES)
+
+
+def _decision_pictures(
+    acceptance: AcceptanceFacts | None, cells: list[list[int]], names: list[str]
+) -> dict[str, Picture]:
+    shown = {}
+    if acceptance:
+        shown["acceptance"] = picture_of(partial(pictures.plot_acceptance, acceptance), 2.8)
+    if cells and not words.is_abridged(names):
+        confusion = np.zeros((len(names), len(names)))
+        for true, answer, count in cells:
+            confusion[true, answer] = count
+        size = max(4.0, 1.6 + _side(len(names)))
+        shown["confusion"] = picture_of(
+            partial(pictures.plot_confusion, confusion, names), size, size
         )
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    loader = jinja2.PackageLoader("codesearch.report")
-    return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    return shown
 
 
 def _pictures(record: RunRecord, model: AnyModel) -> dict[str, Picture]:
-    names, lines, metric = record.classes, record.comparison, record.metric
-
-    def side(count: int) -> float:
-        return 0.22 * count if count <= 30 else _ROW * min(count, pictures.MOST_NAMES)
-
+    lines, metric = record.comparison, record.metric
+    shown = _decision_pictures(record.acceptance, words.confusion_cells(record)[0], record.classes)
     if isinstance(model, RoutedModel):
         (entries, classes), views = corner_of(model.code), []
         labels = model.labels[classes].tolist()
@@ -78,7 +91,7 @@ def _pictures(record: RunRecord, model: AnyModel) -> dict[str, Picture]:
         entries, views = model.code.entries[:, :_MOST_COLUMNS], model.column_views[:_MOST_COLUMNS]
         labels = model.row_labels.tolist()
     matrix = partial(pictures.plot_matrix, entries, labels, views=views or None)
-    shown = {"matrix": picture_of(matrix, 1.1 + side(len(entries)) + 0.22 * len(set(views)))}
+    shown["matrix"] = picture_of(matrix, 1.1 + _side(len(entries)) + 0.22 * len(set(views)))
     if shares := (record.error_rises or record.importances or [])[:_MOST_FEATURES]:
         features, lengths = zip(*shares, strict=True)
         bars = partial(
@@ -97,14 +110,6 @@ def _pictures(record: RunRecord, model: AnyModel) -> dict[str, Picture]:
             shown["front"] = picture_of(
                 partial(pictures.plot_front, list(map(vars, record.front)), metric=metric), 3
             )
-    if (cells := words.confusion_cells(record)[0]) and not words.is_abridged(names):
-        confusion = np.zeros((len(names), len(names)))
-        for true, answer, count in cells:
-            confusion[true, answer] = count
-        size = max(4.0, 1.6 + side(len(names)))
-        shown["confusion"] = picture_of(
-            partial(pictures.plot_confusion, confusion, names), size, size
-        )
     stand_in = " (stand-in)" * (record.delta_kind == "stand-in")
     for key, label in (("column_errors", "error"), ("delta_shares", f"share of δ{stand_in}")):
         if values := getattr(record, key):

@@ -13,6 +13,7 @@ from codesearch.core.names import STANDARD
 from codesearch.learners.kernel.kernels import dense
 from codesearch.report.terminal import printable
 from codesearch.report.words import CODE_NAMES, ordered_views, reads_as_share
+from codesearch.storage.run_record import AcceptanceFacts
 
 Lines = Sequence[Mapping[str, Any]]
 
@@ -94,6 +95,36 @@ def plot_comparison(comparison: Lines, ax: Axes | None = None, metric: str = "er
     ax.set_yticks(range(len(names)), names)
     ax.set(ylim=(len(names) - 0.5, -0.5), xlim=(0, None))
     _metric_axis(ax.xaxis, metric)
+    return _open_frame(ax)
+
+
+def plot_acceptance(facts: AcceptanceFacts, ax: Axes | None = None) -> Axes:
+    """The error among the surest rows against their share, with what each accuracy accepts."""
+    ax = _axis(ax)
+    ax.plot(*zip(*facts.curve, strict=True), color=BLUE, marker="." * (len(facts.curve) < 5))
+    # Of the accuracies that accept the same rows, the highest is named.
+    for one in {round(one.share, 1): one for one in facts.levels}.values():
+        if one.right is not None:
+            point = one.share, 1 - one.right
+            ax.plot(*point, "o", color=ORANGE, clip_on=False)
+            side = "right" if one.share > 0.25 else "left"
+            ax.annotate(
+                f"--accept {one.accuracy:g}",
+                point,
+                (0, 7),
+                textcoords="offset points",
+                ha=side,
+                size=9,
+            )
+    ax.margins(y=0.15)
+    ax.set(
+        xlim=(0, 1),
+        ylim=(0, max(ax.get_ylim()[1], 0.01)),
+        xlabel="rows accepted",
+        ylabel="error among them",
+    )
+    ax.xaxis.set_major_formatter(_percent)
+    ax.yaxis.set_major_formatter(_percent)
     return _open_frame(ax)
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 
 from codesearch.core.names import STANDARD
 from codesearch.report.block_words import block_answer, block_method
+from codesearch.report.decision_words import acceptance_sentence, baseline_sentence
 from codesearch.report.words import (
     STOPS,
     can_choose,
@@ -23,10 +24,17 @@ _MOST_NAMED = 10
 
 def answer(record: RunRecord) -> list[str]:
     """How good the model is, against what, and on which rows."""
-    code = (
-        block_answer(record, record.blocks) if record.blocks else [_code(record), *_against(record)]
-    )
-    return [*_on_test_rows(record), *_on_check_rows(record), *code]
+    sentences = [*_on_test_rows(record), *_on_check_rows(record)]
+    if record.baselines and record.comparison[0].check_score is not None:
+        sentences.append(baseline_sentence(record.baselines))
+    return sentences + ([acceptance_sentence(record.acceptance)] if record.acceptance else [])
+
+
+def on_the_code(record: RunRecord) -> list[str]:
+    """What it is, and how its rivals did."""
+    if record.blocks:
+        return block_answer(record, record.blocks)
+    return [_code(record), *_against(record)]
 
 
 def warnings(record: RunRecord) -> list[str]:

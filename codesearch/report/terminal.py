@@ -8,10 +8,11 @@ from typing import Any
 from rich.cells import cell_len
 
 from codesearch.core.names import STANDARD
-from codesearch.report import sentences, words
-from codesearch.storage.run_record import RunRecord
+from codesearch.report import decision_words, sentences, words
+from codesearch.storage.run_record import Evaluation, RunRecord
 
 _WIDTH = 96
+_BY_COSTS = {"mean_cost": "mean cost", "mae": "absolute error", "kappa": "quadratic kappa"}
 
 
 def printable(text: str) -> str:
@@ -40,7 +41,9 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def summary(record: RunRecord) -> str:
     """The answer, the comparison and any front."""
-    parts = [wrapped(" ".join(sentences.answer(record)))]
+    if record.updates:
+        return wrapped(" ".join(decision_words.update_sentences(record.updates[-1])))
+    parts = [wrapped(" ".join([*sentences.answer(record), *sentences.on_the_code(record)]))]
     parts += [wrapped(f"Warning: {text}") for text in sentences.warnings(record)]
     if record.columns:
         parts.append(table(*words.column_table(record)))
@@ -51,6 +54,39 @@ def summary(record: RunRecord) -> str:
         parts.append("The front. Give a number as --pick to predict or evaluate.")
         parts.append(table(*words.comparison_table(record, "front")))
     return "\n\n".join([*parts, *map(wrapped, sentences.method(record))])
+
+
+def evaluation_text(found: Evaluation) -> str:
+    """What `evaluate` prints."""
+    figures = found.figures
+    low, high = figures["error_interval"]
+    lines = [
+        f"error           {figures['error']:.2%} of {figures['n_samples']:,} rows "
+        f"(95% interval {low:.2%} to {high:.2%})",
+        f"balanced error  {figures['balanced_error']:.2%}",
+        f"macro F1        {figures['macro_f1']:.4f}",
+        f"log loss        {figures['log_loss']:.4f}",
+        *(f"{title:16}{figures[key]:.4g}" for key, title in _BY_COSTS.items() if key in figures),
+        f"columns         {figures['n_columns']:,}",
+        f"multiply-adds   {figures['cost']:,} for one prediction",
+    ]
+    names, each_class = list(map(str, figures["classes"].tolist())), "Each class:"
+    if words.is_abridged(names):
+        each_class = "The classes with the most wrong rows; --json has all:"
+    n_compared = found.baselines.n_rows if found.baselines else 0
+    tables: dict[str, Any] = {
+        f"Beside plain baselines, on {n_compared:,} of the rows:": found.baselines
+        and decision_words.baseline_table(found.baselines),
+        "The rows that it can take alone:": found.acceptance
+        and decision_words.acceptance_table(found.acceptance),
+        "The most confused classes:": words.confused_pairs(figures["confusion"], names),
+        "Rows that may be mislabelled:": decision_words.suspect_table(
+            found.suspects, found.id_column
+        ),
+        each_class: words.class_table(figures["by_class"]),
+    }
+    shown = (f"{title}\n{table(*own)}" for title, own in tables.items() if own and own[1])
+    return "\n\n".join(["\n".join(lines), *shown])
 
 
 def matrix_text(

@@ -67,7 +67,7 @@ def _with_learner(name: str, line: CodeFigures, record: RunRecord) -> str:
 
 def reads_as_share(metric: str) -> bool:
     """Whether the metric of this title reads as a percentage."""
-    return not any(word in metric for word in ("cost", "log", "absolute", "kappa"))
+    return not any(word in metric for word in ("cost", "log", "absolute", "kappa", "'"))
 
 
 def metric_value(value: float, metric: str, sign: str = "") -> str:
@@ -246,9 +246,9 @@ def class_table(figures: list[dict[str, Any]]) -> Table:
     ]
 
 
-def confused_pairs(record: RunRecord, count: int = 10) -> Table:
+def confused_pairs(cells: list[list[int]], names: list[str]) -> Table:
     """The commonest mistakes."""
-    cells, names = confusion_cells(record)[0], record.classes
+    count = 20 if is_abridged(names) else 10
     sizes = [line["n_samples"] for line in class_figures(cells, names)]
     wrong = sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda cell: -cell[2])
     lines = [[names[t], names[a], f"{n:,}", f"{n / sizes[t]:.0%}"] for t, a, n in wrong[:count]]
@@ -260,14 +260,6 @@ def column_table(record: RunRecord) -> Table:
     return ["kind", "columns", "change"], [
         [kind, listed([name[:24] for name in names], 4), CHANGED_BY[kind]]
         for kind, names in record.columns.items()
-    ]
-
-
-def suspect_table(record: RunRecord) -> Table:
-    """The training rows that are most likely to be mislabelled."""
-    return ["row", "label", "looks like", "probability of its label"], [
-        [f"{one.row:,}", one.label, one.predicted, f"{one.label_probability:.1%}"]
-        for one in record.suspects
     ]
 
 

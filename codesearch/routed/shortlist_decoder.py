@@ -21,11 +21,12 @@ class ShortlistDecoder:
     """`priors` is classes × 2: the log of each class's rows, and of their mean weight.
 
     `weights` are those of each view's margin and its log, of the router's gap, of the priors, and
-    the log-odds of "none of these".
+    the log-odds of "none of these". The `offsets` are added to each class's log-odds.
     """
 
     weights: Array
     priors: Array
+    offsets: Array | None = None
 
     @classmethod
     def usual(cls, n_views: int, classes: Array, row_weights: Array) -> "ShortlistDecoder":
@@ -38,7 +39,8 @@ class ShortlistDecoder:
 
     def probabilities(self, shortlist: Shortlist, margins: Array) -> Array:
         """Samples × (places + 1), from views × samples × places. The last is "none of these"."""
-        return _softmax(self._terms(shortlist, margins), self.weights, shortlist.classes >= 0)
+        odds = _softmax(self._terms(shortlist, margins), self.weights, shortlist.classes >= 0)
+        return odds if self.offsets is None else leaned(odds, shortlist.classes, self.offsets)
 
     def fit(
         self, shortlist: Shortlist, margins: Array, classes: Array, row_weights: Array
@@ -79,6 +81,12 @@ class ShortlistDecoder:
         named[n_views:-4] = np.log1p(np.maximum(margins, 0) / KNEE)
         named[-4], named[-3:-1] = shortlist.gaps, self.priors.T[:, shortlist.classes]
         return terms
+
+
+def leaned(probabilities: Array, named: Array, offsets: Array) -> Array:
+    """With each named class's offset added to its log-odds."""
+    odds = probabilities * np.exp(np.pad(offsets[named], ((0, 0), (0, 1))))
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def truth_table(shortlist: Shortlist, classes: Array) -> Array:

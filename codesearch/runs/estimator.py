@@ -1,6 +1,7 @@
 """The search as a scikit-learn estimator."""
 
 import inspect
+import time
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -16,7 +17,9 @@ from codesearch.config.declarations import SearchParameters, parameter_docs
 from codesearch.config.options import RunOptions
 from codesearch.core.errors import InputError
 from codesearch.core.seeds import seed_of
+from codesearch.data.preprocessing.inputs import as_pandas, is_frame
 from codesearch.data.readers import Dataset
+from codesearch.data.survey.identifiers import has_id_name
 from codesearch.learners.known_learners import SPECS
 from codesearch.model.predictor import Predictor
 from codesearch.report import terminal
@@ -24,6 +27,7 @@ from codesearch.report.display import showing_progress
 from codesearch.runs.any_run import run_planned
 from codesearch.runs.from_flags import matrix_input
 from codesearch.runs.record import fit_record, importances_of
+from codesearch.runs.update_record import check_limits, update_facts, updated_record
 from codesearch.selection.preparation import prepare_run
 from codesearch.storage.run_record import RunRecord
 
@@ -81,15 +85,35 @@ class ECOCSearch(SearchParameters, Predictor):
             settings = Settings(**given)
             data = prepare_run(settings, X, y, groups=groups, sample_weight=sample_weight)
             result = run_planned(data)
-        self._record = fit_record(_as_options(settings), Dataset(None, np.empty(0)), result)
+        self._record = fit_record(
+            _as_options(settings), Dataset(None, np.empty(0), ids=_ids_in(X)), result
+        )
         choice = result.choice
         self.best_estimator_, self.model_ = choice.classifier, choice.classifier.model_
+        self.best_estimator_._rows = data.samples
         self.best_matrix_, self.best_code_ = choice.classifier.code_matrix_, choice.code
         self.searched_matrix_, self.history_ = result.searched_matrix, result.history
         self.comparison_ = [rated.figures for rated in choice.comparison]
         self.front_ = [rated.figures | {"estimator": rated.classifier} for rated in choice.front]
         if result.failure is not None:
             raise result.failure
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None, old: Any = None
+    ) -> Self:
+        """Let the winner learn more rows and classes, as in `ECOCClassifier`. Nothing is searched.
+
+        `summary` then gives the earlier model's error on those rows. Before any fit, this is `fit`.
+        """
+        if not hasattr(self, "model_"):
+            return self.fit(X, y, sample_weight=sample_weight)
+        X, before, started = self._matched(X), self.model_, time.monotonic()
+        check_limits(self.get_params(deep=False), before, y)
+        done = self.best_estimator_._update(X, y, sample_weight, old)
+        self.model_, self.best_matrix_ = done.model, self.best_estimator_.code_matrix_
+        facts = update_facts(before, done, Dataset(X, np.asarray(y)), started, self.n_jobs)
+        self._record = updated_record(self._record, done.model, facts)
         return self
 
     def summary(self) -> str:
@@ -138,12 +162,22 @@ class _Text(str):
         printer.text(self)
 
 
+def _ids_in(X: Any) -> Any:
+    """A table's ID column, or an index that is more than a count."""
+    if not is_frame(X := as_pandas(X)):
+        return None
+    if named := [at for at, name in enumerate(X.columns) if has_id_name(str(name))]:
+        return X.iloc[:, named[0]]
+    is_count = np.array_equal(X.index, np.arange(len(X)))
+    return None if is_count else X.index.to_series(name=X.index.name or "index")
+
+
 def _as_options(settings: Settings) -> RunOptions:
     """The settings that the words of a summary depend on."""
     learner, objective = settings.learner, settings.objective
     return RunOptions(
         learner=learner if isinstance(learner, str) else None,
         objective=objective if isinstance(objective, str) else "own",
-        metric=settings.metric,
+        metric=settings.metric if isinstance(settings.metric, str) else "own",
         seed=settings.random_state,
     )

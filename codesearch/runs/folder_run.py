@@ -4,7 +4,7 @@ import shlex
 import time
 import warnings
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -31,7 +31,6 @@ from codesearch.storage import run_folder
 from codesearch.storage.checkpoint import Checkpoint, read_checkpoint
 from codesearch.storage.classifier_file import save
 from codesearch.storage.matrix_file import write_code
-from codesearch.storage.model_file import MODEL, remove_model
 from codesearch.storage.run_record import RunRecord
 from codesearch.storage.work_file import discard_work, keeping_work
 from codesearch.views.fold_views import FULL
@@ -164,9 +163,4 @@ def _write_run(folder: Path, result: SearchResult, data: Dataset, record: RunRec
     else:
         write_code(searched, choice.searched.model_.code, choice.searched.row_classes_)
     run_folder.write_record(folder, record)
-    numbered = [path for path in front.glob(f"*/{MODEL}") if path.parent.name.isdigit()]
-    for stale in [*numbered, *folder.glob(f"{run_folder.SEARCHED}/{MODEL}")]:
-        if stale.parent not in places:
-            remove_model(stale.parent)
-    with suppress(OSError):
-        front.rmdir()
+    run_folder.remove_side_models(folder, places)

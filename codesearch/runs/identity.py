@@ -14,6 +14,7 @@ from codesearch.storage.checkpoint import read_checkpoint
 from codesearch.storage.documents import contents_of, plain
 from codesearch.storage.migrations import with_defaults
 from codesearch.storage.model_file import MATRIX, read_model
+from codesearch.storage.part_file import file_and_name
 from codesearch.storage.run_folder import read_record
 from codesearch.storage.run_record import RunRecord
 
@@ -59,4 +60,5 @@ def finished_record(folder: Path, options: RunOptions | None = None) -> RunRecor
 
 def input_contents(path: str) -> str:
     """What an input is known by. A run counts by its matrix."""
-    return contents_of(Path(path) / MATRIX if (Path(path) / MATRIX).is_file() else path)
+    path, name = file_and_name(path)
+    return contents_of(Path(path) / MATRIX if (Path(path) / MATRIX).is_file() else path) + name

@@ -1,20 +1,14 @@
-"""A model's answers for a file, as the rows of a table, a chunk at a time."""
+"""A run's model for use on a file, and the explanation of one of its rows."""
 
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from codesearch.core import progress
-from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
-from codesearch.data.preprocessing.inputs import take_rows
-from codesearch.data.readers import Chunk, read_chunks
-from codesearch.model.answers import Answers
+from codesearch.data.readers import read_chunks
 from codesearch.model.explaining import explanation_of
 from codesearch.model.explanation import Explanation
 from codesearch.model.routed_model import AnyModel
@@ -22,8 +16,6 @@ from codesearch.storage.documents import contents_of
 from codesearch.storage.model_file import read_model
 from codesearch.storage.part_file import load_part
 from codesearch.storage.run_folder import picked_folder, read_record
-
-_CELLS = 2**19  # probabilities held at a time
 
 
 def saved_model(folder: str, pick: str | None, files: dict[str, str]) -> AnyModel:
@@ -56,47 +48,3 @@ def explain_row(
             return replace(found, training_rows=lines)
         n_before += X.shape[0]
     raise InputError(f"{path} has {n_before:,} rows, so no row {row:,}. Give a lower --row.")
-
-
-def prediction_table(
-    model: AnyModel, chunks: Iterator[Chunk], proba: bool, top: int, n_threads: int
-) -> tuple[list[str], Iterator[Iterable[Any]]]:
-    """The header, and one row for each input row, in order. Copied columns come first."""
-    header, first = _header(model, proba, top), next(chunks)
-    copied: list[str] = []
-    for name in first.cells:
-        while name in header or name in copied:
-            name = f"input_{name}"
-        copied.append(name)
-    return copied + header, _rows(model, chain([first], chunks), proba, top, n_threads)
-
-
-def _header(model: AnyModel, proba: bool, top: int) -> list[str]:
-    """The label, then the likeliest classes, then every class's probability."""
-    if top > len(model.labels):
-        raise InputError(f"--top {top} is more than the {len(model.labels)} classes. Lower it.")
-    ranks = [f"top{rank}{suffix}" for rank in range(1, top + 1) for suffix in ("", "_probability")]
-    return ["label", *ranks, *(f"p({label})" for label in model.labels.tolist() if proba)]
-
-
-def _rows(
-    model: AnyModel, chunks: Iterable[Chunk], proba: bool, top: int, n_threads: int
-) -> Iterator[Iterable[Any]]:
-    with progress.step("Predicting") as step:
-        for X, cells in chunks:
-            size = _CELLS // len(model.labels) if proba else max(1, X.shape[0])
-            for start in range(0, X.shape[0], size):
-                some = slice(start, start + size)
-                for rows, answers in model.answers(take_rows(X, some), n_threads, top):
-                    columns = _columns(answers, model.labels, proba, top)
-                    copied = [texts[some][rows] for texts in cells.values()]
-                    yield from zip(*copied, *(one.tolist() for one in columns), strict=True)
-                    step.advance(len(columns[0]))
-
-
-def _columns(answers: Answers, labels: Array, proba: bool, top: int) -> list[Array]:
-    columns = [labels[answers.predicted]]
-    if top:
-        for classes, probabilities in zip(*(one.T for one in answers.top(top)), strict=True):
-            columns += [labels[classes], probabilities]
-    return columns + (list(answers.probabilities.T) if proba else [])

@@ -7,6 +7,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from codesearch import __version__
@@ -16,11 +17,11 @@ from codesearch.core.names import SHORTLIST
 from codesearch.data.readers import Dataset
 from codesearch.exporting.program import size_of
 from codesearch.learners.known_learners import SPECS
-from codesearch.model.model import Model
 from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.report.column_roles import column_roles
 from codesearch.report.plan_text import plan_values
-from codesearch.runs.evaluation import evaluate
+from codesearch.runs.acceptance_facts import acceptance_facts
+from codesearch.runs.evaluation import evaluate, numbered_suspects
 from codesearch.selection.result import Choice, Rated, SearchResult
 from codesearch.storage.run_record import RunRecord, record_from_json
 
@@ -50,11 +51,9 @@ def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> RunR
             "status": "finished" if result.failure is None else result.stopped,
             "code": choice.code,
             "learner": choice.learner,
-            "n_columns": model.code.n_columns,
-            "int8": model.is_int8,
-            "cost": _whole(model.cost),
+            **model_facts(model),
             "peak_cost": _whole(result.peak_cost),
-            **_of_code(model, choice),
+            "tuned": _tuned(model, choice),
             "blocks": result.blocks,
             "columns": column_roles(model.preprocessor, data.layout),
             "error_rises": _largest(model, model.rises),
@@ -68,7 +67,6 @@ def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> RunR
             "settings": asdict(options) | {"learner": learner},
             "plan": plan_values(result.plan),
             "versions": _versions(),
-            "classes": [str(label) for label in model.labels.tolist()],
             "n_features": model.preprocessor.n_features_in,
             "rows": result.rows,
             "grouping": result.grouping,
@@ -81,7 +79,9 @@ def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> RunR
             "test": test,
             "check_confusion": confusion,
             "column_errors": checked.pop("column_errors", None),
-            "suspects": [one | {"row": numbers[one["row"]]} for one in checked.pop("suspects", ())],
+            "suspects": numbered_suspects(checked.pop("suspects", []), data),
+            "id_column": data.id_column,
+            "baselines": choice.baselines,
             "skipped_rows": np.setdiff1d(np.arange(1, numbers[-1]), numbers, assume_unique=True),
             "validation": checked or None,
             "history": result.history,
@@ -93,31 +93,34 @@ def _whole(cost: float) -> int | None:
     return None if np.isnan(cost) else round(cost)
 
 
-def _of_code(model: AnyModel, choice: Choice) -> dict[str, Any]:
+def model_facts(model: AnyModel) -> dict[str, Any]:
+    """The values of a record that follow from the model alone."""
+    facts = {
+        "classes": [str(label) for label in model.labels.tolist()],
+        "n_columns": model.code.n_columns,
+        "int8": model.is_int8,
+        "cost": _whole(model.cost),
+        "acceptance": msgspec.to_builtins(acceptance_facts(model)),
+    }
     if isinstance(model, RoutedModel):
-        tuned = {
-            one.view: {"power": one.power, "gamma": one.gamma, "ridge": one.ridge}
-            for one in model.routed.similarities
-        }
-        return {
-            "decoder": SHORTLIST,
-            "tuned": tuned,
-            "delta_kind": "leave-one-out",
-            "delta_shares": None,
-        }
+        return facts | {"decoder": SHORTLIST, "delta_kind": "leave-one-out", "delta_shares": None}
     support = model.support
-    return {
+    return facts | {
         "decoder": model.decoding.decoder.name,
         "size": size_of(model),
-        "tuned": _tuned(model, choice),
         "column_views": model.column_views,
         "delta_kind": support and support.kind,
         "delta_shares": support and support.column_caps / (support.column_caps.sum() or 1),
     }
 
 
-def _tuned(model: Model, choice: Choice) -> dict[str, dict[str, Any]]:
+def _tuned(model: AnyModel, choice: Choice) -> dict[str, dict[str, Any]]:
     """The tuned settings of each view in the model, the one with the most columns first."""
+    if isinstance(model, RoutedModel):
+        return {
+            one.view: {"power": one.power, "gamma": one.gamma, "ridge": one.ridge}
+            for one in model.routed.similarities
+        }
     own = choice.classifier.estimator.get_params()
     names = SPECS[choice.learner].grid if choice.learner in SPECS else ()
     configs = {config.view: dict(config.settings) for config in model.code.places}

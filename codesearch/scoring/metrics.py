@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
@@ -11,6 +12,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.names import ORDERED_METRICS
 
 CLEAR_GAP = 2  # standard errors between two models, past which one is clearly better
+_ROWS_FOR_OWN = 2000
 TITLES = {
     "balanced": "balanced error",
     "f1": "1 - macro F1",
@@ -45,6 +47,7 @@ class Metric:
     name: str = "error"
     costs: Array | None = None
     brier_share: float = 0.5  # in the loss that choices go by; the metric has the rest
+    own: Any = None  # a user's `OwnMetric`, which judges the finalists that the error has found
 
     @classmethod
     def of(cls, name: str, costs: Array | None, positions: Array | None) -> "Metric":
@@ -63,6 +66,8 @@ class Metric:
     @property
     def title(self) -> str:
         """Its name in a table."""
+        if self.own is not None:
+            return str(self.own.title)
         if self.costs is not None and self.name in ("error", "balanced"):
             return "mean cost" if self.name == "error" else "balanced cost"
         return TITLES.get(self.name, self.name)
@@ -70,6 +75,8 @@ class Metric:
     @property
     def choice_title(self) -> str:
         """The name of the loss that choices go by."""
+        if self.own is not None:
+            return self.title
         return "Brier score" if self.brier_share == 1 else f"mean of {self.title} and Brier score"
 
     @property
@@ -101,6 +108,8 @@ class Metric:
 
     def resolution(self, classes: Array, weights: Array, groups: Array | None = None) -> Resolution:
         """Of these rows. Unequal weights and groups count as fewer, by Kish's formula."""
+        if self.own is not None:  # What one mistake adds to it is unknown.
+            return Resolution()
         metric = Metric("balanced") if self.name == "f1" else self  # F1 weighs classes alike too.
         mistakes = weights / weights.sum() * metric.stakes(classes, weights)
         if groups is not None:
@@ -124,6 +133,9 @@ class Metric:
     def of_best_constant(self, totals: Array) -> float:
         """The metric of always giving one answer, from the weight of each class."""
         shares, classes = totals / totals.sum(), np.arange(len(totals))
+        if self.own is not None:
+            rows = np.repeat(classes, np.ceil(shares * _ROWS_FOR_OWN).astype(int))
+            return float(self.own.loss_of_constant(rows, int(shares.argmax())))
         if self.name == "log-loss":
             return float(-shares @ np.log(np.maximum(shares, 1e-300)))
         answer = np.argmax(shares) if self.costs is None else np.argmin(shares @ self.costs)

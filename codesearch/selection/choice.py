@@ -54,8 +54,9 @@ def choose_model(data: RunData, finalists: list[Finalist], deadline: float) -> C
         own = {"cost": figures["cost"] and round(model.cost), "size": size_of(model)}
         return Rated(_classifier(data, one.named, model), figures | own)
 
-    final = models.final(winner)
+    final, baselines = models.final(winner), None
     with suppress(OutOfTime), until(deadline):
+        baselines = board.baselines()
         final = replace(final, rises=rises_of(data, winner))
     lines = [
         rated(one, final if one is winner else models.validated(one))
@@ -78,6 +79,7 @@ def choose_model(data: RunData, finalists: list[Finalist], deadline: float) -> C
         comparison=lines,
         front=front,
         validation=board.validation(),
+        baselines=baselines,
     )
 
 

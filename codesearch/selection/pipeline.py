@@ -21,6 +21,7 @@ from codesearch.selection.forecast import forecast
 from codesearch.selection.journal import Journal
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.offsets import fit_offsets
+from codesearch.selection.own_choice import by_own_metric
 from codesearch.selection.result import Choice, SearchResult
 from codesearch.selection.rivals import NamedCode, rival_codes, unsearched_code
 from codesearch.selection.run_data import RunData
@@ -73,7 +74,8 @@ def run_pipeline(
             for outcome in outcomes:
                 finalists = fit_offsets(edge.inner, outcome, finalists)
             best = [edge.merged_code(one.codes[0]) for one in outcomes]
-            choice = choose_model(edge.outer, list(map(edge.merged, finalists)), started + seconds)
+            finalists = by_own_metric(edge.outer, list(map(edge.merged, finalists)))
+            choice = choose_model(edge.outer, finalists, started + seconds)
             choice = choice or fit_unchecked(edge.outer, best, started + seconds)
         except (KeyboardInterrupt, ObjectiveError) as error:
             if not (outcomes and (outcomes[0].history or isinstance(error, KeyboardInterrupt))):

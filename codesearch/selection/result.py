@@ -48,6 +48,7 @@ class Choice:
     comparison: list[Rated] = field(default_factory=list)
     front: list[Rated] = field(default_factory=list)
     validation: Validation | None = None
+    baselines: dict[str, Any] | None = None  # their `errors` and the model's, on `n_rows`
 
 
 @dataclass(frozen=True)

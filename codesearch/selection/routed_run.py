@@ -75,13 +75,20 @@ def run_routed(run: RoutedRun, seconds_spent: float = 0.0) -> SearchResult:
                 raise
             failure = error
             stopped = "interrupted" if isinstance(error, KeyboardInterrupt) else "objective failed"
+        scores = RoutedScores(design, samples, run.metric, plan.can_choose)
+        if run.metric.own is not None and failure is None:
+            offsets = scores.own_offsets()
+            for one in filter(None, (design.candidate, blind)):
+                one.decoder = replace(one.decoder, offsets=offsets)
         model = routed_model(samples, design, run.metric.costs)
         with suppress(OutOfTime), until(0 if failure else started + seconds):
             rng = np.random.default_rng([seed, 22])
             model = replace(
                 model, rises=routed_rises(design, model, samples.data.X, rng, n_threads)
             )
-        choice = _choice(run, design, model, blind, search.score)
+        choice = _choice(run, scores, model, blind, search.score)
+        with suppress(OutOfTime), until(0 if failure else started + seconds):
+            choice = replace(choice, baselines=scores.baselines(seed))
     facts = choice.validation
     return SearchResult(
         plan=plan,
@@ -110,7 +117,7 @@ def run_routed(run: RoutedRun, seconds_spent: float = 0.0) -> SearchResult:
 
 def _choice(
     run: RoutedRun,
-    design: BlockDesign,
+    scores: RoutedScores,
     model: RoutedModel,
     blind: BlockCandidate | None,
     score: float,
@@ -118,8 +125,9 @@ def _choice(
     settings = run.plan.settings
     same = {name: getattr(settings, name) for name in ("scale", "memory", "n_jobs", "random_state")}
     classifier = classifier_of(model, None, class_weight=settings.class_weights, **same)
-    scores = RoutedScores(design, run.samples, run.metric, run.plan.can_choose)
-    lines = [Rated(classifier, scores.line("searched", design.candidate) | {"terms": [score]})]
+    lines = [
+        Rated(classifier, scores.line("searched", scores.design.candidate) | {"terms": [score]})
+    ]
     lines += [] if blind is None else [Rated(None, scores.line("blind", blind))]
     return Choice(classifier, "searched", RIDGE, True, [], None, lines, [], scores.validation())
 

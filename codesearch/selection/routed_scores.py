@@ -1,6 +1,6 @@
 """The figures of a routed code, from the exact held-out answers of its check rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +8,17 @@ import numpy as np
 
 from codesearch.block_search.block_candidate import BlockCandidate
 from codesearch.block_search.block_design import BlockDesign
+from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.names import RIDGE, SHORTLIST
+from codesearch.decisions.suspects import suspects_among
 from codesearch.model.answers import ShortlistAnswers
 from codesearch.model.samples import Samples
+from codesearch.routed.shortlist_decoder import leaned
 from codesearch.scoring.metrics import Metric, confusion_cells, mean_and_error
+from codesearch.scoring.own_metric import MOST_TUNING_ROWS
+from codesearch.selection.baselines import MODEL, affordable_rows, baseline_answers, errors_of
 from codesearch.selection.result import Validation
-from codesearch.selection.scoreboard import MOST_SUSPECTS, SUSPECT_ODDS
 
 _CHUNK = 8192
 _ROWS_TO_MISS = 10  # A class of fewer can go unpredicted by chance.
@@ -83,8 +87,7 @@ class RoutedScores:
         unused = np.setdiff1d(
             np.flatnonzero(np.bincount(classes) >= _ROWS_TO_MISS), verdicts.predicted
         )
-        doubted = np.flatnonzero(verdicts.highest > SUSPECT_ODDS * verdicts.likelihoods)
-        doubted = doubted[np.argsort(verdicts.likelihoods[doubted], kind="stable")[:MOST_SUSPECTS]]
+        doubts = verdicts.likelihoods, labels[verdicts.likeliest], verdicts.highest
         return Validation(
             n_rows=len(self._rows),
             n_groups=None if self._groups is None else len(np.unique(self._groups)),
@@ -97,13 +100,38 @@ class RoutedScores:
             never_predicted=labels[unused].tolist(),
             confusion=confusion_cells(classes, verdicts.predicted),
             column_errors=None,
-            suspects=[
-                {"row": int(distinct.rows[held_out[at]]), "label": str(labels[classes[at]])}
-                | {"predicted": str(labels[verdicts.likeliest[at]])}
-                | {"label_probability": float(verdicts.likelihoods[at])}
-                for at in doubted
-            ],
+            suspects=suspects_among(distinct.rows[held_out], labels[classes], *doubts),
         )
+
+    def own_offsets(self) -> Array:
+        """Those that the user's own metric likes best, on rows that give no figure."""
+        roles, candidate = self.design.training.roles, self.design.candidate
+        rows = np.setdiff1d(np.flatnonzero(roles.folds >= 0), self._rows)
+        answers = self._answers(candidate, rows := rows[:: 1 + len(rows) // MOST_TUNING_ROWS])
+
+        def leaning(offsets: Array, some: Array) -> ShortlistAnswers:
+            named = answers.named[some]
+            return replace(answers, named=named, odds=leaned(answers.odds[some], named, offsets))
+
+        with progress.step(f"Judging by {self.metric.own.name}"):
+            return self.metric.own.best_offsets(roles.classes[rows], leaning, roles.weights[rows])
+
+    def baselines(self, seed: int) -> dict[str, Any] | None:
+        """The nearest row is held out as the blocks' rows are, and regression as the router's."""
+        roles, data = (
+            self.design.training.roles,
+            replace(self.samples.data, weights=self.samples.copies),
+        )
+        if not len(rows := self._rows[affordable_rows(data, len(self._rows), seed)]):
+            return None
+        units = np.arange(len(data)) if roles.groups is None else roles.groups
+        folds, answers = roles.folds, {MODEL: self._verdicts(self.design.candidate, rows).predicted}
+        pairs = ((np.where(roles.is_repeated, -1, one), one[rows]) for one in (folds, units))
+        answers |= baseline_answers(data, data.X[rows], *pairs)
+        return {
+            "n_rows": len(rows),
+            "errors": errors_of(answers, data.codewords[rows], data.weights[rows]),
+        }
 
     @cached_property
     def _rows(self) -> Array:
@@ -123,15 +151,28 @@ class RoutedScores:
         return self._losses(self.design.candidate)
 
     def _losses(self, candidate: BlockCandidate) -> Array:
+        if own := self.metric.own:
+            return own.row_losses(
+                self.samples.data.codewords[self._rows],
+                lambda some: self._answers(candidate, self._rows[some]),
+                self._weights,
+                self._groups,
+            )
         verdicts, classes = self._verdicts(candidate, self._rows), self.samples.data.codewords
         answers = classes[self._rows], verdicts.predicted, verdicts.likelihoods
         return self.metric.row_losses(*answers, self._weights, len(self.samples.labels))
 
     def _verdicts(self, candidate: BlockCandidate, rows: Array) -> _Verdicts:
-        named, parts = self.design.training.routing.shortlist.classes, []
+        parts = []
         for own in np.array_split(rows, 1 + len(rows) // _CHUNK):
-            odds, n_classes = candidate.probabilities(own), len(self.samples.labels)
-            answers = ShortlistAnswers(named[own], odds, n_classes, self.metric.costs)
+            answers = self._answers(candidate, own)
             likelihoods = answers.probability_of(self.samples.data.codewords[own])
             parts.append((answers.predicted, likelihoods, *(one[:, 0] for one in answers.top(1))))
         return _Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _answers(self, candidate: BlockCandidate, rows: Array) -> ShortlistAnswers:
+        named, odds = (
+            self.design.training.routing.shortlist.classes[rows],
+            candidate.probabilities(rows),
+        )
+        return ShortlistAnswers(named, odds, len(self.samples.labels), self.metric.costs)

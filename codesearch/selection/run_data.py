@@ -18,6 +18,7 @@ from codesearch.model.model import Model
 from codesearch.model.samples import Samples
 from codesearch.model.trainers import Trainers
 from codesearch.scoring.metrics import Metric
+from codesearch.scoring.own_metric import OwnMetric
 from codesearch.selection.executors import Executors
 from codesearch.selection.learner_plans import LearnerPlan
 from codesearch.selection.plan import Plan
@@ -131,4 +132,9 @@ class RunData:
 
 def metric_of(settings: Settings, samples: Samples) -> Metric:
     """What the user wants low."""
-    return Metric.of(settings.metric, cost_table(settings.costs, samples.labels), samples.positions)
+    costs = cost_table(settings.costs, samples.labels)
+    if not settings.has_own_metric:
+        return Metric.of(settings.metric, costs, samples.positions)
+    own = OwnMetric(settings.metric, samples.labels)
+    own.loss_of_constant(np.arange(len(samples.labels)), 0)  # A fault must show before the search.
+    return Metric("error", costs, own=own)

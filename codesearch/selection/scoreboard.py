@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,14 @@ import numpy as np
 from codesearch.codes.distances import min_distance
 from codesearch.codes.matrix import usable_columns
 from codesearch.core.arrays import Array
+from codesearch.decisions.suspects import suspects_among
 from codesearch.scoring.metrics import column_errors, confusion_cells, mean_and_error
+from codesearch.selection.baselines import MODEL, affordable_rows, baseline_answers, errors_of
 from codesearch.selection.evidence import Evidence
 from codesearch.selection.finalist import Finalist
 from codesearch.selection.ranking import by_score, fits_limits
 from codesearch.selection.result import Validation
 from codesearch.selection.run_data import RunData
-
-MOST_SUSPECTS = 10
-SUSPECT_ODDS = 3  # of another class against a row's label
 
 
 @dataclass(frozen=True)
@@ -93,16 +92,27 @@ class Scoreboard:
     def _suspects(self) -> list[dict[str, Any]]:
         data, result, classes = self.data, self.winner.result, self.winner.trained.held_out.classes
         shares, labels = result.decoding.probabilities(result.class_losses), data.samples.labels
-        own, likeliest = shares[classes, np.arange(len(classes))], shares.argmax(axis=0)
+        own, likeliest = shares[classes, np.arange(len(classes))], labels[shares.argmax(axis=0)]
         rows = data.samples.distinct.rows[data.origins[data.is_held_out]]
-        order = np.argsort(own, kind="stable")
-        order = order[(shares.max(axis=0) > SUSPECT_ODDS * own)[order]]
-        order = order[np.sort(np.unique(rows[order], return_index=True)[1])]  # Copies count once.
-        return [
-            {"row": int(rows[at]), "label": str(labels[classes[at]])}
-            | {"predicted": str(labels[likeliest[at]]), "label_probability": float(own[at])}
-            for at in order[:MOST_SUSPECTS]
-        ]
+        return suspects_among(rows, labels[classes], own, likeliest, shares.max(axis=0))
+
+    def baselines(self) -> dict[str, Any] | None:
+        """On the winner's rows and folds."""
+        data, is_judged = self.data, self._rows(self.winner)
+        if not is_judged.any():
+            return None
+        samples, seed = data.samples, data.plan.settings.random_state
+        sample = replace(data.sample, weights=samples.copies_in(data.origins))
+        places = np.flatnonzero(is_judged)[affordable_rows(sample, is_judged.sum(), seed)]
+        rows = np.flatnonzero(data.is_held_out)[places]
+        answers, folds = (
+            {MODEL: self.winner.result.predicted[places]},
+            (data.folds, data.folds[rows]),
+        )
+        answers |= baseline_answers(sample, sample.X[rows], folds, folds)
+        errors = errors_of(answers, sample.codewords[rows], sample.weights[rows])
+        errors[MODEL] += self.optimism * (data.metric.title == "error")
+        return {"n_rows": len(rows), "errors": errors}
 
     def _rows(self, one: Finalist) -> Array:
         """Where no choice is made on the rows, a code may be judged on all that it never saw."""

@@ -17,12 +17,20 @@ _DEFINITIONS = {
     "method": "def method(search):",
     "decoder": "def decoder(matrix, margins):",
     "loss": "def loss(u):",
+    "metric": "def metric(y_true, y_pred):",
     "design": "def design(X, y, rng):",
 }
 
 
+def file_and_name(path: str) -> tuple[str, str]:
+    """The parts of FILE.py:NAME. Any other path has an empty name."""
+    file, _, name = path.rpartition(":")
+    return (file, name) if file.lower().endswith(".py") else (path, "")
+
+
 def compile_part(path: str, name: str) -> CodeType:
     """Check that the file is there and is Python, without running it."""
+    path = file_and_name(path)[0]
     try:
         return compile(Path(path).read_bytes(), path, "exec")
     except OSError as error:
@@ -42,6 +50,7 @@ def compile_part(path: str, name: str) -> CodeType:
 
 def load_part(path: str, name: str) -> Any:
     """What the file calls `name`: a function, or several for an objective, moves or views."""
+    path, called = file_and_name(path)
     code, module = compile_part(path, name), ModuleType(f"codesearch_user_{name}")
     module.__file__, sys.modules[module.__name__] = path, module
     folder = str(Path(path).resolve().parent)
@@ -55,8 +64,9 @@ def load_part(path: str, name: str) -> Any:
         ) from error
     finally:
         sys.path.remove(folder)
-    part = getattr(module, name, None)
+    part = getattr(module, called or name, None)
     several = {"objective": (tuple,), "moves": (tuple, list), "views": (tuple, list)}.get(name, ())
     if not (isinstance(part, several) or (callable(part) and name not in ("moves", "views"))):
-        raise InputError(f"{path} has no {name}. Define `{_DEFINITIONS[name]}` in it.")
+        definition = _DEFINITIONS[name].replace(name, called or name, 1)
+        raise InputError(f"{path} has no {called or name}. Define `{definition}` in it.")
     return part

@@ -30,6 +30,7 @@ def routed_to_state(code: RoutedCode) -> tuple[dict[str, Any], Arrays]:
         "coefficients": np.concatenate([one.coefficients.ravel() for one in code.blocks]),
         "weights": code.decoder.weights,
         "priors": code.decoder.priors,
+        "offsets": code.decoder.offsets,
     }
     if code.planes is not None:
         arrays |= packed("planes", code.planes.weights) | {"intercepts": code.planes.intercepts}
@@ -103,7 +104,7 @@ def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -
         homes,
         arrays["vector_weights"],
         tuple(blocks),
-        ShortlistDecoder(arrays["weights"], arrays["priors"]),
+        ShortlistDecoder(arrays["weights"], arrays["priors"], arrays.get("offsets")),
         float(content["blocks_asked"]),
         planes,
         ranks,

@@ -2,6 +2,8 @@
 
 import itertools
 import time
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from codesearch.core.errors import InputError
@@ -9,7 +11,7 @@ from codesearch.storage.atomic import write_error
 from codesearch.storage.documents import read_document, write_document
 from codesearch.storage.folder_lock import locked as locked
 from codesearch.storage.migrations import migrated_record
-from codesearch.storage.model_file import MATRIX, MODEL
+from codesearch.storage.model_file import MATRIX, MODEL, remove_model
 from codesearch.storage.run_record import (
     RECORD_VERSION,
     RunRecord,
@@ -50,6 +52,23 @@ def refuse_to_replace(folder: Path, resume: bool) -> None:
             f"{folder} already holds a run ({found[0]}). Use {resumable}--force to replace it, "
             "or another --out."
         )
+
+
+def remove_search(folder: Path) -> None:
+    """What an earlier run left beside its model, which another has replaced."""
+    for name in (RESULT, CHECKPOINT, SEARCHED_MATRIX):
+        (folder / name).unlink(missing_ok=True)
+    remove_side_models(folder, kept=())
+
+
+def remove_side_models(folder: Path, kept: Collection[Path]) -> None:
+    """Those of the front and of the searched code, but for the ones in these folders."""
+    numbered = [path for path in (folder / FRONT).glob(f"*/{MODEL}") if path.parent.name.isdigit()]
+    for stale in [*numbered, *folder.glob(f"{SEARCHED}/{MODEL}")]:
+        if stale.parent not in kept:
+            remove_model(stale.parent)
+    with suppress(OSError):
+        (folder / FRONT).rmdir()
 
 
 def write_record(folder: Path, record: RunRecord) -> None:

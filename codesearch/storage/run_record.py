@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from codesearch.config.options import RunOptions
+from codesearch.core.read_options import ReadOptions
 from codesearch.storage.documents import plain
 
 RECORD_VERSION = 3
@@ -105,12 +106,67 @@ class BlockFacts:
 
 @dataclass(frozen=True)
 class Suspect:
-    """A training row that may be mislabelled."""
+    """A row that may be mislabelled."""
 
     row: int
     label: str
     predicted: str
     label_probability: float
+    id: str | None = None
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """The errors of the model and of plain classifiers, on the same rows."""
+
+    n_rows: int
+    errors: dict[str, float]
+
+
+@dataclass(frozen=True)
+class AcceptanceLevel:
+    """What `--accept` gives at one accuracy."""
+
+    accuracy: float
+    share: float
+    right: float | None
+
+
+@dataclass(frozen=True)
+class AcceptanceFacts:
+    """The `curve` has shares of the surest rows, each with the error among them."""
+
+    levels: list[AcceptanceLevel]
+    curve: list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Of a model on a test file."""
+
+    figures: dict[str, Any]
+    warnings: list[str]
+    baselines: Baselines | None
+    acceptance: AcceptanceFacts | None
+    suspects: list[Suspect]
+    id_column: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpdateFacts:
+    """Of one update. Only one from the command line has a file, with its `row_sketch`."""
+
+    n_rows: int
+    n_repeated: int  # that took the place of a training row
+    new_classes: dict[str, int]  # with their rows
+    classes_before: list[str]
+    test: dict[str, Any] | None  # of the earlier model
+    n_trained: int  # columns, or blocks
+    n_blocks: int | None
+    seconds: float
+    data: str = "new rows"
+    flags: ReadOptions = field(default_factory=ReadOptions)
+    row_sketch: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,6 +205,10 @@ class RunRecord:
     check_confusion: list[list[int]] | None
     column_errors: list[float | None] | None
     suspects: list[Suspect] = field(default_factory=list)
+    id_column: str | None = None
+    baselines: Baselines | None = None
+    acceptance: AcceptanceFacts | None = None
+    updates: list[UpdateFacts] = field(default_factory=list)
     skipped_rows: list[int] = field(default_factory=list)
     validation: CheckFacts | None = None
     column_views: list[str] | None = None

@@ -79,7 +79,7 @@ class ArrayFile:
             groups = array_labels(self._vector(name, len(y)))[present]
             if groups.dtype.kind == "f" and np.isnan(groups).any():
                 raise InputError(f"{name!r} holds NaN. Give every row its group.")
-        if self.options.row_weights is not None and width is None:
+        if self.options.row_weights is not None:
             name = find_array(self.path, self.arrays, self.options.row_weights, "--row-weights")
             if (weights := self._vector(name, len(y))).dtype.kind in "US":
                 raise InputError(f"{name!r} holds text. Give --row-weights an array of numbers.")

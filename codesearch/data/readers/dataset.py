@@ -42,6 +42,12 @@ class Dataset:
     kept: tuple[int, ...] = ()  # the columns of X that are features whatever they hold
     ignored: tuple[int, ...] = ()  # those that are none, and that X still has
     grouping: str | None = None  # what the groups are, if they were found and not given
+    ids: Any = None  # a Series that names the rows
+
+    @property
+    def id_column(self) -> str | None:
+        """The name of the IDs."""
+        return None if self.ids is None else str(self.ids.name)
 
     def features_only(self) -> "Dataset":
         """Without the ignored columns."""

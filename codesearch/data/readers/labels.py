@@ -145,7 +145,7 @@ def look_alike(names: list[str]) -> list[str]:
     return [name for name, key in zip(names, keys, strict=True) if counts[key] > 1]
 
 
-def match_classes(y: Array, classes: Array, notes: list[str]) -> Array:
+def match_classes(y: Array, classes: Array, notes: list[str], may_be_new: bool = False) -> Array:
     """Spell labels as the model's classes are spelled, so that "1" and 1.0 match 1."""
     known = np.asarray(classes).tolist()
     by_value = {_value_key(cell_text(name)): name for name in known}
@@ -159,12 +159,13 @@ def match_classes(y: Array, classes: Array, notes: list[str]) -> Array:
             unknown.append(text)
             label = _value_key(text) if numeric else text
         matched.append(label)
-    if len(unknown) == len(texts) or (numeric and any(isinstance(name, str) for name in matched)):
+    is_foreign = len(unknown) == len(texts) and not may_be_new
+    if is_foreign or (numeric and any(isinstance(name, str) for name in matched)):
         raise InputError(
             f"The labels {listed(unknown)} are not among the model's classes, {listed(known)}. "
             "Check that the file belongs to this model, or name its labels with --target."
         )
-    if unknown:
+    if unknown and not may_be_new:
         notes.append(f"The model has no class {listed(unknown)}; those rows count as errors.")
     return np.array(matched)[codes]
 

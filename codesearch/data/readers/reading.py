@@ -61,13 +61,15 @@ def read_labelled(
     preprocessor: Preprocessor,
     classes: Array,
     layout: Layout | None = None,
+    to_learn: bool = False,
 ) -> Dataset:
-    """Read a file to evaluate a model on. `layout` is that of the model's training data."""
+    """Read a file to evaluate a model on, or for it to learn. `layout` is that of its training."""
     with reading(path):
         data = _open(path, options).for_evaluation(preprocessor, layout or {})
     data.notes.extend(missing_notes(count_missing(data.X)))
-    data.notes.extend(Surprises(preprocessor).add(data.X).notes())
-    return replace(data, y=match_classes(data.y, classes, data.notes))
+    if not to_learn:  # Learning may widen the bounds.
+        data.notes.extend(Surprises(preprocessor).add(data.X).notes())
+    return replace(data, y=match_classes(data.y, classes, data.notes, to_learn))
 
 
 def read_chunks(

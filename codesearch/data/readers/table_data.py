@@ -26,6 +26,7 @@ from codesearch.data.readers.label_files import read_label_file
 from codesearch.data.readers.table import Table, unnamed
 from codesearch.data.readers.table_features import model_features, training_features
 from codesearch.data.readers.table_formats import open_table
+from codesearch.data.survey.identifiers import has_id_name
 
 SUMMARY = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
 Values = Collection[tuple[int, str]]  # each with the position of its column
@@ -51,6 +52,7 @@ class TableFile:
         ends = (at for at in (*free[:2], *free[-2:]) if not table.has_fractions(at))
         maybe_labels = {*ends, *guesses.label_named(table)}
         as_typed = ({target} if target is not None else maybe_labels) | {group} | as_text
+        as_typed |= {*_id_named(table)}
         frame = self._whole(table, {at for at in as_typed if at is not None} | _wordy(table))
         free = [at for at in free if table.names[at] != unnamed(at) or not _is_empty(frame[at])]
         self._check_calculated(table, frame, {*free, target, group, weight})
@@ -73,20 +75,15 @@ class TableFile:
         X, kept = training_features(table, frame, free, options, self.notes)
         if not X.shape[1]:
             raise InputError(f"No feature is left. {' '.join(self.notes[-3:])}")
-        rows, weights = frame.index.to_numpy() + 1, None
-        if weight is not None:
-            weights = column_numbers(frame[weight], table.names[weight], table.decimal)
-            weights = labels.checked_weights(weights, rows, table.names[weight])
-        elif table.is_arff and (given := frame[len(table.names)]).notna().any():
-            weights = column_numbers(given.fillna("1"), "{weight}", ".")
-            weights = labels.checked_weights(weights, rows, "{weight}")
-        return Dataset(X, y, groups, name, self.notes, None, layout, weights, rows, kept)
+        rows, weights = frame.index.to_numpy() + 1, _weights(table, frame, weight)
+        ids = _ids(table, frame, target)
+        return Dataset(X, y, groups, name, self.notes, None, layout, weights, rows, kept, ids=ids)
 
     def for_evaluation(self, model: Preprocessor, layout: Layout) -> Dataset:
         table = self._open_for(model, layout, None)
         found = align(table, model, layout, self.options, not self.options.labels, self.notes)
         target = None if self.options.labels else found.target
-        as_typed = {found.features[place] for place in model.worded}
+        as_typed = {found.features[place] for place in model.worded} | {*_id_named(table)}
         frame = self._whole(
             table,
             as_typed if target is None else as_typed | {target},
@@ -96,7 +93,10 @@ class TableFile:
         frame, y = self._labelled(table, frame, target, typed=False)
         X = model_features(table, frame, model, found.features).reset_index(drop=True)
         name = None if target is None else table.names[target]
-        return Dataset(X, y, None, name, self.notes, layout=layout, rows=frame.index.to_numpy() + 1)
+        weight = self._given(table, self.options.row_weights, "--row-weights")
+        rows, weights = frame.index.to_numpy() + 1, _weights(table, frame, weight)
+        ids = _ids(table, frame, target)
+        return Dataset(X, y, None, name, self.notes, None, layout, weights, rows, ids=ids)
 
     def for_prediction(self, model: Preprocessor, layout: Layout, ids: Copied) -> Iterator[Chunk]:
         table = self._open_for(model, layout, "filled" if ids == () else "all")
@@ -166,6 +166,32 @@ class TableFile:
             convert = labels.typed_labels if typed else labels.text_labels
         present = labels.has_label(values, self.notes, ("",) if table.is_arff else labels.NO_LABEL)
         return (frame if present.all() else frame[present]), convert(values[present])
+
+
+def _weights(table: Table, frame: Any, at: int | None) -> Array | None:
+    rows = frame.index.to_numpy() + 1
+    if at is not None:
+        weights = column_numbers(frame[at], table.names[at], table.decimal)
+        return labels.checked_weights(weights, rows, table.names[at])
+    if table.is_arff and (given := frame[len(table.names)]).notna().any():
+        weights = column_numbers(given.fillna("1"), "{weight}", ".")
+        return labels.checked_weights(weights, rows, "{weight}")
+    return None
+
+
+def _id_named(table: Table) -> list[int]:
+    return [at for at, name in enumerate(table.names) if has_id_name(name)]
+
+
+def _ids(table: Table, frame: Any, target: int | None) -> Any:
+    """The ID column with the most values; or else a first column of codes that never repeat."""
+    named = [at for at in _id_named(table) if at != target]
+    if not named and target != 0 and not table.has_fractions(0) and frame[0].is_unique:
+        named = [0] * all(len(cell_text(row[0]).split()) == 1 for row in table.sample if row)
+    if not named:
+        return None
+    at = max(named, key=lambda at: frame[at].nunique())
+    return frame[at].rename(table.names[at])
 
 
 def _categories(model: Preprocessor, features: list[int]) -> Values:

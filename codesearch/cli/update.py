@@ -1,0 +1,41 @@
+"""`codesearch update`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from codesearch.cli import flags
+from codesearch.cli.guard import emit, guarded
+
+
+@click.command("update")
+@flags.model
+@click.option("--data", required=True, metavar="FILE", help="New or corrected rows, with labels.")
+@click.option("--out", metavar="RUN", help="The new run folder.  [default: a fresh name]")
+@flags.old_files
+@flags.own_parts
+@flags.force
+@flags.run_flags("jobs", "labels", "row_weights", *flags.READING_NEW_ROWS)
+@flags.as_json
+def command(model: str, data: str, out: str | None, **given: Any) -> None:
+    """Learn new rows and new classes, without searching again."""
+    with guarded():
+        import msgspec
+
+        from codesearch.report.decision_words import update_sentences
+        from codesearch.report.terminal import wrapped
+        from codesearch.runs.update_run import update
+
+        folder, facts = update(
+            model,
+            data,
+            flags.read_options(given),
+            None if out is None else Path(out),
+            old_files=given["old_files"],
+            own_files=flags.own_files(given),
+            n_jobs=given["jobs"],
+            force=given["force"],
+        )
+        text = wrapped(" ".join(update_sentences(facts)))
+        emit({"run": str(folder), **msgspec.to_builtins(facts)}, f"{text}\nSaved in {folder}.")

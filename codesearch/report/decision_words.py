@@ -1,0 +1,95 @@
+"""What a decision needs, in sentences and tables: baselines, accepted rows, and an update."""
+
+from typing import Any
+
+from codesearch.data.preprocessing.inputs import listed
+from codesearch.report.words import Table
+from codesearch.storage.run_record import AcceptanceFacts, Baselines, Suspect, UpdateFacts
+
+_USUAL_ACCURACY = 0.95
+
+
+def baseline_table(baselines: Baselines) -> Table:
+    """The model first."""
+    return ["answers by", "error"], [
+        [f"the {name}" if name != "logistic regression" else name, f"{error:.2%}"]
+        for name, error in baselines.errors.items()
+    ]
+
+
+def baseline_sentence(baselines: Baselines) -> str:
+    """Of those that learn something."""
+    names, errors = zip(*baseline_table(baselines)[1], strict=True)
+    others = " and ".join(
+        f"{name} {error}" for name, error in zip(names[2:], errors[2:], strict=True)
+    )
+    return f"Of {baselines.n_rows:,} of those rows, the model gets {errors[0]} wrong, {others}."
+
+
+def acceptance_table(facts: AcceptanceFacts) -> Table:
+    """What each accuracy gives."""
+    return ["asked for", "rows accepted", "of those right"], [
+        [
+            f"--accept {one.accuracy:g}",
+            f"{one.share:.1%}",
+            "-" if one.right is None else f"{one.right:.1%}",
+        ]
+        for one in facts.levels
+    ]
+
+
+def acceptance_sentence(facts: AcceptanceFacts) -> str:
+    """At the usual accuracy."""
+    share = next(one.share for one in facts.levels if one.accuracy == _USUAL_ACCURACY)
+    rows = f"about {share:.0%} of the rows" if share else "no row"
+    return f"With {_USUAL_ACCURACY:.0%} of its answers right, it can take {rows} alone (--accept)."
+
+
+def suspect_table(suspects: list[Suspect], id_column: str | None) -> Table:
+    """The rows that are most likely to be mislabelled."""
+    has_ids = id_column is not None
+    return ["row", *[str(id_column)] * has_ids, "label", "looks like", "label's probability"], [
+        [
+            f"{one.row:,}",
+            *[str(one.id)] * has_ids,
+            one.label,
+            one.predicted,
+            f"{one.label_probability:.1%}",
+        ]
+        for one in suspects
+    ]
+
+
+def drift_sentence(names: list[Any], has_thresholds: bool) -> str:
+    """One line."""
+    promise = ", and accepted rows and sets may be right less often than you asked" * has_thresholds
+    return (
+        f"These rows have clearly drifted from the training rows in {listed(names, 5)}, so expect "
+        f"more errors{promise}. Check the units and the source."
+    )
+
+
+def update_sentences(facts: UpdateFacts) -> list[str]:
+    """The earlier model's test, and what was learned."""
+    sentences = ["The earlier model could be tested on none of the new rows."]
+    if test := facts.test:
+        low, high = test["error_interval"]
+        sentences = [
+            f"The earlier model gets {test['error']:.2%} of {test['n_samples']:,} new rows wrong "
+            f"(95% interval {low:.2%} to {high:.2%}): those of its own classes that it had "
+            "not seen."
+        ]
+    sentences.append(
+        f"The new model has learned {facts.n_rows:,} more row{'s' * (facts.n_rows != 1)}."
+    )
+    if facts.n_repeated:
+        sentences.append(
+            f"{facts.n_repeated:,} of them were training rows, which now have their new label only."
+        )
+    if new := facts.new_classes:
+        what = "One class is" if len(new) == 1 else f"{len(new):,} classes are"
+        sentences.append(
+            f"{what} new, with {sum(new.values()):,} of the rows: {listed(list(new), 5)}."
+        )
+    parts = "columns" if facts.n_blocks is None else f"of its {facts.n_blocks:,} blocks"
+    return [*sentences, f"It trained {facts.n_trained:,} {parts}, in {facts.seconds:.1f} s."]

@@ -1,0 +1,79 @@
+"""Reads the rows that a run's model has learned from their files, which it knows by their rows."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from codesearch.core import progress
+from codesearch.core.errors import InputError
+from codesearch.core.read_options import ReadOptions
+from codesearch.data.readers import Dataset, example_dataset, read_dataset, read_labelled
+from codesearch.model.lessons import Lessons
+from codesearch.model.routed_model import AnyModel
+from codesearch.runs.from_flags import plain_settings
+from codesearch.runs.row_sketch import Sketch, sketch_of
+from codesearch.selection.learner_plans import needs_plain_features
+from codesearch.storage.run_record import RunRecord
+
+
+def learned_rows(
+    model: AnyModel, folder: str, record: RunRecord | None, given: Sequence[str]
+) -> Lessons:
+    """`given` are files to try first. Without a record, they are taken on trust."""
+
+    def read_as(flags: ReadOptions) -> Callable[[str], Dataset]:
+        return lambda path: read_further_rows(model, path, flags)
+
+    with progress.step("Reading the old rows"), warnings.catch_warnings(action="ignore"):
+        if record is None or record.row_sketch is None:
+            if not given:
+                raise InputError(
+                    f"{folder} does not say what its model has learned. Give those files to --with."
+                )
+            parts = list(map(read_as(ReadOptions()), given))
+        else:
+            options = record.settings
+            is_plain = needs_plain_features(plain_settings(options))
+
+            def as_trained(path: str) -> Dataset:
+                return read_dataset(path, options, is_plain)
+
+            parts = [
+                example_dataset(options.example or "")
+                if options.data is None
+                else _found(options.data, record.row_sketch, as_trained, folder, given)
+            ]
+            parts += [
+                _found(one.data, one.row_sketch, read_as(one.flags), folder, given)
+                for one in record.updates
+            ]
+    first, *later = (Lessons.of(model, one.X, one.y, one.weights) for one in parts)
+    for one in later:
+        first = first.followed_by(one)
+    return first
+
+
+def read_further_rows(model: AnyModel, path: str, flags: ReadOptions) -> Dataset:
+    """Labelled rows for a model to learn."""
+    return read_labelled(path, flags, model.preprocessor, model.labels, model.layout, to_learn=True)
+
+
+def _found(
+    name: str, sketch: Sketch, read: Callable[[str], Dataset], folder: str, given: Sequence[str]
+) -> Dataset:
+    """A run's file is looked for from here, and from beside the run."""
+    places = [*given, name, str(Path(folder).resolve().parent / name)]
+    for path in dict.fromkeys(places):
+        with suppress(InputError):
+            data = read(path)
+            if sketch_of(data.X, data.y)["digest"] == sketch["digest"]:
+                return data
+    fault = (
+        "has other rows now" if any(Path(one).exists() for one in places[-2:]) else "is not there"
+    )
+    raise InputError(
+        f"The model needs the {sketch['n_samples']:,} rows that it learned from {name}, which "
+        f"{fault}{', and no file of --with has just those rows' * bool(given)}. Give --with a "
+        "file of those rows, or run optimize on the rows that you have."
+    )

@@ -1,0 +1,70 @@
+"""A run's model learns further rows, into a new run folder."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from codesearch.core import progress
+from codesearch.core.errors import InputError
+from codesearch.core.read_options import ReadOptions
+from codesearch.model.updating import needs_old_rows
+from codesearch.report.filling import write_update_page
+from codesearch.runs.acceptance_facts import acceptance_facts
+from codesearch.runs.learned_rows import learned_rows, read_further_rows
+from codesearch.runs.row_sketch import sketch_of
+from codesearch.runs.update_record import check_limits, update_facts, updated_record
+from codesearch.storage import run_folder
+from codesearch.storage.classifier_file import load, save
+from codesearch.storage.part_file import load_part
+from codesearch.storage.run_record import UpdateFacts
+
+
+def update(
+    folder: str,
+    path: str,
+    flags: ReadOptions,
+    out: Path | None,
+    *,
+    old_files: Sequence[str],
+    own_files: dict[str, str],
+    n_jobs: int,
+    force: bool,
+) -> tuple[Path, UpdateFacts]:
+    """The new folder, and what was done. The old one stays as it is."""
+    started, record = time.monotonic(), None
+    if out is not None and out.resolve() == Path(folder).resolve():
+        raise InputError("An update keeps the old run as it is. Give --out another folder.")
+    if out is not None and not force:
+        run_folder.refuse_to_replace(out, resume=False)
+    classifier = load(folder, **{kind: load_part(file, kind) for kind, file in own_files.items()})
+    model, classifier.n_jobs = classifier.model_, n_jobs
+    if (Path(folder) / run_folder.RESULT).exists():
+        record = run_folder.read_record(folder)
+        flags = replace(flags, row_weights=flags.row_weights or record.settings.row_weights)
+    is_lacking = needs_old_rows(model)
+    with progress.step("Reading"):
+        data = read_further_rows(model, path, flags)
+    for note in data.notes:
+        progress.say(note)
+    if record is not None:
+        check_limits(record.settings.parameters(), model, data.y)
+    old = learned_rows(model, folder, record, old_files) if is_lacking else None
+    done = classifier._update(data.X, data.y, data.weights, old)
+    facts = replace(
+        update_facts(model, done, data, started, n_jobs),
+        data=path,
+        flags=flags,
+        row_sketch=sketch_of(data.X, data.y),
+    )
+    out = out or run_folder.fresh_folder()
+    with run_folder.locked(out), progress.step("Saving"):
+        if not force:
+            run_folder.refuse_to_replace(out, resume=False)
+        save(classifier, out, overwrite=True)
+        run_folder.remove_search(out)
+        record = record and updated_record(record, done.model, facts)
+        write_update_page(out / run_folder.REPORT, facts, acceptance_facts(done.model))
+        if record is not None:
+            run_folder.write_record(out, record)
+    return out, facts
