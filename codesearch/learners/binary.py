@@ -13,7 +13,7 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.core.pickling import VersionedPickle
 from codesearch.data.distinct import DistinctRows, distinct_rows
-from codesearch.data.weights import ClassWeight, row_weights
+from codesearch.data.weights import ClassWeight, _sample_weights, row_weights
 
 _FLOATS = (np.float64, np.float32)
 
@@ -51,6 +51,39 @@ class BinaryLearner(VersionedPickle, ClassifierMixin, BaseEstimator):
         X = canonical(X)
         weights = row_weights(self.classes_, classes, sample_weight, self.class_weight)
         return X, classes, distinct_rows(X, classes, weights, merge)
+
+    def _part_rows(
+        self, X: Any, y: Any, labels: Any, sample_weight: Any
+    ) -> tuple[Array, Array, Array, Array]:
+        """Check the input of `partial_fit`. Gives both labels, X, its 0/1 classes and weights."""
+        known = getattr(self, "classes_", None)
+        X, y = validate_data(self, X, y, reset=known is None, **self._accepted_input())
+        check_classification_targets(y)
+        if labels is not None:
+            labels = np.unique(labels)
+            if known is not None and labels.tolist() != known.tolist():
+                raise InputError(
+                    f"classes is {labels.tolist()}, but the model has {known.tolist()}. "
+                    "Leave classes out, or start again with a new model."
+                )
+        else:
+            labels = np.unique(y) if known is None else known
+        if len(labels) < 2:
+            raise InputError(
+                f"Only one class is known: {labels.tolist()}. "
+                "Name both in the first call: partial_fit(X, y, classes=[a, b])."
+            )
+        if len(labels) > 2:
+            raise InputError(
+                f"Only binary classification is supported, and there are {len(labels)} classes. "
+                f"Use ECOCClassifier({type(self).__name__}()) for more."
+            )
+        if strangers := set(y.tolist()) - set(labels.tolist()):
+            raise InputError(
+                f"y holds {sorted(strangers)[:20]}, but the classes are {labels.tolist()}. "
+                "Correct those labels, or leave their rows out."
+            )
+        return labels, X, (y == labels[1]).astype(np.int8), _sample_weights(sample_weight, len(y))
 
     def _new_rows(self, X: Any) -> Rows:
         """Check the input of a prediction."""

@@ -17,6 +17,7 @@ from codesearch.core.own_parts import MissingPart
 from codesearch.decoders.known_decoders import parameters_of
 from codesearch.learners.adapter import EstimatorBank, FittedColumn
 from codesearch.learners.hmlsvm.forest import Forest
+from codesearch.learners.hmlsvm.row_store import RowStore
 from codesearch.learners.kernel.bank import KernelBank, PrecomputedBank
 from codesearch.learners.known_learners import SPECS
 from codesearch.learners.linear.linear_trainer import LinearBank
@@ -78,6 +79,8 @@ def _to_part(value: Any) -> Part | None:
             return "missing", {"kind": value.kind}
         case Forest():
             return "forest", value.to_arrays()
+        case RowStore():
+            return "rows", vars(value)
         case KernelBank() | LinearBank():
             learner = "rbf" if isinstance(value, KernelBank) else "linear"
             settings, arrays = SPECS[learner].bank_state(value)
@@ -107,6 +110,8 @@ def _from_part(kind: str, state: dict[str, Any]) -> Any:
             return MissingPart(**state)
         case "forest":
             return Forest.from_arrays(state, state["planes"].shape[1] - 1)
+        case "rows":
+            return RowStore(**state)
         case "precomputed":
             return PrecomputedBank(**state)
         case "estimators":

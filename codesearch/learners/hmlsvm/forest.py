@@ -68,6 +68,12 @@ class Forest:
     def n_features(self) -> int:
         return self.planes.shape[1] - 1
 
+    def trees(self) -> list[Tree]:
+        """The trees of all columns, as views."""
+        cuts = np.cumsum(self.tree_sizes)[:-1]
+        parts = (np.split(array, cuts) for array in (self.planes, self.children, self.values))
+        return [Tree(*arrays) for arrays in zip(*parts, strict=True)]
+
     def margins(self, X: Array) -> Array:
         """Each column's margin in [-1, 1], as float32 of shape (n_samples, n_columns)."""
         return self._traverse(X, count_planes=False)

@@ -1,15 +1,24 @@
 """HMLSVM as a scikit-learn classifier."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from codesearch.core.arrays import Array
-from codesearch.data.weights import ClassWeight
+from codesearch.core.checks import check_count
+from codesearch.core.errors import InputError
+from codesearch.data.weights import ClassWeight, row_weights
 from codesearch.learners.binary import BinaryLearner
+from codesearch.learners.hmlsvm.online import OnlineStep, ScaledForest
+from codesearch.learners.hmlsvm.refined_only import refined_only
+from codesearch.learners.hmlsvm.row_store import RowStore
+from codesearch.learners.hmlsvm.scaling import Scaling
 from codesearch.learners.hmlsvm.settings import TreeSettings
-from codesearch.learners.hmlsvm.tree_column import grow_column
+from codesearch.learners.hmlsvm.tree_column import SUPPORT_MARGIN, grow_column
+
+_MIN_STORED_ROWS = 100
 
 
 class HMLSVM(BinaryLearner):
@@ -34,6 +43,8 @@ class HMLSVM(BinaryLearner):
     bound_weight : float, default=0.3
         λ, the weight of the Rademacher term in the stopping rule. Raise it for a smaller tree.
         For "paper" only.
+    max_stored_rows : int, default=10000
+        The most rows that `partial_fit` keeps between calls; 100 or more. `fit` keeps none.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weight of each class's rows.
     random_state : int, RandomState or None, default=0
@@ -49,6 +60,9 @@ class HMLSVM(BinaryLearner):
         The hyperplanes in all trees. `planes_met` counts those that one row needs.
     support_ : ndarray of int
         The training rows that stand in for support vectors.
+        After `partial_fit`, those of the last part.
+    n_stored_rows_ : int
+        The rows that the model holds for `partial_fit`. A pickle holds them too.
     mean_, scale_ : ndarray of shape (n_features,)
         What standardises a row.
     n_features_in_ : int
@@ -74,6 +88,7 @@ class HMLSVM(BinaryLearner):
         n_neighbors: int = 32,
         C: float = 0.5,
         bound_weight: float = 0.3,
+        max_stored_rows: int = 10_000,
         class_weight: ClassWeight = None,
         random_state: Any = 0,
     ) -> None:
@@ -83,6 +98,7 @@ class HMLSVM(BinaryLearner):
         self.n_neighbors = n_neighbors
         self.C = C
         self.bound_weight = bound_weight
+        self.max_stored_rows = max_stored_rows
         self.class_weight = class_weight
         self.random_state = random_state
 
@@ -102,18 +118,57 @@ class HMLSVM(BinaryLearner):
         settings = self.settings()
         X, classes, distinct = self._training_rows(X, y, sample_weight)
         X, weights = X[distinct.rows].astype(np.float64, copy=False), distinct.weights
-        self.mean_ = np.average(X, axis=0, weights=weights)
-        spread = np.sqrt(np.average(np.square(X - self.mean_), axis=0, weights=weights))
-        # What is left of a constant feature is rounding error, which must not be blown up.
-        self.scale_ = np.where(spread > 1e-12 * np.abs(self.mean_), spread, 1.0)
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        self.mean_, self.scale_ = Scaling.of(X, weights)
+        seed = self._first_seed()
         signs = 2 * classes[distinct.rows] - 1
         self.forest_, is_support = grow_column(
             self._standardised(X), np.arange(len(X)), signs, weights, settings, seed
         )
         self.n_planes_ = self.forest_.n_planes
         self.support_ = np.flatnonzero(is_support[distinct.position] & (distinct.share > 0))
+        given = 1.0 if sample_weight is None else np.asarray(sample_weight, np.float64).mean()
+        self._history = _new_history(len(X), given * len(classes), seed)
+        self.__dict__.pop("_stored", None)
         return self
+
+    @refined_only
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> "HMLSVM":
+        """Learn one more part of the rows. Only the nodes that they reach change.
+
+        `classes` names both labels; a first part of one class needs it. Sample weights are on one
+        scale across all calls. The model keeps up to `max_stored_rows` of the rows.
+        """
+        settings, model = self.settings(), self._model_to_continue()
+        check_count("max_stored_rows", self.max_stored_rows, _MIN_STORED_ROWS)
+        labels, X, y, weights = self._part_rows(X, y, classes, sample_weight)
+        if not weights.any():
+            if model is None:
+                raise InputError("All sample weights are zero. Give the first part some weight.")
+            self.support_ = np.empty(0, np.intp)
+            return self
+        part, history = RowStore(X.astype(np.float64), y, weights), self._history_so_far()
+        rng = np.random.default_rng(history["seed"])
+        stored = getattr(self, "_stored", RowStore(part.X[:0], y[:0], weights[:0]))
+        if model is not None and len(stored) == 0:
+            n_rows = min(history["fit_rows"], self.max_stored_rows)
+            stored = model.made_up_rows(n_rows, history["fit_weight"], rng)
+        later_weight = history["later_weight"] + float(weights.sum())
+        trust = later_weight / (later_weight + history["fit_weight"])
+        weigh = partial(self._weights_by_class, labels)
+        step = OnlineStep(settings, self.max_stored_rows, weigh, trust, rng)
+        model, self._stored = step.learn(model, stored, part)
+        self._history = history | {"later_weight": later_weight, "seed": int(rng.integers(2**63))}
+        self.classes_, self.forest_, self.n_planes_ = labels, model.forest, model.forest.n_planes
+        self.mean_, self.scale_ = model.scaling
+        is_support = part.signs * model.margins(part.X) < SUPPORT_MARGIN
+        self.support_ = np.flatnonzero(is_support & (weights > 0))
+        return self
+
+    @property
+    def n_stored_rows_(self) -> int:
+        return len(getattr(self, "_stored", ()))
 
     def decision_function(self, X: Any) -> Array:
         """The margin of each row, in [-1, 1]."""
@@ -126,9 +181,36 @@ class HMLSVM(BinaryLearner):
         return self.forest_.planes_met(rows)[:, 0]
 
     def _standardised(self, X: Array) -> Array:
-        return _standardise(X, self.mean_, self.scale_)
+        return Scaling(self.mean_, self.scale_).standardise(X)
+
+    def _first_seed(self) -> int:
+        return check_random_state(self.random_state).randint(2**31 - 1)
+
+    def _model_to_continue(self) -> ScaledForest | None:
+        if not hasattr(self, "forest_"):
+            return None
+        if self.forest_.is_min_max[0]:
+            raise InputError("This model was fitted with algorithm='paper'. Call fit again first.")
+        if self.n_planes_ > 1 and (n_trees := len(self.forest_.tree_sizes)) != self.n_trees:
+            raise InputError(
+                f"n_trees is {self.n_trees}, but the model has {n_trees}. Set it back, or call fit."
+            )
+        return ScaledForest(self.forest_, Scaling(self.mean_, self.scale_))
+
+    def _history_so_far(self) -> dict[str, Any]:
+        """The rows and the weight that `fit` saw, the weight of later parts, and the next seed."""
+        if hasattr(self, "_history"):
+            return self._history
+        # A pickle of release 0.1 or 0.2 did not count its rows, but `support_` numbers them.
+        n_rows = int(self.support_.max(initial=0)) + 1 if hasattr(self, "forest_") else 0
+        return _new_history(n_rows, n_rows, self._first_seed())
+
+    def _weights_by_class(self, labels: Array, rows: RowStore) -> Array:
+        totals = np.bincount(rows.classes, rows.weights, minlength=2)
+        totals[totals == 0] = 1  # A class may be yet to come.
+        factors = row_weights(labels, np.arange(2), totals, self.class_weight) / totals
+        return rows.weights * factors[rows.classes]
 
 
-def _standardise(X: Array, mean: Array, scale: Array) -> Array:
-    """Rounds to float32 last, so that a large offset costs no precision."""
-    return np.divide(X - mean, scale, out=np.empty(X.shape, np.float32), casting="same_kind")
+def _new_history(n_rows: int, weight: float, seed: int) -> dict[str, Any]:
+    return {"fit_rows": n_rows, "fit_weight": float(weight), "later_weight": 0.0, "seed": seed}

@@ -23,8 +23,8 @@ _CLEAR_LEAD = 2.0  # in standard errors
 
 def refined_trees(sample: Sample, settings: TreeSettings, rng: np.random.Generator) -> list[Tree]:
     """The trees of one column."""
-    if settings.try_linear and _linear_is_enough(sample, settings, rng):
-        return [_linear_tree(sample, settings, rng)]
+    if settings.try_linear and linear_is_enough(sample, settings, rng):
+        return [linear_tree(sample, settings, rng)]
     return [soft_tree(sample, settings, rng)[0] for _ in range(settings.n_trees)]
 
 
@@ -45,7 +45,7 @@ def soft_tree(
     return tree, is_support
 
 
-def _linear_tree(sample: Sample, settings: TreeSettings, rng: np.random.Generator) -> Tree:
+def linear_tree(sample: Sample, settings: TreeSettings, rng: np.random.Generator) -> Tree:
     """A linear SVM, gently refitted so that its margins mean the same as a tree's."""
     n = len(sample.signs)
     tree = stump(linear_svm(sample, _LINEAR_C, np.zeros(n, bool)), -1, 1)
@@ -59,9 +59,10 @@ def _refit(
 ) -> None:
     rates = (rate * (1 - np.arange(epochs) / epochs)).astype(np.float32)
     per_call = max(1, _VALUES_PER_CALL // sample.X.size)
+    is_free = np.ones(len(tree.planes), bool)
     for part in (rates[first : first + per_call] for first in range(0, epochs, per_call)):
         orders = _row_orders(sample.weights, len(part), rng)
-        refit(sample.X, sample.signs, orders, part, *tree, frames, MIN_SHARE)
+        refit(sample.X, sample.signs, orders, part, *tree, frames, MIN_SHARE, is_free, 1.0)
 
 
 def _row_orders(weights: Array, epochs: int, rng: np.random.Generator) -> Array:
@@ -76,8 +77,10 @@ def _row_orders(weights: Array, epochs: int, rng: np.random.Generator) -> Array:
     return rng.permuted(orders, axis=1, out=orders)
 
 
-def _linear_is_enough(sample: Sample, settings: TreeSettings, rng: np.random.Generator) -> bool:
-    """Whether one hyperplane does as well as a tree on held-out rows.
+def linear_is_enough(
+    sample: Sample, settings: TreeSettings, rng: np.random.Generator, slack: float = 0.0
+) -> bool:
+    """Whether one hyperplane does as well as a tree on held-out rows, to `slack` standard errors.
 
     More rows favour the tree, so a clear lead on a few rows settles the matter cheaply.
     """
@@ -95,7 +98,7 @@ def _linear_is_enough(sample: Sample, settings: TreeSettings, rng: np.random.Gen
         gains = np.concatenate([gains, _tree_gains(sample, shuffled, fold, trial, rng)])
         if len(gains) == 0 or abs(_lead(gains)) > _CLEAR_LEAD:
             break
-    return len(gains) > 0 and _lead(gains) <= 0
+    return len(gains) > 0 and _lead(gains) <= slack
 
 
 def _tree_gains(
@@ -106,7 +109,7 @@ def _tree_gains(
     train, held = sample.take(np.sort(rows[~is_held])), sample.take(np.sort(rows[is_held]))
     if not train.has_both_sides:
         return np.empty(0)
-    rivals = _linear_tree(train, settings, rng), soft_tree(train, settings, rng)[0]
+    rivals = linear_tree(train, settings, rng), soft_tree(train, settings, rng)[0]
     linear, tree = (Forest.of_column([rival]).margins(held.X)[:, 0] for rival in rivals)
     return held.weights * np.subtract(held.signs * linear <= 0, held.signs * tree <= 0, dtype=float)
 

@@ -70,11 +70,14 @@ def refit(
     values: Array,
     frames: Array,
     min_share: float,
+    is_free: Array,
+    coverage: float,
 ) -> None:
     """Stochastic gradient descent on (y − F)²/2, in place. Each row of `epochs` is a row order.
 
     A node sends the share p = clip((1 + f)/2, 0, 1) of a row to its positive side, and F is the
-    mean of the leaves by their shares. Steps are taken in each node's local frame.
+    mean of the leaves by their shares. Steps are taken in each node's local frame. Only the nodes
+    of the mask `is_free` change. `coverage` is the share of the rows that an epoch holds.
     """
     n_nodes, d = len(planes), X.shape[1]
     zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
@@ -82,7 +85,7 @@ def refit(
     nodes, slots = np.zeros(n_nodes, np.int64), np.zeros(n_nodes, np.int64)
     shares, gates = np.empty(n_nodes, np.float32), np.empty(n_nodes, np.float32)
     outputs, endings = np.empty(2 * n_nodes, np.float32), np.empty(2 * n_nodes, np.float32)
-    shares[0] = 1
+    shares[0], decay = 1, np.float32(_DECAY * coverage)
     for epoch in range(len(epochs)):
         for row in epochs[epoch]:
             visit, n_visits, margin = 0, 1, zero
@@ -108,6 +111,8 @@ def refit(
                 node, p = nodes[visit], gates[visit]
                 gap = outputs[2 * visit + 1] - outputs[2 * visit]
                 outputs[slots[visit]] = outputs[2 * visit] + p * gap
+                if not is_free[node]:
+                    continue
                 for side in range(2):
                     value = values[node, side] + step * endings[2 * visit + side]
                     values[node, side] = min(max(value, -one), one)
@@ -124,7 +129,9 @@ def refit(
                         shift -= change * frames[node, j]
                     planes[node, d] += shift
         for node in range(n_nodes):
+            if not is_free[node]:
+                continue
             for j in range(d):
-                change = np.float32(_DECAY) * rates[epoch] * planes[node, j]
+                change = decay * rates[epoch] * planes[node, j]
                 planes[node, j] -= change
                 planes[node, d] += change * frames[node, j]

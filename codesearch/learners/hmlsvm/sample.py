@@ -8,6 +8,8 @@ from codesearch.core.arrays import Array
 from codesearch.learners.hmlsvm.forest import LEAF, Tree
 from codesearch.learners.hmlsvm.growth import fit_plane
 
+LIGHTEST = 1e-20  # A row of a smaller relative weight would vanish in float32.
+
 
 class Sample(NamedTuple):
     """Contiguous float32 arrays, negative rows first. The weights are positive and average 1."""

@@ -6,12 +6,11 @@ from codesearch.core.arrays import Array
 from codesearch.learners.hmlsvm.forest import Forest
 from codesearch.learners.hmlsvm.paper import paper_tree
 from codesearch.learners.hmlsvm.refined import refined_trees
-from codesearch.learners.hmlsvm.sample import Sample, constant_tree
+from codesearch.learners.hmlsvm.sample import LIGHTEST, Sample, constant_tree
 from codesearch.learners.hmlsvm.settings import TreeSettings
 
 # A row whose signed margin is below this stands in for a support vector.
 SUPPORT_MARGIN = 0.75
-_LIGHTEST = 1e-20  # of the heaviest row; lighter ones would vanish in float32
 
 
 def grow_column(
@@ -22,7 +21,7 @@ def grow_column(
     Returns a forest of one column, and a mask over `rows` of the stand-ins for support vectors.
     The result depends on the arguments alone. Only the ratios of the weights matter.
     """
-    used = np.flatnonzero(weights > _LIGHTEST * weights.max(initial=0))
+    used = np.flatnonzero(weights > LIGHTEST * weights.max(initial=0))
     used = used[np.argsort(signs[used] > 0, kind="stable")]
     relative = weights[used] / weights[used].mean() if len(used) else weights[used]
     sample = Sample(
