@@ -8,7 +8,7 @@ from codesearch.core.arrays import Array
 from codesearch.learners.hmlsvm.forest import LEAF, MIN_SHARE, Forest, Tree
 from codesearch.learners.hmlsvm.growth import grow
 from codesearch.learners.hmlsvm.refit import prune, refit
-from codesearch.learners.hmlsvm.routing import leaves_of, reached_nodes, sums_by_node
+from codesearch.learners.hmlsvm.row_paths import leaves_of, reached_nodes, sums_by_node
 from codesearch.learners.hmlsvm.sample import Sample
 from codesearch.learners.hmlsvm.scaling import Scaling
 from codesearch.learners.hmlsvm.settings import TreeSettings
