@@ -13,7 +13,7 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.core.pickling import VersionedPickle
 from codesearch.data.distinct import DistinctRows, distinct_rows
-from codesearch.data.weights import ClassWeight, _sample_weights, row_weights
+from codesearch.data.weights import ClassWeight, row_weights, sample_weights
 
 _FLOATS = (np.float64, np.float32)
 
@@ -83,7 +83,7 @@ class BinaryLearner(VersionedPickle, ClassifierMixin, BaseEstimator):
                 f"y holds {sorted(strangers)[:20]}, but the classes are {labels.tolist()}. "
                 "Correct those labels, or leave their rows out."
             )
-        return labels, X, (y == labels[1]).astype(np.int8), _sample_weights(sample_weight, len(y))
+        return labels, X, (y == labels[1]).astype(np.int8), sample_weights(sample_weight, len(y))
 
     def _new_rows(self, X: Any) -> Rows:
         """Check the input of a prediction."""

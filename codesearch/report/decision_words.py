@@ -17,13 +17,14 @@ def baseline_table(baselines: Baselines) -> Table:
     ]
 
 
-def baseline_sentence(baselines: Baselines) -> str:
+def baseline_sentence(baselines: Baselines, n_check_rows: int) -> str:
     """Of those that learn something."""
     names, errors = zip(*baseline_table(baselines)[1], strict=True)
     others = " and ".join(
         f"{name} {error}" for name, error in zip(names[2:], errors[2:], strict=True)
     )
-    return f"Of {baselines.n_rows:,} of those rows, the model gets {errors[0]} wrong, {others}."
+    rows = "those rows" if baselines.n_rows == n_check_rows else f"{baselines.n_rows:,} of them"
+    return f"On {rows}, the model gets {errors[0]} wrong, {others}."
 
 
 def acceptance_table(facts: AcceptanceFacts) -> Table:

@@ -26,7 +26,7 @@ def answer(record: RunRecord) -> list[str]:
     """How good the model is, against what, and on which rows."""
     sentences = [*_on_test_rows(record), *_on_check_rows(record)]
     if record.baselines and record.comparison[0].check_score is not None:
-        sentences.append(baseline_sentence(record.baselines))
+        sentences.append(baseline_sentence(record.baselines, record.rows.check))
     return sentences + ([acceptance_sentence(record.acceptance)] if record.acceptance else [])
 
 
