@@ -1,12 +1,13 @@
 """Labelled rows as a fitted model prepares them: those that it has learned, and new ones."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from codesearch.core.arrays import Array, Rows, stacked
-from codesearch.core.errors import InputError
+from codesearch.core.errors import DataWarning, InputError
 from codesearch.data.distinct import distinct_rows, lone_hashes, row_hashes
 from codesearch.data.preprocessing.categories import spelling_key
 from codesearch.data.weights import ClassWeight, copy_counts, row_weights, sample_weights
@@ -76,16 +77,14 @@ def joined_labels(known: Array, y: Array) -> Array:
     new = [label for label in dict.fromkeys(y.tolist()) if label not in names]
     spellings = {spelling_key(str(name)): name for name in names}
     for label in new:
-        if (twin := spellings.get(spelling_key(str(label)))) is not None:
-            raise InputError(
-                f"The label {label!r} is nearly the model's class {twin!r}. Spell it that way, or "
-                "give a new class a name of its own."
-            )
         if isinstance(label, str) != isinstance(known[0], str):
             raise InputError(
                 f"The label {label!r} is of another type than the model's, such as "
                 f"{known.tolist()[0]!r}. Use one type."
             )
+        if (twin := spellings.get(spelling_key(str(label)))) is not None:
+            message = f"The new class {label!r} is spelled nearly as the class {twin!r}. Check it."
+            warnings.warn(message, DataWarning, stacklevel=5)
     return (
         np.sort(np.r_[known, np.array(new, object if known.dtype == object else None)])
         if new

@@ -174,8 +174,9 @@ def _train_part(
 
 def _block(trainers: Trainers, config: ColumnConfig, models: list[Any], places: Array) -> Block:
     learner = trainers.spec.name if SPECS.get(trainers.spec.name) is trainers.spec else None
-    bank = trainers.bank(trainers.of(config), models)
-    return Block(trainers.views.get(config.view, FULL), bank, places, learner)
+    order = np.argsort(places)  # A model of one block takes its margins as they come.
+    bank = trainers.bank(trainers.of(config), [models[at] for at in order])
+    return Block(trainers.views.get(config.view, FULL), bank, places[order], learner)
 
 
 def _held_out(trainers: Trainers, margins: Array) -> HeldOut:
