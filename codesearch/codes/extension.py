@@ -1,18 +1,20 @@
 """Gives a new class a codeword in a code that exists."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.matrix import CodingMatrix, column_keys
 
 
-def with_codeword(code: CodingMatrix, place: int, twin: int) -> CodingMatrix:
-    """The new codeword is put before `place`, and follows the `twin`, of the most similar class.
+def with_codeword(code: CodingMatrix, place: int, rivals: Sequence[int]) -> CodingMatrix:
+    """The new codeword is put before `place`. It follows the first of its `rivals`, its twin.
 
-    Where the twin is alone on its side, the new class gets such a column too. So one-vs-all and
-    one-vs-one stay what they are. Every config gets a column that opposes the two.
+    Where the twin is alone on its side, the new class gets such a column too. Each config that is
+    not one-vs-all also opposes it to each rival. So the two classical codes stay what they are.
     """
+    twin = rivals[0]
     signs, own = code.signs, code.signs[:, twin]
     is_alone = (own != 0) & (np.count_nonzero(signs == own[:, None], axis=1) == 1)
     is_against_all = is_alone & signs.all(axis=1)
@@ -20,13 +22,18 @@ def with_codeword(code: CodingMatrix, place: int, twin: int) -> CodingMatrix:
     sources = np.flatnonzero(is_alone).tolist()
     added = np.insert(signs[sources], place, own[sources], axis=1)
     added[:, twin + (twin >= place)] = beside[sources]
-    pair = np.insert(-(np.arange(signs.shape[1]) == twin).astype(np.int8), place, 1)
+    is_one_against_all = abs(signs.sum(axis=1, dtype=int)) == signs.shape[1] - 2
     for places in code.places.values():
-        if not is_against_all[places].any() or (is_alone & ~is_against_all)[places].any():
-            # It takes the weight of the twin's sparsest column.
-            order = np.lexsort((np.count_nonzero(signs[places], axis=1), own[places] == 0))
-            sources.append(places[order[0]])
-            added = np.vstack([added, pair])
+        if (is_one_against_all & signs.all(axis=1))[places].all():
+            continue
+        known = set(column_keys(added[np.isin(sources, places)]))
+        # A pair takes the weight of the twin's sparsest column.
+        order = np.lexsort((np.count_nonzero(signs[places], axis=1), own[places] == 0))
+        for rival in rivals:
+            pair = np.insert(-np.eye(signs.shape[1], dtype=np.int8)[[rival]], place, 1, axis=1)
+            if column_keys(pair)[0] not in known:
+                sources.append(places[order[0]])
+                added = np.vstack([added, pair])
     entries = np.vstack([np.insert(signs, place, beside, axis=1), added]).T
     every, offsets = [*range(code.n_columns), *sources], code.class_offsets
     return replace(

@@ -11,9 +11,9 @@ Rows: TypeAlias = Any
 
 
 def stacked(parts: list[Rows]) -> Rows:
-    """One below another, all dense or all sparse."""
-    if isinstance(parts[0], np.ndarray):
+    """One below another, sparse if any is."""
+    if all(isinstance(one, np.ndarray) for one in parts):
         return np.vstack(parts)
     from scipy import sparse
 
-    return sparse.vstack(parts, "csr")
+    return sparse.vstack(list(map(sparse.csr_matrix, parts)), "csr")

@@ -6,9 +6,9 @@ from scipy import sparse
 from codesearch.core.arrays import Array
 
 
-def typical_size(groups: Array, weights: Array | None = None) -> float:
+def typical_size(groups: Array) -> float:
     """Of the group that a row is in."""
-    sizes = np.bincount(groups, weights)
+    sizes = np.bincount(groups)
     return float(sizes @ sizes / sizes.sum())
 
 

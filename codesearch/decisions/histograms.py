@@ -53,7 +53,7 @@ class Histograms:
         bins, correlations, size = _bins(values, edges), np.zeros(len(positions)), 1.0
         if groups is not None:
             correlations = np.array([intraclass_correlation(one, groups[drawn]) for one in bins.T])
-            size = typical_size(groups, copies)
+            size = typical_size(groups)
         far = [at for _, at in preprocessor.far_values(X)]
         counts = _counts(bins) * (ends[-1] / len(drawn))
         wild = np.unique(np.concatenate([positions[:0], *far]))
@@ -80,7 +80,8 @@ class Histograms:
         chance = freedom + 2 * np.sqrt(freedom * rarity) + 2 * rarity
         by_rows = chance * (1 / len(values) + 1 / min(n_old, MOST_ROWS))
         by_groups = sum(min(1, self.group_size / n) for n in (n_rows, n_old))
-        bars = _CLEAR + by_rows + chance * self.correlations * by_groups
+        # A group moves all its bins one way, so its part has the tail of one degree of freedom.
+        bars = _CLEAR + by_rows + 2 * rarity * freedom * self.correlations * by_groups
         is_off = distances > np.minimum(bars, np.maximum(_APART, _CLEAR + by_rows))
         order = np.argsort(-distances, kind="stable")
         return self.positions[order[is_off[order]]].tolist()

@@ -24,6 +24,7 @@ from codesearch.decoders.known_decoders import check_decoder, check_loss_applies
 from codesearch.learners.known_learners import SPECS, spec_of
 from codesearch.learners.svm import KernelSVM
 from codesearch.learners.trainer import Resources, warn_unconverged
+from codesearch.model.deciding import experience_of
 from codesearch.model.designs import FROM_FEATURES
 from codesearch.model.fitting import Recipe, fit_model
 from codesearch.model.lessons import Lessons
@@ -164,19 +165,26 @@ class ECOCClassifier(Predictor):
         return self
 
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None, old: Any = None
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        old: Any = None,
     ) -> Self:
         """Learn more rows, and any new classes among them, with the same views and settings.
 
         A loaded or unpickled model may lack the rows that it has learned. Give those as
-        `old=(X, y)` or `old=(X, y, sample_weight)`. `classes` is not needed.
+        `old=(X, y)`, or `old=(X, y, sample_weight, groups)`. `classes` is not needed.
         """
         if not hasattr(self, "model_"):
-            return self.fit(X, y, sample_weight=sample_weight)
-        self._update(self._matched(X), y, sample_weight, old)
+            return self.fit(X, y, sample_weight=sample_weight, groups=groups)
+        self._update(self._matched(X), y, sample_weight, groups, old)
         return self
 
-    def _update(self, X: Any, y: Any, sample_weight: Any, old: Any) -> Update:
+    def _update(self, X: Any, y: Any, sample_weight: Any, groups: Any, old: Any) -> Update:
         model, rows = self.model_, getattr(self, "_rows", None)
         if needs_old_rows(model) and old is None and rows is None:
             raise InputError(
@@ -184,14 +192,14 @@ class ECOCClassifier(Predictor):
                 "to learn more. Give them as old=(X, y)."
             )
         if not (old is None or isinstance(old, Lessons)):
-            if not (isinstance(old, tuple) and len(old) in (2, 3)):
-                raise InputError("old must be (X, y), or (X, y, sample_weight).")
-            old = Lessons.of(model, *old)
+            if not (isinstance(old, tuple) and 2 <= len(old) <= 4):
+                raise InputError("old must be (X, y), or (X, y, sample_weight, groups).")
+            old = _old_lessons(model, *old)
         elif old is None and needs_old_rows(model):
             old = Lessons.behind(rows) if isinstance(rows, Samples) else rows
         resources = Resources(self._n_threads, memory_bytes(self.memory))
         updater = Updater(self._learner, self.class_weight, resources, seed_of(self.random_state))
-        update = updater.update(model, old, X, y, sample_weight)
+        update = updater.update(model, old, X, y, sample_weight, groups)
         self.model_, self._rows = update.model, update.lessons
         self._inspected(X)
         is_given = not (isinstance(self.code, str) or callable(self.code))
@@ -272,6 +280,16 @@ class ECOCClassifier(Predictor):
             inner = get_tags(self._learner).input_tags
             tags.input_tags.sparse, tags.input_tags.pairwise = inner.sparse, inner.pairwise
         return tags
+
+
+def _old_lessons(
+    model: AnyModel, X: Any, y: Any, weights: Any = None, groups: Any = None
+) -> Lessons:
+    """With the groups that a search found in them, if the model had any."""
+    histograms = experience_of(model).histograms
+    if groups is None and histograms and histograms.group_size > 1:
+        groups = surveyed(X, y, weights, (), True, False).groups
+    return Lessons.of(model, X, y, weights, groups)
 
 
 def classifier_of(model: AnyModel, estimator: Any, **parameters: Any) -> ECOCClassifier:

@@ -7,50 +7,54 @@ import numpy as np
 
 from codesearch.codes.extension import with_codeword
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.decisions.landmarks import Clusters
-from codesearch.decoders.decoding import calibrated
-from codesearch.decoders.known_decoders import decoder_for, parameters_of
+from codesearch.core.arrays import Array
+from codesearch.data.folds import assign_folds, first_folds
+from codesearch.decoders.known_decoders import parameters_of
 from codesearch.learners.trainer import Resources
-from codesearch.model.fitting import decoder_folds, traced
+from codesearch.model.deciding import experience_of
+from codesearch.model.fitting import Recipe, fit_model
 from codesearch.model.model import Model
 from codesearch.model.rounding import rounded
 from codesearch.model.samples import Samples
-from codesearch.model.subclasses import Subclasses
-from codesearch.model.trainers import Trainers
-from codesearch.model.training import train_code
+from codesearch.views.catalog import available_views
 
-_PROBES = 200  # rows of a new class, by which its twin is found
+_PROBES, _RIVALS = 200, 4  # rows of a new class; the classes that they look most like
+_FOLDS, _FEWEST_HELD_OUT = 5, 1000
 
 
 def retrained(
     model: Model, samples: Samples, estimator: Any, resources: Resources, seed: int
 ) -> Model:
-    """The samples may have more classes than the model. Then a learned decoder learns again."""
-    code, decoder = _extended(model, samples), model.decoding.decoder
-    parts, inner = Subclasses.of(code), samples
-    if parts.centres is not None:
-        inner = parts.relabelled(samples := parts.sorted(samples)[0])
-    code, data, folds = parts.plain(code), inner.data, None
-    if is_learned := len(samples.labels) > len(model.labels) and bool(decoder.state()):
-        folds = decoder_folds(data.codewords, decoder.training_rows(), None, seed)
-    trainers = Trainers.on(data, folds, estimator, resources, seed)
-    trainers.views.fitted = model.views
-    trained = train_code(trainers, code, f"Training on {len(data):,} rows")
-    decoder = decoder_for(code, **parameters_of(decoder), **{} if is_learned else decoder.state())
-    decoding = replace(model.decoding, decoder=decoder)
-    if is_learned:
-        decoding = calibrated(decoder, trained.held_out, None)[0]
-    clusters = Clusters.of(samples.data, model.main_view, np.random.default_rng([seed, 30]))
-    larger = replace(
-        model,
-        labels=samples.labels,
-        blocks=trained.blocks,
-        decoding=parts.merged_decoding(decoding, model.costs),
-        support=trained.support and trained.support.for_given_rows(samples.distinct),
-        is_int8=False,
-        experience=replace(samples.experience, landmarks=clusters.means(samples.data.X)),
+    """With the same classes, the decoder and the held-out record stay.
+
+    A new class changes every probability, so then the rows are held out afresh.
+    """
+    decoder, loss = parameters_of(model.decoding.decoder).values()
+    recipe = Recipe(
+        estimator, _extended(model, samples), decoder, loss, model.costs, resources, seed
     )
-    return traced(rounded(larger) if model.is_int8 else larger, samples)
+    recipe = replace(
+        recipe, views=available_views(model.own_views or None), fitted_views=model.views
+    )
+    before, has_new_class = experience_of(model), len(samples.labels) > len(model.labels)
+    is_known = np.isin(samples.labels, model.labels)
+
+    def folds_of(classes: Array, groups: Array | None, rows: Array) -> Array:
+        if not has_new_class:
+            return np.full(len(classes), -1)
+        folds = assign_folds(classes, _FOLDS, np.random.default_rng(seed), groups)
+        own = samples.data.codewords[samples.distinct.position[rows]]
+        folds[(rows >= before.n_rows) & is_known[own]] = -1  # Corrections are no fair sample.
+        return first_folds(
+            folds, max(_FEWEST_HELD_OUT, len(before.record.weights) if before.record else 0)
+        )
+
+    larger = fit_model(samples, recipe, folds_of=folds_of)[0]
+    if not has_new_class:
+        experience = replace(before, landmarks=experience_of(larger).landmarks)
+        larger = replace(larger, decoding=model.decoding, experience=experience)
+    larger = replace(larger, layout=model.layout, rises=model.rises)
+    return rounded(larger) if model.is_int8 else larger
 
 
 def _extended(model: Model, samples: Samples) -> CodingMatrix:
@@ -62,10 +66,10 @@ def _extended(model: Model, samples: Samples) -> CodingMatrix:
     centres = code.centres
     for new in np.setdiff1d(np.arange(len(samples.labels)), old):
         rows = data.X[np.flatnonzero(data.codewords == new)]
-        answers = model.answers_of(rows[:: 1 + rows.shape[0] // _PROBES]).predicted
-        twin = np.searchsorted(samples.labels, model.labels[np.bincount(answers).argmax()])
+        odds = model.answers_of(rows[:: 1 + rows.shape[0] // _PROBES]).probabilities.mean(axis=0)
+        rivals = np.searchsorted(samples.labels, model.labels[np.argsort(-odds)[:_RIVALS]])
         place = int(np.searchsorted(classes, new))
-        code = with_codeword(code, place, int(np.searchsorted(classes, twin)))
+        code = with_codeword(code, place, np.searchsorted(classes, rivals).tolist())
         classes = np.insert(classes, place, new)
         if centres is not None:
             centres = np.insert(centres, place, np.asarray(rows.mean(axis=0)).ravel(), axis=0)

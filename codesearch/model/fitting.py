@@ -1,8 +1,8 @@
 """Fits a model with a given code: the columns on all rows, and the decoder on held-out ones."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from codesearch.core.arrays import Array
 from codesearch.data.folds import assign_folds, stratified_sample
 from codesearch.decoders.decoding import calibrated
 from codesearch.decoders.known_decoders import decoder_for
-from codesearch.learners.trainer import Resources
+from codesearch.learners.trainer import Resources, TrainingSet
 from codesearch.model.answers import DecodedAnswers
 from codesearch.model.dense_experience import HeldOutAnswers, with_experience
 from codesearch.model.designs import Design
@@ -21,12 +21,15 @@ from codesearch.model.model import Model
 from codesearch.model.samples import Samples
 from codesearch.model.subclasses import Subclasses
 from codesearch.model.trainers import Trainers
-from codesearch.model.training import train_code
+from codesearch.model.training import TrainedCode, train_code
 from codesearch.views.view import BaseView
 
 _LEARNING_FOLDS, _TEMPERATURE_FOLDS = 5, 4
 _TEMPERATURE_ROWS = 1000  # One number needs no more.
 _ONE_FOLD_FROM = 400  # rows
+
+# From the classes, groups and row numbers of the observations, to their folds.
+FoldDealer = Callable[[Array, Array | None, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,19 @@ class Recipe:
     resources: Resources
     seed: int
     views: Mapping[str, BaseView] | None = None
+    fitted_views: Mapping[str, BaseView] = field(default_factory=dict)  # Folds learn their own.
 
 
-def fit_model(samples: Samples, recipe: Recipe, most_rows: float = math.inf) -> tuple[Model, bool]:
+def fit_model(
+    samples: Samples,
+    recipe: Recipe,
+    most_rows: float = math.inf,
+    folds_of: FoldDealer | None = None,
+) -> tuple[Model, bool]:
     """The model, and whether every column converged.
 
-    With `most_rows`, it may learn from a sample, and then has no δ.
+    With `most_rows`, it may learn from a sample, and then has no δ. `folds_of` deals the rows that
+    are to be held out, in place of the few that the decoder needs.
     """
     code, rest = recipe.code, (recipe.estimator, recipe.resources, recipe.seed, recipe.views)
     if not isinstance(code, CodingMatrix):
@@ -55,7 +65,7 @@ def fit_model(samples: Samples, recipe: Recipe, most_rows: float = math.inf) -> 
     parts, inner = Subclasses.of(code), samples
     if parts.centres is not None:
         inner = parts.relabelled(samples := parts.sorted(samples)[0])
-    code, (rows, origins), groups = parts.plain(code), inner.observations(), inner.groups
+    plain, (rows, origins), groups = parts.plain(code), inner.observations(), inner.groups
     if is_sampled := most_rows < len(samples.data):
         chosen = stratified_sample(
             rows.codewords, int(most_rows), np.random.default_rng([recipe.seed, 12])
@@ -63,15 +73,23 @@ def fit_model(samples: Samples, recipe: Recipe, most_rows: float = math.inf) -> 
         rows, groups = rows.subset(chosen), None if groups is None else groups[chosen]
         groups = groups if groups is not None and np.ptp(groups) else None
         origins = origins[chosen]
-    decoder = decoder_for(code, recipe.decoder, recipe.loss)
+    decoder = decoder_for(plain, recipe.decoder, recipe.loss)
     folds = decoder_folds(rows.codewords, decoder.training_rows(), groups, recipe.seed)
-    trained = train_code(Trainers.on(rows, folds, *rest), code, f"Training on {len(rows):,} rows")
+    if folds_of is not None:
+        folds = folds_of(rows.codewords, groups, inner.distinct.rows[origins])
+
+    def trained_on(data: TrainingSet, folds: Array | None) -> TrainedCode:
+        trainers = Trainers.on(data, folds, *rest)
+        trainers.views.fitted = recipe.fitted_views
+        return train_code(trainers, plain, f"Training on {len(data):,} rows")
+
+    trained = trained_on(rows, folds)
     decoding, losses = calibrated(decoder, trained.held_out, None)
     decoding, support = parts.merged_decoding(decoding, recipe.costs), None
     answers = DecodedAnswers(decoding, decoding.by_class(losses))
     if not is_sampled:
         if rows is not inner.data:  # Merged rows give the same machine, with fewer vectors.
-            trained = train_code(Trainers.on(inner.data, None, *rest), code)
+            trained = trained_on(inner.data, None)
         support = trained.support and trained.support.for_given_rows(samples.distinct)
     model = Model(samples.labels, samples.preprocessor, trained.blocks, decoding, support)
     held_out = HeldOutAnswers(origins[folds >= 0], folds[folds >= 0], answers)

@@ -10,11 +10,12 @@ from codesearch.core.arrays import Array, Rows, stacked
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.data.distinct import distinct_rows, lone_hashes, row_hashes
 from codesearch.data.preprocessing.categories import spelling_key
+from codesearch.data.repeats import draws_of
 from codesearch.data.weights import ClassWeight, copy_counts, row_weights, sample_weights
 from codesearch.learners.binary import canonical
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.routed_model import AnyModel
-from codesearch.model.samples import Samples, checked_labels, copies_of
+from codesearch.model.samples import Samples, checked_labels, copies_of, group_numbers
 
 
 @dataclass(frozen=True)
@@ -24,22 +25,27 @@ class Lessons:
     X: Rows
     y: Array
     weights: Array
+    groups: Array | None = None  # numbered from 0
 
     @classmethod
-    def of(cls, model: AnyModel, X: Any, y: Any, sample_weight: Any = None) -> "Lessons":
+    def of(
+        cls, model: AnyModel, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> "Lessons":
         """From a user's rows."""
         X = model.matched(X)
         y, weights = checked_labels(y, X.shape[0]), sample_weights(sample_weight, X.shape[0])
-        return cls(canonical(model.preprocessor.transform(X)), y, weights)
+        return cls(
+            canonical(model.preprocessor.transform(X)), y, weights, group_numbers(groups, len(y))
+        )
 
     @classmethod
     def behind(cls, samples: Samples) -> "Lessons":
         """Those that these samples were made from."""
         data, distinct = samples.data, samples.distinct
         weights = samples.sample_weights * (distinct.share > 0)
-        return cls(
-            data.X[distinct.position], samples.labels[data.codewords[distinct.position]], weights
-        )
+        rows, groups = distinct.position, samples.groups
+        y = samples.labels[data.codewords[rows]]
+        return cls(data.X[rows], y, weights, None if groups is None else groups[rows])
 
     def __getitem__(self, rows: Array) -> "Lessons":
         return Lessons(self.X[rows], self.y[rows], self.weights[rows])
@@ -48,22 +54,27 @@ class Lessons:
         """A row that was there once, and comes again, keeps only its latest label."""
         is_replaced = np.isin(self.lone_hashes, row_hashes(new.X)[new.weights > 0])
         weights = np.r_[np.where(is_replaced, 0, self.weights), new.weights]
-        return Lessons(stacked([self.X, new.X.astype(self.X.dtype)]), np.r_[self.y, new.y], weights)
+        X, groups = stacked([self.X, new.X.astype(self.X.dtype)]), None
+        if self.groups is not None:
+            own = np.arange(len(new.y)) if new.groups is None else new.groups
+            groups = np.r_[self.groups, self.groups.max() + 1 + own]
+        return Lessons(X, np.r_[self.y, new.y], weights, groups)
 
     def as_samples(self, model: AnyModel, class_weight: ClassWeight, merge: bool) -> Samples:
         """For a model that has all their labels."""
         labels, classes = model.labels, np.searchsorted(model.labels, self.y)
         weights = row_weights(labels, classes, self.weights, class_weight)
-        distinct = distinct_rows(self.X, classes, weights, merge)
+        distinct = distinct_rows(self.X, classes, weights, merge, self.groups)
         rows = distinct.rows
         data = TrainingSet(
             self.X[rows], classes[rows], distinct.weights, len(labels), model.preprocessor
         )
         copies, experience = copies_of(distinct, self.weights), model.experience
         assert experience is not None
-        return Samples(
-            labels, model.preprocessor, data, distinct, None, self.weights, copies, experience
-        )
+        groups = None if self.groups is None else self.groups[rows]
+        draws = draws_of(data.X, copies) if merge and groups is None else None
+        own = groups, self.weights, copies, experience, draws
+        return Samples(labels, model.preprocessor, data, distinct, *own)
 
     @property
     def lone_hashes(self) -> Array:

@@ -105,7 +105,7 @@ def prepare_samples(
         X = canonical(X)
     labels, classes = encode_labels(y, np.shape(X)[0])
     weights = row_weights(labels, classes, sample_weight, class_weight)
-    groups = None if given_groups(groups) is None else _group_numbers(groups, len(classes))
+    groups = group_numbers(groups, len(classes))
     preprocessor = Preprocessor(scale and not pairwise).fit(
         X, weights, classes, ignored, reading or Reading()
     )
@@ -150,7 +150,10 @@ def given_groups(groups: Any) -> Any:
     return None if isinstance(groups, str) and groups == INDEPENDENT else groups
 
 
-def _group_numbers(groups: Any, n_samples: int) -> Array:
+def group_numbers(groups: Any, n_samples: int) -> Array | None:
+    """A user's groups, checked and numbered from 0."""
+    if given_groups(groups) is None:
+        return None
     if np.shape(groups) != (n_samples,):
         raise InputError(
             f"groups has shape {np.shape(groups)}, but there are {n_samples} rows. "

@@ -60,7 +60,9 @@ class Updater:
     resources: Resources
     seed: int
 
-    def update(self, model: AnyModel, old: Lessons | None, X: Any, y: Any, weights: Any) -> Update:
+    def update(
+        self, model: AnyModel, old: Lessons | None, X: Any, y: Any, weights: Any, groups: Any
+    ) -> Update:
         """`old` may be None unless the model `needs_old_rows`."""
         X, seen = model.matched(X), Lessons.of(model, X, y, weights)
         if not seen.weights.any():
@@ -72,12 +74,13 @@ class Updater:
         rows = rows[np.argsort(seen.y[rows], kind="stable")]
         classes = np.searchsorted(labels, seen.y[rows])
         wider = replace(model, preprocessor=_widened(model, X, rows, classes))
-        new = Lessons.of(wider, X, y, weights)
+        new = Lessons.of(wider, X, y, weights, groups)
         new = replace(new, y=np.where(new.weights > 0, new.y, labels[0]).astype(labels.dtype))
         with serial_blas():
             larger, n_trained = self._learned(wider, labels, old, new)
-            record = self._record(wider, labels, old, new)
-        experience = experience_of(larger)
+            experience = experience_of(larger)
+            if isinstance(model, RoutedModel):
+                experience = replace(experience, record=self._record(wider, labels, old, new))
         assert experience.histograms and experience.typical
         is_new = ~np.isin(seen.y[rows], model.labels)
         table = np.full((len(labels), len(experience.typical.positions)), np.nan, np.float32)
@@ -89,7 +92,6 @@ class Updater:
             experience,
             histograms=experience.histograms.including(model.preprocessor, X),
             typical=typical,
-            record=record,
             n_rows=experience.n_rows + len(new.y),
         )
         lessons = old and old.followed_by(new)
@@ -157,7 +159,13 @@ def _check_classes(model: AnyModel, labels: Array, old: Lessons | None) -> None:
     if model.costs is not None and len(labels) > len(model.labels):
         new = listed(np.setdiff1d(labels, model.labels).tolist())
         raise InputError(f"The model's costs say nothing about the new class {new}. {_AGAIN}")
-    n_rows = experience_of(model).n_rows
+    n_rows, histograms = experience_of(model).n_rows, experience_of(model).histograms
+    is_refolded = len(labels) > len(model.labels) and not isinstance(model, RoutedModel)
+    if is_refolded and old and old.groups is None and histograms and histograms.group_size > 1:
+        raise InputError(
+            "The model was trained with groups, and needs them to learn a new class. Give "
+            "old=(X, y, sample_weight, groups)."
+        )
     if old is not None and not (len(old.y) == n_rows and np.isin(old.y, model.labels).all()):
         raise InputError(
             f"The {len(old.y):,} old rows are not the {n_rows:,} that the model has learned. Give "

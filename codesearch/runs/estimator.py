@@ -100,17 +100,24 @@ class ECOCSearch(SearchParameters, Predictor):
         return self
 
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None, old: Any = None
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        old: Any = None,
     ) -> Self:
         """Let the winner learn more rows and classes, as in `ECOCClassifier`. Nothing is searched.
 
         `summary` then gives the earlier model's error on those rows. Before any fit, this is `fit`.
         """
         if not hasattr(self, "model_"):
-            return self.fit(X, y, sample_weight=sample_weight)
+            return self.fit(X, y, sample_weight=sample_weight, groups=groups)
         X, before, started = self._matched(X), self.model_, time.monotonic()
         check_limits(self.get_params(deep=False), before, y)
-        done = self.best_estimator_._update(X, y, sample_weight, old)
+        done = self.best_estimator_._update(X, y, sample_weight, groups, old)
         self.model_, self.best_matrix_ = done.model, self.best_estimator_.code_matrix_
         facts = update_facts(before, done, Dataset(X, np.asarray(y)), started, self.n_jobs)
         self._record = updated_record(self._record, done.model, facts)

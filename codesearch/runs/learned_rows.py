@@ -48,7 +48,7 @@ def learned_rows(
                 _found(one.data, one.row_sketch, read_as(one.flags), folder, given)
                 for one in record.updates
             ]
-    first, *later = (Lessons.of(model, one.X, one.y, one.weights) for one in parts)
+    first, *later = (Lessons.of(model, one.X, one.y, one.weights, one.groups) for one in parts)
     for one in later:
         first = first.followed_by(one)
     return first

@@ -50,7 +50,7 @@ def update(
     if record is not None:
         check_limits(record.settings.parameters(), model, data.y)
     old = learned_rows(model, folder, record, old_files) if is_lacking else None
-    done = classifier._update(data.X, data.y, data.weights, old)
+    done = classifier._update(data.X, data.y, data.weights, None, old)
     facts = replace(
         update_facts(model, done, data, started, n_jobs),
         data=path,

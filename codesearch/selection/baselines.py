@@ -11,7 +11,8 @@ from scipy.special import softmax
 
 from codesearch.core import progress, stopping
 from codesearch.core.arrays import Array, Rows
-from codesearch.learners.kernel.kernels import squared_norms
+from codesearch.data.preprocessing.inputs import row_chunks
+from codesearch.learners.kernel.kernels import dense, squared_norms
 from codesearch.learners.trainer import TrainingSet
 from codesearch.routed.similarity import Similarity
 from codesearch.views.adam import Parameters, adam
@@ -25,8 +26,10 @@ MODEL, COMMONEST, NEAREST, LOGISTIC = (
 
 _FEWEST_ROWS, _MOST_ROWS = 300, 5000  # that are answered
 _NEAREST_WORK, _DENSE_WORK, _SPARSE_WORK = 4e10, 6e10, 1e9  # multiply-adds
-_BATCH, _FEWEST_STEPS, _DRAWS_OF_A_CLASS, _RATE = 250, 100, 70, 1.0
-_EPOCHS, _TILE = 3, 4096
+_BATCH, _FEWEST_STEPS, _DRAWS_OF_A_CLASS, _RATE = 250, 100, 70, 8.0
+_LOOSENESS = 30.0  # C, for rows of length 1
+_WIDE = 1000  # sparse features
+_EPOCHS, _SPARSE_STEPS, _TILE = 3, 30_000, 4096
 
 
 def affordable_rows(data: TrainingSet, n_rows: int, seed: int) -> Array:
@@ -48,7 +51,8 @@ def baseline_answers(
         numbers, logistic = np.unique(folds[1]), np.empty(X.shape[0], np.intp)
         for fold in numbers:
             own, others = folds[1] == fold, data.subset(np.flatnonzero(folds[0] != fold))
-            regression = _by_sparse_regression if sparse.issparse(X) else _by_dense_regression
+            is_wide = sparse.issparse(X) and X.shape[1] > _WIDE
+            regression = _by_sparse_regression if is_wide else _by_regression
             if (found := regression(others, X[own], 1 / len(numbers))) is None:
                 return answers
             logistic[own] = found
@@ -68,18 +72,19 @@ def _nearest(data: TrainingSet, X: Rows, units: Array, own_units: Array) -> Arra
     return data.codewords[places]
 
 
-def _by_dense_regression(data: TrainingSet, X: Array, share: float) -> Array | None:
+def _by_regression(data: TrainingSet, X: Rows, share: float) -> Array | None:
     """By Adam, since scikit-learn's solvers take longer than a whole run on many classes."""
     n_classes, rng = data.n_codewords, np.random.default_rng(0)
     n_steps = max(_FEWEST_STEPS, _DRAWS_OF_A_CLASS * n_classes // _BATCH)
     if 2 * n_steps * _BATCH * X.shape[1] * n_classes > share * _DENSE_WORK:
         return None
     drawn = rng.choice(len(data), (n_steps, _BATCH), p=data.weights / data.weights.sum())
-    centre, batches = data.X[drawn[0]].mean(axis=0), iter(drawn)
-    length = float(np.sqrt(squared_norms(data.X[drawn[0]] - centre).mean())) or 1.0
+    first, batches = dense(data.X[drawn[0]]), iter(drawn)
+    length = float(np.sqrt(first.var(axis=0).sum())) or 1.0
+    centre, decay = first.mean(axis=0), _BATCH / len(data) / max(length**2, _LOOSENESS)
 
-    def logits(rows: Array, weights: Array, biases: Array) -> tuple[Array, Array]:
-        inputs = ((rows - centre) / length).astype(np.float32)
+    def logits(rows: Rows, weights: Array, biases: Array) -> tuple[Array, Array]:
+        inputs = ((dense(rows) - centre) / length).astype(np.float32, copy=False)
         return inputs, inputs @ weights + biases
 
     def gradient(values: Parameters) -> Parameters:
@@ -88,24 +93,26 @@ def _by_dense_regression(data: TrainingSet, X: Array, share: float) -> Array | N
         # Smaller shares would go subnormal, which is slow.
         misses = softmax(np.maximum(scores - scores.max(axis=1, keepdims=True), -20), axis=1)
         misses[np.arange(_BATCH), data.codewords[rows]] -= 1
-        return [inputs.T @ misses, misses.sum(axis=0)]
+        return [inputs.T @ misses + decay * values[0], misses.sum(axis=0)]
 
-    start, rate = (
-        [np.zeros((X.shape[1], n_classes)), np.zeros(n_classes)],
-        _RATE * _FEWEST_STEPS / n_steps,
+    start = [np.zeros((X.shape[1], n_classes)), np.zeros(n_classes)]
+    rate = _RATE / X.shape[1] ** 0.5  # A step then moves the scores alike for any width.
+    fitted = adam(start, [rate, rate / 4], gradient, n_steps)
+    return np.concatenate(
+        [logits(X[rows], *fitted)[1].argmax(axis=1) for rows in row_chunks(*X.shape)]
     )
-    return logits(X, *adam(start, [rate, rate / 4], gradient, n_steps))[1].argmax(axis=1)
 
 
 def _by_sparse_regression(data: TrainingSet, X: Rows, share: float) -> Array | None:
     """One class against the rest, since a step of Adam would touch every feature."""
     from sklearn.linear_model import SGDClassifier
 
-    work = _EPOCHS * (data.X.nnz + data.X.shape[1]) * data.n_codewords
+    n_epochs = max(_EPOCHS, _SPARSE_STEPS // len(data))
+    work = n_epochs * (data.X.nnz + data.X.shape[1]) * data.n_codewords
     if work > share * _SPARSE_WORK or not np.ptp(data.codewords):
         return None
-    alpha = (squared_norms(data.X).mean() or 1) / 30 / len(data)
-    learner = SGDClassifier("log_loss", alpha=alpha, max_iter=_EPOCHS, tol=None, random_state=0)
+    alpha = (squared_norms(data.X).mean() or 1) / _LOOSENESS / len(data)
+    learner = SGDClassifier("log_loss", alpha=alpha, max_iter=n_epochs, tol=None, random_state=0)
     rows, asked = (
         sparse.csr_matrix((one.data, one.indices, one.indptr), one.shape) for one in (data.X, X)
     )

@@ -33,12 +33,12 @@ class FoldViews:
     seed: int
     available: Mapping[str, BaseView] = field(default_factory=dict)  # beside the built-in ones
     is_for_model: bool = True  # If not, a fold's view will do for the fit on all rows.
-    fitted: Mapping[str, BaseView] = field(default_factory=dict)  # a model's, for every fold
+    fitted: Mapping[str, BaseView] = field(default_factory=dict)  # a model's, for all rows
     _known: dict[tuple[str, int], BaseView] = field(default_factory=dict)
 
     def get(self, name: str, fold: int) -> BaseView:
         """The view that the fit without this fold uses."""
-        if name in self.fitted:
+        if fold == FULL and name in self.fitted:
             return self.fitted[name]
         if (name, fold := self._stand_in(fold)) not in self._known:
             self._known[name, fold] = self._fitted(name, fold)
@@ -46,7 +46,7 @@ class FoldViews:
 
     def learn(self, names: Iterable[str], folds: Iterable[int], n_threads: int) -> None:
         """Learn several at once, on the threads."""
-        views = {name: self._named(name) for name in sorted(set(names) - {STANDARD, *self.fitted})}
+        views = {name: self._named(name) for name in sorted(set(names) - {STANDARD})}
         firsts = dict.fromkeys(view.builds_on or name for name, view in views.items())
 
         def learn_with_heirs(task: tuple[int, str]) -> None:

@@ -60,7 +60,7 @@ def test_the_report_and_evaluate_describe_the_data(cli, table):
     record = json.loads(cli(f"{QUICK} --data rows.csv --out run --json").stdout)
     assert record["suspects"][0]["row"] == 41
     page = Path("run/report.html").read_text("utf-8")
-    places = map(page.index, ["Left out", ">The code<", "recall", "mislabelled", "coding matrix"])
+    places = map(page.index, ["mislabelled", "recall", "Left out", ">The code<", "coding matrix"])
     assert (places := list(places)) == sorted(places)
 
     figures = json.loads(cli("evaluate --model run --data rows.csv --json").stdout)["by_class"]
