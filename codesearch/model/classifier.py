@@ -27,7 +27,7 @@ from codesearch.learners.trainer import Resources, warn_unconverged
 from codesearch.model.deciding import experience_of
 from codesearch.model.designs import FROM_FEATURES
 from codesearch.model.fitting import Recipe, fit_model
-from codesearch.model.lessons import Lessons
+from codesearch.model.labelled_rows import LabelledRows
 from codesearch.model.predictor import Predictor
 from codesearch.model.routed_fitting import design_blocks, routed_model
 from codesearch.model.routed_model import AnyModel, RoutedModel, dense_model
@@ -137,7 +137,7 @@ class ECOCClassifier(Predictor):
             for why in surveyed(X, y, sample_weight, (), False, is_plain).left_out.values():
                 message = f"X has a column that may be no feature, {why}. {_DROP_IT}"
                 warnings.warn(message, DataWarning, stacklevel=2)
-        self._rows: Samples | Lessons | None = None if is_pairwise else samples
+        self._rows: Samples | LabelledRows | None = None if is_pairwise else samples
         code, costs = self._code_for(samples.labels), cost_table(self.costs, samples.labels)
         resources = Resources(self._n_threads, memory_bytes(self.memory))
         seed = seed_of(self.random_state)
@@ -191,16 +191,16 @@ class ECOCClassifier(Predictor):
                 "A loaded model of this kind lacks the rows that it has learned, and needs them "
                 "to learn more. Give them as old=(X, y)."
             )
-        if not (old is None or isinstance(old, Lessons)):
+        if not (old is None or isinstance(old, LabelledRows)):
             if not (isinstance(old, tuple) and 2 <= len(old) <= 4):
                 raise InputError("old must be (X, y), or (X, y, sample_weight, groups).")
-            old = _old_lessons(model, *old)
+            old = _old_rows(model, *old)
         elif old is None and needs_old_rows(model):
-            old = Lessons.behind(rows) if isinstance(rows, Samples) else rows
+            old = LabelledRows.behind(rows) if isinstance(rows, Samples) else rows
         resources = Resources(self._n_threads, memory_bytes(self.memory))
         updater = Updater(self._learner, self.class_weight, resources, seed_of(self.random_state))
         update = updater.update(model, old, X, y, sample_weight, groups)
-        self.model_, self._rows = update.model, update.lessons
+        self.model_, self._rows = update.model, update.learned
         self._inspected(X)
         is_given = not (isinstance(self.code, str) or callable(self.code))
         if is_given and len(self.classes_) > len(model.labels):  # A refit needs every codeword.
@@ -282,14 +282,14 @@ class ECOCClassifier(Predictor):
         return tags
 
 
-def _old_lessons(
+def _old_rows(
     model: AnyModel, X: Any, y: Any, weights: Any = None, groups: Any = None
-) -> Lessons:
+) -> LabelledRows:
     """With the groups that a search found in them, if the model had any."""
     histograms = experience_of(model).histograms
     if groups is None and histograms and histograms.group_size > 1:
         groups = surveyed(X, y, weights, (), True, False).groups
-    return Lessons.of(model, X, y, weights, groups)
+    return LabelledRows.of(model, X, y, weights, groups)
 
 
 def classifier_of(model: AnyModel, estimator: Any, **parameters: Any) -> ECOCClassifier:

@@ -14,7 +14,7 @@ from codesearch.data.distinct import distinct_rows, lone_hashes, row_hashes
 from codesearch.data.weights import ClassWeight, row_weights
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.deciding import experience_of
-from codesearch.model.lessons import Lessons
+from codesearch.model.labelled_rows import LabelledRows
 from codesearch.model.routed_model import RoutedModel
 from codesearch.model.samples import copies_of
 from codesearch.routed.planes import Planes
@@ -28,8 +28,8 @@ def lacks_rows(model: RoutedModel) -> bool:
 def with_rows(
     model: RoutedModel,
     labels: Array,
-    old: Lessons | None,
-    new: Lessons,
+    old: LabelledRows | None,
+    new: LabelledRows,
     class_weight: ClassWeight,
     seed: int,
     n_threads: int,

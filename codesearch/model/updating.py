@@ -20,7 +20,7 @@ from codesearch.learners.trainer import Resources
 from codesearch.model import routed_update
 from codesearch.model.deciding import experience_of
 from codesearch.model.dense_update import retrained
-from codesearch.model.lessons import Lessons, joined_labels
+from codesearch.model.labelled_rows import LabelledRows, joined_labels
 from codesearch.model.routed_model import AnyModel, RoutedModel
 
 _AGAIN = "Search again on all the rows."
@@ -31,7 +31,7 @@ class Update:
     """The new model, and what was done."""
 
     model: AnyModel
-    lessons: Lessons | None  # all that it has learned, if the old rows were at hand
+    learned: LabelledRows | None  # all that it has learned, if the old rows were at hand
     is_repeated: Array  # for each new row, whether it took the place of a training row
     n_trained: int  # columns or blocks
 
@@ -61,10 +61,10 @@ class Updater:
     seed: int
 
     def update(
-        self, model: AnyModel, old: Lessons | None, X: Any, y: Any, weights: Any, groups: Any
+        self, model: AnyModel, old: LabelledRows | None, X: Any, y: Any, weights: Any, groups: Any
     ) -> Update:
         """`old` may be None unless the model `needs_old_rows`."""
-        X, seen = model.matched(X), Lessons.of(model, X, y, weights)
+        X, seen = model.matched(X), LabelledRows.of(model, X, y, weights)
         if not seen.weights.any():
             raise InputError("All the new rows have a weight of zero. Give some a weight.")
         labels = joined_labels(model.labels, seen.y[seen.weights > 0])
@@ -74,7 +74,7 @@ class Updater:
         rows = rows[np.argsort(seen.y[rows], kind="stable")]
         classes = np.searchsorted(labels, seen.y[rows])
         wider = replace(model, preprocessor=_widened(model, X, rows, classes))
-        new = Lessons.of(wider, X, y, weights, groups)
+        new = LabelledRows.of(wider, X, y, weights, groups)
         new = replace(new, y=np.where(new.weights > 0, new.y, labels[0]).astype(labels.dtype))
         with serial_blas():
             larger, n_trained = self._learned(wider, labels, old, new)
@@ -94,11 +94,11 @@ class Updater:
             typical=typical,
             n_rows=experience.n_rows + len(new.y),
         )
-        lessons = old and old.followed_by(new)
-        return Update(replace(larger, experience=experience), lessons, is_repeated, n_trained)
+        learned = old and old.followed_by(new)
+        return Update(replace(larger, experience=experience), learned, is_repeated, n_trained)
 
     def _learned(
-        self, model: AnyModel, labels: Array, old: Lessons | None, new: Lessons
+        self, model: AnyModel, labels: Array, old: LabelledRows | None, new: LabelledRows
     ) -> tuple[AnyModel, int]:
         if isinstance(model, RoutedModel):
             rest = self.class_weight, self.seed, self.resources.n_threads
@@ -112,7 +112,7 @@ class Updater:
         return larger, larger.code.n_columns
 
     def _record(
-        self, model: AnyModel, labels: Array, old: Lessons | None, new: Lessons
+        self, model: AnyModel, labels: Array, old: LabelledRows | None, new: LabelledRows
     ) -> TrackRecord | None:
         """Half the rows of each new class are answered by a model that has learned the others.
 
@@ -134,7 +134,7 @@ class Updater:
         )
 
 
-def _repeated(model: AnyModel, old: Lessons | None, new: Lessons) -> Array:
+def _repeated(model: AnyModel, old: LabelledRows | None, new: LabelledRows) -> Array:
     """Which new rows take the place of a training row. No class may lose all its rows so."""
     if isinstance(model, RoutedModel):
         hashes, y = model.hashes, model.labels[model.routed.vector_classes]
@@ -150,7 +150,7 @@ def _repeated(model: AnyModel, old: Lessons | None, new: Lessons) -> Array:
     return np.isin(own, hashes)
 
 
-def _check_classes(model: AnyModel, labels: Array, old: Lessons | None) -> None:
+def _check_classes(model: AnyModel, labels: Array, old: LabelledRows | None) -> None:
     most = MAX_CLASSES if isinstance(model, RoutedModel) else MAX_DENSE_CLASSES
     if len(labels) > most:
         raise InputError(

@@ -18,7 +18,7 @@ from codesearch.decisions.suspects import suspects_among
 from codesearch.decisions.track_record import TrackRecord
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.deciding import drift_watch
-from codesearch.model.lessons import Lessons
+from codesearch.model.labelled_rows import LabelledRows
 from codesearch.model.routed_model import AnyModel
 from codesearch.report.decision_words import drift_sentence
 from codesearch.report.words import class_figures
@@ -80,7 +80,7 @@ def evaluate_file(
     )
 
 
-def _baselines(model: AnyModel, old: Lessons, test: Dataset, found: Verdicts) -> Baselines:
+def _baselines(model: AnyModel, old: LabelledRows, test: Dataset, found: Verdicts) -> Baselines:
     old = old[np.flatnonzero(old.weights)]
     data = TrainingSet(old.X, np.searchsorted(model.labels, old.y), old.weights, len(model.labels))
     rows = affordable_rows(data, len(test.y), 0)

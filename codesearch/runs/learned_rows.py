@@ -9,7 +9,7 @@ from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
 from codesearch.data.readers import Dataset, example_dataset, read_dataset, read_labelled
-from codesearch.model.lessons import Lessons
+from codesearch.model.labelled_rows import LabelledRows
 from codesearch.model.routed_model import AnyModel
 from codesearch.runs.from_flags import plain_settings
 from codesearch.runs.row_sketch import Sketch, sketch_of
@@ -19,7 +19,7 @@ from codesearch.storage.run_record import RunRecord
 
 def learned_rows(
     model: AnyModel, folder: str, record: RunRecord | None, given: Sequence[str]
-) -> Lessons:
+) -> LabelledRows:
     """`given` are files to try first. Without a record, they are taken on trust."""
 
     def read_as(flags: ReadOptions) -> Callable[[str], Dataset]:
@@ -48,7 +48,7 @@ def learned_rows(
                 _found(one.data, one.row_sketch, read_as(one.flags), folder, given)
                 for one in record.updates
             ]
-    first, *later = (Lessons.of(model, one.X, one.y, one.weights, one.groups) for one in parts)
+    first, *later = (LabelledRows.of(model, one.X, one.y, one.weights, one.groups) for one in parts)
     for one in later:
         first = first.followed_by(one)
     return first

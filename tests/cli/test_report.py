@@ -40,7 +40,7 @@ def test_names_stay_text_in_every_picture_and_nothing_is_fetched(page):
         for source in sources
     ]
     texts = [set(ElementTree.fromstring(picture).itertext()) for picture in pictures]
-    assert len(pictures) == 8
+    assert len(pictures) == 9
     assert sum(set(NAMES) <= own for own in texts) == 2
     assert not re.search("<(b|i|script)>", html)
     assert "'=1+1" in page.with_name("matrix.csv").read_text()

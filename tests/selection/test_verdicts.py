@@ -20,7 +20,7 @@ QUICK = {"C": 1, "max_evaluations": 20}
 
 
 def said(search):
-    return " ".join(sentences.answer(search._record))
+    return " ".join(sentences.on_the_code(search._record))
 
 
 def clearly_better(search):

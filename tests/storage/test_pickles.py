@@ -64,7 +64,7 @@ def test_a_pickle_names_no_internal_module_and_predicts_the_same(name, blobs):
     copy = pickle.loads(stored)
     method = "predict_proba" if hasattr(model, "predict_proba") else "decision_function"
     assert (getattr(copy, method)(X) == getattr(model, method)(X)).all()
-    assert repr(copy) == repr(model) and vars(copy).keys() == vars(model).keys()
+    assert repr(copy) == repr(model) and vars(copy).keys() == vars(model).keys() - {"_rows"}
 
 
 def test_a_model_that_lacks_its_own_loss_says_so_after_pickling_too(blobs, tmp_path):

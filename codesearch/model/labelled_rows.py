@@ -19,7 +19,7 @@ from codesearch.model.samples import Samples, checked_labels, copies_of, group_n
 
 
 @dataclass(frozen=True)
-class Lessons:
+class LabelledRows:
     """In the user's order. The weights are without those of the classes."""
 
     X: Rows
@@ -30,7 +30,7 @@ class Lessons:
     @classmethod
     def of(
         cls, model: AnyModel, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
-    ) -> "Lessons":
+    ) -> "LabelledRows":
         """From a user's rows."""
         X = model.matched(X)
         y, weights = checked_labels(y, X.shape[0]), sample_weights(sample_weight, X.shape[0])
@@ -39,7 +39,7 @@ class Lessons:
         )
 
     @classmethod
-    def behind(cls, samples: Samples) -> "Lessons":
+    def behind(cls, samples: Samples) -> "LabelledRows":
         """Those that these samples were made from."""
         data, distinct = samples.data, samples.distinct
         weights = samples.sample_weights * (distinct.share > 0)
@@ -47,10 +47,10 @@ class Lessons:
         y = samples.labels[data.codewords[rows]]
         return cls(data.X[rows], y, weights, None if groups is None else groups[rows])
 
-    def __getitem__(self, rows: Array) -> "Lessons":
-        return Lessons(self.X[rows], self.y[rows], self.weights[rows])
+    def __getitem__(self, rows: Array) -> "LabelledRows":
+        return LabelledRows(self.X[rows], self.y[rows], self.weights[rows])
 
-    def followed_by(self, new: "Lessons") -> "Lessons":
+    def followed_by(self, new: "LabelledRows") -> "LabelledRows":
         """A row that was there once, and comes again, keeps only its latest label."""
         is_replaced = np.isin(self.lone_hashes, row_hashes(new.X)[new.weights > 0])
         weights = np.r_[np.where(is_replaced, 0, self.weights), new.weights]
@@ -58,7 +58,7 @@ class Lessons:
         if self.groups is not None:
             own = np.arange(len(new.y)) if new.groups is None else new.groups
             groups = np.r_[self.groups, self.groups.max() + 1 + own]
-        return Lessons(X, np.r_[self.y, new.y], weights, groups)
+        return LabelledRows(X, np.r_[self.y, new.y], weights, groups)
 
     def as_samples(self, model: AnyModel, class_weight: ClassWeight, merge: bool) -> Samples:
         """For a model that has all their labels."""
