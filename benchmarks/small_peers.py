@@ -34,7 +34,7 @@ def mlp(split: Split, n_hidden: int) -> int:
         for alpha in PENALTIES
     ]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return len(split.wrong_rows(_best(models, split.X.astype("f4"), split.y)))
+        return len(split.wrong_rows(best_of(models, split.X.astype("f4"), split.y)))
 
 
 def forest(split: Split, size: int) -> int:
@@ -56,11 +56,11 @@ def forest(split: Split, size: int) -> int:
         )
         for n_trees, share in FORESTS
     ]
-    converted = emlearn.convert(_best(models, X, y), method="inline", dtype="int16_t")
+    converted = emlearn.convert(best_of(models, X, y), method="inline", dtype="int16_t")
     return int((labels[converted.predict(X_test)] != split.y_test).sum())
 
 
-def _best(models: list[Any], X: np.ndarray, y: np.ndarray) -> Any:
+def best_of(models: list[Any], X: np.ndarray, y: np.ndarray) -> Any:
     """Chosen on a quarter of the training rows, then fitted on all."""
     X_fit, X_check, y_fit, y_check = train_test_split(X, y, test_size=0.25, random_state=0)
     return max(models, key=lambda model: model.fit(X_fit, y_fit).score(X_check, y_check)).fit(X, y)

@@ -1,5 +1,6 @@
 """`codesearch export`."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
 
@@ -28,7 +29,9 @@ def command(model: str, out: str, name: str, check: str | None, **given: Any) ->
     with guarded():
         flags.check_new(out, given["force"])
         from codesearch.data.readers import read_chunks
-        from codesearch.exporting.running import c_runner, onnx_runner
+        from codesearch.exporting.running import c_runner, onnx_runner, takes_integers
+        from codesearch.report.device_words import footprint_sentence
+        from codesearch.runs.device_facts import device_facts
         from codesearch.runs.export_check import agreement
         from codesearch.storage.export_file import exported, format_of, program_of, write_export
         from codesearch.storage.model_file import read_model
@@ -41,7 +44,11 @@ def command(model: str, out: str, name: str, check: str | None, **given: Any) ->
         if check is not None:  # First, so that a fault in its file leaves nothing to overwrite.
             chunks = read_chunks(check, flags.read_options(given), saved.preprocessor, saved.layout)
             is_c = format == "c"
-            runner = c_runner(content, name) if is_c else nullcontext(onnx_runner(content, saved))
+            runner = (
+                c_runner(content, name, is_integer=takes_integers(saved))
+                if is_c
+                else nullcontext(onnx_runner(content, saved))
+            )
             with runner as run:
                 checked = agreement(run, program.model, saved, chunks)
         write_export(content, out)
@@ -53,24 +60,30 @@ def command(model: str, out: str, name: str, check: str | None, **given: Any) ->
             "int8": program.model.is_int8,
             "check": checked,
         }
-        emit(figures, _summary(figures))
-
-
-def _summary(figures: dict[str, Any]) -> str:
-    lines = [
-        f"Wrote {figures['out']}: {figures['size']:,} bytes of data"
-        f"{' with int8 weights' * figures['int8']}, and {figures['cost']:,} multiply-adds for one "
-        "prediction."
-    ]
-    if check := figures["check"]:
-        same, n_rows = check["same_labels"], check["n_rows"]
-        lines.append(
-            f"It gives Python's label for {same:,} of {n_rows:,} rows ({same / n_rows:.2%}). "
-            f"Probabilities differ by at most {check['largest_probability_difference']:.2g}."
+        written = (
+            f"Wrote {out}: {program.size:,} bytes of data"
+            f"{' with int8 weights' * program.model.is_int8}, and {round(saved.cost):,} "
+            "multiply-adds for one prediction."
         )
-        if check["changed_by_int8"] is not None:
-            lines.append(
-                "That is against Python with the same int8 weights. Labels that differ from the "
-                f"saved model's: {check['changed_by_int8']:,}."
-            )
-    return "\n".join(lines)
+        if facts := device_facts(saved):
+            figures["device"], written = vars(facts), f"Wrote {out}. {footprint_sentence(facts)}"
+        emit(figures, "\n".join([written, *_on_the_check(checked)]))
+
+
+def _on_the_check(check: dict[str, Any] | None) -> Iterator[str]:
+    if check is None:
+        return
+    same, n_rows, gap = (
+        check["same_labels"],
+        check["n_rows"],
+        check["largest_probability_difference"],
+    )
+    yield (
+        f"It gives Python's label for {same:,} of {n_rows:,} rows ({same / n_rows:.2%}). "
+        + (f"Probabilities differ by at most {gap:.2g}." if gap else "Every probability is equal.")
+    )
+    if check["changed_by_int8"] is not None:
+        yield (
+            "That is against Python with the same int8 weights. Labels that differ from the "
+            f"saved model's: {check['changed_by_int8']:,}."
+        )

@@ -1,5 +1,6 @@
 """The settings of one run, checked before any work starts."""
 
+from collections.abc import Iterable
 from dataclasses import FrozenInstanceError, fields
 from typing import Any
 
@@ -10,7 +11,7 @@ from codesearch.config.declarations import SearchParameters
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
 from codesearch.core.memory import bytes_in, memory_bytes
-from codesearch.core.names import METRICS, VIEWS
+from codesearch.core.names import DEVICES, METRICS, ORDERED_METRICS, VIEWS
 from codesearch.core.threads import thread_count
 from codesearch.data.weights import ClassWeight
 from codesearch.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
@@ -21,6 +22,12 @@ from codesearch.scoring.built_in import built_in
 from codesearch.search.methods import METHODS
 from codesearch.search.moves import MOVES
 from codesearch.views.catalog import available_views
+
+_USUAL_FLASH = 2**14
+_FOR_DEVICES = (
+    *("device", "max_size", "max_cost", "int8", "keep", "metric", "class_weight", "max_time"),
+    *("random_state", "n_jobs", "memory"),
+)
 
 
 class Settings(SearchParameters):
@@ -53,6 +60,7 @@ class Settings(SearchParameters):
                 "A model with your own decoder, loss or view cannot be exported, so it has no "
                 "size. Limit its cost instead."
             )
+        self._check_device()
         self._check_search()
         self._check_objective()
         self._check_learner()
@@ -86,12 +94,14 @@ class Settings(SearchParameters):
     @property
     def max_bytes(self) -> int | None:
         """The size limit as a number."""
-        return None if self.max_size is None else bytes_in(self.max_size)
+        if self.max_size is None:
+            return _USUAL_FLASH if self.device else None
+        return bytes_in(self.max_size)
 
     @property
     def has_budget(self) -> bool:
         """Whether the model's cost or size is limited."""
-        return bool(self.max_cost or self.max_size)
+        return bool(self.max_cost or self.max_size or self.device)
 
     @property
     def wants_short_code(self) -> bool:
@@ -107,6 +117,28 @@ class Settings(SearchParameters):
         """What a trainer may use. A search leaves half the memory to its cache of columns."""
         memory = memory_bytes(self.memory)
         return Resources(thread_count(self.n_jobs), memory // 2 if screening else memory, screening)
+
+    def changed(self, names: Iterable[str]) -> list[str]:
+        """Those of these settings that are not at their defaults."""
+        defaults = {one.name: one.default for one in fields(self)}
+        values = {name: getattr(self, name) for name in names}
+        return [
+            name
+            for name, value in values.items()
+            if not (isinstance(value, str | bool | tuple | None) and value == defaults[name])
+        ]
+
+    def _check_device(self) -> None:
+        if self.device is None:
+            return
+        check_choice("device", self.device, DEVICES)
+        given = self.changed(one.name for one in fields(self) if one.name not in _FOR_DEVICES)
+        given += ["metric"] * (self.has_own_metric or self.metric in ORDERED_METRICS)
+        if given:
+            raise InputError(
+                "A model for a device has its own layers and gives the likeliest class, so it "
+                f"cannot follow these settings: {', '.join(given)}. Leave them out."
+            )
 
     def _check_search(self) -> None:
         if not callable(self.method):

@@ -70,6 +70,12 @@ class SearchParameters:
     max_size: int | str | None = _setting(
         None, "A limit on the exported model's data: bytes, or as in 16KB.", Flag(str, "SIZE")
     )
+    device: str | None = _setting(
+        None,
+        f"""Find a model in integers for one of {", ".join(names.DEVICES)}. `max_size` then covers
+        all the flash that it adds, and is 16KB unless given.""",
+        Flag(names.DEVICES, None, "Find a model in integers for this processor."),
+    )
     int8: bool = _switch(
         "Round the weights to bytes. The size, the scores and the predictions are that model's."
     )

@@ -53,7 +53,7 @@ def remoteness(rows: Rows, landmarks: Rows, views: Iterable[ViewOf]) -> Array:
     for view in views if landmarks.shape[0] else ():
         points, marks = view(rows), view(landmarks)
         if sparse.issparse(points):
-            points, marks = directions(points), directions(marks)
+            points, marks = _directions(points), _directions(marks)
         squares = _squares(points, marks)
         # A row on a landmark in one view must not outweigh the others.
         floor = 1e-3 * float(_squares(marks, marks[:1]).mean()) or 1e-30
@@ -61,7 +61,7 @@ def remoteness(rows: Rows, landmarks: Rows, views: Iterable[ViewOf]) -> Array:
     return total
 
 
-def directions(points: Rows) -> Rows:
+def _directions(points: Rows) -> Rows:
     """Text that a model does not know has few features, which would put it near everything."""
     return sparse.diags_array(np.maximum(squared_norms(points), 1e-30) ** -0.5) @ points
 

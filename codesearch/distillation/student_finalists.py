@@ -1,7 +1,8 @@
 """Lets small models compete whose columns and decoder are trained together, by a teacher.
 
 The check rows are dealt into two halves. Each half judges a student that, like its teacher,
-learned from all other rows. The kind, the size and the view are searched for the budget.
+learned from all other rows. Where the rows are few, the folds take the halves' place.
+The kind, the size and the view are searched for the budget.
 """
 
 from collections.abc import Iterator
@@ -83,6 +84,8 @@ class Distillation:
     def halves(self) -> Array:
         """For each of the sample's rows, the student that it judges, or −1."""
         rows, rng = self.run, np.random.default_rng([self.run.plan.settings.random_state, 9])
+        if rows.plan.rows.n_judges:
+            return rows.folds
         judges, halves = rows.is_check & rows.is_held_out, np.full(len(rows.sample), -1)
         groups = None if rows.groups is None else rows.groups[judges]
         halves[judges] = 0

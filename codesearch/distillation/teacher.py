@@ -1,9 +1,9 @@
 """The best kernel model, as the teacher of a small one, and the rows that it labels."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
 from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.matrix import CodingMatrix
@@ -12,6 +12,7 @@ from codesearch.core.arrays import Array
 from codesearch.data.folds import stratified_sample
 from codesearch.decoders.decoding import Decoding, calibrated
 from codesearch.decoders.fixed import FixedDecoder
+from codesearch.distillation.made_up_rows import made_up_rows, spreads_of
 from codesearch.learners.known_learners import DEFAULT, SPECS
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.blocks import Block
@@ -28,9 +29,8 @@ from codesearch.views.view import BaseView
 
 _VOTES = 4  # that the views share
 _MOST_ROWS, _HELD_OUT_ROWS = 6000, 800  # that it learns from, and that it is tuned on
-_NEIGHBOURS, _NOISE = 20, 0.2  # the noise in each feature's standard deviations
 _MADE_UP, _MOST_MADE_UP, _MOST_CELLS = 20, 40_000, 2**23  # for each real row, and in all
-_REAL_SHARE = 0.2  # of the lessons, at least
+_REAL_SHARE = 0.35  # real rows for each made-up one, at least
 _CHUNK = 4096
 
 
@@ -102,40 +102,36 @@ class TransferSet:
     known: TrainingSet
     voices: list[tuple[float, Block, Decoding]]
     seed: int
-    _known: dict[int, Lessons] = field(default_factory=dict)
+
+    @cached_property
+    def made_up(self) -> tuple[Array, Array]:
+        """Rows between the known ones, and the weight of each."""
+        known, rng = self.known, np.random.default_rng([self.seed, 10])
+        count = min(_MADE_UP * len(self.data), _MOST_MADE_UP, _MOST_CELLS // known.X.shape[1])
+        viewed = max(self.voices, key=lambda voice: voice[0])[1].view(known.X)
+        rows, own = made_up_rows(known, viewed, count, rng)
+        return rows, known.weights[own]
+
+    def rows_with(self, real: Array, made_up: Array) -> Array:
+        """The real rows, as often as gives them their share, and then the made-up ones."""
+        return np.vstack([*[real] * max(1, round(_REAL_SHARE * len(made_up) / len(real))), made_up])
+
+    @cached_property
+    def targets(self) -> Array:
+        """For `rows_with`: the labels, and then the teacher's probabilities."""
+        data, (rows, weights) = self.data, self.made_up
+        soft = [self._probabilities(rows[at : at + _CHUNK]) for at in range(0, len(rows), _CHUNK)]
+        hard = np.eye(data.n_codewords)[data.codewords] * data.weights[:, None]
+        targets = self.rows_with(hard, np.vstack(soft) * weights[:, None]) / data.weights.mean()
+        return np.ascontiguousarray(targets, "f4")
 
     def lessons(self, view: BaseView) -> Lessons:
-        """The real rows, then made-up ones between neighbours; as ranks, if the view has any."""
-        n_knots = view.knots.shape[1] if isinstance(view, RankedView) else 0
-        if n_knots not in self._known:
-            rng = np.random.default_rng([self.seed, 10])
-            self._known[n_knots] = self._lessons(view if n_knots else StandardView(), rng)
-        return self._known[n_knots]
-
-    def _lessons(self, view: BaseView, rng: np.random.Generator) -> Lessons:
-        data, real, known = self.data, view(self.data.X), view(self.known.X)
-        centre, deviations = real.mean(axis=0, dtype=np.float64), real.std(axis=0, dtype=np.float64)
-        # A rare feature is not blown up: its weight would dwarf the others in bytes.
-        spreads = np.maximum(deviations, deviations.mean() / 4 or 1.0)
-        finder = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(known) - 1), algorithm="brute")
-        near = finder.fit((known - centre) / spreads).kneighbors(return_distance=False)
-        count = min(_MADE_UP * len(data), _MOST_MADE_UP, _MOST_CELLS // real.shape[1])
-        own = rng.integers(len(known), size=count)
-        others = known[near[own, rng.integers(near.shape[1], size=count)]]
-        made_up = known[own] + rng.uniform(0, 0.5, (count, 1)) * (others - known[own])
-        made_up += _NOISE * deviations * rng.normal(size=made_up.shape)
-        raw = made_up.astype(data.X.dtype)
-        if isinstance(view, RankedView):
-            raw = replace(view, knots=view.levels, levels=view.knots)(raw)
-        soft = np.vstack(
-            [self._probabilities(raw[at : at + _CHUNK]) for at in range(0, count, _CHUNK)]
-        )
-        hard = np.eye(data.n_codewords)[data.codewords] * data.weights[:, None]
-        copies = max(1, round(_REAL_SHARE * count / len(data)))
-        targets = np.vstack([*[hard] * copies, soft * self.known.weights[own, None]])
-        X = (np.vstack([*[real] * copies, view(raw)]) - centre) / spreads
-        X, targets = (np.ascontiguousarray(a, "f4") for a in (X, targets / data.weights.mean()))
-        return Lessons(X, targets, centre, spreads, len(real))
+        """As ranks, if the view has any."""
+        view = view if isinstance(view, RankedView) else StandardView()
+        real = view(self.data.X)
+        centre, spreads = real.mean(axis=0, dtype=np.float64), spreads_of(real)
+        X = (self.rows_with(real, view(self.made_up[0])) - centre) / spreads
+        return Lessons(np.ascontiguousarray(X, "f4"), self.targets, centre, spreads, len(real))
 
     def _probabilities(self, X: Array) -> Array:
         shares = [

@@ -15,6 +15,7 @@ from codesearch.core.errors import InputError
 from codesearch.exporting.program import Program, encoded
 from codesearch.exporting.spellings import letter_forms
 from codesearch.exporting.steps import LARGEST, MARGINS, Step
+from codesearch.exporting.trial_rows import trial_rows
 from codesearch.learners.kernel.kernels import dense
 
 _SCALARS = 96  # bytes of stack for saved registers and loop variables
@@ -35,7 +36,9 @@ def c_header(program: Program, name: str) -> str:
     )
     forms = letter_forms(chain(*preprocessor.categories.values()))
     parts = {"program": program, "preprocessor": preprocessor, "letter_forms": forms}
-    return _template().render(parts, name=name, buffers=buffers, stack=stack)
+    return template("header.h.jinja").render(
+        parts, trials=trial_rows(program.model), name=name, buffers=buffers, stack=stack
+    )
 
 
 def check_name(name: str) -> None:
@@ -47,14 +50,15 @@ def check_name(name: str) -> None:
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
+    """With the filters that spell C."""
     loader = jinja2.PackageLoader("codesearch.exporting")
     environment = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined)
     environment.trim_blocks = environment.lstrip_blocks = environment.keep_trailing_newline = True
     environment.globals.update(version=__version__, largest=LARGEST, margins=MARGINS, block=_BLOCK)
-    for function in (_number, _values, _c_type, _string, _remark, _scratch):
+    for function in (_number, _values, _c_type, _string, remark, _scratch):
         environment.filters[function.__name__.removeprefix("_")] = function
-    return environment.get_template("header.h.jinja")
+    return environment.get_template(name)
 
 
 def _scratch(step: Step) -> dict[str, int]:
@@ -91,6 +95,6 @@ def _string(text: str) -> str:
     return f'"{"".join(spelled)}"'
 
 
-def _remark(text: str) -> str:
+def remark(text: str) -> str:
     """Quoted text that can neither end a comment nor join two lines."""
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", r"\\", repr(text))

@@ -6,6 +6,7 @@ import numpy as np
 
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_EXPORTED_BYTES
+from codesearch.devices.footprint import Footprint
 from codesearch.exporting.column_steps import block_steps
 from codesearch.exporting.decoder_steps import decoding_steps
 from codesearch.exporting.input_steps import input_step
@@ -65,7 +66,9 @@ class Program:
 
 
 def size_of(model: Model) -> int | None:
-    """The bytes of the exported model's data; None if it cannot be exported."""
+    """The bytes of the exported model's data, or all its flash on a device; None if unknown."""
+    if model.integers:
+        return Footprint.of(model.integers, model.labels).flash
     try:
         return Program.of(model).size
     except NotExportable:

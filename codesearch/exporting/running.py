@@ -16,6 +16,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.core.names import WITH_FLOATS
 from codesearch.data.preprocessing import Preprocessor, frames
 from codesearch.data.preprocessing.categories import category_places
 from codesearch.data.preprocessing.inputs import is_frame
@@ -24,6 +25,7 @@ from codesearch.exporting.onnx_graph import onnx_module
 from codesearch.exporting.onnx_model import label_table
 from codesearch.learners.kernel.kernels import dense
 from codesearch.model.base_model import BaseModel
+from codesearch.model.routed_model import AnyModel
 
 Runner = Callable[[Array], tuple[Array, Array]]  # from raw features to classes and probabilities
 
@@ -31,12 +33,14 @@ _HOUR = 3600
 _MAIN = """#include <stdio.h>
 #include "exported.h"
 int main(int argc, char **argv) {{
-    static float row[{upper}_N_FEATURES], answer[1 + {upper}_N_CLASSES];
+    static {feature} row[{upper}_N_FEATURES];
+    static {share} shares[{upper}_N_CLASSES];
     FILE *in = argc == 3 ? fopen(argv[1], "rb") : 0, *out = in ? fopen(argv[2], "wb") : 0;
     if (!out) return 1;
+    if (!{name}_self_test()) return fputs("the header fails its self test", stderr), 1;
     while (fread(row, sizeof row, 1, in)) {{
-        answer[0] = (float){name}_predict(row, answer + 1);
-        if (!fwrite(answer, sizeof answer, 1, out)) return 1;
+        const int32_t best = {name}_predict(row, shares);
+        if (!fwrite(&best, sizeof best, 1, out) || !fwrite(shares, sizeof shares, 1, out)) return 1;
     }}
     return fclose(in) | fclose(out);
 }}
@@ -64,6 +68,11 @@ def raw_features(preprocessor: Preprocessor, X: Any) -> Array:
     return raw
 
 
+def takes_integers(model: AnyModel) -> bool:
+    """Whether its C function does."""
+    return model.integers is not None and model.integers.device != WITH_FLOATS
+
+
 def c_compiler() -> list[str]:
     """The command in $CC, or the first usual one that is installed."""
     given = os.environ.get("CC", "").strip()
@@ -76,19 +85,24 @@ def c_compiler() -> list[str]:
 
 
 @contextmanager
-def c_runner(header: bytes, name: str, flags: Sequence[str] = ("-O2",)) -> Iterator[Runner]:
+def c_runner(
+    header: bytes, name: str, flags: Sequence[str] = ("-O2",), is_integer: bool = False
+) -> Iterator[Runner]:
     """Compiles the header into a program, in a folder that is removed afterwards."""
     with tempfile.TemporaryDirectory() as place:
         folder = Path(place)
         (folder / "exported.h").write_bytes(header)
-        (folder / "main.c").write_text(_MAIN.format(name=name, upper=name.upper()), "ascii")
+        feature, share = ("int16_t", "uint8_t") if is_integer else ("float", "float")
+        source = _MAIN.format(name=name, upper=name.upper(), feature=feature, share=share)
+        (folder / "main.c").write_text(source, "ascii")
         _call([*c_compiler(), "-std=c99", *flags, "main.c", "-o", "main.exe", "-lm"], folder)
 
         def run(raw: Array) -> tuple[Array, Array]:
             raw.tofile(folder / "rows")
             _call([str(folder / "main.exe"), "rows", "answers"], folder)
-            answers = np.fromfile(folder / "answers", np.float32).reshape(len(raw), -1)
-            return answers[:, 0].astype(np.int64), answers[:, 1:]
+            answers = np.fromfile(folder / "answers", np.uint8).reshape(len(raw), -1)
+            shares = answers[:, 4:] / 255 if is_integer else answers[:, 4:].copy().view(np.float32)
+            return answers[:, :4].copy().view(np.int32)[:, 0], shares
 
         yield run
 

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from codesearch.core.arrays import Array, Rows
+from codesearch.devices.integer_bank import INTEGER
 from codesearch.learners.known_learners import SPECS
 from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.trainer import Bank
 from codesearch.views.view import BaseView
+
+STORED_SPECS = SPECS | {INTEGER.name: INTEGER}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,7 @@ class Block:
     @property
     def spec(self) -> LearnerSpec:
         """What is known of its learner."""
-        return LearnerSpec("foreign") if self.learner is None else SPECS[self.learner]
+        return LearnerSpec("foreign") if self.learner is None else STORED_SPECS[self.learner]
 
     @property
     def cost(self) -> float:

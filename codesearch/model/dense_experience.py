@@ -26,7 +26,7 @@ def with_experience(model: Model, samples: Samples, held_out: HeldOutAnswers, se
     data, rows, rng = samples.data, held_out.rows, np.random.default_rng([seed, 30])
     experience, clusters = samples.experience, None
     if experience.histograms is not None:
-        clusters = Clusters.of(data, model.main_view, rng)
+        clusters = Clusters.of(data, model.spaces[0], rng)
         experience = replace(experience, landmarks=clusters.means(data.X))
     if not len(rows):
         return replace(model, experience=experience)
@@ -40,7 +40,7 @@ def with_experience(model: Model, samples: Samples, held_out: HeldOutAnswers, se
         is_kept[rows[held_out.folds != fold]] = True
         if clusters is not None:
             distances[own] = remoteness(
-                data.X[rows[own]], clusters.means(data.X, is_kept), model.views.values()
+                data.X[rows[own]], clusters.means(data.X, is_kept), model.spaces
             )
     usual = model.oddities(held_out.answers, distances)[:, probes]
     record = samples.track_record(rows, held_out.answers)

@@ -13,9 +13,10 @@ from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.decisions.experience import Experience
 from codesearch.decisions.familiarity import doubts
-from codesearch.decisions.landmarks import remoteness
+from codesearch.decisions.landmarks import ViewOf, remoteness
 from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.known_decoders import with_own_parts
+from codesearch.devices.integer_bank import IntegerBank
 from codesearch.learners.kernel.bank import KernelBank
 from codesearch.model.answers import DecodedAnswers
 from codesearch.model.base_model import BaseModel
@@ -65,9 +66,15 @@ class Model(BaseModel):
         return {names[block.places[0]]: block.view for block in blocks}
 
     @property
-    def main_view(self) -> BaseView:
-        """That with the most columns."""
-        return next(iter(self.views.values()))
+    def spaces(self) -> list[ViewOf]:
+        """Those in which it measures how far a row is from others, the main one first."""
+        return [self.integers.standardised] if self.integers else list(self.views.values())
+
+    @property
+    def integers(self) -> IntegerBank | None:
+        """All that a model for a device computes."""
+        bank = self.blocks[0].bank
+        return bank if isinstance(bank, IntegerBank) else None
 
     @property
     def own_views(self) -> list[Any]:
@@ -138,7 +145,7 @@ class Model(BaseModel):
     def answers_and_oddities(self, rows: Rows, top: int = 0) -> tuple[DecodedAnswers, Array]:
         answers, distances = self.answers_of(rows), np.zeros(rows.shape[0])
         if self.experience and (landmarks := self.experience.landmarks) is not None:
-            distances = remoteness(rows, landmarks, self.views.values())
+            distances = remoteness(rows, landmarks, self.spaces)
         return answers, self.oddities(answers, distances)
 
     def oddities(self, answers: DecodedAnswers, distances: Array) -> Array:

@@ -9,10 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_count
-from codesearch.core.errors import DataWarning
+from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.pickling import VersionedPickle
 from codesearch.core.threads import thread_count
 from codesearch.data.preprocessing.surprises import Surprises
+from codesearch.devices.integer_bank import IntegerBank
 from codesearch.model.coefficients import linear_form
 from codesearch.model.deciding import (
     Acceptance,
@@ -88,6 +89,21 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
             map(self.model_.preprocessor.name_of, watch.add(X).positions() if watch else ())
         )
 
+    def integer_features(self, X: Any) -> Array:
+        """The rows as a device without floating point takes them: samples × features, as int16."""
+        X, bank = self._matched(X), self._integers
+        return np.vstack(list(self.model_.each_chunk(X, bank.features)))
+
+    def predict_integers(self, features: Any) -> tuple[Array, Array]:
+        """What the device gives for such rows: indices into `classes_`, and probability bytes."""
+        bank, rows = self._integers, np.asarray(features)
+        if rows.shape[1:] != (bank.n_features,) or not np.array_equal(rows, rows.astype(np.int16)):
+            raise InputError(
+                f"Give rows of {bank.n_features} whole numbers that fit an int16, as "
+                "integer_features makes them."
+            )
+        return bank.answers(rows.astype(np.int16))
+
     def explain(self, X: Any, row: int = 0, *, top: int = 5) -> Explanation:
         """Why this row of X gets its class: each feature's effect, and the most similar rows."""
         check_count("top", top)
@@ -138,6 +154,27 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
         if self.model_.rises is None:
             raise AttributeError("No features were shuffled for this model.")
         return self.model_.rises
+
+    @property
+    def feature_offsets_(self) -> Array:
+        return self._scaling[0]
+
+    @property
+    def feature_scales_(self) -> Array:
+        return self._scaling[1]
+
+    @property
+    def _scaling(self) -> tuple[Array, Array]:
+        if self.model_.integers is None:
+            raise AttributeError("Only a model for a device scales its features to integers.")
+        return self.model_.integers.scaling
+
+    @property
+    def _integers(self) -> IntegerBank:
+        check_is_fitted(self, "model_")
+        if self.model_.integers is None:
+            raise InputError("This model computes in floating point. Search with device=.")
+        return self.model_.integers
 
     @property
     def _n_threads(self) -> int:

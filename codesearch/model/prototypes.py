@@ -41,18 +41,11 @@ class PrototypeNetwork(Network):
         self._centres = np.ones((len(metric) + 2, prototypes.shape[1]), np.float32)
 
     def leave_rows(self, rows: Array) -> bool:
-        """Move each prototype that gives a row away to the mean of the rows round it, if any does.
-
-        Training draws prototypes onto odd rows and tiny classes. One gives a row away if it is
-        nearer to it than half the way to that row's nearest neighbour.
-        """
+        """Move each prototype that gives a row away to the mean of the rows round it."""
         metric, prototypes, _ = self.parts
         mapped = np.multiply if self._is_diagonal else np.dot
-        points, count = mapped(metric, rows.T).T, min(FEWEST_MERGED, len(rows))
-        finder = NearestNeighbors(n_neighbors=count, algorithm="brute", p=2 - self._is_laplacian)
-        distances, nearest = finder.fit(points).kneighbors(mapped(metric, prototypes).T)
-        gaps = finder.kneighbors(points[nearest[:, 0]])[0][:, 1:].min(axis=1, initial=np.inf)
-        is_telling = distances[:, 0] < gaps / 2
+        points = mapped(metric, rows.T).T, mapped(metric, prototypes).T
+        is_telling, nearest = telling_prototypes(*points, self._is_laplacian)
         prototypes[:, is_telling] = rows[nearest[is_telling]].mean(axis=1).T
         return bool(is_telling.any())
 
@@ -83,6 +76,19 @@ class PrototypeNetwork(Network):
         else:
             np.add(np.dot(of_z, X[:-1].T), np.dot(of_c, prototypes.T), out=self._slopes[0])
             np.dot(metric.T, of_c, out=self._slopes[1])
+
+
+def telling_prototypes(points: Array, prototypes: Array, is_laplacian: bool) -> tuple[Array, Array]:
+    """Which prototypes give a row away, and the rows round each.
+
+    Training draws prototypes onto odd rows and tiny classes. One gives a row away if it is nearer
+    to it than half the way to that row's nearest neighbour.
+    """
+    count = min(FEWEST_MERGED, len(points))
+    finder = NearestNeighbors(n_neighbors=count, algorithm="brute", p=2 - is_laplacian)
+    distances, nearest = finder.fit(points).kneighbors(prototypes)
+    gaps = finder.kneighbors(points[nearest[:, 0]])[0][:, 1:].min(axis=1, initial=np.inf)
+    return distances[:, 0] < gaps / 2, nearest
 
 
 def taught_prototypes(

@@ -58,15 +58,14 @@ def _experience(samples: Samples, design: BlockDesign, model: RoutedModel) -> Ex
         named, odds = routing.shortlist.classes[own], candidate.probabilities(own)
         return ShortlistAnswers(named, odds, len(model.labels), model.costs)
 
-    probes, points = rows[:MOST_USUAL], training.projected
-    nearest = np.empty_like(points[probes])
-    for fold in (CHECK, TUNING):
-        centres, is_own = (
-            means_of(points, routing.subclasses, roles.is_kept_without(fold)),
-            roles.folds[probes] == fold,
-        )
-        nearest[is_own] = centres[routing.shortlist.subclasses[probes[is_own], 0]]
-    usual = model.oddities(answers_of(probes), candidate.table[probes], points[probes], nearest)
+    fold = CHECK if roles.is_check.any() else TUNING
+    probes = rows[roles.folds[rows] == fold][:MOST_USUAL]
+    centres = means_of(training.projected, routing.subclasses, roles.is_kept_without(fold))
+    nearest = centres[routing.shortlist.subclasses[probes, 0]]
+    planes = None if routing.linear is None else routing.linear.planes_without_check
+    usual = model.oddities(
+        answers_of(probes), candidate.table[probes], roles.X[probes], nearest, planes
+    )
     rows = rows if roles.draws is None else np.repeat(rows, roles.draws[rows])
     record = samples.track_record(rows, answers_of(rows))
     return replace(samples.experience, record=record, familiarity=Familiarity(usual))

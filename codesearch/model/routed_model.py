@@ -5,17 +5,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.decisions.experience import Experience
 from codesearch.decisions.familiarity import doubts
-from codesearch.decisions.landmarks import directions
 from codesearch.model.answers import ShortlistAnswers
 from codesearch.model.base_model import BaseModel
 from codesearch.model.model import Model
 from codesearch.routed.block_matrix import BlockMatrix
+from codesearch.routed.planes import Planes
 from codesearch.routed.routed_code import RoutedCode
 from codesearch.routed.router import Shortlist
 
@@ -36,7 +37,7 @@ class RoutedModel(BaseModel):
     rises: Array | None = None  # in held-out error, when each input feature is shuffled
     experience: Experience | None = None
 
-    is_int8, exports_rows = False, True
+    is_int8, exports_rows, integers = False, True, None
 
     @property
     def code(self) -> BlockMatrix:
@@ -81,19 +82,30 @@ class RoutedModel(BaseModel):
     def answers_and_oddities(self, rows: Rows, top: int = 0) -> tuple[ShortlistAnswers, Array]:
         code = self.routed
         shortlist, margins = code.margins(rows, top)
-        answers, points = self._decoded(shortlist, margins), code.projection(code.ranked(rows))
+        answers, ranked = self._decoded(shortlist, margins), code.ranked(rows)
         nearest = code.router.centres[shortlist.subclasses[:, 0]]
-        return answers, self.oddities(answers, margins[: len(code.vectors)], points, nearest)
+        own = margins[: len(code.vectors)], ranked, nearest, code.planes
+        return answers, self.oddities(answers, *own)
 
     def oddities(
-        self, answers: ShortlistAnswers, margins: Array, points: Array, nearest: Array
+        self,
+        answers: ShortlistAnswers,
+        margins: Array,
+        rows: Rows,
+        nearest: Array,
+        planes: Planes | None,
     ) -> Array:
-        """From the blocks' margins, the rows in the router's view, and their nearest centres."""
-        if self.preprocessor.gives_sparse:
-            points, nearest = directions(points), directions(nearest)
-        squares = np.square(points - nearest, dtype=np.float64).sum(axis=1)
+        """From the blocks' margins, the rows past any ranks, and their nearest centres.
+
+        Unknown text lies near every centre, so its best linear score stands in for the distance.
+        """
+        if planes is not None and sparse.issparse(rows):
+            remoteness = -planes.scores(rows).max(axis=1)
+        else:
+            gaps = self.routed.projection(rows) - nearest
+            remoteness = np.log(np.square(gaps, dtype=np.float64).sum(axis=1) + 1e-30)
         confidences, best = answers.top(1)[1][:, 0], margins.mean(axis=0).max(axis=1)
-        return np.array([doubts(confidences), -best, np.log(squares + 1e-30)])
+        return np.array([doubts(confidences), -best, remoteness])
 
     def _decoded(self, shortlist: Shortlist, margins: Array) -> ShortlistAnswers:
         odds = self.routed.decoder.probabilities(shortlist[:, : self.routed.n_named], margins)

@@ -23,8 +23,8 @@ class Lessons:
 
     X: Array  # less the centre, over the spreads
     targets: Array  # rows × classes; a row's sum is its weight
-    centre: Array  # of the real rows
-    spreads: Array
+    centre: Array | float = 0.0  # of the real rows
+    spreads: Array | float = 1.0
     n_real: int | None = None  # the first rows, where made-up ones follow
 
 
@@ -50,16 +50,23 @@ class Network:
         self._scratch = np.empty((3, BATCH), np.float32)
 
     def learn(
-        self, lessons: Lessons, n_steps: int, rng: np.random.Generator, frozen: float = _FROZEN
+        self,
+        lessons: Lessons,
+        n_steps: int,
+        rng: np.random.Generator,
+        frozen: float = _FROZEN,
+        rate: float = _RATE,
     ) -> None:
         """From the present values. A resumed run recalls the result."""
         self._state[1] = self._state[3:] = 0  # A recalled result leaves no slopes or moments.
         batches = rng.integers(len(lessons.X), size=(n_steps, BATCH))
         arrays = self._state, lessons.X, lessons.targets, batches
-        key = memo.key_of(lambda: (type(self).__name__, frozen, *map(memo.checksum, arrays)))
-        self.values[:] = memo.remembered(key, lambda: self._descended(lessons, batches, frozen))
+        key = memo.key_of(lambda: (type(self).__name__, frozen, rate, *map(memo.checksum, arrays)))
+        self.values[:] = memo.remembered(
+            key, lambda: self._descended(lessons, batches, frozen, rate)
+        )
 
-    def _descended(self, lessons: Lessons, batches: Array, frozen: float) -> Array:
+    def _descended(self, lessons: Lessons, batches: Array, frozen: float, top_rate: float) -> Array:
         """Adam on the cross-entropy. The rate falls to 0 in the second half."""
         X = np.ones((lessons.X.shape[1] + 1, BATCH), np.float32)
         targets, (first, second) = np.empty_like(self._errors), loops.MOMENTA
@@ -70,7 +77,7 @@ class Network:
             loops.gather(lessons.targets, rows, targets)
             self.find_slopes(X, targets)
             is_frozen = step <= frozen * n_steps
-            rate = _RATE * min(1, 2 * (1 - step / n_steps)) * (1 - second**step) ** 0.5
+            rate = top_rate * min(1, 2 * (1 - step / n_steps)) * (1 - second**step) ** 0.5
             loops.adam(
                 self._state, is_frozen * len(hidden_slopes), rate / (1 - first**step), _DECAY
             )

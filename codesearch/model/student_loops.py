@@ -54,6 +54,30 @@ def through_hinges(back: Array, margins: Array) -> None:
 
 
 @compiled
+def along_curves(places: Array, levels: Array, firsts: Array, values: Array) -> None:
+    """Each unit's value at its place among its levels, which start at its `firsts`."""
+    for unit in range(len(values)):
+        own = levels[firsts[unit] :]
+        for b in range(values.shape[1]):
+            step = int(places[unit, b])
+            values[unit, b] = own[step] + (places[unit, b] - _F(step)) * (own[step + 1] - own[step])
+
+
+@compiled
+def curve_slopes(places: Array, back: Array, firsts: Array, slopes: Array) -> None:
+    """Of the levels, given those of the values."""
+    for i in range(len(slopes)):
+        slopes[i] = 0
+    for unit in range(len(back)):
+        own = slopes[firsts[unit] :]
+        for b in range(back.shape[1]):
+            step = int(places[unit, b])
+            part = back[unit, b] * (places[unit, b] - _F(step))
+            own[step] += back[unit, b] - part
+            own[step + 1] += part
+
+
+@compiled
 def exponentiate(exponents: Array) -> None:
     """In place, for a vector."""
     for i in range(len(exponents)):

@@ -41,6 +41,8 @@ def needs_old_rows(model: AnyModel) -> bool:
     experience_of(model)
     if isinstance(model, RoutedModel):
         return routed_update.lacks_rows(model)
+    if model.integers:
+        raise InputError(f"A model for a device is taught as a whole. {_AGAIN}")
     if model.kernel_columns is not None:
         raise InputError("A precomputed kernel has no place for new rows. Fit on all the rows.")
     if model.support is not None and model.support.kind == "before-refit":

@@ -61,7 +61,13 @@ def _routed_steps(plan: RoutedPlan) -> list[str]:
 
 
 def _dense_steps(plan: Plan) -> list[str]:
-    rows, time = plan.rows, plan.time
+    rows, time, settings = plan.rows, plan.time, plan.settings
+    if settings.device:
+        return [
+            f"Device: {settings.device}, in integers, within {settings.max_bytes:,} bytes.",
+            "A kernel model in learned views teaches hyperplanes and prototypes of several shapes. "
+            f"About {min(rows.n_judges, rows.sample):,} held-out rows choose among them.",
+        ]
     held_out = f" Folds stop once {rows.held_out:,} rows are held out." if rows.held_out else ""
     steps = [
         f"Rows: tuning and the comparison use {rows.sample:,}, in {rows.n_folds} folds."
@@ -70,6 +76,11 @@ def _dense_steps(plan: Plan) -> list[str]:
         *map(_learner, plan.learners),
         _search(plan),
     ]
+    if rows.n_judges:
+        steps[0] = (
+            f"Rows: all {rows.sample:,} are check rows, in {rows.n_folds} folds. "
+            "The search only gives refitted columns their start."
+        )
     for kind, views in (
         ("Linear columns", plan.student_views),
         ("Prototypes", plan.prototype_views),

@@ -6,6 +6,7 @@ from collections import Counter
 from codesearch.core.names import STANDARD
 from codesearch.report.block_words import block_answer, block_method
 from codesearch.report.decision_words import acceptance_sentence, baseline_sentence
+from codesearch.report.device_words import device_method, footprint_sentence
 from codesearch.report.words import (
     STOPS,
     can_choose,
@@ -32,6 +33,8 @@ def answer(record: RunRecord) -> list[str]:
 
 def on_the_code(record: RunRecord) -> list[str]:
     """What it is, and how its rivals did."""
+    if record.device:
+        return [footprint_sentence(record.device)]
     if record.blocks:
         return block_answer(record, record.blocks)
     return [_code(record), *_against(record)]
@@ -51,6 +54,8 @@ def warnings(record: RunRecord) -> list[str]:
 
 def method(record: RunRecord) -> list[str]:
     """What was done, and what the search minimised."""
+    if record.device:
+        return device_method(record, record.device)
     if record.blocks:
         return block_method(record, record.blocks)
     work, rows, tuned = record.work, record.rows, record.tuned
@@ -112,7 +117,8 @@ def _on_check_rows(record: RunRecord) -> list[str]:
         return [*[unchecked] * (not record.test), *filter(None, [record.grouping])]
     score, n_groups = lines[0].check_score, facts.n_groups if facts else None
     groups, unit = (f" in {n_groups:,} groups", "its group") if n_groups else ("", "it")
-    unseen = "that the search never saw" if can_choose(record) else "of yours"
+    is_apart = can_choose(record) and not (record.plan or {}).get("rows", {}).get("n_judges")
+    unseen = "that the search never saw" if is_apart else "of yours"
     if record.blocks and can_choose(record):
         unseen = "on which no choice was made"
     # Where no row was wrong, earlier releases stored a standard error of 0.

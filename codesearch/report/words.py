@@ -134,6 +134,15 @@ def comparison_table(record: RunRecord, part: str = "comparison") -> Table:
         "bytes": (bool(record.size), lambda line: _number(line.size, ",")),
         "decoder": (True, lambda line: line.decoder),
     }
+    if record.device:
+        kept = {
+            "code": "shape",
+            f"check {record.metric}": None,
+            "vs chosen": None,
+            "test error": None,
+        }
+        kept |= {"cost": None, "bytes": "flash"}
+        columns = {name or title: columns[title] for title, name in kept.items()}
     shown = {title: cell for title, (is_shown, cell) in columns.items() if is_shown}
     return list(shown), [[cell(line) for cell in shown.values()] for line in lines]
 
@@ -172,7 +181,9 @@ def footnotes(record: RunRecord) -> list[str]:
             '"vs chosen" is taken on the rows that both share, so it need not match the check '
             "figures."
         )
-    if record.size:
+    if record.device:
+        notes.append("Each shape stands at its best size. Flash is in bytes, with the code.")
+    elif record.size:
         weights = ", with int8 weights, as are all figures" * record.int8
         notes.append(f"Bytes are those of the exported model's data{weights}.")
     if any(line.code in ("refitted", "prototypes") for line in lines):

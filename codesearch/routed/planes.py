@@ -16,7 +16,11 @@ class Planes:
 
     def shortfalls(self, rows: Rows) -> Array:
         """Samples × classes: how far each score lies behind the row's best."""
-        return behind_best(dense(Similarity()(rows) @ self.weights) + self.intercepts)
+        return behind_best(self.scores(rows))
+
+    def scores(self, rows: Rows) -> Array:
+        """Samples × classes."""
+        return dense(Similarity()(rows) @ self.weights) + self.intercepts
 
 
 def behind_best(scores: Array) -> Array:

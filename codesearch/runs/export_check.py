@@ -8,7 +8,7 @@ import numpy as np
 from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing.inputs import take_rows
-from codesearch.exporting.running import Runner, raw_features
+from codesearch.exporting.running import Runner, raw_features, takes_integers
 from codesearch.model.routed_model import AnyModel
 
 _MOST_ROWS, _MOST_CELLS = 2000, 2**22  # at a time
@@ -26,10 +26,16 @@ def agreement(
             for start in range(0, X.shape[0], size):
                 rows = take_rows(X, slice(start, start + size))
                 ((_, answers),) = model.answers(rows)
-                classes, probabilities = run(raw_features(model.preprocessor, rows))
+                if model.integers and takes_integers(model):
+                    raw = model.integers.features(model.preprocessor.transform(rows))
+                else:
+                    raw = raw_features(model.preprocessor, rows)
+                classes, probabilities = run(raw)
                 n_rows += len(classes)
                 n_same += int((classes == answers.predicted).sum())
                 gaps = np.abs(probabilities - answers.probabilities)
+                if model.integers:  # Both count in 255ths.
+                    gaps = np.rint(255 * gaps) / 255
                 largest = max(largest, float(np.nan_to_num(gaps, nan=1.0).max()))
                 if unrounded is not model:
                     n_changed += int((model.labels[classes] != unrounded.predict(rows)).sum())

@@ -21,6 +21,7 @@ from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.report.column_roles import column_roles
 from codesearch.report.plan_text import plan_values
 from codesearch.runs.acceptance_facts import acceptance_facts
+from codesearch.runs.device_facts import device_facts
 from codesearch.runs.evaluation import evaluate, numbered_suspects
 from codesearch.selection.result import Choice, Rated, SearchResult
 from codesearch.storage.run_record import RunRecord, record_from_json
@@ -101,6 +102,7 @@ def model_facts(model: AnyModel) -> dict[str, Any]:
         "int8": model.is_int8,
         "cost": _whole(model.cost),
         "acceptance": msgspec.to_builtins(acceptance_facts(model)),
+        "device": msgspec.to_builtins(device_facts(model)),
     }
     if isinstance(model, RoutedModel):
         return facts | {"decoder": SHORTLIST, "delta_kind": "leave-one-out", "delta_shares": None}
@@ -121,6 +123,8 @@ def _tuned(model: AnyModel, choice: Choice) -> dict[str, dict[str, Any]]:
             one.view: {"power": one.power, "gamma": one.gamma, "ridge": one.ridge}
             for one in model.routed.similarities
         }
+    if model.integers:
+        return {}
     own = choice.classifier.estimator.get_params()
     names = SPECS[choice.learner].grid if choice.learner in SPECS else ()
     configs = {config.view: dict(config.settings) for config in model.code.places}

@@ -10,7 +10,7 @@ from codesearch.codes.named import FIXED_LENGTH
 from codesearch.config.checked import Settings
 from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.fixed import FixedDecoder
-from codesearch.exporting.program import Program
+from codesearch.exporting.program import Program, size_of
 from codesearch.model.model import Model
 from codesearch.model.training import train_code
 from codesearch.scoring.candidate import Candidate
@@ -27,7 +27,7 @@ def overrun(model: Model, settings: Settings) -> str | None:
     """The limit that the model is over, and what it needs; None if it is within both."""
     if settings.max_cost and model.cost > settings.max_cost:
         return f"{settings.max_cost:,.0f} multiply-adds; the search's best needs {model.cost:,.0f}"
-    if (limit := settings.max_bytes) and (size := Program.of(model).size) > limit:
+    if (limit := settings.max_bytes) and (size := size_of(model) or Program.of(model).size) > limit:
         return f"{limit:,} bytes; the search's best needs {size:,}"
     return None
 

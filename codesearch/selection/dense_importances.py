@@ -17,7 +17,8 @@ def rises_of(data: RunData, winner: Finalist) -> Array | None:
     """None for columns that are not trained by their code alone, such as refitted ones."""
     code, learner, settings = winner.named.code, winner.named.learner, data.plan.settings
     is_plain = winner.fit_on_all_rows is None and code.centres is None
-    if not (is_plain and data.is_check.any() and rows_to_shuffle(data.samples.preprocessor)):
+    has_unseen = data.is_check.any() and not data.is_check[data.searched].any()
+    if not (is_plain and has_unseen and rows_to_shuffle(data.samples.preprocessor)):
         return None
     with progress.step("Shuffling each feature"):
         trainers = data.search_trainers(learner)

@@ -85,7 +85,9 @@ def learner_specs(settings: Settings) -> list[LearnerSpec]:
     """The learners that compete, the cheapest first, as far as the settings tell."""
     learner = settings.learner
     if learner is None:
-        learner = default_learner(settings.gamma is not None, settings.has_budget)
+        learner = default_learner(
+            settings.gamma is not None, settings.has_budget and not settings.device
+        )
     if not isinstance(learner, str):
         return [known_learners.spec_of(learner).as_given(type(learner).__name__)]
     names = known_learners.competing(has_views=list(available_views(settings.views)) != [STANDARD])
@@ -126,7 +128,7 @@ def share_of_limit(n_weights: float, settings: Settings) -> float:
 def plan_learners(settings: Settings, shape: DataShape, notes: list[str]) -> list[LearnerPlan]:
     """The learners that compete on this data, with their views."""
     first, *others = learner_specs(settings)
-    is_free = settings.learner is None and settings.gamma is None
+    is_free = settings.learner is None and settings.gamma is None and not settings.device
     if is_free and (excess := too_much_for_kernels(shape)):
         first, others = known_learners.SPECS[known_learners.FOR_LARGE_DATA], []
         notes.append(f"With {excess}, the learner is {first.name}. Name another to use it instead.")

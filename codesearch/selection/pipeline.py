@@ -5,6 +5,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import cast
 
@@ -115,6 +116,8 @@ def _tune_and_search(
 def _contest(data: RunData, outcome: SearchOutcome) -> Iterator[NamedCode]:
     """One-vs-one comes first, in case the time runs out: it is by far the quickest to train."""
     rivals = rival_codes(data, outcome.learner, outcome.best_configs)
+    if data.plan.rows.n_judges:
+        return rivals
     n_first = int(outcome.learner.rivals[:1] == ("ovo",))
     return chain(islice(rivals, n_first), outcome.codes, rivals)
 
@@ -127,26 +130,41 @@ def _result(
     seconds: float,
     failure: BaseException | None,
 ) -> SearchResult:
-    if not choice.converged:
-        warn_unconverged()
-    for message in choice.warnings:
-        warnings.warn(message, DataWarning, stacklevel=4)
     winning = next((one for one in outcomes if one.learner.name == choice.learner), outcomes[0])
-    work, X = Counter[str](), data.samples.data.X
+    work = Counter[str]()
     for one in outcomes:
         work.update(one.work)
     stopped = "interrupted" if isinstance(failure, KeyboardInterrupt) else "objective failed"
     searched = (
         cast(Model, choice.searched.model_).code if choice.searched else winning.codes[0].code
     )
-    return SearchResult(
-        plan=data.plan,
-        choice=choice,
+    return replace(
+        result_of(data, choice, notes, {**work, "seconds": seconds}),
         searched_matrix=searched.entries,
         stopped=winning.stopped if failure is None else stopped,
         objective=winning.objective,
         history=[{"learner": one.learner.name, **line} for one in outcomes for line in one.history],
-        work={**work, "seconds": seconds},
+        failure=failure,
+    )
+
+
+def result_of(
+    data: RunData, choice: Choice, notes: list[str], work: dict[str, float]
+) -> SearchResult:
+    """As if nothing had been searched. It gives the choice's warnings."""
+    if not choice.converged:
+        warn_unconverged()
+    for message in choice.warnings:
+        warnings.warn(message, DataWarning, stacklevel=5)
+    model, X = cast(Model, choice.classifier.model_), data.samples.data.X
+    return SearchResult(
+        plan=data.plan,
+        choice=choice,
+        searched_matrix=model.code.entries,
+        stopped="skipped",
+        objective=None,
+        history=[],
+        work=work,
         rows={
             "given": len(data.samples.distinct.position),
             "distinct": X.shape[0],
@@ -155,11 +173,8 @@ def _result(
             "check": choice.validation.n_rows if choice.validation else 0,
         },
         metric=data.metric.title,
-        peak_cost=cast(Model, choice.classifier.model_).peak_cost(
-            X[:: -(-X.shape[0] // _PEAK_COST_ROWS)]
-        ),
+        peak_cost=model.peak_cost(X[:: -(-X.shape[0] // _PEAK_COST_ROWS)]),
         notes=notes,
         warnings=[*data.warnings, *choice.warnings],
         grouping=data.samples.grouping,
-        failure=failure,
     )

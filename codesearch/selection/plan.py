@@ -4,9 +4,13 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from codesearch.codes.matrix import min_columns
 from codesearch.config.checked import Settings
+from codesearch.core.errors import InputError
 from codesearch.core.names import ORDERED_METRICS, STANDARD
+from codesearch.devices.arithmetic import MOST_CLASSES, MOST_INPUTS
 from codesearch.learners.known_learners import FOR_REFITS, SPECS
 from codesearch.learners.ridge.ridge_trainer import BYTES_PER_PAIR
 from codesearch.search.params import THOROUGH_PARAMS, SearchParams
@@ -29,6 +33,7 @@ _DECODING_BYTES = 16  # for each margin
 _LONGEST_START = 500  # columns; a longer design is a rival only
 _RIDGE_ROWS = 2500  # Ridge takes their cube, and on more it adds nothing to SVMs.
 _CLIMBS_ABOVE = 2500  # rows
+_FEW_ROWS, _MOST_JUDGES = 500, 3000
 _FEWEST_ROWS_TO_TEACH = 120  # Fewer make a poor teacher, and cannot show a gain.
 
 Chooser = Literal["check rows", "objective", "fallback"]
@@ -46,6 +51,7 @@ class RowPlan:
     n_folds: int = 5
     n_search_folds: int = 3
     check_one_in: int = 3
+    n_judges: int = 0  # If any, no searched code competes, and all held-out rows are check rows.
 
     @property
     def n_searched(self) -> int:
@@ -97,6 +103,8 @@ class Plan:
 def make_plan(settings: Settings, shape: DataShape) -> Plan:
     """Raises InputError where the settings cannot work on such data."""
     notes: list[str] = []
+    if settings.device:
+        _check_for_device(shape)
     learners = plan_learners(settings, shape, notes)
     rows, n_classes = _plan_rows(settings, shape, learners), shape.n_classes
     if rows.sample < shape.n_observations:
@@ -113,6 +121,9 @@ def make_plan(settings: Settings, shape: DataShape) -> Plan:
         and not (settings.max_evaluations or settings.max_time or settings.patience)
         and not (settings.pareto or settings.n_columns or settings.decoder)
     )
+    # On few rows, what a brief search finds is worth less than the rows that it would use up.
+    if settings.device or (is_brief and shape.n_observations <= _FEW_ROWS):
+        rows = replace(rows, n_judges=int(np.clip(rows.sample // 6, _FEW_ROWS, _MOST_JUDGES)))
     learners = [_with_codes(one, settings, shape, rows, is_brief, notes) for one in learners]
     affordable = _TABLE_WORK // (n_classes * (rows.n_searched + n_classes))
     usual = max(_FEWEST_EVALUATIONS, min(USUAL_EVALUATIONS, affordable))
@@ -144,6 +155,20 @@ def make_plan(settings: Settings, shape: DataShape) -> Plan:
         time=TimePlan(0.4, 0.75) if rows.is_capped else TimePlan(0.65, 0.9),
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _check_for_device(shape: DataShape) -> None:
+    if shape.is_sparse:
+        raise InputError("A device takes dense rows. Give the features as an array or a table.")
+    limits = {
+        "classes": (shape.n_classes, MOST_CLASSES),
+        "features": (shape.n_features, MOST_INPUTS),
+    }
+    for noun, (count, most) in limits.items():
+        if count > most:
+            raise InputError(
+                f"A model for a device has at most {most:,} {noun}, not {count:,}. Use fewer."
+            )
 
 
 def _most_views(settings: Settings, learner: LearnerPlan) -> int | None:
@@ -240,7 +265,7 @@ def _plan_students(
     is_given = settings.code is not None or settings.loss is not None or settings.subclasses
     is_free = settings.refit and settings.decoder in (None, "learned") and not is_given
     has_teacher = not (shape.is_sparse or too_much_for_kernels(shape))
-    if settings.objective_decides or not (is_free and has_teacher):
+    if settings.device or settings.objective_decides or not (is_free and has_teacher):
         return (), ()
     if rows.sample < _FEWEST_ROWS_TO_TEACH:
         return (), ()

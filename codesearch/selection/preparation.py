@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -56,9 +56,13 @@ def prepare_run(
     )
     samples = replace(samples, grouping=survey.grouping)
     data, shape = None, DataShape.of(samples)
-    if may_route and (plan := routed_plan(settings, shape)):
+    if may_route and not settings.device and (plan := routed_plan(settings, shape)):
         data = RoutedRun(plan, samples, metric_of(settings, samples))
     run = data or RunData.split(make_plan(settings, shape), samples)
+    if settings.device:
+        plain = samples.preprocessor.unscaled()
+        raw = replace(samples.data, X=plain.transform(X, samples.distinct.rows), preprocessor=plain)
+        run = replace(cast(RunData, run), raw=raw)
     classes = encode_labels(y, len(samples.distinct.position))[1]
     doubts += _class_warnings(samples)
     doubts += data_warnings(X, classes, samples.preprocessor, row_numbers)

@@ -96,6 +96,8 @@ def _leaders_and_others(finalists: list[Finalist]) -> tuple[list[Finalist], list
     if pooled := [one for one in finalists if one.named.code.column_weights is not None]:
         return pooled, by_score(one for one in finalists if one not in pooled)
     classical = [one for one in finalists if not one.named.is_searched]
+    if all(one.is_check.all() for one in classical):  # Then all meet on equal terms.
+        return finalists, []
     classical.sort(key=lambda one: _score(one, ~one.is_check))
     return classical[:1] + [one for one in finalists if one.named.is_searched], classical[1:]
 

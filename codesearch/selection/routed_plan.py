@@ -1,6 +1,6 @@
 """Whether a run builds a routed code of blocks, and every decision of such a run."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 from codesearch.block_search.block_plan import BlockPlan
 from codesearch.config.checked import Settings
@@ -40,7 +40,7 @@ class RoutedPlan:
 
 def routed_plan(settings: Settings, shape: DataShape) -> RoutedPlan | None:
     """None where the run searches a dense code."""
-    is_ridge, obstacles = settings.learner == RIDGE, _given(settings)
+    is_ridge, obstacles = settings.learner == RIDGE, settings.changed(_OF_DENSE_CODES)
     obstacles += ["learner"] * (settings.learner is not None and not is_ridge)
     # An objective of a user's may read every column's margins, so it gets them while they fit.
     if settings.objective_decides and not (
@@ -67,13 +67,3 @@ def routed_plan(settings: Settings, shape: DataShape) -> RoutedPlan | None:
         patience=settings.patience or settings.max_evaluations or usual.patience,
     )
     return RoutedPlan(settings, shape, blocks)
-
-
-def _given(settings: Settings) -> list[str]:
-    defaults = {one.name: one.default for one in fields(settings)}
-    values = {name: getattr(settings, name) for name in _OF_DENSE_CODES}
-    return [
-        name
-        for name, value in values.items()
-        if not (isinstance(value, str | bool | tuple | None) and value == defaults[name])
-    ]

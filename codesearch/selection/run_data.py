@@ -40,6 +40,8 @@ class RunData:
     is_check: Array  # the sample's rows that the search never sees
     warnings: tuple[str, ...] = ()  # about the data
     new_trainer: TrainerMaker = trainer_for  # It may train a search's columns elsewhere.
+    raw: TrainingSet | None = None  # for a device: all rows, unscaled
+    scaled: TrainingSet | None = None  # the sample for baselines, where `sample` is unscaled
 
     @classmethod
     def split(cls, plan: Plan, samples: Samples) -> "RunData":
@@ -58,8 +60,22 @@ class RunData:
         folds = first_folds(folds, rows.held_out) if rows.held_out else folds
         if groups is None:
             is_check = ~np.isin(np.arange(len(sample)), searched)
+        if rows.n_judges:
+            folds = folds if groups is not None else first_folds(folds, rows.n_judges)
+            is_check = folds >= 0
+            searched = np.flatnonzero(~is_check | (2 * is_check.sum() > len(sample)))
+            searched = searched[stratified_sample(sample.codewords[searched], rows.search, rng)]
         metric = replace(metric_of(settings, samples), brier_share=plan.brier_share)
         return cls(plan, samples, metric, sample, origins[chosen], folds, searched, is_check)
+
+    def unscaled(self) -> "RunData":
+        """The same split of the `raw` rows."""
+        assert self.raw is not None and self.raw.preprocessor is not None
+        samples = replace(self.samples, preprocessor=self.raw.preprocessor, data=self.raw)
+        sample = replace(
+            self.sample, X=self.raw.X[self.origins], preprocessor=self.raw.preprocessor
+        )
+        return replace(self, samples=samples, sample=sample, scaled=self.sample)
 
     def on(self, workers: Executors) -> "RunData":
         """With its search's columns trained there."""
@@ -89,7 +105,13 @@ class RunData:
     def model_of(self, blocks: tuple[Block, ...], decoding: Decoding) -> Model:
         """Of parts that are rounded already, if the run's models are."""
         labels, preprocessor = self.samples.labels, self.samples.preprocessor
-        return Model(labels, preprocessor, blocks, decoding, is_int8=self.plan.settings.int8)
+        return Model(
+            labels,
+            preprocessor,
+            blocks,
+            decoding,
+            is_int8=self.plan.settings.int8 or bool(self.plan.settings.device),
+        )
 
     def learn_views(self, learner: LearnerPlan) -> None:
         """Those of the sample and its folds, the longest task first."""

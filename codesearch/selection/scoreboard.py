@@ -64,7 +64,7 @@ class Scoreboard:
         )
         classes, predicted = held_out.classes[rows], winner.result.predicted[rows]
         errors = None
-        if code.centres is None:
+        if code.centres is None and not data.plan.settings.device:
             errors = column_errors(code.signs[:, classes], held_out.margins[:, rows])
         distinct, origins = data.samples.distinct, data.origins[data.is_held_out][rows]
         copies = np.bincount(distinct.position, distinct.share > 0)
@@ -102,7 +102,7 @@ class Scoreboard:
         if not is_judged.any():
             return None
         samples, seed = data.samples, data.plan.settings.random_state
-        sample = replace(data.sample, weights=samples.copies_in(data.origins))
+        sample = replace(data.scaled or data.sample, weights=samples.copies_in(data.origins))
         places = np.flatnonzero(is_judged)[affordable_rows(sample, is_judged.sum(), seed)]
         rows = np.flatnonzero(data.is_held_out)[places]
         answers, folds = (

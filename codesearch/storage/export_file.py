@@ -7,16 +7,20 @@ from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
 from codesearch.exporting.c_header import c_header, check_name
 from codesearch.exporting.input_steps import input_step
+from codesearch.exporting.integer_header import IntegerProgram
 from codesearch.exporting.onnx_model import onnx_bytes
 from codesearch.exporting.onnx_routed import RoutedProgram
 from codesearch.exporting.program import Program
 from codesearch.exporting.steps import NotExportable
+from codesearch.model.model import Model
 from codesearch.model.rounding import rounded
 from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.storage.atomic import atomic_write
 from codesearch.storage.model_file import read_model
 
 _FORMATS = {".h": "c", ".hpp": "c", ".onnx": "onnx"}
+
+AnyProgram = Program | RoutedProgram | IntegerProgram
 
 
 def export(
@@ -52,11 +56,13 @@ def export(
     return program.size
 
 
-def program_of(
-    model: AnyModel, format: str, int8: bool, with_training_rows: bool
-) -> Program | RoutedProgram:
+def program_of(model: AnyModel, format: str, int8: bool, with_training_rows: bool) -> AnyProgram:
     """What to write, if it may be written."""
-    program: Program | RoutedProgram
+    program: AnyProgram
+    if isinstance(model, Model) and model.integers:
+        if format != "c":
+            raise NotExportable("A model for a device is written as C. Name the file model.h.")
+        return IntegerProgram(model, model.integers)
     input_step(model.preprocessor)  # Text is refused first, since no other flag would help.
     if format == "c" and (derived := model.preprocessor.derived):
         raise NotExportable(
@@ -94,9 +100,11 @@ def format_of(path: str | Path, format: str | None) -> str:
     return format
 
 
-def exported(program: Program | RoutedProgram, format: str, name: str) -> bytes:
+def exported(program: AnyProgram, format: str, name: str) -> bytes:
     """The content of the file."""
     check_name(name)
+    if isinstance(program, IntegerProgram):
+        return program.header(name).encode()
     if isinstance(program, RoutedProgram):
         return program.onnx_bytes(name)
     return c_header(program, name).encode() if format == "c" else onnx_bytes(program, name)

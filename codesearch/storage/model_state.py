@@ -12,9 +12,8 @@ from codesearch.core.own_parts import OWN
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.known_decoders import restored_decoder, stored_parameters
-from codesearch.learners.known_learners import SPECS
 from codesearch.learners.spec import Arrays
-from codesearch.model.blocks import Block
+from codesearch.model.blocks import STORED_SPECS, Block
 from codesearch.model.model import Model
 from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.model.support import Support
@@ -122,7 +121,7 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> AnyModel:
         config = replace(config, settings=tuple((name, value) for name, value in config.settings))
         view = restored_view(config.view, part(f"view{number}"), preprocessor)
         width = view.width(preprocessor.n_features_out)
-        bank = SPECS[stored["learner"]].load_bank(stored, part(f"columns{number}"), width)
+        bank = STORED_SPECS[stored["learner"]].load_bank(stored, part(f"columns{number}"), width)
         blocks.append(Block(view, bank, learner=stored["learner"], **part(f"block{number}")))
         # Shapes that disagree must fail now, not in the middle of a user's predictions.
         probes.append(bank.margins(np.zeros((1, width))))

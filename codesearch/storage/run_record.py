@@ -105,6 +105,18 @@ class BlockFacts:
 
 
 @dataclass(frozen=True)
+class DeviceFacts:
+    """Of a model in integers: bytes of flash and of stack, and the work for one row."""
+
+    device: str
+    flash: int
+    ram: int
+    instructions: int  # On AVR, they are cycles.
+    n_pieces: int  # of each curve
+    layers: list[str]
+
+
+@dataclass(frozen=True)
 class Suspect:
     """A row that may be mislabelled."""
 
@@ -199,6 +211,7 @@ class RunRecord:
     warnings: list[str] = field(default_factory=list)
     objective: ObjectiveTerms | None = None
     blocks: BlockFacts | None = None
+    device: DeviceFacts | None = None
     comparison: list[CodeFigures]
     front: list[CodeFigures]
     test: dict[str, Any] | None  # as `evaluate --json` gives it

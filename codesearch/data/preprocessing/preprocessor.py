@@ -1,6 +1,7 @@
 """The encoding, filling and scaling that a model applies to its input."""
 
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from dataclasses import fields
 from typing import Any, Self
 
@@ -155,6 +156,12 @@ class Preprocessor:
             marks += [one(part.iloc[:, one.position]) for one in self.derived]
             np.concatenate([numbers, *marks, flags], axis=1, out=out[chunk])
         return out
+
+    def unscaled(self) -> Self:
+        """One that changes no number, and flags every gap."""
+        plain = copy(self)
+        plain.scale, plain.bounds, plain.flagged = False, None, np.arange(len(self.means))
+        return plain
 
     def far_values(self, X: Any) -> Iterator[tuple[Array, Array]]:
         """The rows and input positions of the numbers in a matched X that count as missing."""

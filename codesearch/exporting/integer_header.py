@@ -1,0 +1,80 @@
+"""A model for a device, as a C99 header that computes in integers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.core.names import AVR, WITH_FLOATS
+from codesearch.devices.arithmetic import LARGEST, MISSING
+from codesearch.devices.footprint import Footprint, label_width, tables_of
+from codesearch.devices.integer_bank import IntegerBank
+from codesearch.exporting.c_header import remark, template
+from codesearch.model.model import Model
+
+_TRIALS, _DRAWN = 3, 200
+
+
+@dataclass(frozen=True, eq=False)
+class IntegerProgram:
+    """The counterpart of a `Program`."""
+
+    model: Model
+    bank: IntegerBank
+
+    @property
+    def footprint(self) -> Footprint:
+        """On its device."""
+        return Footprint.of(self.bank, self.model.labels)
+
+    @property
+    def size(self) -> int:
+        """The bytes of flash."""
+        return self.footprint.flash
+
+    def header(self, name: str) -> str:
+        """Every identifier that it defines starts with the name."""
+        bank, labels, (offsets, scales) = self.bank, self.model.labels, self.bank.scaling
+        return template("integer.h.jinja").render(
+            name=name,
+            bank=bank,
+            labels=[str(label) for label in labels.tolist()],
+            label_width=label_width(labels),
+            tables=tables_of(bank),
+            footprint=self.footprint,
+            features=list(map(self._described, range(bank.n_features))),
+            offsets=map(repr, offsets.tolist()),
+            scales=map(repr, scales.tolist()),
+            trials=self._trials(),
+            is_avr=bank.device == AVR,
+            has_floats=bank.device == WITH_FLOATS,
+        )
+
+    def _described(self, position: int) -> str:
+        preprocessor, (offsets, scales) = self.model.preprocessor, self.bank.scaling
+        name, offset, scale = (
+            remark(preprocessor.name_of(position)),
+            offsets[position],
+            scales[position],
+        )
+        if values := preprocessor.categories.get(position):
+            return f"{name}: " + ", ".join(
+                f"{at} for {remark(one)}" for at, one in enumerate(values)
+            )
+        if position not in preprocessor.numeric:
+            return f"{name}, not used"
+        if self.bank.device == WITH_FLOATS or (offset, scale) == (0, 1):
+            return name
+        shifted = f"(value {'-' if offset > 0 else '+'} {abs(offset):.15g})" if offset else "value"
+        return f"{name}, as {shifted} * {scale:.15g}"
+
+    def _trials(self) -> Array:
+        """The most doubtful of some rows between the knots, and one of extreme values."""
+        bank, curves, rng = self.bank, self.bank.curves, np.random.default_rng(0)
+        rows = np.zeros((_DRAWN, bank.n_features), np.int16)
+        lows, highs = curves.knots[:, [0, -1]].T.astype(int)
+        rows[:, curves.positions] = rng.integers(lows, highs + 1, (_DRAWN, len(lows)))
+        rows[:, curves.sources] = rng.integers(curves.counts, size=(_DRAWN, len(curves.counts)))
+        rows = rows[np.argsort(bank.answers(rows)[1].max(axis=1), kind="stable")[: _TRIALS + 1]]
+        rows[-1] = np.resize([MISSING, LARGEST, -LARGEST], bank.n_features)
+        return np.column_stack([rows, *bank.answers(rows)]).astype(np.int16)

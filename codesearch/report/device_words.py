@@ -1,0 +1,25 @@
+"""What a run for a device found, in sentences."""
+
+from codesearch.core.names import AVR
+from codesearch.report.words import STOPS
+from codesearch.storage.run_record import DeviceFacts, RunRecord
+
+
+def footprint_sentence(facts: DeviceFacts) -> str:
+    """Flash, RAM and time."""
+    work = "cycles" if facts.device == AVR else "instructions"
+    return (
+        f"On {facts.device} it takes {facts.flash:,} bytes of flash with its code, about "
+        f"{facts.ram:,} bytes of RAM, and about {facts.instructions:,} {work} for a row."
+    )
+
+
+def device_method(record: RunRecord, facts: DeviceFacts) -> list[str]:
+    """The model's shape, and how it was found."""
+    pieces = f"{facts.n_pieces} straight piece{'s' * (facts.n_pieces > 1)}"
+    return [
+        "The model computes in integers, and every figure is theirs. Each number passes a curve "
+        f"of {pieces}. Then come {', '.join(facts.layers)}, and a column for each class. A kernel "
+        f"model taught {record.work['evaluations']:,} shapes, until {STOPS[record.stopped]}. The "
+        f"run took {record.work['seconds']:.0f} s."
+    ]
