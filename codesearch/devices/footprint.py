@@ -1,9 +1,10 @@
 """What an integer model takes on its board, without a compiler.
 
-The tables are counted. The code of each part was measured, with gcc -Os: `benchmarks/devices.py`
-holds these figures to linked and emulated programs.
+The tables are counted. The code of each part was measured, with gcc -Os: `device_footprints.py`
+in the benchmarks fits these figures, and holds them to linked and emulated programs.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,24 +14,30 @@ from codesearch.core.names import DEVICES, WITH_FLOATS
 from codesearch.devices.integer_bank import IntegerBank
 from codesearch.devices.layers import Hyperplanes, Layer
 
-# For each of `DEVICES` in turn: the bytes of each part's code.
+# For each of `DEVICES` in turn: the bytes of each part's code. Constants change them a little, so
+# the frame has room for the worst that was seen, and some more.
 _CODE = {
-    "frame": (260, 420, 760),
-    "numbers": (160, 130, 300),
-    "categories": (70, 70, 130),
-    "hyperplanes": (90, 90, 200),
-    "prototypes": (110, 100, 260),
+    "frame": (385, 639, 1173),
+    "knots": (118, 116, 322),
+    "pieces": (48, 53, 77),
+    "positions": (9, 11, 51),
+    "marks": (87, 72, 122),
+    "hyperplanes": (86, 100, 216),
+    "L1": (108, 115, 201),
+    "L2": (96, 101, 222),
 }
-# The instructions for one of each.
+# The instructions for each round of a loop; on AVR, the cycles.
 _WORK = {
-    "class": (130, 100, 400),
-    "number": (110, 110, 250),
-    "knot": (4, 4, 8),
-    "category": (20, 20, 40),
-    "hyperplanes": (20, 16, 60),
-    "prototypes": (40, 30, 150),
-    "weight of hyperplanes": (8, 6, 30),
-    "weight of prototypes": (10, 8, 30),
+    "frame": (46, 57, 768),
+    "classes": (115, 101, 700),
+    "numbers": (100, 116, 345),
+    "pieces": (4.3, 3.8, 14.6),
+    "marks": (21, 23, 53),
+    "hyperplanes": (19, 16, 87),
+    "prototypes": (35, 28, 316),
+    "hyperplanes weights": (9, 5, 62.4),
+    "L1 weights": (12.3, 8.5, 33.8),
+    "L2 weights": (9.9, 5.8, 73.2),
 }
 _FRAMES = 120, 120, 70  # bytes of stack for saved registers
 
@@ -47,18 +54,41 @@ class Footprint:
     @classmethod
     def of(cls, bank: IntegerBank, labels: Array) -> "Footprint":
         """The flash covers tables, labels, code, and what that needs of the compiler's library."""
-        at, curves, n_numbers = DEVICES.index(bank.device), bank.curves, len(bank.spreads)
-        parts = ["frame", *["numbers"] * bool(n_numbers), *["categories"] * bool(len(curves.marks))]
-        code = sum(_CODE[name][at] for name in parts + [layer.kind for layer in bank.layers])
-        data = sum(table.nbytes for table in tables_of(bank).values())
-        counts = [("class", len(labels)), ("number", n_numbers), ("category", len(curves.sources))]
-        counts += [("knot", n_numbers * (curves.n_pieces - 1))]
-        for layer in bank.layers:
-            counts += [(layer.kind, layer.width), (f"weight of {layer.kind}", layer.weights.size)]
-        widths = curves.width + sum(layer.width for layer in bank.layers) + len(labels)
-        ram = 2 * (widths + bank.n_features * (bank.device == WITH_FLOATS)) + _FRAMES[at]
-        flash = code + data + len(labels) * label_width(labels)
-        return cls(bank.device, flash, ram, sum(_WORK[name][at] * count for name, count in counts))
+        at = DEVICES.index(bank.device)
+        code = sum(_CODE[name][at] * count for name, count in code_parts(bank).items())
+        work = sum(_WORK[name][at] * count for name, count in steps_of(bank).items())
+        ram = 2 * (bank.curves.width + sum(layer.width for layer in bank.layers) + len(labels))
+        ram += (2 * bank.n_features + len(labels)) * (bank.device == WITH_FLOATS) + _FRAMES[at]
+        return cls(bank.device, code + data_bytes(bank, labels), ram, round(work))
+
+
+def code_parts(bank: IntegerBank) -> Counter[str]:
+    """The functions that a header has, beside those of every header."""
+    curves, tables = bank.curves, tables_of(bank)
+    return Counter(
+        [
+            "frame",
+            *map(_kind_of, bank.layers[:-1]),
+            *tables.keys() & {"knots", "marks", "positions"},
+        ]
+    ) + Counter(pieces=bool(len(curves.knots) and curves.n_pieces > 1))
+
+
+def steps_of(bank: IntegerBank) -> Counter[str]:
+    """How often each loop runs for one row."""
+    curves, n_numbers = bank.curves, len(bank.curves.knots)
+    steps = Counter(frame=1, classes=bank.layers[-1].width, numbers=n_numbers)
+    steps.update(pieces=n_numbers * (curves.n_pieces - 1), marks=len(curves.sources))
+    for layer in bank.layers:
+        steps.update({layer.kind: layer.width, f"{_kind_of(layer)} weights": layer.weights.size})
+    return steps
+
+
+def data_bytes(bank: IntegerBank, labels: Array) -> int:
+    """Of the tables and the labels."""
+    return sum(table.nbytes for table in tables_of(bank).values()) + len(labels) * label_width(
+        labels
+    )
 
 
 def label_width(labels: Array) -> int:
@@ -81,6 +111,10 @@ def tables_of(bank: IntegerBank) -> dict[str, Array]:
     for number, layer in enumerate(bank.layers, 1):
         tables |= {f"weights{number}": layer.weights, f"terms{number}": _terms(layer)}
     return tables
+
+
+def _kind_of(layer: Layer) -> str:
+    return layer.kind if isinstance(layer, Hyperplanes) else f"L{layer.power}"
 
 
 def _terms(layer: Layer) -> Array:

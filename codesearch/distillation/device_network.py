@@ -71,7 +71,7 @@ class DeviceNetwork(Network):
         ):
             inputs = found[-1]
             if kind in (L1, L2):
-                values = np.empty((weights.shape[1], X.shape[1]), np.float32)
+                values = np.empty((len(terms), X.shape[1]), np.float32)
                 if kind == L1:
                     loops.manhattan_exponents(inputs, weights, values)
                 else:

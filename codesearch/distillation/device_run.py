@@ -82,14 +82,6 @@ def run_for_device(run: RunData, seconds_spent: float = 0.0) -> SearchResult:
 
 
 @dataclass(frozen=True)
-class Taught:
-    """A student, and the network that it was rounded from."""
-
-    bank: IntegerBank
-    network: DeviceNetwork
-
-
-@dataclass(frozen=True)
 class _Course:
     """Integer features, with the probabilities to give them. The real rows come first."""
 
@@ -162,8 +154,8 @@ class _School:
     def _finalist(self, shape: DeviceShape) -> Finalist:
         board, n_threads = self.board, self.settings.resources().n_threads
         with progress.step(f"Trying {shape.family} of {shape.n_units}"):
-            trial = partial(self.taught, shape, _TRIAL_SHARE)
-            banks = [one.bank for one in thread_map(trial, self._fold_courses, n_threads)]
+            trial = partial(self._taught, shape, _TRIAL_SHARE)
+            banks = list(thread_map(trial, self._fold_courses, n_threads))
         sample, folds = (
             board.sample.subset(np.flatnonzero(board.is_held_out)),
             board.folds[board.is_held_out],
@@ -195,15 +187,15 @@ class _School:
 
     def _final(self, shape: DeviceShape, beta: float) -> Model:
         with progress.step("Training on all rows"):
-            return self._model(tempered(self.taught(shape, 1, self.whole_course()).bank, beta))
+            return self._model(tempered(self._taught(shape, 1, self._whole_course()), beta))
 
-    def whole_course(self) -> _Course:
+    def _whole_course(self) -> _Course:
         """Of all rows, unless they are very many."""
         pairs = self.run.samples.data, self.board.samples.data
         rows = stratified_sample(pairs[0].codewords, _MOST_ROWS, self._rng())
         return self._course(*(one.subset(rows) for one in pairs))
 
-    def taught(self, shape: DeviceShape, share: float, course: _Course) -> Taught:
+    def _taught(self, shape: DeviceShape, share: float, course: _Course) -> IntegerBank:
         """With this share of the steps."""
         rng, (curves, levels) = self._rng(), self.inputs.first_curves(shape.n_pieces)
         places, n_classes = (
@@ -220,7 +212,7 @@ class _School:
         network.leave_rows(np.unique(real, axis=0))
         network.steps = rounding_steps(network)
         network.learn(lessons, round(_ROUNDED_SHARE * n_steps), rng, 0.0, _ROUNDED_RATE)
-        return Taught(quantised(network, self.inputs, curves, np.vstack([real, probes])), network)
+        return quantised(network, self.inputs, curves, np.vstack([real, probes]))
 
     def _model(self, bank: IntegerBank) -> Model:
         block = Block(StandardView(), bank, np.arange(len(self.run.samples.labels)), INTEGER.name)

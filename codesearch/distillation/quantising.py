@@ -56,8 +56,8 @@ def quantised(
         scale, zero = gain / 2**shift, new_zero
     output = _centred(network)
     layers.append(_planes(output[:, :-1], output[:, -1], scale, zero))
-    gain, shift = _gain_and_shift(256 * _EXPONENT * _step(output[:, :-1]) / scale)
-    (bank := inputs.bank(curves, layers, shift, int(gain))).check()
+    gap_gain, gap_shift = _gain_and_shift(256 * _EXPONENT * _step(output[:, :-1]) / scale)
+    (bank := inputs.bank(curves, layers, gap_shift, int(gap_gain))).check()
     return bank
 
 
@@ -73,9 +73,10 @@ def log_odds(bank: IntegerBank, features: Array) -> Array:
 
 
 def _centred(network: DeviceNetwork) -> Array:
-    """The output layer. What all classes share changes nothing, and would only take up bits."""
+    """The output layer. A bias that all classes share changes nothing."""
     output = network.parts[-1].astype(np.float64)
-    return output - np.r_[np.zeros(output.shape[1] - 1), output[:, -1].mean()]
+    output[:, -1] -= output[:, -1].mean()
+    return output
 
 
 def _step(weights: Array) -> float:
