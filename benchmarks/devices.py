@@ -78,6 +78,12 @@ def measure(split: Split, device: str, kilobytes: int) -> dict:
     }
 
 
+def is_honest(run: dict) -> bool:
+    """The test rows are a sample too."""
+    (reported, spread), error = run["check"], run["n_wrong"] / run["n_rows"][0]
+    return abs(error - reported) <= 2 * (spread**2 + error * (1 - error) / run["n_rows"][0]) ** 0.5
+
+
 def against_peers(splits: list[Split], sizes: list[int], runs: dict) -> None:
     peers, lines, ratios = Store(PEERS), [], {size: [] for size in sizes}
     for split in splits:
@@ -129,15 +135,8 @@ def main() -> None:
         shares = [one[key][0] / one[key][1] for one in every]
         print(f"Measured {key} over the stated: {min(shares):.3f} to {max(shares):.3f}")
     gaps = [100 * (one["n_wrong"] - one["n_wrong_in_floats"]) / one["n_rows"][0] for one in every]
-    print(
-        f"Integers against floats: {np.mean(gaps):+.2f} points, {min(gaps):+.2f} to {max(gaps):+.2f}"
-    )
-    misses = [
-        abs(one["n_wrong"] / one["n_rows"][0] - one["check"][0]) / one["check"][1] for one in every
-    ]
-    print(
-        f"Test error within two standard errors of the reported: {sum(m <= 2 for m in misses)} of {len(misses)}"
-    )
+    print(f"Integers less floats: {np.mean(gaps):+.2f}, from {min(gaps):+.2f} to {max(gaps):+.2f}")
+    print(f"As reported, within two standard errors: {sum(map(is_honest, every))} of {len(every)}")
 
 
 if __name__ == "__main__":
