@@ -2,6 +2,8 @@ import gc
 import itertools
 import os
 import shlex
+import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -119,3 +121,26 @@ def files(tmp_path, blobs):
     np.savez(tmp_path / "train.npz", X=X[:150], y=y[:150])
     np.savez(tmp_path / "test.npz", X=X[150:], y=y[150:])
     return X[:150], y[:150], X[150:], y[150:]
+
+
+STRICT = (
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-pedantic",
+    "-Wconversion",
+    "-Wshadow",
+    "-Wdouble-promotion",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+)
+
+
+@pytest.fixture
+def gcc(monkeypatch):
+    """The flags of a strict build."""
+    if not (sys.platform == "linux" and shutil.which("gcc") and shutil.which("g++")):
+        pytest.skip("it needs gcc and its sanitisers")
+    monkeypatch.setenv("CC", "gcc")
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # It needs ptrace, and nothing allocates.
+    return (*STRICT, *["-fuse-ld=gold"] * bool(shutil.which("ld.gold")))  # It links far sooner.

@@ -19,6 +19,6 @@ def fraction(part: Array, whole: Array) -> Array:
 
 
 def half_to(power: Array) -> Array:
-    """`TOP` × 2 ** (−power / 256), to three digits."""
+    """`TOP` × 2 ** (−power / 256), within half a percent."""
     rest = power & 255
     return (TOP - (rest * (44032 - 44 * rest) >> 10)) >> np.minimum(power >> 8, 14)

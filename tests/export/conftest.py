@@ -1,34 +1,9 @@
-import shutil
-import sys
-
 import numpy as np
 import pytest
 
 from codesearch.exporting.program import Program
 from codesearch.exporting.running import c_runner, onnx_runner, raw_features
 from codesearch.storage.export_file import exported
-
-STRICT = (
-    "-Wall",
-    "-Wextra",
-    "-Werror",
-    "-pedantic",
-    "-Wconversion",
-    "-Wshadow",
-    "-Wdouble-promotion",
-    "-fsanitize=address,undefined",
-    "-fno-sanitize-recover=all",
-)
-
-
-@pytest.fixture
-def gcc(monkeypatch):
-    """The flags of a strict build."""
-    if not (sys.platform == "linux" and shutil.which("gcc") and shutil.which("g++")):
-        pytest.skip("it needs gcc and its sanitisers")
-    monkeypatch.setenv("CC", "gcc")
-    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # It needs ptrace, and nothing allocates.
-    return (*STRICT, *["-fuse-ld=gold"] * bool(shutil.which("ld.gold")))  # It links far sooner.
 
 
 @pytest.fixture
