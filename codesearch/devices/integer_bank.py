@@ -8,8 +8,8 @@ import numpy as np
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.names import DEVICES, WITH_FLOATS
 from codesearch.devices.arithmetic import FAR, GRID, MISSING, TOP, fraction, half_to
-from codesearch.devices.features import Units
-from codesearch.devices.layers import Curves, Hyperplanes, Layer, Prototypes
+from codesearch.devices.layers import Hyperplanes, IntegerCurves, Layer, Prototypes
+from codesearch.devices.units import Units
 from codesearch.learners.spec import Arrays, LearnerSpec
 
 _TRACE = 1e-7  # of a byte: it orders the classes whose bytes are equal
@@ -24,7 +24,7 @@ class IntegerBank:
     spreads: Array  # of the numbers, for distances alone
     n_features: int
     categories: Array  # the position of each among the features, and its number of values
-    curves: Curves
+    curves: IntegerCurves
     layers: tuple[Layer, ...]  # The last gives the classes' scores.
     gap_shift: int  # A class is half as likely for each 256 × 256 of (gap >> shift) × gain.
     gap_gain: int
@@ -121,7 +121,7 @@ class IntegerSpec(LearnerSpec):
         def part(kind: Any, prefix: str) -> Any:
             return kind(*(values[prefix + one.name] for one in fields(kind)))
 
-        values["units"], values["curves"] = part(Units, "units."), part(Curves, "curves.")
+        values["units"], values["curves"] = part(Units, "units."), part(IntegerCurves, "curves.")
         values["layers"] = tuple(
             part(kinds[kind], f"layer{at}.") for at, kind in enumerate(settings["layers"])
         )

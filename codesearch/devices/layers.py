@@ -15,7 +15,7 @@ from codesearch.devices.arithmetic import FAR, MISSING, fraction, half_to
 
 
 @dataclass(frozen=True, eq=False)
-class Curves:
+class IntegerCurves:
     """The view: straight pieces for each number, and a few levels for each category."""
 
     knots: Array  # int16, numbers × (pieces + 1)

@@ -9,9 +9,9 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.devices.arithmetic import MISSING
-from codesearch.devices.features import Units
 from codesearch.devices.integer_bank import IntegerBank
-from codesearch.devices.layers import Curves, Layer
+from codesearch.devices.layers import IntegerCurves, Layer
+from codesearch.devices.units import Units
 
 REACH = 4.0  # The levels of a curve lie within so many standard deviations.
 _MOST_ROWS = 20_000
@@ -46,7 +46,7 @@ class DeviceInputs:
         """Of the numbers."""
         return self.preprocessor.spreads
 
-    def blank_curves(self, n_pieces: int) -> Curves:
+    def blank_curves(self, n_pieces: int) -> IntegerCurves:
         """With tables of the final size. A category gets as many units as its values have bits."""
         preprocessor, n_numbers = self.preprocessor, len(self.spreads)
         pairs = [
@@ -60,9 +60,9 @@ class DeviceInputs:
             np.zeros((n_numbers, n_pieces + 2), np.uint8),
         )
         marks = np.zeros((counts + 1).sum(), np.uint8)
-        return Curves(knots, levels, preprocessor.numeric, sources, counts, marks)
+        return IntegerCurves(knots, levels, preprocessor.numeric, sources, counts, marks)
 
-    def first_curves(self, n_pieces: int) -> tuple[Curves, Array]:
+    def first_curves(self, n_pieces: int) -> tuple[IntegerCurves, Array]:
         """With their knots; and the first levels, unit after unit, in standard deviations."""
         curves, whole, levels = self.blank_curves(n_pieces), self.units(self.numbers), []
         for knots, values in zip(curves.knots, whole.T, strict=True):
@@ -107,7 +107,7 @@ class DeviceInputs:
         return raw
 
     def bank(
-        self, curves: Curves, layers: Sequence[Layer], gap_shift: int, gap_gain: int
+        self, curves: IntegerCurves, layers: Sequence[Layer], gap_shift: int, gap_gain: int
     ) -> IntegerBank:
         """Of these parts."""
         preprocessor = self.preprocessor

@@ -19,7 +19,7 @@ class DeviceNetwork(Network):
     """Its parts are the levels, two for each hidden layer, and the output layer's.
 
     Hyperplanes are units × inputs, with biases. Prototypes are inputs × units, with the log of each
-    one's γ. Its inputs are `Curves.places`, in steps.
+    one's γ. Its inputs are `IntegerCurves.places`, in steps.
     """
 
     def __init__(

@@ -8,7 +8,7 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.devices.arithmetic import GRID, TOP
 from codesearch.devices.integer_bank import IntegerBank
-from codesearch.devices.layers import Curves, Hyperplanes, Layer, Prototypes
+from codesearch.devices.layers import Hyperplanes, IntegerCurves, Layer, Prototypes
 from codesearch.distillation.device_inputs import REACH, DeviceInputs
 from codesearch.distillation.device_network import DeviceNetwork
 from codesearch.distillation.device_shapes import HINGES, L1, L2
@@ -30,7 +30,7 @@ def rounding_steps(network: DeviceNetwork) -> Array:
 
 
 def quantised(
-    network: DeviceNetwork, inputs: DeviceInputs, curves: Curves, places: Array
+    network: DeviceNetwork, inputs: DeviceInputs, curves: IntegerCurves, places: Array
 ) -> IntegerBank:
     """The activations of these rows set the scales. Its temperature is 1."""
     found, parts = network.activations(np.ascontiguousarray(places.T)), network.parts

@@ -1,5 +1,6 @@
 """Trained columns that share a view and a learner."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.trainer import Bank
 from codesearch.views.view import BaseView
 
-STORED_SPECS = SPECS | {INTEGER.name: INTEGER}
+STORED_SPECS = ChainMap[str, LearnerSpec](SPECS, {INTEGER.name: INTEGER})
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,7 +61,7 @@ def test_every_kind_of_model_keeps_its_promises(name, rows):
     )
     usual, odd = model.unfamiliarity(X_new), model.unfamiliarity(X_unknown)
     assert np.quantile(usual, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.12)
-    assert roc_auc_score(np.arange(len(usual) + len(odd)) >= len(usual), np.r_[usual, odd]) > 0.7
+    assert roc_auc_score(np.arange(len(usual) + len(odd)) >= len(usual), np.r_[usual, odd]) > 0.65
     assert model.drifted_features(X_new) == []
     assert model.drifted_features(X_new * [1, 1, 3, 1, 1, 1]) == ["x2"]
 

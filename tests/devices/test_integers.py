@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.devices.arithmetic import MISSING, TOP, fraction, half_to
-from codesearch.devices.features import Units
+from codesearch.devices.units import Units
 from codesearch.distillation import device_shapes as shapes
 from codesearch.distillation.device_inputs import DeviceInputs
 from codesearch.distillation.device_network import DeviceNetwork

@@ -188,10 +188,10 @@ def test_prototypes_win_where_few_classes_allow_few_columns(assert_saved_whole, 
     assert search.comparison_[0]["size"] <= 1000
     assert search.score(X[300:], y[300:]) > 0.75
     assert_saved_whole(search, X[:300], y[:300])
-    # Beside students the plain codes' search is brief, but each cheap learner competes.
+    # On few rows all of them judge, so no searched code competes. Each cheap learner does.
     lines = {(line["code"], line["learner"]) for line in search.comparison_}
-    assert lines >= {("searched", "linear"), ("ova", "linear"), ("refitted", "linear")}
-    assert ("dense", "linear") not in lines
+    assert lines >= {("ova", "hmlsvm"), ("ova", "linear"), ("refitted", "linear")}
+    assert not lines & {("dense", "linear"), ("searched", "linear")}
 
 
 @pytest.mark.parametrize("view", ["weighted", "whitened", "ranked"])
