@@ -36,7 +36,7 @@ from codesearch.learners.trainer import TrainingSet
 from codesearch.model.blocks import Block
 from codesearch.model.model import Model
 from codesearch.model.prototypes import summing_decoder
-from codesearch.model.student import Lessons
+from codesearch.model.student import Lessons, effort_for
 from codesearch.model.training import TrainedCode
 from codesearch.scoring.cross_validation import CrossValidation
 from codesearch.selection.choice import choose_model
@@ -55,8 +55,6 @@ _FIRST_SHAPES = (TWO_LAYERS, 0.15), (ONE_LAYER, 0.0), (RBF, 0.12), (LAPLACIAN, 0
 _OTHER_SHARES = 0.0, 0.1, 0.35
 _STEPS_PER_ROW, _STEPS, _TRIAL_SHARE = 6, (3000, 20_000), 0.2
 _RATE, _FROZEN = 0.018, 0.05
-# With fewer weights than this, a network fits with difficulty: it gets longer and larger steps.
-_AMPLE_WEIGHTS, _MOST_EFFORT = 6000, 2.2
 _ROUNDED_SHARE, _ROUNDED_RATE = 0.15, 0.001  # of the steps, with the weights rounded
 _PROBES, _MOST_ROWS = 2000, 200_000
 _TRIED_BY = 0.6  # of the time limit
@@ -208,7 +206,7 @@ class _School:
         layers = shape.layers(curves.width, n_classes)
         network = DeviceNetwork(levels, curves.sizes, layers, n_classes, probes, rng)
         lessons, real = Lessons(places, course.targets), places[: course.n_real]
-        effort = float(np.clip((_AMPLE_WEIGHTS / len(network.values)) ** 0.5, 0.8, _MOST_EFFORT))
+        effort = effort_for(len(network.values))
         n_steps = round(share * effort * np.clip(_STEPS_PER_ROW * course.n_real, *_STEPS))
         network.learn(lessons, n_steps, rng, _FROZEN, effort * _RATE)
         real = real[:: 1 + len(real) // (10 * _PROBES)]

@@ -24,6 +24,7 @@ from codesearch.distillation.teacher import Teacher, TransferSet
 from codesearch.learners.known_learners import FOR_REFITS, SPECS
 from codesearch.model.model import Model
 from codesearch.model.rounding import rounded
+from codesearch.model.student import effort_for
 from codesearch.model.training import TrainedCode
 from codesearch.scoring.cross_validation import CrossValidation
 from codesearch.selection.finalist import Finalist
@@ -64,7 +65,8 @@ class Distillation:
         settings, tried = self.run.plan.settings, {}
         for kind in self._kinds():
             for shape in kind.largest():
-                if shape.view != "ranked" or self.teacher.uses_ranks:
+                is_new = (kind, shape) not in tried.values()
+                if is_new and (shape.view != "ranked" or self.teacher.uses_ranks):
                     tried[one := self._finalist(kind, shape)] = kind, shape
                     yield one
         if not tried or not (settings.has_budget or settings.pareto):
@@ -168,6 +170,7 @@ class Distillation:
     ) -> Model:
         """With this share of the steps. Its `support` is from before the refit."""
         samples, before = self.run.samples, kind.before(shape, course.data)
+        share *= effort_for(shape.n_units * (course.data.X.shape[1] + len(samples.labels)))
         n_steps = round(share * np.clip(_STEPS_PER_ROW * len(course.data), *_STEPS))
         rng = np.random.default_rng([self.run.plan.settings.random_state, 11])
         block, decoder = kind.taught(shape, before, course, n_steps, rng)

@@ -40,6 +40,7 @@ _MOST_WEIGHTS = 2**16
 _KNOTS = (33, 17, 9, 5)  # of a ranked view
 _KEPT_UNITS = 0.75  # A view may take the room of no more than the rest.
 _ROWS_PER_PROTOTYPE = 3
+_FEWEST_AXES, _GAINS = 3, (1, 1.3)
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class StudentShape:
     n_units: int
     view: str
     n_knots: int = 0
+    n_axes: int | None = None  # of a whitened view that keeps only some
 
     def first_view(self, data: TrainingSet) -> BaseView:
         """With tables of the final size, and no weights yet."""
@@ -56,7 +58,7 @@ class StudentShape:
         if self.n_knots:
             return plain_ranks(data.X, data.weights, self.n_knots)
         if self.view == "whitened":
-            return WhitenedView(np.diag(ones))
+            return WhitenedView(np.diag(ones)[:, : self.n_axes])
         return StandardView() if self.view == STANDARD else WeightedView(ones)
 
 
@@ -80,6 +82,20 @@ class Students:
                 fitting = filter(None, map(self._largest, shapes))
                 roomy = (one for one in fitting if one.n_units >= _KEPT_UNITS * first.n_units)
                 yield from filter(None, [next(roomy, None)])
+                if view == "whitened":
+                    yield from self._narrowed(first.n_units)
+
+    def _narrowed(self, n_units: int) -> Iterator[StudentShape]:
+        """With as many axes as leave room for these units, and for some more."""
+        axes = range(self.run.sample.X.shape[1] - 1, _FEWEST_AXES - 1, -1)
+
+        def largest(n_axes: int) -> StudentShape:
+            blank = StudentShape(0, "whitened", n_axes=n_axes)
+            return self._largest(blank) or blank
+
+        for gain in _GAINS:
+            at = bisect.bisect_left(axes, gain * n_units, key=lambda n: largest(n).n_units)
+            yield from map(largest, axes[at : at + 1])
 
     def halved(self, shape: StudentShape) -> StudentShape | None:
         """If that is allowed."""
@@ -220,5 +236,7 @@ class KernelStudents(Students):
     def _blank(self, n_units: int, view: BaseView) -> tuple[Any, Decoder]:
         rng, data = np.random.default_rng(0), self.run.sample
         output = rng.random((data.n_codewords, n_units + 1))
-        bank = prototype_bank(view, np.ones((n_units, data.X.shape[1])), output, self.start)
+        bank = prototype_bank(
+            view, np.ones((n_units, view.width(data.X.shape[1]))), output, self.start
+        )
         return bank, summing_decoder(self.start)

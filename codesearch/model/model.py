@@ -85,7 +85,8 @@ class Model(BaseModel):
     @property
     def cost(self) -> float:
         """Multiply-adds for one prediction; NaN if unknown."""
-        return sum(block.cost for block in self.blocks) + self.decoding.decoder.cost
+        decoding = 0 if self.integers else self.decoding.decoder.cost  # It is in the last layer.
+        return sum(block.cost for block in self.blocks) + decoding
 
     @property
     def exports_rows(self) -> bool:

@@ -101,11 +101,12 @@ def taught_prototypes(
 ) -> tuple[BaseView, KernelBank]:
     """From these of the lessons' rows. The lessons are in the view, whose weights are learned."""
     is_laplacian, points = view.kernel == "laplacian", lessons.X[starts].astype(np.float64)
-    some = lessons.X[rng.integers(len(lessons.X), size=_PROBES)]
-    nearest = cdist(some, points, "cityblock" if is_laplacian else "euclidean").min(axis=1)
+    some, width = lessons.X[rng.integers(len(lessons.X), size=_PROBES)], points.shape[1]
+    axes = _telling_axes(lessons, view.width(width))
+    distance = "cityblock" if is_laplacian else "euclidean"
+    nearest = cdist(some @ axes.T, points @ axes.T, distance).min(axis=1)
     scale = (_NEAREST if is_laplacian else (2 * _NEAREST) ** 0.5) / (nearest.mean() or 1.0)
-    width = points.shape[1]
-    start = np.eye(width) if isinstance(view, WhitenedView) else np.ones((width, 1))
+    start = axes if isinstance(view, WhitenedView) else np.ones((width, 1))
     network = PrototypeNetwork(scale * start, points.T, len(code.entries), is_laplacian)
     network.learn(lessons, n_steps, rng)
     if network.leave_rows(np.unique(lessons.X[: lessons.n_real], axis=0)):
@@ -113,7 +114,9 @@ def taught_prototypes(
     metric, prototypes, output = (part.astype(np.float64) for part in network.parts)
     points = prototypes.T * lessons.spreads + lessons.centre
     if isinstance(view, WhitenedView):  # The same distances, from a symmetric matrix.
-        view = replace(view, axes=polar(metric / lessons.spreads)[1].astype(np.float32))
+        metric /= lessons.spreads
+        axes = polar(metric)[1] if len(metric) == width else metric.T
+        view = replace(view, axes=axes.astype(np.float32))
         return view, prototype_bank(view, view(points), output, code)
     scales = (np.abs(metric[:, 0]) / lessons.spreads).astype(np.float32)
     if isinstance(view, RankedView):
@@ -121,6 +124,15 @@ def taught_prototypes(
     else:
         view = WeightedView(scales)
     return view, prototype_bank(view, (points * scales).astype(np.float32), output, code)
+
+
+def _telling_axes(lessons: Lessons, n_axes: int) -> Array:
+    """Axes × features: all features, or those directions in which the classes differ the most."""
+    X, targets = lessons.X, lessons.targets
+    if n_axes == X.shape[1]:
+        return np.eye(n_axes)
+    means = targets.T @ X / np.sqrt(targets.sum(axis=0).clip(1e-9))[:, None]
+    return np.linalg.eigh(means.T @ means + 0.1 * X.T @ X).eigenvectors.T[::-1][:n_axes]
 
 
 def prototype_bank(view: BaseView, vectors: Array, output: Array, code: CodingMatrix) -> KernelBank:

@@ -15,6 +15,12 @@ from codesearch.model import student_loops as loops
 BATCH = 128
 _RATE, _DECAY = 0.02, 5e-5
 _FROZEN = 0.1  # the share of the steps in which the output layer learns alone
+_AMPLE_WEIGHTS, _EFFORTS = 6000, (0.8, 2.2)
+
+
+def effort_for(n_weights: int) -> float:
+    """A factor for the steps. A small network fits with difficulty, and its steps cost little."""
+    return float(np.clip((_AMPLE_WEIGHTS / n_weights) ** 0.5, *_EFFORTS))
 
 
 @dataclass(frozen=True)
