@@ -50,7 +50,9 @@ def random_program(device: str, seed: int) -> tuple[IntegerProgram, pd.DataFrame
     )
     network.parts[-1][:] = rng.normal(0, 10 ** rng.uniform(-0.5, 1), network.parts[-1].shape)
     model = Model(np.arange(n_classes), preprocessor.unscaled(), (), None)
-    return IntegerProgram(model, quantised(network, inputs, curves, places)), X
+    return IntegerProgram(
+        model, quantised(network, inputs, curves, places, rng.choice([4, 8]).item())
+    ), X
 
 
 def measure(device: str, seed: int) -> dict:

@@ -37,13 +37,13 @@ AVR_FLASH = 28_000  # bytes for the model and the rows that it is tried on
 
 def measure(split: Split, device: str, kilobytes: int) -> dict:
     """The float model is the same network, just before any weight is rounded."""
-    started, networks, steps_of = time.process_time(), [], device_run.rounding_steps
+    started, networks, start = time.process_time(), [], device_run.start_rounding
 
-    def keeping(network):
+    def keeping(network, n_bits):
         networks[:] = [deepcopy(network)]
-        return steps_of(network)
+        start(network, n_bits)
 
-    with patch.object(device_run, "rounding_steps", keeping):
+    with patch.object(device_run, "start_rounding", keeping):
         search = ECOCSearch(device=device, max_size=1024 * kilobytes).fit(split.X, split.y)
     seconds, model, labels = time.process_time() - started, search.model_, search.classes_
     program, features = IntegerProgram(model, model.integers), search.integer_features(split.X_test)
@@ -73,7 +73,7 @@ def measure(split: Split, device: str, kilobytes: int) -> dict:
         "flash": [added_flash(header, device), program.size],
         "instructions": [round(board.work), program.footprint.instructions],
         "check": [search.comparison_[0][key] for key in ("check_score", "check_score_se")],
-        "shape": search.best_code_,
+        "shape": search.best_code_ + ", four bits" * model.integers.is_packed,
         "seconds": round(seconds, 1),
     }
 

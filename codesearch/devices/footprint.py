@@ -17,27 +17,29 @@ from codesearch.devices.layers import Hyperplanes, Layer
 # For each of `DEVICES` in turn: the bytes of each part's code. Constants change them a little, so
 # the frame has room for the worst that was seen, and some more.
 _CODE = {
-    "frame": (385, 639, 1173),
-    "knots": (118, 116, 322),
-    "pieces": (48, 53, 77),
-    "positions": (9, 11, 51),
-    "marks": (87, 72, 122),
-    "hyperplanes": (86, 100, 216),
-    "L1": (108, 115, 201),
-    "L2": (96, 101, 222),
+    "frame": (385, 663, 1163),
+    "knots": (118, 110, 318),
+    "pieces": (45, 52, 82),
+    "positions": (12, 17, 52),
+    "marks": (86, 68, 128),
+    "hyperplanes": (87, 97, 209),
+    "packed": (15, 20, 33),
+    "L1": (114, 115, 205),
+    "L2": (104, 105, 233),
 }
 # The instructions for each round of a loop; on AVR, the cycles.
 _WORK = {
-    "frame": (46, 57, 768),
-    "classes": (115, 101, 700),
-    "numbers": (100, 116, 345),
-    "pieces": (4.3, 3.8, 14.6),
-    "marks": (21, 23, 53),
-    "hyperplanes": (19, 16, 87),
-    "prototypes": (35, 28, 316),
-    "hyperplanes weights": (9, 5, 62.4),
-    "L1 weights": (12.3, 8.5, 33.8),
-    "L2 weights": (9.9, 5.8, 73.2),
+    "frame": (40, 56, 656),
+    "classes": (112, 103, 708),
+    "numbers": (100, 116, 337),
+    "pieces": (4.2, 3.7, 15.2),
+    "marks": (21, 23, 56),
+    "hyperplanes": (22, 16, 79),
+    "prototypes": (35, 27, 311),
+    "hyperplanes weights": (9, 5, 62.7),
+    "packed weights": (16, 12, 138),  # for a pair
+    "L1 weights": (12.3, 8.5, 34.1),
+    "L2 weights": (10.2, 6, 76),
 }
 _FRAMES = 120, 120, 70  # bytes of stack for saved registers
 
@@ -71,7 +73,7 @@ def code_parts(bank: IntegerBank) -> Counter[str]:
             *map(_kind_of, bank.layers[:-1]),
             *tables.keys() & {"knots", "marks", "positions"},
         ]
-    ) + Counter(pieces=bool(len(curves.knots) and curves.n_pieces > 1))
+    ) + Counter(pieces=bool(len(curves.knots) and curves.n_pieces > 1), packed=bank.is_packed)
 
 
 def steps_of(bank: IntegerBank) -> Counter[str]:
@@ -80,7 +82,8 @@ def steps_of(bank: IntegerBank) -> Counter[str]:
     steps = Counter(frame=1, classes=bank.layers[-1].width, numbers=n_numbers)
     steps.update(pieces=n_numbers * (curves.n_pieces - 1), marks=len(curves.sources))
     for layer in bank.layers:
-        steps.update({layer.kind: layer.width, f"{_kind_of(layer)} weights": layer.weights.size})
+        kind = "packed" if bank.is_packed and isinstance(layer, Hyperplanes) else _kind_of(layer)
+        steps.update({layer.kind: layer.width, f"{kind} weights": layer.stored.size})
     return steps
 
 
@@ -109,7 +112,7 @@ def tables_of(bank: IntegerBank) -> dict[str, Array]:
     if bank.device == WITH_FLOATS:
         tables["units"] = np.column_stack(bank.scaling).astype(np.float32)
     for number, layer in enumerate(bank.layers, 1):
-        tables |= {f"weights{number}": layer.weights, f"terms{number}": _terms(layer)}
+        tables |= {f"weights{number}": layer.stored, f"terms{number}": _terms(layer)}
     return tables
 
 

@@ -34,6 +34,11 @@ class IntegerBank:
         return float(2 * self.curves.width + sum(layer.weights.size for layer in self.layers))
 
     @property
+    def is_packed(self) -> bool:
+        """Whether the weights of its hyperplanes have four bits."""
+        return any(isinstance(one, Hyperplanes) and one.n_bits == 4 for one in self.layers)
+
+    @property
     def scaling(self) -> tuple[Array, Array]:
         """Each feature's offset and scale. A category's are 0 and 1."""
         offsets, scales = np.zeros(self.n_features), np.ones(self.n_features)

@@ -73,8 +73,17 @@ class Hyperplanes:
     bias_shift: int
     shift: int
     top: int
+    n_bits: int = 8  # of a weight: 8 or 4
 
     kind: ClassVar = "hyperplanes"
+
+    @property
+    def stored(self) -> Array:
+        """The weights on a board. Those of four bits go in pairs, each with 8 added."""
+        if self.n_bits == 8:
+            return self.weights
+        halves = np.pad(self.weights, ((0, 0), (0, self.weights.shape[1] % 2))) + 8
+        return (halves[:, ::2] + 16 * halves[:, 1::2]).astype(np.uint8)
 
     @property
     def width(self) -> int:
@@ -105,6 +114,11 @@ class Prototypes:
     kind: ClassVar = "prototypes"
 
     @property
+    def stored(self) -> Array:
+        """The weights on a board."""
+        return self.weights
+
+    @property
     def width(self) -> int:
         """Its units."""
         return len(self.weights)
@@ -116,3 +130,8 @@ class Prototypes:
 
 
 Layer = Hyperplanes | Prototypes
+
+
+def largest_weight(n_bits: int) -> int:
+    """Of a hyperplane, on either side of 0."""
+    return (1 << n_bits - 1) - 1

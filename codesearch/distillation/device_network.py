@@ -34,6 +34,7 @@ class DeviceNetwork(Network):
         """`places` are those of some made-up rows, at which the prototypes start."""
         self.kinds, self._firsts = [kind for kind, _ in layers], np.cumsum(sizes) - sizes
         self.steps: Array | None = None  # Once set, each weight counts as rounded to its step.
+        self.bounds: Array | float = np.inf  # of each weight's size, while it does
         starts, paces = [np.r_[levels, 0].astype(np.float32)], [1.0]
         values = self._curves(starts[0], np.ascontiguousarray(places.T))
         for kind, n_units in layers:
@@ -104,10 +105,14 @@ class DeviceNetwork(Network):
             is_telling, nearest = telling_prototypes(points, prototypes.T, kind == L1)
             prototypes[:, is_telling] = points[nearest[is_telling]].mean(axis=1).T
 
+    def held(self) -> Array:
+        """Brings the values within their bounds."""
+        return np.clip(self.values, -self.bounds, self.bounds, out=self.values)
+
     def find_slopes(self, X: Array, targets: Array) -> None:
         if self.steps is None:
             return super().find_slopes(X, targets)
-        exact = self.values.copy()  # The slopes of the rounded weights move the exact ones.
+        exact = self.held().copy()  # The slopes of the rounded weights move the exact ones.
         np.multiply(np.rint(exact / self.steps), self.steps, out=self.values)
         super().find_slopes(X, targets)
         self.values[:] = exact

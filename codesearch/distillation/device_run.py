@@ -30,7 +30,7 @@ from codesearch.distillation.device_shapes import (
     DeviceShape,
     Room,
 )
-from codesearch.distillation.quantising import log_odds, quantised, rounding_steps, tempered
+from codesearch.distillation.quantising import log_odds, quantised, start_rounding, tempered
 from codesearch.distillation.teacher import Teacher, TransferSet
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.blocks import Block
@@ -55,7 +55,8 @@ _FIRST_SHAPES = (TWO_LAYERS, 0.15), (ONE_LAYER, 0.0), (RBF, 0.12), (LAPLACIAN, 0
 _OTHER_SHARES = 0.0, 0.1, 0.35
 _STEPS_PER_ROW, _STEPS, _TRIAL_SHARE = 6, (3000, 20_000), 0.2
 _RATE, _FROZEN = 0.018, 0.05
-_ROUNDED_SHARE, _ROUNDED_RATE = 0.15, 0.001  # of the steps, with the weights rounded
+# For weights of so many bits: the share of the steps in which they are rounded, and its rate.
+_ROUNDED = {8: (0.15, 0.001), 4: (0.4, 0.004)}
 _PROBES, _MOST_ROWS = 2000, 200_000
 _TRIED_BY = 0.6  # of the time limit
 
@@ -107,6 +108,14 @@ class _School:
         self.decoding = Decoding(summing_decoder(code), len(samples.labels))  # a plain softmax
         self._features = self.inputs.bank(self.inputs.blank_curves(1), (), 0, 0).features
         self._first = list(filter(None, (self.room.largest(*one) for one in _FIRST_SHAPES)))
+        self._first += filter(
+            None,
+            [
+                self.room.largest(one.family, dict(_FIRST_SHAPES)[one.family], 4)
+                for one in self._first
+                if one.family != LAPLACIAN and self.room.is_cramped(one)
+            ],
+        )
         if not self._first:
             raise InputError(
                 f"The smallest model of this data takes {self.room.smallest.flash:,} bytes of "
@@ -128,9 +137,9 @@ class _School:
 
         for shape in self._first:
             yield from trying(shape)
-        family = best().family
+        leader = best()
         for share in _OTHER_SHARES:
-            yield from trying(self.room.largest(family, share))
+            yield from trying(self.room.largest(leader.family, share, leader.n_bits))
         while (smaller := self.room.halved(best())) and smaller not in tried:
             yield from trying(smaller)
 
@@ -211,9 +220,10 @@ class _School:
         network.learn(lessons, n_steps, rng, _FROZEN, effort * _RATE)
         real = real[:: 1 + len(real) // (10 * _PROBES)]
         network.leave_rows(np.unique(real, axis=0))
-        network.steps = rounding_steps(network)
-        network.learn(lessons, round(_ROUNDED_SHARE * n_steps), rng, 0.0, _ROUNDED_RATE)
-        return quantised(network, self.inputs, curves, np.vstack([real, probes]))
+        start_rounding(network, shape.n_bits)
+        rounded_share, rate = _ROUNDED[shape.n_bits]
+        network.learn(lessons, round(rounded_share * n_steps), rng, 0.0, rate)
+        return quantised(network, self.inputs, curves, np.vstack([real, probes]), shape.n_bits)
 
     def _model(self, bank: IntegerBank) -> Model:
         block = Block(StandardView(), bank, np.arange(len(self.run.samples.labels)), INTEGER.name)

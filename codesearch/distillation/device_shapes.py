@@ -25,6 +25,7 @@ ONE_LAYER, TWO_LAYERS, RBF, LAPLACIAN = (
 
 _PIECES = 32, 16, 8, 4, 2, 1
 _FEWEST_UNITS, _MOST_WEIGHTS, _FEWEST_AXES, _MOST_AXES = 2, 2**15 - 1, 8, 16
+_FEW_WEIGHTS = 2000
 _AVR_RAM = 640  # bytes beside the inputs, of an ATmega328's 2 KB
 
 
@@ -35,6 +36,7 @@ class DeviceShape:
     family: str
     n_pieces: int
     n_units: int = 0
+    n_bits: int = 8  # of a hyperplane's weight
 
     def layers(self, n_inputs: int, n_classes: int) -> list[tuple[str, int]]:
         """The hidden ones, as their kinds and widths."""
@@ -53,9 +55,9 @@ class Room:
     inputs: DeviceInputs
     labels: Array
 
-    def largest(self, family: str, share: float) -> DeviceShape | None:
+    def largest(self, family: str, share: float, n_bits: int = 8) -> DeviceShape | None:
         """With curves that take up to this share of the room for tables. None if nothing fits."""
-        least = self.footprint(DeviceShape(family, 1, _FEWEST_UNITS)).flash
+        least = self.footprint(DeviceShape(family, 1, _FEWEST_UNITS, n_bits)).flash
         spare = (
             share
             * ((self.settings.max_bytes or math.inf) - least)
@@ -64,9 +66,14 @@ class Room:
         n_pieces = next((n for n in _PIECES if 3 * (n - 1) <= spare), 1)
         sizes = range(_FEWEST_UNITS, MOST_UNITS + 1)
         count = bisect.bisect_left(
-            sizes, True, key=lambda n: self._is_over(DeviceShape(family, n_pieces, n))
+            sizes, True, key=lambda n: self._is_over(DeviceShape(family, n_pieces, n, n_bits))
         )
-        return DeviceShape(family, n_pieces, sizes[count - 1]) if count else None
+        return DeviceShape(family, n_pieces, sizes[count - 1], n_bits) if count else None
+
+    def is_cramped(self, shape: DeviceShape) -> bool:
+        """Whether flash holds it to so few weights that more, and coarser ones, may do better."""
+        bank, most = self._blank(shape), self.settings.max_cost or math.inf
+        return bank.cost < min(_FEW_WEIGHTS, most / 2)
 
     def footprint(self, shape: DeviceShape) -> Footprint:
         """It follows from the shape alone."""
@@ -95,11 +102,13 @@ class Room:
         curves, layers = self.inputs.blank_curves(shape.n_pieces), list[Layer]()
         width, n_classes = curves.width, len(self.labels)
         for kind, n_units in [*shape.layers(width, n_classes), (HINGES, n_classes)]:
-            weights, width = np.empty((n_units, width), np.int8), n_units
+            weights, width = np.zeros((n_units, width), np.int8), n_units
             if kind in (L1, L2):
                 layers.append(
                     Prototypes(weights, np.empty(width, np.uint8), 1 + (kind == L2), 0, 0)
                 )
             else:
-                layers.append(Hyperplanes(weights, np.empty(width, np.int16), 0, 0, 0))
+                layers.append(
+                    Hyperplanes(weights, np.empty(width, np.int16), 0, 0, 0, shape.n_bits)
+                )
         return self.inputs.bank(curves, layers, 0, 0)

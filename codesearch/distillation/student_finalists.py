@@ -62,7 +62,8 @@ class Distillation:
 
     def finalists(self) -> Iterator[Finalist]:
         """The largest of each kind that fits in each view, then ever smaller ones like the best."""
-        settings, tried = self.run.plan.settings, {}
+        settings = self.run.plan.settings
+        tried: dict[Finalist, tuple[Students, StudentShape]] = {}
         for kind in self._kinds():
             for shape in kind.largest():
                 is_new = (kind, shape) not in tried.values()

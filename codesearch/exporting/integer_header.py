@@ -41,6 +41,9 @@ class IntegerProgram:
             labels=[str(label) for label in labels.tolist()],
             label_width=label_width(labels),
             tables=tables_of(bank),
+            pads=[
+                one.weights.shape[1] % 2 * (getattr(one, "n_bits", 8) == 4) for one in bank.layers
+            ],
             footprint=self.footprint,
             features=list(map(self._described, range(bank.n_features))),
             offsets=map(repr, offsets.tolist()),

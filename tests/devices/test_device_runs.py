@@ -28,13 +28,19 @@ int use(const void *in, void *out) { return model_labels[model_predict(in, out)]
 
 @pytest.fixture(scope="module")
 def models(table):
-    """Each device gets another family, so that all of the template is run."""
+    """Their families differ, and one has weights of four bits, so all of the template runs."""
     found = {}
     for device, family in SHAPES.items():
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(device_run, "_FIRST_SHAPES", [(family, 0.1)])
             patch.setattr(device_run, "_OTHER_SHARES", [])
             patch.setattr(device_run, "_STEPS", (600, 600))
+            largest, n_bits = device_shapes.Room.largest, 4 if device == "cortex-m0" else 8
+            patch.setattr(
+                device_shapes.Room,
+                "largest",
+                lambda *own: largest(*own[:3], n_bits),  # noqa: B023
+            )
             found[device] = ECOCSearch(device=device, max_size="3KB").fit(*table(700))
     return found
 

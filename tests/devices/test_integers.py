@@ -13,17 +13,21 @@ from codesearch.distillation import device_shapes as shapes
 from codesearch.distillation.device_inputs import DeviceInputs
 from codesearch.distillation.device_network import DeviceNetwork
 from codesearch.distillation.made_up_rows import made_up_rows
-from codesearch.distillation.quantising import quantised
+from codesearch.distillation.quantising import quantised, start_rounding
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.student import BATCH
 
 FAMILIES = shapes.ONE_LAYER, shapes.TWO_LAYERS, shapes.RBF, shapes.LAPLACIAN
 
 
-def untrained(X, family, n_pieces=4):
-    rng, preprocessor = np.random.default_rng(0), Preprocessor(True).fit(X)
-    raw = preprocessor.unscaled().transform(X)
-    inputs = DeviceInputs.of("cortex-m0", preprocessor, preprocessor.transform(X), raw)
+def prepared(X):
+    preprocessor = Preprocessor(True).fit(X)
+    return preprocessor, preprocessor.transform(X), preprocessor.unscaled().transform(X)
+
+
+def untrained(X, family, n_pieces=4, n_bits=8):
+    rng, (*scaled, raw) = np.random.default_rng(0), prepared(X)
+    inputs = DeviceInputs.of("cortex-m0", *scaled, raw)
     curves, levels = inputs.first_curves(n_pieces)
     features = inputs.bank(curves, (), 0, 0).features(raw)
     places = (curves.places(features) / 256).astype("f4")
@@ -31,7 +35,7 @@ def untrained(X, family, n_pieces=4):
     network = DeviceNetwork(levels, curves.sizes, layers, 3, places, rng)
     network.values += rng.normal(0, 0.03, len(network.values))
     network.parts[-1][:] = rng.normal(size=network.parts[-1].shape)
-    return network, places, features, quantised(network, inputs, curves, places)
+    return network, places, features, quantised(network, inputs, curves, places, n_bits)
 
 
 def test_the_helpers_are_a_quotient_and_a_power():
@@ -117,3 +121,16 @@ def test_made_up_rows_keep_categories_and_gaps_whole(table):
     assert abs(rows[rows[:, -1] == 1, 1]).max() < 1e-6  # A gap is the mean.
     assert 0.05 < rows[:, -1].mean() < 0.15
     assert len(np.unique(rows[:, 0])) > 3000
+
+
+def test_weights_of_four_bits_lose_nothing_more_once_they_are_learned_as_such(table):
+    X = table(BATCH)[0]
+    network, places, features, bank = untrained(X, shapes.TWO_LAYERS, n_bits=4)
+    start_rounding(network, 4)
+    network.values[:] = np.rint(network.held() / network.steps) * network.steps
+    inputs = DeviceInputs.of("avr", *prepared(X))
+    bank = quantised(network, inputs, bank.curves, places, 4)
+    assert [abs(layer.weights).max() for layer in bank.layers] == [7, 7, 7]
+    assert bank.layers[1].stored.shape == (9, 5)
+    expected = softmax(network.scores(places), 0).T
+    assert abs(bank.answers(features)[1] / 255 - expected).mean() < 0.005
