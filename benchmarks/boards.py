@@ -48,6 +48,7 @@ static void say(unsigned value)
     for (int at = 12; at >= 0; at -= 4) put("0123456789abcdef"[value >> at & 15]);
     put('\\n');
 }
+extern uint8_t __heap_start;
 static volatile unsigned laps;
 ISR(TIMER1_OVF_vect) { laps++; }
 int main(void)
@@ -58,11 +59,14 @@ int main(void)
     say(model_self_test());
     for (unsigned at = 0; at < sizeof rows / sizeof *rows; at++) {
         memcpy_P(row, rows[at], sizeof row);
+        uint8_t *const top = (uint8_t *)SP, *used = &__heap_start;
+        for (volatile uint8_t *next = used; next < top; next++) *next = 0xa5;
         TCNT1 = laps = 0; TCCR1B = 1;
         const int best = model_predict(row, shares);
         const unsigned ticks = TCNT1;
         TCCR1B = 0;
-        say(laps); say(ticks); say(best);
+        while (*used == 0xa5) used++;
+        say(top - used); say(laps); say(ticks); say(best);
         for (int own = 0; own < MODEL_N_CLASSES; own++) say(shares[own]);
     }
     say(0); say(0); cli(); sleep_mode();
@@ -152,5 +156,5 @@ def on_avr(header: str, rows: np.ndarray, n_classes: int) -> Run:
     passed, *values = (int(one, 16) for one in re.findall(r"<([0-9a-f]{4})", said))
     if passed != 1:
         raise RuntimeError("The self test failed.")
-    lines = np.reshape(values[: len(rows) * (3 + n_classes)], (len(rows), -1))
-    return Run(lines[:, 2], lines[:, 3:], float(np.mean(lines[:, :2] @ [2**16, 1])))
+    lines = np.reshape(values[: len(rows) * (4 + n_classes)], (len(rows), -1))
+    return Run(lines[:, 3], lines[:, 4:], np.mean(lines[:, 1:3] @ [2**16, 1]), max(lines[:, 0]))

@@ -11,6 +11,7 @@ from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
 from codesearch.core.threads import thread_count
+from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.data.readers import Dataset, read_labelled
 from codesearch.decisions.familiarity import VERY_UNFAMILIAR
@@ -85,6 +86,10 @@ def _baselines(model: AnyModel, old: LabelledRows, test: Dataset, found: Verdict
     data = TrainingSet(old.X, np.searchsorted(model.labels, old.y), old.weights, len(model.labels))
     rows = affordable_rows(data, len(test.y), 0)
     X = model.preprocessor.transform(take_rows(model.matched(test.X), rows))
+    if model.integers:  # It takes raw numbers, which would cripple the baselines.
+        with warnings.catch_warnings(action="ignore"):
+            scaler = Preprocessor(True).fit(old.X)
+            data, X = replace(data, X=scaler.transform(old.X)), scaler.transform(X)
     apart = np.zeros(len(data), int), np.ones(len(rows), int)
     answers = {MODEL: found.predicted[rows]} | baseline_answers(data, X, apart, apart)
     return Baselines(len(rows), errors_of(answers, found.classes[rows], np.ones(len(rows))))

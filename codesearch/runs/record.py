@@ -65,7 +65,7 @@ def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> RunR
             "test_error": test and test["error"],
             "stopped": result.stopped,
             "seed": options.seed,
-            "settings": asdict(options) | {"learner": learner},
+            "settings": asdict(options) | {"learner": None if options.device else learner},
             "plan": plan_values(result.plan),
             "versions": _versions(),
             "n_features": model.preprocessor.n_features_in,

@@ -10,7 +10,7 @@ from codesearch.selection.routed_plan import RoutedPlan
 
 # Machines differ, and hard data takes longer than easy data of the same shape.
 _RANGE = 1 / 3, 2.0
-_FIXED_SECONDS, _DEVICE_SECONDS = 2, 8
+_FIXED_SECONDS, _DEVICE_SECONDS = 2, 10
 _ROUTED_SECONDS, _SECONDS_PER_ROW = 8, 5e-4
 _THREAD_GAIN, _MOST_THREADS = 0.6, 8  # n threads are n to this power times as quick as one
 _UNITS = ((3600, "h"), (60, "min"), (1, "s"))
@@ -33,9 +33,8 @@ def expected_seconds(plan: Plan | RoutedPlan) -> float:
         return (_ROUTED_SECONDS + _SECONDS_PER_ROW * plan.shape.n_rows) / speed
     settings, shape, rows, total = plan.settings, plan.shape, plan.rows, 0.0
     if settings.device:
-        return (_DEVICE_SECONDS + (settings.max_bytes or 0) ** 0.5 / 20) * min(
-            rows.sample / 1400, 4
-        ) ** 0.7
+        for_few_rows = _DEVICE_SECONDS + (settings.max_bytes or 0) ** 0.5 / 20
+        return for_few_rows * min(max(rows.sample / 1400, 1), 4) ** 0.7
     effort = max(1, (settings.max_evaluations or 0) / USUAL_EVALUATIONS)
     for spec in (learner.spec for learner in plan.learners):
         if (pace := spec.pace) is None:

@@ -168,6 +168,8 @@ def test_the_commands_keep_to_the_limit_and_say_what_it_takes(cli, table, gcc):
     assert "bytes of RAM" in " ".join(cli("show run").stdout.split())
     said = cli("export --model run --format c --out model.h --check sensors.csv").stdout
     assert "150 of 150 rows (100.00%). Every probability is equal." in said
+    tested = json.loads(cli("evaluate --model run --data sensors.csv --json").stdout)
+    assert max(sorted(tested["baselines"]["errors"].values())[:3]) < 0.15
     assert "written as C" in cli("export --model run --out model.onnx", 2).stderr
     assert "taught as a whole" in cli("update --model run --data sensors.csv", 2).stderr
 
