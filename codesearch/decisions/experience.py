@@ -19,3 +19,4 @@ class Experience:
     record: TrackRecord | None = None
     familiarity: Familiarity | None = None
     landmarks: Rows | None = None  # A routed code has its router's centres instead.
+    n_view_rows: int = 0  # distinct ones, when `familiarity` was measured: they decide its views

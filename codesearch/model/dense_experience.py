@@ -24,9 +24,10 @@ class HeldOutAnswers:
 def with_experience(model: Model, samples: Samples, held_out: HeldOutAnswers, seed: int) -> Model:
     """A held-out row's distance is taken from landmarks without its fold."""
     data, rows, rng = samples.data, held_out.rows, np.random.default_rng([seed, 30])
-    experience, clusters = samples.experience, None
+    experience, clusters = replace(samples.experience, n_view_rows=len(data)), None
+    spaces = model.spaces(len(data))
     if experience.histograms is not None:
-        clusters = Clusters.of(data, model.spaces[0], rng)
+        clusters = Clusters.of(data, spaces[0], rng)
         experience = replace(experience, landmarks=clusters.means(data.X))
     if not len(rows):
         return replace(model, experience=experience)
@@ -39,9 +40,7 @@ def with_experience(model: Model, samples: Samples, held_out: HeldOutAnswers, se
         is_kept[rows[held_out.folds == fold]] = False
         is_kept[rows[held_out.folds != fold]] = True
         if clusters is not None:
-            distances[own] = remoteness(
-                data.X[rows[own]], clusters.means(data.X, is_kept), model.spaces
-            )
+            distances[own] = remoteness(data.X[rows[own]], clusters.means(data.X, is_kept), spaces)
     usual = model.oddities(held_out.answers, distances)[:, probes]
     record = samples.track_record(rows, held_out.answers)
     return replace(

@@ -24,6 +24,7 @@ from codesearch.model.blocks import Block, margins_of
 from codesearch.model.support import Support
 from codesearch.views.catalog import available_views
 from codesearch.views.own_view import OwnView
+from codesearch.views.standard import StandardView
 from codesearch.views.view import BaseView
 
 _CHUNK_ENTRIES = 2**20  # samples × columns in one chunk of a prediction
@@ -65,10 +66,15 @@ class Model(BaseModel):
         names, blocks = self.column_views, sorted(self.blocks, key=lambda one: -len(one.places))
         return {names[block.places[0]]: block.view for block in blocks}
 
-    @property
-    def spaces(self) -> list[ViewOf]:
-        """Those in which it measures how far a row is from others, the main one first."""
-        return [self.integers.standardised] if self.integers else list(self.views.values())
+    def spaces(self, n_rows: int) -> list[ViewOf]:
+        """Those in which it measures how far a row is from others, the main one first.
+
+        A view with many weights for its rows draws just those together, so that every new row
+        would look remote. For whitening, that begins where the rows are fewer than features ** 1.5.
+        """
+        if self.integers:
+            return [self.integers.standardised]
+        return [one for one in self.views.values() if one.cost**0.75 <= n_rows] or [StandardView()]
 
     @property
     def integers(self) -> IntegerBank | None:
@@ -146,7 +152,7 @@ class Model(BaseModel):
     def answers_and_oddities(self, rows: Rows, top: int = 0) -> tuple[DecodedAnswers, Array]:
         answers, distances = self.answers_of(rows), np.zeros(rows.shape[0])
         if self.experience and (landmarks := self.experience.landmarks) is not None:
-            distances = remoteness(rows, landmarks, self.spaces)
+            distances = remoteness(rows, landmarks, self.spaces(self.experience.n_view_rows))
         return answers, self.oddities(answers, distances)
 
     def oddities(self, answers: DecodedAnswers, distances: Array) -> Array:

@@ -24,7 +24,7 @@ _PARTS: dict[str, Any] = {
 def experience_to_arrays(experience: Experience) -> Arrays:
     """Each is named after its part."""
     arrays = {} if experience.landmarks is None else packed("landmarks", experience.landmarks)
-    arrays["n_rows"] = np.array(experience.n_rows)
+    arrays |= {name: np.array(getattr(experience, name)) for name in ("n_rows", "n_view_rows")}
     for name in _PARTS:
         if part := getattr(experience, name):
             arrays |= {f"{name}.{one.name}": getattr(part, one.name) for one in fields(part)}
@@ -43,6 +43,7 @@ def experience_from_arrays(arrays: Arrays, n_classes: int, n_features: int) -> E
         int(arrays["n_rows"]),
         **parts,
         landmarks=unpacked("landmarks", arrays) if "landmarks" in held else None,
+        n_view_rows=int(arrays["n_view_rows"]),
     )
     positions = [one.positions for one in (found.histograms, found.typical) if one]
     if not (

@@ -206,3 +206,9 @@ def test_an_older_model_predicts_but_is_refused_decisions(cli):
         result = cli(f"{line} {asked}", 2)
         assert "Train it again" in result.stderr
         assert not result.stdout
+
+
+def test_a_view_that_learns_its_few_wide_rows_makes_no_new_row_unfamiliar(blobs):
+    X, y = blobs(4, rows=100, n_features=300)
+    model = ECOCSearch("rbf", code="ova", views="whitened").fit(X[:200], y[:200])
+    assert np.mean(model.unfamiliarity(X[200:]) >= 0.99) < 0.1
