@@ -88,8 +88,8 @@ def test_a_dense_update_is_a_fit_on_all_rows_with_the_same_views(blobs):
     whole = ECOCClassifier(LinearSVM()).fit(X, y)
     assert parts.column_margins(X) == pytest.approx(whole.column_margins(X), abs=1e-6)
     search = ECOCSearch(views=["whitened"], code="ovo").fit(X[:100], y[:100])
-    view = search.model_.spaces[0]
-    assert search.partial_fit(X[100:], y[100:]).model_.spaces[0] is view
+    view = search.model_.spaces(10**6)[0]
+    assert search.partial_fit(X[100:], y[100:]).model_.spaces(10**6)[0] is view
     assert "50 new rows wrong" in " ".join(search.summary().split())
     assert search.support_.max() >= 100
 
