@@ -16,10 +16,10 @@ def footprint_sentence(facts: DeviceFacts) -> str:
 
 def device_method(record: RunRecord, facts: DeviceFacts) -> list[str]:
     """The model's shape, and how it was found."""
-    pieces = f"{facts.n_pieces} straight piece{'s' * (facts.n_pieces > 1)}"
+    curve = f"a curve of {facts.n_pieces} straight pieces" if facts.n_pieces > 1 else "a ramp"
     return [
-        "The model computes in integers, and every figure is theirs. Each number passes a curve "
-        f"of {pieces}. Then come {', '.join(facts.layers)}, and a column for each class. A kernel "
+        "The model computes in integers, and every figure is theirs. Each number passes "
+        f"{curve}. Then come {', '.join(facts.layers)}, and a column for each class. A kernel "
         f"model taught {record.work['evaluations']:,} shapes, until {STOPS[record.stopped]}. The "
         f"run took {record.work['seconds']:.0f} s."
     ]
