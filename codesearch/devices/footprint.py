@@ -24,7 +24,7 @@ _CODE = {
     "marks": (86, 68, 128),
     "hyperplanes": (87, 97, 209),
     "packed": (15, 20, 33),
-    "L1": (114, 115, 205),
+    "L1": (130, 130, 215),
     "L2": (104, 105, 233),
 }
 # The instructions for each round of a loop; on AVR, the cycles.

@@ -1,5 +1,6 @@
 """Labelled rows as a fitted model prepares them: those that it has learned, and new ones."""
 
+import unicodedata
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -86,14 +87,14 @@ def joined_labels(known: Array, y: Array) -> Array:
     """A model's labels and any new ones, sorted."""
     names = set(known.tolist())
     new = [label for label in dict.fromkeys(y.tolist()) if label not in names]
-    spellings = {spelling_key(str(name)): name for name in names}
+    spellings = {_letters(name): name for name in names}
     for label in new:
         if isinstance(label, str) != isinstance(known[0], str):
             raise InputError(
                 f"The label {label!r} is of another type than the model's, such as "
                 f"{known.tolist()[0]!r}. Use one type."
             )
-        if (twin := spellings.get(spelling_key(str(label)))) is not None:
+        if (twin := spellings.get(_letters(label))) is not None:
             message = f"The new class {label!r} is spelled nearly as the class {twin!r}. Check it."
             warnings.warn(message, DataWarning, stacklevel=5)
     return (
@@ -101,3 +102,8 @@ def joined_labels(known: Array, y: Array) -> Array:
         if new
         else known
     )
+
+
+def _letters(label: object) -> str:
+    """A label that was typed again may differ in case, width or a closing mark."""
+    return spelling_key(unicodedata.normalize("NFKC", str(label)).rstrip(".,;:!? "))

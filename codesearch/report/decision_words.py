@@ -18,13 +18,11 @@ def baseline_table(baselines: Baselines) -> Table:
 
 
 def baseline_sentence(baselines: Baselines, n_check_rows: int) -> str:
-    """Of those that learn something."""
-    names, errors = zip(*baseline_table(baselines)[1], strict=True)
-    others = " and ".join(
-        f"{name} {error}" for name, error in zip(names[2:], errors[2:], strict=True)
-    )
+    """The table in one line."""
+    (_, own), *lines = baseline_table(baselines)[1]
+    *others, last = (f"{name} {error}" for name, error in lines)
     rows = "those rows" if baselines.n_rows == n_check_rows else f"{baselines.n_rows:,} of them"
-    return f"On {rows}, the model gets {errors[0]} wrong, {others}."
+    return f"On {rows}, the model gets {own} wrong, {', '.join(others)} and {last}."
 
 
 def acceptance_table(facts: AcceptanceFacts) -> Table:
@@ -85,7 +83,7 @@ def update_sentences(facts: UpdateFacts) -> list[str]:
     )
     if facts.n_repeated:
         sentences.append(
-            f"{facts.n_repeated:,} of them were training rows, which now have their new label only."
+            f"Training rows that came again ({facts.n_repeated:,}) now have their new label only."
         )
     if new := facts.new_classes:
         what = "One class is" if len(new) == 1 else f"{len(new):,} classes are"

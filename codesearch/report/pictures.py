@@ -111,7 +111,7 @@ def plot_acceptance(facts: AcceptanceFacts, ax: Axes | None = None) -> Axes:
             ax.annotate(
                 f"--accept {one.accuracy:g}",
                 point,
-                (0, 7),
+                (0, 7 if side == "right" else 16),  # There the curve may rise beside it.
                 textcoords="offset points",
                 ha=side,
                 size=9,

@@ -135,7 +135,8 @@ def _on_check_rows(record: RunRecord) -> list[str]:
         sentences.append(grouping)
     if facts and facts.is_weighted:
         sentences.append(f"With every row counted alike, the error is {facts.plain_error:.2%}.")
-    if facts:
+    # The baselines have the plain error of guessing.
+    if facts and (facts.is_weighted or record.metric != "error" or not record.baselines):
         guess = "the commonest class" if record.metric == "error" else "alike"
         sentences.append(f"Always guessing {guess} would give {figure(facts.baseline, record)}.")
     if rows.sample < rows.distinct:

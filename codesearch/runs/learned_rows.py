@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from codesearch.core import progress
@@ -37,7 +37,8 @@ def learned_rows(
             is_plain = needs_plain_features(plain_settings(options))
 
             def as_trained(path: str) -> Dataset:
-                return read_dataset(path, options, is_plain)
+                data = read_dataset(path, options, is_plain)
+                return replace(data, X=model.matched(data.X))
 
             parts = [
                 example_dataset(options.example or "")
@@ -64,16 +65,20 @@ def _found(
 ) -> Dataset:
     """A run's file is looked for from here, and from beside the run."""
     places = [*given, name, str(Path(folder).resolve().parent / name)]
+    unread = ""
     for path in dict.fromkeys(places):
-        with suppress(InputError):
+        try:
             data = read(path)
-            if sketch_of(data.X, data.y)["digest"] == sketch["digest"]:
-                return data
+        except InputError as error:
+            unread += f" In {path}: {error}" * (path in given)
+            continue
+        if sketch_of(data.X, data.y)["digest"] == sketch["digest"]:
+            return data
     fault = (
         "has other rows now" if any(Path(one).exists() for one in places[-2:]) else "is not there"
     )
     raise InputError(
         f"The model needs the {sketch['n_samples']:,} rows that it learned from {name}, which "
         f"{fault}{', and no file of --with has just those rows' * bool(given)}. Give --with a "
-        "file of those rows, or run optimize on the rows that you have."
+        f"file of those rows, or run optimize on the rows that you have.{unread}"
     )

@@ -122,7 +122,7 @@ class PredictionTable:
             yield self._accepts.shortfall or taken
         if has_sets:
             yield f"A row has {tally['candidates'] / n_rows:.2f} candidates on average." + (
-                f" {tally['empty']:,} rows have none, since no class is likely enough: a higher "
+                f" In {tally['empty']:,} of the rows no class is likely enough to be one: a higher "
                 "--sets gives them some."
             ) * bool(tally["empty"])
         if drifted:

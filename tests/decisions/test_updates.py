@@ -218,7 +218,7 @@ def test_the_command_finds_the_old_rows_by_their_fingerprint(cli, blobs, no_pict
         "another folder" in cli("update --model run --data first.csv --out run --force", 2).stderr
     )
 
-    old[::-1].to_csv("moved.tsv", sep="\t", index=False)
+    old.iloc[::-1, ::-1].to_csv("moved.tsv", sep="\t", index=False)
     old[1:].to_csv("old.csv", index=False)
     again = "update --model run2 --data second.csv --out run3"
     assert "old.csv, which has other rows now" in cli(again, 2).stderr
