@@ -166,7 +166,7 @@ def summarise(runs: dict, peers: dict) -> None:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--seeds", type=int, nargs="+", default=[102, 103, 104])
+    options.add_argument("--seeds", type=int, nargs="+", default=[102, 103])
     options.add_argument("--results", type=Path, default=RESULTS / "decisions.jsonl")
     arguments = options.parse_args()
     store, peers, runs = Store(arguments.results), Store(PEERS), {}
