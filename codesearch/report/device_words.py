@@ -16,10 +16,11 @@ def footprint_sentence(facts: DeviceFacts) -> str:
 
 def device_method(record: RunRecord, facts: DeviceFacts) -> list[str]:
     """The model's shape, and how it was found."""
+    n_shapes = record.work["evaluations"]
     curve = f"a curve of {facts.n_pieces} straight pieces" if facts.n_pieces > 1 else "a ramp"
     return [
         "The model computes in integers, and every figure is theirs. Each number passes "
         f"{curve}. Then come {', '.join(facts.layers)}, and a column for each class. A kernel "
-        f"model taught {record.work['evaluations']:,} shapes, until {STOPS[record.stopped]}. The "
+        f"model taught {n_shapes:,} shape{'s' * (n_shapes > 1)}, until {STOPS[record.stopped]}. The "
         f"run took {record.work['seconds']:.0f} s."
     ]
