@@ -21,6 +21,6 @@ def device_method(record: RunRecord, facts: DeviceFacts) -> list[str]:
     return [
         "The model computes in integers, and every figure is theirs. Each number passes "
         f"{curve}. Then come {', '.join(facts.layers)}, and a column for each class. A kernel "
-        f"model taught {n_shapes:,} shape{'s' * (n_shapes > 1)}, until {STOPS[record.stopped]}. The "
-        f"run took {record.work['seconds']:.0f} s."
+        f"model taught {n_shapes:,} shape{'s' * (n_shapes > 1)}, until {STOPS[record.stopped]}. "
+        f"The run took {record.work['seconds']:.0f} s."
     ]
