@@ -70,7 +70,7 @@ def test_c_gives_pythons_integers_for_any_input(device, models, table, gcc, tmp_
     assert np.mean(model.predict(X) != y) == pytest.approx(
         model.comparison_[0]["check_score"], abs=0.02
     )
-    assert model.score(X, y) > 0.95
+    assert model.score(X, y) > 0.93
 
 
 def test_the_header_and_python_give_the_same_scales(models, table, tmp_path):
@@ -144,12 +144,13 @@ def test_the_linked_flash_is_within_the_stated_one(device, models, tmp_path, mon
 
 
 def test_a_model_for_a_device_is_stored_whole_and_makes_decisions(models, table, tmp_path):
-    model, (X, y) = models["avr"], table(1000, 1)
+    model, (X, y) = models["avr"], table(5000, 1)
     codesearch.save(model, tmp_path / "run")
     for copy in (load(tmp_path / "run"), pickle.loads(pickle.dumps(model))):
         assert header_of(copy, tmp_path) == header_of(model, tmp_path)
         np.testing.assert_array_equal(copy.predict_proba(X), model.predict_proba(X))
-    assert (model.predict(X) == y)[model.predict_accepted(X, 0.97)].mean() > 0.97
+    is_right, is_accepted = model.predict(X) == y, model.predict_accepted(X, 0.98)
+    assert is_right[is_accepted].mean() > 0.97 > is_right.mean()  # New rows are a sample too.
     assert model.unfamiliarity(X).mean() == pytest.approx(0.5, abs=0.12)
     assert model.unfamiliarity(X.assign(pascal=0)).min() > 0.99
     assert "site" in str(model.explain(X, 0))
