@@ -6,9 +6,7 @@ from itertools import count
 import numpy as np
 from boards import added_flash, on_arm
 from protocol import Split
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.neural_network import MLPClassifier
-from small_peers import FORESTS, PENALTIES, best_of
+from small_peers import FORESTS, best_of, mlps, unfitted_forest
 
 M0, UNIT = "cortex-m0", 1024  # An activation of 1 is so many steps.
 MLP = """#include <stdint.h>
@@ -74,14 +72,8 @@ def mlp(split: Split, flash: int) -> dict:
         header([normal(size=(d, 20)), normal(size=(20, k))], [normal(size=20), normal(size=k)]), M0
     )
     n_hidden = 20 + (flash - code - 16) // (d + k + 2)
-    models = [
-        MLPClassifier(
-            (n_hidden,), alpha=alpha, learning_rate_init=0.01, max_iter=400, random_state=0
-        )
-        for alpha in PENALTIES
-    ]
     with warnings.catch_warnings(action="ignore"):
-        fitted = best_of(models, ((X - means) * factors / 4096 / UNIT).astype("f4"), y)
+        fitted = best_of(mlps(n_hidden), ((X - means) * factors / 4096 / UNIT).astype("f4"), y)
     return _figures(header(fitted.coefs_, fitted.intercepts_), X_test, labels, split)
 
 
@@ -92,13 +84,7 @@ def forest(split: Split, flash: int) -> dict:
 
     (X, X_test), (labels, y) = integer_rows(split), np.unique(split.y, return_inverse=True)
     models = [
-        RandomForestClassifier(
-            n_trees,
-            max_features=share,
-            bootstrap=n_trees > 1,
-            random_state=0,
-            max_leaf_nodes=max(2, flash // 12 // n_trees),
-        )
+        unfitted_forest(n_trees, share, flash // 12 // n_trees)
         for n_trees, share in FORESTS
         if 60 * n_trees < flash
     ]

@@ -25,16 +25,30 @@ def hidden_for_size(split: Split, size: int) -> int:
     return max(1, (size // 4 - 2 * d - k) // (d + 1 + k))
 
 
-def mlp(split: Split, n_hidden: int) -> int:
-    """The wrong test rows."""
-    models = [
+def mlps(n_hidden: int) -> list[MLPClassifier]:
+    """One for each penalty."""
+    return [
         MLPClassifier(
             (n_hidden,), alpha=alpha, learning_rate_init=0.01, max_iter=400, random_state=0
         )
         for alpha in PENALTIES
     ]
+
+
+def unfitted_forest(n_trees: int, share: str | float, n_leaves: int) -> RandomForestClassifier:
+    return RandomForestClassifier(
+        n_trees,
+        max_features=share,
+        bootstrap=n_trees > 1,
+        random_state=0,
+        max_leaf_nodes=max(2, n_leaves),
+    )
+
+
+def mlp(split: Split, n_hidden: int) -> int:
+    """The wrong test rows."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return len(split.wrong_rows(best_of(models, split.X.astype("f4"), split.y)))
+        return len(split.wrong_rows(best_of(mlps(n_hidden), split.X.astype("f4"), split.y)))
 
 
 def forest(split: Split, size: int) -> int:
@@ -47,13 +61,7 @@ def forest(split: Split, size: int) -> int:
     labels, y = np.unique(split.y, return_inverse=True)
     room = size - 4 * X.shape[1] - len(labels)  # less the scaler and the leaves
     models = [
-        RandomForestClassifier(
-            n_trees,
-            max_features=share,
-            bootstrap=n_trees > 1,
-            random_state=0,
-            max_leaf_nodes=max(2, (room // n_trees - ROOT_BYTES) // NODE_BYTES + 1),
-        )
+        unfitted_forest(n_trees, share, (room // n_trees - ROOT_BYTES) // NODE_BYTES + 1)
         for n_trees, share in FORESTS
     ]
     converted = emlearn.convert(best_of(models, X, y), method="inline", dtype="int16_t")

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.data.folds import stratified_sample
-from codesearch.decisions.typical import FEWEST_ROWS
 from codesearch.learners.kernel.kernels import dense, squared_norms
+from codesearch.learners.kernel.merging import FEWEST_MERGED
 from codesearch.learners.trainer import TrainingSet
 
 _ROWS_EACH, _MOST_ROWS, _MOST_CELLS = 5, 3000, 2**22
@@ -29,7 +29,7 @@ class Clusters:
     def of(cls, data: TrainingSet, view: ViewOf, rng: np.random.Generator) -> "Clusters":
         """The view says what is near."""
         size = min(_MOST_ROWS, _MOST_CELLS * len(data) // max(data.X.size, 1))
-        rows = stratified_sample(data.codewords, max(size, FEWEST_ROWS * data.n_codewords), rng)
+        rows = stratified_sample(data.codewords, max(size, FEWEST_MERGED * data.n_codewords), rng)
         classes, points, labels, seeds = data.codewords[rows], view(data.X[rows]), [], list[int]()
         for own in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(classes)) + 1):
             drawn = rng.permutation(own)[: max(1, len(own) // _ROWS_EACH)]
@@ -37,7 +37,7 @@ class Clusters:
             seeds += drawn.tolist()
         cells = np.concatenate(labels), np.arange(len(rows))
         members = sparse.csr_array((np.ones(len(rows)), cells))
-        return cls(rows, rows[seeds], members[members.sum(axis=1) >= FEWEST_ROWS])
+        return cls(rows, rows[seeds], members[members.sum(axis=1) >= FEWEST_MERGED])
 
     def means(self, X: Rows, is_kept: Array | None = None) -> Rows:
         """The landmarks, from all training rows or from those that are kept."""

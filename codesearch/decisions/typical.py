@@ -10,8 +10,8 @@ from codesearch.core.arrays import Array
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.decisions.column_values import column_values
+from codesearch.learners.kernel.merging import FEWEST_MERGED
 
-FEWEST_ROWS = 3  # in anything that a model keeps of them, so that it gives no row away
 _MOST_ROWS, _MOST_CELLS = 201, 2**22  # for a class; in the table
 
 
@@ -47,13 +47,13 @@ class Typical:
         values = column_values(preprocessor, take_rows(X, rows[is_used]), self.positions)
         categories = np.flatnonzero(np.isin(self.positions, preprocessor.worded))
         parts = np.split(values, np.cumsum(np.minimum(sizes, _MOST_ROWS))[:-1])
-        for own in np.flatnonzero(sizes >= FEWEST_ROWS):
+        for own in np.flatnonzero(sizes >= FEWEST_MERGED):
             n_filled = len(parts[own]) - np.isnan(parts[own]).sum(axis=0)
             table[own] = np.sort(parts[own], axis=0)[n_filled // 2, np.arange(len(n_filled))]
             for place in categories:
                 known = parts[own][parts[own][:, place] >= 0, place].astype(np.intp)
                 table[own, place] = np.bincount(known).argmax() if len(known) else np.nan
-            table[own, n_filled < FEWEST_ROWS] = np.nan
+            table[own, n_filled < FEWEST_MERGED] = np.nan
         return Typical(self.positions, table)
 
     def cell(self, preprocessor: Preprocessor, own: int, position: int) -> str | float | None:

@@ -26,8 +26,6 @@ class IntegerCurves:
     counts: Array
     marks: Array  # uint8: those levels, unit after unit
 
-    kind: ClassVar = "curves"
-
     @property
     def n_pieces(self) -> int:
         """Of each curve."""

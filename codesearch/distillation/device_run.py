@@ -96,7 +96,7 @@ class _School:
 
     def __init__(self, run: RunData) -> None:
         self.run, self.settings, self.board = run, run.plan.settings, run.unscaled()
-        samples, settings = run.samples, run.plan.settings
+        samples = run.samples
         self.inputs = DeviceInputs.of(
             str(self.settings.device),
             samples.preprocessor,
@@ -107,19 +107,11 @@ class _School:
         code = CodingMatrix.of(2 * np.eye(len(samples.labels), dtype=np.int8) - 1)
         self.decoding = Decoding(summing_decoder(code), len(samples.labels))  # a plain softmax
         self._features = self.inputs.bank(self.inputs.blank_curves(1), (), 0, 0).features
-        self._first = list(filter(None, (self.room.largest(*one) for one in _FIRST_SHAPES)))
-        self._first += filter(
-            None,
-            [
-                self.room.largest(one.family, dict(_FIRST_SHAPES)[one.family], 4)
-                for one in self._first
-                if one.family != LAPLACIAN and self.room.is_cramped(one)
-            ],
-        )
+        self._first = self._first_shapes()
         if not self._first:
             raise InputError(
                 f"The smallest model of this data takes {self.room.smallest.flash:,} bytes of "
-                f"flash on {settings.device}. Raise the limits, or use fewer features."
+                f"flash on {self.settings.device}. Raise the limits, or use fewer features."
             )
 
     def finalists(self) -> Iterator[Finalist]:
@@ -142,6 +134,16 @@ class _School:
             yield from trying(self.room.largest(leader.family, share, leader.n_bits))
         while (smaller := self.room.halved(best())) and smaller not in tried:
             yield from trying(smaller)
+
+    def _first_shapes(self) -> list[DeviceShape]:
+        """The largest of each family; and then with four bits, where flash is scarce."""
+        of_bytes, packed = [], []
+        for family, share in _FIRST_SHAPES:
+            if shape := self.room.largest(family, share):
+                of_bytes.append(shape)
+                if family != LAPLACIAN and self.room.is_cramped(shape):
+                    packed.append(self.room.largest(family, share, 4))
+        return [*of_bytes, *filter(None, packed)]
 
     @cached_property
     def _teacher(self) -> Teacher:

@@ -45,7 +45,7 @@ class IntegerProgram:
                 one.weights.shape[1] % 2 * (getattr(one, "n_bits", 8) == 4) for one in bank.layers
             ],
             footprint=self.footprint,
-            features=list(map(self._described, range(bank.n_features))),
+            features=list(map(self._described, range(bank.n_features), offsets, scales)),
             offsets=map(repr, offsets.tolist()),
             scales=map(repr, scales.tolist()),
             trials=self._trials(),
@@ -53,13 +53,9 @@ class IntegerProgram:
             has_floats=bank.device == WITH_FLOATS,
         )
 
-    def _described(self, position: int) -> str:
-        preprocessor, (offsets, scales) = self.model.preprocessor, self.bank.scaling
-        name, offset, scale = (
-            remark(preprocessor.name_of(position)),
-            offsets[position],
-            scales[position],
-        )
+    def _described(self, position: int, offset: float, scale: float) -> str:
+        preprocessor = self.model.preprocessor
+        name = remark(preprocessor.name_of(position))
         if values := preprocessor.categories.get(position):
             return f"{name}: " + ", ".join(
                 f"{at} for {remark(one)}" for at, one in enumerate(values)

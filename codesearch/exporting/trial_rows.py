@@ -22,10 +22,10 @@ def trial_rows(model: Model) -> tuple[Array, Array, Array]:
     for position, names in preprocessor.categories.items():
         raw[:, position] = places = rng.integers(len(names) or 1, size=count)
         X[:, position] = np.array([*names, None], object)[places]
-    risks = np.sort(model.table(X, lambda answers: answers.risks), axis=1)
-    shares = model.table(X, lambda answers: answers.probabilities)
+    ((_, answers),) = model.answers(X)
+    risks, shares = np.sort(answers.risks, axis=1), answers.probabilities
     leads = (risks[:, 1] - risks[:, 0]) / (np.ptp(risks[:, :2], axis=1).max() or 1)
-    classes = np.where(leads > _CLEAR, model.table(X, lambda answers: answers.predicted), -1)
+    classes = np.where(leads > _CLEAR, answers.predicted, -1)
     # Doubtful rows show a fault in their probabilities best.
     chosen = np.lexsort((shares.max(axis=1), classes < 0))[:_TRIALS]
     return raw[chosen], classes[chosen], shares[chosen]

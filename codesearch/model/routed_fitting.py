@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from codesearch.block_search.bisection import means_of
+from codesearch.block_search.block_candidate import BlockCandidate
 from codesearch.block_search.block_design import BlockDesign
 from codesearch.block_search.block_job import JobRunner
 from codesearch.block_search.block_plan import BlockPlan
@@ -46,6 +48,14 @@ def routed_model(samples: Samples, design: BlockDesign, costs: Array | None) -> 
     return replace(model, experience=_experience(samples, design, model))
 
 
+def held_out_answers(
+    design: BlockDesign, candidate: BlockCandidate, n_classes: int, costs: Array | None, rows: Array
+) -> ShortlistAnswers:
+    """For these training rows, each as if it had been left out."""
+    named = design.training.routing.shortlist.classes[rows]
+    return ShortlistAnswers(named, candidate.probabilities(rows), n_classes, costs)
+
+
 def _experience(samples: Samples, design: BlockDesign, model: RoutedModel) -> Experience:
     """From the rows that no view has learned from."""
     training, candidate = design.training, design.candidate
@@ -54,10 +64,7 @@ def _experience(samples: Samples, design: BlockDesign, model: RoutedModel) -> Ex
     if not len(rows := np.random.default_rng(0).permutation(rows)[:MOST_ANSWERS]):
         return samples.experience
 
-    def answers_of(own: Array) -> ShortlistAnswers:
-        named, odds = routing.shortlist.classes[own], candidate.probabilities(own)
-        return ShortlistAnswers(named, odds, len(model.labels), model.costs)
-
+    answers_of = partial(held_out_answers, design, candidate, len(model.labels), model.costs)
     fold = CHECK if roles.is_check.any() else TUNING
     probes = rows[roles.folds[rows] == fold][:MOST_USUAL]
     centres = means_of(training.projected, routing.subclasses, roles.is_kept_without(fold))

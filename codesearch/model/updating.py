@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from codesearch.block_search.bisection import runs_of
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_CLASSES, MAX_DENSE_CLASSES
@@ -186,7 +187,7 @@ def _widened(model: AnyModel, X: Any, rows: Array, classes: Array) -> Any:
     )
     places = np.searchsorted(preprocessor.numeric, positions)
     values = column_values(preprocessor, X, positions)[rows]
-    for own in np.split(values, np.flatnonzero(np.diff(classes)) + 1):
-        bounds = bounds.with_room(places, own, preprocessor.spreads[places])
+    for own in runs_of(classes):
+        bounds = bounds.with_room(places, values[own], preprocessor.spreads[places])
     preprocessor.bounds = bounds
     return preprocessor

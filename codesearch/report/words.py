@@ -135,14 +135,9 @@ def comparison_table(record: RunRecord, part: str = "comparison") -> Table:
         "decoder": (True, lambda line: line.decoder),
     }
     if record.device:
-        kept = {
-            "code": "shape",
-            f"check {record.metric}": None,
-            "vs chosen": None,
-            "test error": None,
-        }
-        kept |= {"cost": None, "bytes": "flash"}
-        columns = {name or title: columns[title] for title, name in kept.items()}
+        kept = "code", f"check {record.metric}", "vs chosen", "test error", "cost", "bytes"
+        renamed = {"code": "shape", "bytes": "flash"}
+        columns = {renamed.get(title, title): columns[title] for title in kept}
     shown = {title: cell for title, (is_shown, cell) in columns.items() if is_shown}
     return list(shown), [[cell(line) for cell in shown.values()] for line in lines]
 

@@ -26,10 +26,8 @@ def acceptance_facts(
         right = float(np.average(rows.is_right, weights=weights)) if weights.any() else None
         levels.append(AcceptanceLevel(accuracy, float(weights.sum() / rows.weights.sum()), right))
     curve = rows.curve
-    places = np.searchsorted(curve.shares, np.arange(1, _POINTS + 1) / _POINTS - 1e-9)
+    places = np.unique(np.searchsorted(curve.shares, np.arange(1, _POINTS + 1) / _POINTS - 1e-9))
     points = zip(
-        curve.shares[np.unique(places)].tolist(),
-        (1 - curve.accuracies[np.unique(places)]).tolist(),
-        strict=True,
+        curve.shares[places].tolist(), (1 - curve.accuracies[places]).tolist(), strict=True
     )
     return AcceptanceFacts(levels, list(points))

@@ -13,6 +13,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.names import RIDGE, SHORTLIST
 from codesearch.decisions.suspects import suspects_among
 from codesearch.model.answers import ShortlistAnswers
+from codesearch.model.routed_fitting import held_out_answers
 from codesearch.model.samples import Samples
 from codesearch.routed.shortlist_decoder import leaned
 from codesearch.scoring.metrics import Metric, confusion_cells, mean_and_error
@@ -171,8 +172,5 @@ class RoutedScores:
         return _Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _answers(self, candidate: BlockCandidate, rows: Array) -> ShortlistAnswers:
-        named, odds = (
-            self.design.training.routing.shortlist.classes[rows],
-            candidate.probabilities(rows),
-        )
-        return ShortlistAnswers(named, odds, len(self.samples.labels), self.metric.costs)
+        n_classes = len(self.samples.labels)
+        return held_out_answers(self.design, candidate, n_classes, self.metric.costs, rows)
