@@ -1,142 +1,221 @@
-"""Sets the error that a search reports beside its saved model's error on new rows.
+"""Sets a default run's figures and promises beside what its model does on new rows.
 
-Quick mode takes one small case of each kind, with a short search. Stored results are reused, so
-give a new --results file after a change to the code.
+The sources are generated (`sources.py`), or are the coded sets. Stored results are reused, so give
+a new --results file after a change to the code.
 """
 
-import sys
 import time
 import warnings
-from functools import partial
-from itertools import product
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from honesty_sets import N_CLASSES, Case, generated, public
-from honesty_tables import TABLES
-from protocol import RESULTS, SETS, Store, parser, print_table
+import pandas as pd
+from joblib import Parallel, delayed
+from protocol import CODED_SETS, RESULTS, Store, coded_split_of, parser, print_table
+from scipy.stats import binom
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sources import Rows, Source, Traits
 
-from codesearch import ECOCSearch
+from codesearch import ECOCSearch, InputError
 
-LEARNERS = ("kernel", "rbf", "linear", "poly", "hmlsvm")
-_QUICK_EVALUATIONS = 100
+ACCURACY, COVERAGE = 0.95, 0.9
+PEERS = ("lookup", "nearest row", "logistic regression")
+_ROWS_FOR_SETS, _MOST_WEIGHTS = 2000, 5e5
 
 Run = dict[str, Any]
 
 
-def measure(case: Case, learner: str, max_evaluations: int | None) -> Run:
-    started = time.process_time()
-    weights = {} if case.weights is None else {"sample_weight": case.weights}
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        search = ECOCSearch(learner, max_evaluations=max_evaluations)
-        search.fit(case.X, case.y, groups=case.groups, **weights)
-        wrong = search.predict(case.X_test) != case.y_test
-    error, error_se = error_of(wrong, case.weights_test, case.groups_test)
-    run = {
-        "reported": search.comparison_[0]["check_score"],
-        "reported_se": search.comparison_[0]["check_score_se"],
-        "test": error,
-        "test_se": error_se,
-        "warnings": sorted({str(warning.message) for warning in caught}),
-        "seconds": time.process_time() - started,
+def measure(train: Rows, new: Rows, groups: Any = None, peers: tuple[str, ...] = PEERS) -> Run:
+    with warnings.catch_warnings(action="ignore"):
+        started, search = time.process_time(), ECOCSearch(n_jobs=1)
+        search.fit(train.X, train.y, groups=groups, sample_weight=train.weights)
+        seconds, is_wrong = time.process_time() - started, search.predict(new.X) != new.y
+        is_taken, covered = search.predict_accepted(new.X, ACCURACY), None
+        try:
+            sets = search.predict_sets(new.X[:_ROWS_FOR_SETS], COVERAGE)
+            is_covered = np.array([y in own for y, own in zip(new.y, sets, strict=False)])
+            covered = mean_of(is_covered, None, new.units[:_ROWS_FOR_SETS])
+        except InputError:
+            pass
+        answers = {name: peer_answers(name, train, new.X) for name in peers}
+    record = search.model_.experience.record
+    return {
+        "reported": [search.comparison_[0][key] for key in ("check_score", "check_score_se")],
+        "true": mean_of(is_wrong, new.weights, new.units),
+        "accepted": float(is_taken.mean()),
+        "n_accepted": int(is_taken.sum()),
+        "accepted_right": mean_of(~is_wrong[is_taken], None, new.units[is_taken])
+        if is_taken.any()
+        else None,
+        "covered": covered,
+        "n_held_out": float(record.curve.counts[-1]),
+        "behind": {
+            name: mean_of(1.0 * is_wrong - (own != new.y), new.weights, new.units)
+            for name, own in answers.items()
+            if own is not None
+        },
+        "seconds": round(seconds, 1),
     }
-    if case.X_for_svc is not None:
-        svc = make_pipeline(StandardScaler(), SVC()).fit(case.X_for_svc, case.y)
-        run["svc"] = 1 - svc.score(case.X_test, case.y_test)
-    return run
 
 
-def error_of(
-    wrong: np.ndarray, weights: np.ndarray | None, groups: np.ndarray | None
-) -> tuple[float, float]:
-    """The weighted error, and a standard error that takes each group as one observation."""
-    shares = np.full(len(wrong), 1 / len(wrong)) if weights is None else weights / weights.sum()
-    units = np.arange(len(wrong)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    error = shares @ wrong
-    residuals = np.bincount(units, shares * (wrong - error))
-    return float(error), float(np.sqrt(len(residuals) * residuals.var(ddof=1)))
+def generated(seed: int, most_rows: int = 4000, peers: tuple[str, ...] = PEERS) -> Run:
+    source = Source(traits := Traits.drawn(seed, most_rows), seed)
+    train = source.training_rows()
+    groups = train.units if traits.dependence == "given groups" else None
+    return measure(train, source.new_rows(), groups, peers) | {"traits": asdict(traits)}
+
+
+def coded(folder: Path, name: str, n_rows: int | None = None) -> Run:
+    split = coded_split_of(folder, name)
+    train = Rows(split.X[:n_rows], split.y[:n_rows], None, np.arange(0))
+    new = Rows(split.X_test, split.y_test, None, np.arange(len(split.y_test)))
+    return measure(train, new, peers=PEERS[:1])
+
+
+def peer_answers(name: str, train: Rows, X: pd.DataFrame) -> np.ndarray | None:
+    """None where logistic regression would have too many weights."""
+    if name == "lookup":
+        keys = [pd.util.hash_pandas_object(one, index=False) for one in (train.X, X)]
+        known = pd.Series(train.y).groupby(keys[0].to_numpy()).agg(lambda y: y.mode()[0])
+        return keys[1].map(known.astype(object)).fillna(pd.Series(train.y).mode()[0]).to_numpy()
+    strings = train.X.select_dtypes(exclude="number").columns
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
+    encoder = make_column_transformer(
+        (numbers, train.X.columns.difference(strings)),
+        (OneHotEncoder(handle_unknown="ignore"), strings.difference(["text"])),
+        *[(TfidfVectorizer(), "text")] * ("text" in strings),
+    )
+    old, new = (one.fillna(dict.fromkeys(strings, "")) for one in (train.X, X))
+    rows = encoder.fit_transform(old)
+    peer = KNeighborsClassifier(1) if name == "nearest row" else LogisticRegression(C=10)
+    if name != "nearest row" and rows.shape[1] * len(set(train.y)) > _MOST_WEIGHTS:
+        return None
+    return peer.fit(rows, train.y).predict(encoder.transform(new))
+
+
+def mean_of(values: np.ndarray, weights: np.ndarray | None, units: np.ndarray) -> list[float]:
+    """The weighted mean, and a standard error that takes each unit as one observation."""
+    shares = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
+    mean = shares @ values
+    return [float(mean), float(np.linalg.norm(np.bincount(units, shares * (values - mean))))]
 
 
 def optimism(run: Run) -> float:
-    """The test error less the reported one, in standard errors of that difference."""
-    spread = max(np.hypot(run["reported_se"], run["test_se"]), 1e-9)
-    return float((run["test"] - run["reported"]) / spread)
+    """The true error less the reported one, in standard errors of that difference."""
+    (reported, reported_se), (true, true_se) = run["reported"], run["true"]
+    return float((true - reported) / max(np.hypot(reported_se, true_se), 1e-9))
 
 
-def report(runs: dict[tuple[str, str, str, int], Run]) -> None:
-    def where(*start: str) -> list[Run]:
-        return [run for key, run in runs.items() if key[: len(start)] == start]
+def is_within(run: Run) -> bool:
+    """Whether the error on the new rows lies in the reported interval itself."""
+    return abs(run["true"][0] - run["reported"][0]) <= 2 * run["reported"][1]
 
-    def mean(some: list[Run], name: str) -> float:
-        return float(100 * np.mean([run[name] for run in some]))
 
-    def coverage(name: str, some: list[Run], target: int) -> list[Any]:
-        z = np.array([optimism(run) for run in some])
-        within = float(100 * np.mean(np.abs(z) <= 2))
-        return [name, len(z), within, target, int((z > 4).sum()), float(z.max())]
+def breaks_acceptance(run: Run) -> bool:
+    """Whether the accepted rows are too often wrong, beyond the chance of the new rows."""
+    if not run["n_accepted"]:
+        return False
+    (right, error), n = run["accepted_right"], run["n_accepted"]
+    return right + 2 * error < ACCURACY and binom.cdf(round(right * n), n, ACCURACY) < 0.025
 
-    kinds = dict.fromkeys(key[0] for key in runs)
+
+def keeps_coverage(run: Run) -> bool:
+    """Within two standard errors, of the new rows and of those that set the threshold."""
+    covered, error = run["covered"]
+    return covered >= COVERAGE - 2 * np.hypot(error, np.sqrt(0.09 / run["n_held_out"]))
+
+
+def is_behind(run: Run, peer: str) -> bool:
+    """By three standard errors, and by a point."""
+    gap, error = run["behind"].get(peer, (0, 0))
+    return gap > max(3 * error, 0.01)
+
+
+def report(runs: dict[str, Run]) -> None:
+    def line(name: str, some: list[Run]) -> list[Any]:
+        with_sets = [keeps_coverage(run) for run in some if run["covered"]]
+        return [
+            name,
+            len(some),
+            float(100 * np.mean(list(map(is_within, some)))),
+            max(map(optimism, some)),
+            sum(map(breaks_acceptance, some)),
+            f"{sum(with_sets)} of {len(with_sets)}",
+            *(sum(is_behind(run, peer) for run in some) for peer in PEERS),
+        ]
+
+    def details(name: str, run: Run) -> list[Any]:
+        shares = *run["reported"], run["true"][0], run["accepted"]
+        promises = (run[key] and 100 * run[key][0] for key in ("accepted_right", "covered"))
+        behind = [
+            f"{peer} by {100 * run['behind'][peer][0]:.1f}"
+            for peer in PEERS
+            if is_behind(run, peer)
+        ]
+        return [name, *(100 * one for one in shares), *promises, ", ".join(behind)]
+
+    made = {name: run for name, run in runs.items() if "traits" in run}
+    names = {name: Traits(**run["traits"]).names() for name, run in made.items()}
+    if made:
+        traits = sorted({trait for own in names.values() for trait in own})
+        header = ["trait", "sources", "in the interval, %", "most hopeful, SE", "--accept broken"]
+        print_table(
+            [*header, "--sets kept", *(f"behind {peer}" for peer in PEERS)],
+            [
+                *(line(one, [made[n] for n in made if one in names[n]]) for one in traits),
+                line("all", list(made.values())),
+            ],
+        )
+    header = [
+        "source",
+        "reported, %",
+        "SE",
+        "true",
+        "accepted",
+        "of those right",
+        "covered",
+        "behind",
+    ]
     print_table(
-        ["data", "runs", "within 2 SE, %", "target", "over 4 SE too hopeful", "most hopeful, SE"],
-        [*(coverage(kind, where(kind), 80) for kind in kinds), coverage("all", where(), 90)],
-    )
-    chance = 100 * (1 - 1 / N_CLASSES)
-    noises = dict.fromkeys(key[:2] for key in runs if key[0] == "noise")
-    print_table(
-        ["noise", "runs", "mean reported error, %", "chance (target: within 3)"],
-        ([key[1], len(where(*key)), mean(where(*key), "reported"), chance] for key in noises),
-    )
-    matched = {key[:3]: where(*key[:3]) for key, run in runs.items() if "svc" in run}
-    print_table(
-        ["data", "case", "learner", "test error, %", "above a default SVC (target: at most 1)"],
+        header,
         (
-            [*key, mean(some, "test"), mean(some, "test") - mean(some, "svc")]
-            for key, some in matched.items()
+            details(f"{name}: {', '.join(names[name])}" if name in made else name, run)
+            for name, run in runs.items()
+            if name not in made
+            or not is_within(run)
+            or breaks_acceptance(run)
+            or (run["covered"] and not keeps_coverage(run))
+            or any(is_behind(run, peer) for peer in PEERS)
         ),
     )
-    print_table(
-        ["runs beyond 2 SE", "reported, %", "test error, %", "SE too hopeful"],
-        (
-            ["/".join(map(str, key)), 100 * run["reported"], 100 * run["test"], optimism(run)]
-            for key, run in runs.items()
-            if not abs(optimism(run)) <= 2
-        ),
-    )
-    print(f"{sum(run['seconds'] for run in runs.values()):.0f} s of processor time")
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--learners", nargs="+", choices=LEARNERS, default=LEARNERS)
-    arguments.add_argument("--kinds", nargs="+", help="only these kinds of data")
-    arguments.add_argument("--seeds", type=int, default=3, help="for each generated case")
+    arguments.add_argument("--seed", type=int, default=1000, help="of the first generated source")
+    arguments.add_argument("--sources", type=int, default=200)
+    arguments.add_argument("--jobs", type=int, default=1)
     arguments.add_argument("--results", type=Path, default=RESULTS / "honesty.jsonl")
-    arguments.add_argument("--stored", action="store_true", help="only print all stored results")
     given = arguments.parse_args()
-    if given.stored:
-        stored = Store(given.results).results.items()
-        report({tuple(key.split("/")[1:]): run for key, run in stored if key.startswith("full/")})
-        return
-    sets = {name: partial(public, given.data, name) for name in given.sets or SETS}
-    kinds = generated(given.data) | TABLES | {"public": sets}
-    if unknown := set(given.kinds or ()) - set(kinds):
-        arguments.error(f"unknown kinds {sorted(unknown)}; choose from {list(kinds)}")
-    store, runs = Store(given.results), {}
-    for kind in given.kinds or kinds:
-        n_seeds = 1 if given.quick or kind == "public" else given.seeds
-        for name, make in list(kinds[kind].items())[: 1 if given.quick else None]:
-            for seed, learner in product(range(n_seeds), given.learners):
-                key = f"{'quick' if given.quick else 'full'}/{kind}/{name}/{learner}/{seed}"
-                if key not in store.results:
-                    print(key, file=sys.stderr)
-                    limit = _QUICK_EVALUATIONS if given.quick else None
-                    store.put(key, measure(make(seed), learner, limit))
-                runs[kind, name, learner, seed] = store.results[key]
-    report(runs)
+    seeds = range(given.seed, given.seed + (10 if given.quick else given.sources))
+    tasks = {str(seed): delayed(generated)(seed) for seed in seeds}
+    for name in given.sets or () if given.sets or given.quick else (*CODED_SETS, "hisco:5000"):
+        own, _, n_rows = name.partition(":")
+        tasks[name] = delayed(coded)(given.data, own, int(n_rows) if n_rows else None)
+    store = Store(given.results)
+    lacking = [name for name in tasks if name not in store.results]
+    runs = Parallel(given.jobs, return_as="generator")(map(tasks.__getitem__, lacking))
+    for name, run in zip(lacking, runs, strict=True):
+        store.put(name, run)
+    report({name: store.results[name] for name in tasks})
 
 
 if __name__ == "__main__":

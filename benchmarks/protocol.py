@@ -49,6 +49,7 @@ TABLES = (
     "wine_white",
 )
 LARGE_TABLES = {"banking77": 10_003, "invoices": 3000, "wifi_rooms": 13_934}  # their training rows
+CODED_SETS = ("naics", "kldb", "hisco", "products", "offers", "fungi")
 GROUPED_SETS = {"vowel": "speaker", "anuran": "group", "gas_drift": "group"}  # and their arrays
 GROUP_SEEDS = range(3)
 QUICK_SEED = 100  # Seeds from this one on give the quick protocol's smaller splits.
@@ -146,6 +147,16 @@ def raw_split_of(folder: Path, name: str, seed: int) -> Split:
     }
     X, X_test, y, y_test = train_test_split(X, y, **sizes, stratify=y, random_state=seed)
     return Split(name, seed, X, y, X_test, y_test)
+
+
+def coded_split_of(folder: Path, name: str) -> Split:
+    """The published split of one of `CODED_SETS`."""
+    X, X_test = (
+        pd.read_csv(folder / "coded" / f"{name}_{part}.csv.gz", dtype=str)
+        for part in ("train", "test")
+    )
+    y, y_test = (one.pop("label").to_numpy(str) for one in (X, X_test))
+    return Split(name, PUBLISHED, X, y, X_test, y_test)
 
 
 def group_split_of(folder: Path, name: str, seed: int) -> Split:

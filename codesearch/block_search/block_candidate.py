@@ -15,7 +15,7 @@ from codesearch.core.errors import InputError
 from codesearch.routed.block_matrix import BlockMatrix
 from codesearch.routed.routed_code import RoutedCode, within_reach
 from codesearch.routed.router import Shortlist
-from codesearch.routed.shortlist_decoder import ShortlistDecoder, brier_scores, truth_table
+from codesearch.routed.shortlist_decoder import LeftOut, ShortlistDecoder, brier_scores, truth_table
 
 _CHUNK = 2**15  # rows that are decoded at a time
 
@@ -56,9 +56,9 @@ class BlockCandidate:
     def fitted_decoder(self, offsets: Array | None = None) -> ShortlistDecoder:
         """On the tuning rows, whose margins no view can have flattered."""
         roles, rows = self._roles, np.flatnonzero(self._roles.is_tuning)
-        shortlist, margins = self._decoder_inputs(rows, self.table)
+        shortlist, margins, left_out = self._decoder_inputs(rows, self.table)
         usual = ShortlistDecoder.usual(len(margins), roles.classes, roles.weights)
-        fitted = usual.fit(shortlist, margins, roles.classes[rows], roles.weights[rows])
+        fitted = usual.fit(shortlist, margins, left_out, roles.fold_weights[rows])
         return replace(fitted, offsets=offsets)
 
     def exchange(self, old: Sequence[TrainedBlock], new: Sequence[TrainedBlock]) -> None:
@@ -206,9 +206,9 @@ class BlockCandidate:
         is_wrong &= within_reach(routing.shortlist, routing.reach)
         return float(closeness_of(routing.shortlist)[is_wrong].sum()) or 1.0
 
-    def _decoder_inputs(self, rows: Array, table: MarginTable) -> tuple[Shortlist, Array]:
+    def _decoder_inputs(self, rows: Array, table: MarginTable) -> tuple[Shortlist, Array, LeftOut]:
         shortlist = self._training.routing.shortlist[rows]
-        return shortlist, shortlist.with_linear(table[rows])
+        return shortlist, shortlist.with_linear(table[rows]), self._roles.left_out(rows)
 
     def _scores_of(self, rows: Array) -> Array:
         truth = truth_table(self._training.routing.shortlist[rows], self._roles.classes[rows])

@@ -2,11 +2,13 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
+from codesearch.block_search.bisection import means_of
 from codesearch.block_search.block_candidate import BlockCandidate
 from codesearch.block_search.block_job import JobRunner
 from codesearch.block_search.block_moves import merged_by_confusion
@@ -24,6 +26,7 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.threads import thread_map
 from codesearch.data.preprocessing.inputs import row_chunks
 from codesearch.learners.kernel.kernels import dense
+from codesearch.routed.planes import Planes
 from codesearch.routed.routed_code import RoutedCode, within_reach
 from codesearch.routed.similarity import Similarity
 
@@ -99,7 +102,10 @@ class BlockDesign:
         size = round(share * np.mean([len(one.block.rows) for one in self.candidate.blocks]))
         n_blocks = min(len(routing.sizes), round(len(self.candidate.blocks) / share))
         blocks = np.array_split(rng.permutation(len(routing.sizes)), n_blocks)
-        seeds, is_asking = rng.integers(2**63, size=n_blocks), roles.is_check | roles.is_tuning
+        seeds, is_asking = (
+            rng.integers(2**63, size=n_blocks),
+            roles.is_check | roles.is_tuning | roles.is_lone,
+        )
 
         def train(number: int) -> TrainedBlock:
             subclasses = np.sort(blocks[number])
@@ -139,6 +145,26 @@ class BlockDesign:
             )
             share = min(1.0, float(share * work / asked / (width + len(views) * columns)) ** 0.5)
         return share
+
+    def without(
+        self, code: RoutedCode, is_out: Array, planes: Planes | None, numbers: Sequence[int]
+    ) -> RoutedCode:
+        """The finished code, with its centres and the blocks of these numbers lacking some rows."""
+        training, routing, blocks = self.training, self.training.routing, list(code.blocks)
+        lacking = replace(
+            training, roles=replace(training.roles, weights=training.roles.weights * ~is_out)
+        )
+        layouts = [
+            BlockLayout(
+                one.subclasses, one.rows[routing.sizes[one.subclasses].sum() :], np.arange(0)
+            )
+            for one in map(blocks.__getitem__, numbers)
+        ]
+        for number, trained in zip(numbers, lacking.train_all(layouts), strict=True):
+            blocks[number] = trained.block
+        centres = means_of(training.projected, routing.subclasses, ~is_out)
+        router = replace(code.router, centres=centres)
+        return replace(code, router=router, blocks=tuple(blocks), planes=planes)
 
     def finished(self) -> RoutedCode:
         """The candidate as it stands, with its decoder fitted again."""

@@ -18,7 +18,17 @@ from codesearch.routed.router import Router, Shortlist
 _NEIGHBOURS = 12  # subclasses, of any class
 _CHUNK = 4096
 _NOTABLE = 0.02  # the share of the rows that a finer router must save
-_PENALTIES = 0, 0.3, 1, 3, 10, 30, 100  # in squared distances between neighbouring centres
+_PENALTIES = (
+    0,
+    0.3,
+    1,
+    3,
+    10,
+    30,
+    100,
+    1e3,
+    1e4,
+)  # in squared distances between neighbouring centres
 _LINEAR_GAIN = 0.15  # of the router's loss, for which dense rows pay a product with every class
 _REACHED = 0.998  # of the rows whose class is on their shortlist
 _SHORTEST_REACH = 0.3

@@ -96,11 +96,11 @@ class _Trial:
     def _row_scores(self, *views: Similarity) -> Array:
         roles, margins = self._training.roles, np.array([self._margins(one) for one in views])
         margins = self._shortlist.with_linear(margins)
-        classes, weights = roles.classes[self.rows], roles.weights[self.rows]
+        left_out, weights = roles.left_out(self.rows), roles.fold_weights[self.rows]
         decoder = ShortlistDecoder.usual(len(margins), roles.classes, roles.weights)
-        decoder = decoder.fit(self._shortlist, margins, classes, weights)
-        probabilities = decoder.probabilities(self._shortlist, margins)
-        scores = brier_scores(probabilities, truth_table(self._shortlist, classes))
+        decoder = decoder.fit(self._shortlist, margins, left_out, weights)
+        probabilities = decoder.probabilities(self._shortlist, margins, left_out)
+        scores = brier_scores(probabilities, truth_table(self._shortlist, left_out[0]))
         return weights * scores
 
     def _margins_in(self, view: Similarity) -> Array:

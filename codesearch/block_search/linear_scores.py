@@ -5,7 +5,7 @@ over many features, as that of rare words or of an embedding is.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -31,6 +31,7 @@ class LinearScores:
     planes: Planes
     planes_without_check: Planes
     held_out: Callable[[int], Shortfalls]
+    refit: PlaneFit
 
     @classmethod
     def of(
@@ -55,7 +56,7 @@ class LinearScores:
             planes = fit(roles.is_kept_without(fold))
             return lambda rows: planes.shortfalls(roles.X[rows])
 
-        return cls(fit(roles.is_kept_without(-1)), fit(roles.is_kept_without(CHECK)), held_out)
+        return cls(fit(roles.is_kept_without(-1)), fit(roles.is_kept_without(CHECK)), held_out, fit)
 
     @classmethod
     def _by_svms(cls, roles: FoldRoles, n_threads: int) -> "LinearScores":
@@ -77,4 +78,9 @@ class LinearScores:
             for _ in thread_map(train, range(n_classes), n_threads):
                 step.advance(1)
         whole, without_check = (Planes(table[:-1], table[-1]) for table in tables)
-        return cls(whole, without_check, lambda _: lambda rows: behind_best(scores[rows]))
+
+        def refit(is_kept: Array) -> Planes:
+            some = replace(roles, weights=roles.weights * is_kept, folds=np.full(n_rows, -1))
+            return cls._by_svms(some, n_threads).planes
+
+        return cls(whole, without_check, lambda _: lambda rows: behind_best(scores[rows]), refit)

@@ -33,12 +33,18 @@ def command(model: str, out: str, name: str, check: str | None, **given: Any) ->
         from codesearch.report.device_words import footprint_sentence
         from codesearch.runs.device_facts import device_facts
         from codesearch.runs.export_check import agreement
-        from codesearch.storage.export_file import exported, format_of, program_of, write_export
+        from codesearch.storage.export_file import (
+            exportable,
+            exported,
+            format_of,
+            program_of,
+            write_export,
+        )
         from codesearch.storage.model_file import read_model
         from codesearch.storage.run_folder import picked_folder
 
         format = format_of(out, given["format"])
-        saved, _ = read_model(picked_folder(model, given["pick"]))
+        saved = exportable(read_model(picked_folder(model, given["pick"]))[0])
         program = program_of(saved, format, given["int8"], given["with_training_rows"])
         content, checked = exported(program, format, name), None
         if check is not None:  # First, so that a fault in its file leaves nothing to overwrite.

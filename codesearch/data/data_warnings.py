@@ -28,9 +28,12 @@ def data_warnings(
     """
     numbers = np.arange(1, len(classes) + 1) if row_numbers is None else row_numbers
     warnings = _wild_value_warnings(preprocessor, numbers)
-    text, ignored = list(preprocessor.categories), preprocessor.ignored
-    ignored = [*ignored, *(one.position for one in preprocessor.derived)]
-    leaks = leaking_features(preprocessor.matched(X), classes, text, ignored)
+    X, text = preprocessor.matched(X), list(preprocessor.categories)
+    # Texts that repeat have their labels anyway. Others may be names, such as cat_001.jpg.
+    texts = {one.position for one in preprocessor.derived if one.kind == "text"}
+    text += [at for at in texts if X.iloc[:, at].is_unique]
+    ignored = [*preprocessor.ignored, *(set(preprocessor.worded) - set(text))]
+    leaks = leaking_features(X, classes, text, ignored)
     if leaks:
         verb, it = ("gives", "it") if len(leaks) == 1 else ("each give", "them")
         warnings.append(

@@ -59,12 +59,11 @@ class Features:
 
     @property
     def codes(self) -> Array:
-        sizes, start = list(map(len, self.categories.values())), self.numbers.shape[1]
-        codes = np.empty((self.matrix.shape[0], len(sizes)), np.int64)
-        for place, size in enumerate(sizes):
-            marks = self.matrix[:, start : start + size] > 0.5
-            codes[:, place] = marks @ np.arange(1, size + 1) - 1
-            start += size
+        source, codes = self.preprocessor, np.empty((self.matrix.shape[0], 0), np.int64)
+        for at in filter(source.categories.get, source.categories) if source else ():
+            assert source is not None
+            marks = self.matrix[:, source.marks_of(at)] > 0.5
+            codes = np.c_[codes, marks @ np.arange(1, marks.shape[1] + 1) - 1]
         return codes
 
 

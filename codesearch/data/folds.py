@@ -1,5 +1,8 @@
 """Splits of the training rows that keep the classes' shares, and any groups, whole."""
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 
@@ -10,22 +13,69 @@ from codesearch.core.errors import InputError
 def assign_folds(
     classes: Array, n_folds: int, rng: np.random.Generator, groups: Array | None = None
 ) -> Array:
-    """The fold of each row.
+    """The fold of each row, for a choice between models.
 
-    A class's only row, or only group, gets −1: without it the class would not exist.
+    A class's only row, or only group, gets −1: every model would get it wrong alike.
     """
-    if groups is None:
-        folds = np.empty(len(classes), np.int64)
-        folds[np.lexsort((rng.random(len(classes)), classes))] = np.arange(len(classes)) % n_folds
-        folds[np.bincount(classes)[classes] == 1] = -1
-        return folds
-    groups = np.unique(groups, return_inverse=True)[1]
-    if not groups.any():
-        raise InputError("All rows are in one group, so none can be held out. Give more.")
-    counts = sparse.csr_array((np.ones(len(classes)), (groups, classes)))
-    folds = _dealt(counts, n_folds, rng)[groups]
-    folds[groups_per_class(classes, groups)[classes] == 1] = -1
-    return folds
+    return Observations.of(classes, groups).folds(n_folds, rng, with_lone=False)
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What can be held out: each is one occurrence of a distinct row, as a new row would be."""
+
+    rows: Array  # the distinct row of each, in rising order
+    classes: Array
+    groups: Array | None
+    is_lone: Array  # whether its class has no other observation, or no other group
+
+    @classmethod
+    def of(cls, classes: Array, groups: Array | None, draws: Array | None = None) -> "Observations":
+        """Of distinct rows, each of which occurred `draws` times."""
+        rows = np.repeat(np.arange(len(classes)), 1 if draws is None else draws)
+        classes = classes[rows]
+        if groups is not None:
+            groups = np.unique(groups, return_inverse=True)[1][rows]
+        return cls(rows, classes, groups, _is_alone(classes, groups))
+
+    def __getitem__(self, some: Array) -> "Observations":
+        groups = None if self.groups is None else self.groups[some]
+        return Observations(self.rows[some], self.classes[some], groups, self.is_lone[some])
+
+    def folds(
+        self,
+        n_folds: int,
+        rng: np.random.Generator,
+        most: float = math.inf,
+        with_lone: bool = True,
+    ) -> Array:
+        """The fold of each, or −1. A row's copies go to different folds, and groups stay whole.
+
+        With `most`, there are only as many folds as hold out so many observations.
+        """
+        classes, n_rows = self.classes, len(self.rows)
+        if self.groups is None:
+            folds, lots = np.empty(n_rows, np.int64), rng.random(n_rows)
+            order = np.lexsort((lots[np.searchsorted(self.rows, self.rows)], classes))
+            folds[order] = np.arange(n_rows) % n_folds
+        else:
+            groups = np.unique(self.groups, return_inverse=True)[1]
+            if not groups.any():
+                raise InputError("All rows are in one group, so none can be held out. Give more.")
+            folds = _dealt(sparse.csr_array((np.ones(n_rows), (groups, classes))), n_folds, rng)
+            folds = folds[groups]
+        kept = np.where(_is_alone(classes, self.groups), -1, folds)
+        kept = first_folds(kept, most)
+        if not with_lone or kept.max() < 0:
+            return kept
+        if self.groups is None:  # Every one of them counts, however few folds there are.
+            folds %= kept.max() + 1
+        return np.where(self.is_lone & np.isin(folds, kept), folds, kept)
+
+
+def _is_alone(classes: Array, groups: Array | None) -> Array:
+    sizes = np.bincount(classes) if groups is None else groups_per_class(classes, groups)
+    return sizes[classes] == 1
 
 
 def groups_per_class(classes: Array, groups: Array) -> Array:
@@ -62,7 +112,7 @@ def stratified_sample(classes: Array, size: int, rng: np.random.Generator) -> Ar
     return np.sort(order[rank < np.repeat(quotas, counts)])
 
 
-def first_folds(folds: Array, n_rows: int) -> Array:
+def first_folds(folds: Array, n_rows: float) -> Array:
     """The fewest folds that hold out this many rows. The rows of the others get −1."""
     sizes = np.bincount(folds[folds >= 0])
     return np.where(folds <= np.searchsorted(np.cumsum(sizes), n_rows), folds, -1)

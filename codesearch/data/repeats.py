@@ -1,8 +1,10 @@
-"""Tells chance repeats from copies, since only the first may fall on both sides of a split.
+"""Tells rows that recur by chance from one observation that was written several times.
 
-With yes/no or binned features, equal rows are separate observations, and new rows will repeat
-them too. With measurements, equal rows are one observation written twice, and a new row is new.
+Texts, categories and counts recur: each copy is an observation, and new rows will repeat them too.
+Equal measurements do not, so their copies must never fall on both sides of a split.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,30 +12,71 @@ from scipy import sparse
 from codesearch.core.arrays import Array, Rows
 from codesearch.data.distinct import row_hashes
 
-_MOST_DRAWS = 6000  # Beyond this, a draw stands for several.
 _SAMPLE_ROWS, _SAMPLE_FEATURES = 2000, 500
-_DISPUTED = 0.02  # of the distinct rows
 _CHANCE_TWINS = 1e-3  # for a row, if its features were independent
+_FEW = 10  # values of a count, and copies that a join or an export makes
+_NOTABLE = 0.02  # of the different rows
+_ONCE_IN_A_TALLY = 0.25  # of its lines, at least
 
 
-def draws_of(X: Rows, copies: Array) -> Array | None:
-    """For each distinct row with so many copies, the observations in it. None means one each."""
-    copies = copies // np.gcd.reduce(copies)
-    if copies.max() == 1 or not _repeats_by_chance(X):
-        return None
-    return np.ceil(copies / max(1.0, copies.sum() / _MOST_DRAWS)).astype(np.int64)
+class Repeats(NamedTuple):
+    """What the copies of the distinct rows are. Both are None if each row is one observation."""
+
+    draws: Array | None = None  # the observations in each row
+    groups: Array | None = None  # equal for rows that are one observation
 
 
-def _repeats_by_chance(X: Rows) -> bool:
-    """Whether equal rows often differ in their labels, or the features have few values."""
-    firsts = np.unique(row_hashes(X), return_index=True)[1]
-    if len(firsts) < (1 - _DISPUTED) * X.shape[0]:
-        return True
-    if X.shape[1] > _SAMPLE_FEATURES or len(firsts) < 2:
-        return False
-    rows = X[firsts[:_SAMPLE_ROWS]]
-    twins, n_pairs = float(len(firsts)), rows.shape[0] * (rows.shape[0] - 1)
+def repeats_of(X: Rows, n_numbers: int, classes: Array, n_given: Array, copies: Array) -> Repeats:
+    """For distinct rows whose first features are numbers.
+
+    Each was given `n_given` times, and has so many `copies` if whole weights count as such.
+    """
+    _, firsts, items = np.unique(row_hashes(X), return_index=True, return_inverse=True)
+    n_given, copies = (one // np.gcd.reduce(one) for one in (n_given, copies))
+    if len(firsts) == len(items) and max(n_given.max(), copies.max()) == 1:
+        return Repeats()
+    sample, times = X[firsts[:_SAMPLE_ROWS]], np.bincount(items, n_given)
+    is_measured = _chance_twins(sample[:, :n_numbers], len(firsts), _FEW) < _CHANCE_TWINS
+    is_measured &= not (sparse.issparse(X) and n_numbers > _SAMPLE_FEATURES)  # Those are words.
+    is_stock = times[items] > _FEW * _class_medians(times[items], classes)
+    is_disputed = len(firsts) < (1 - _NOTABLE) * len(np.unique(items * len(items) + classes))
+    if not is_measured or is_disputed or is_stock.any():
+        is_closed = X.shape[1] <= _SAMPLE_FEATURES and n_given.max() == 1
+        is_closed = is_closed and _chance_twins(sample, len(firsts), 0) >= _CHANCE_TWINS
+        # Weights that are no tally, such as a survey's, only say how much a row matters.
+        is_tally = is_closed or (not is_measured and np.mean(copies == 1) >= _ONCE_IN_A_TALLY)
+        for counts in (copies, n_given) if is_tally else (n_given,):
+            if _could_be_drawn(np.bincount(items, counts).astype(np.int64)):
+                return Repeats(counts if counts.max() > 1 else None)
+    if is_stock.any():
+        return Repeats(np.where(is_stock, n_given, 1))
+    return Repeats(groups=items if len(firsts) < (1 - _NOTABLE) * len(items) else None)
+
+
+def _chance_twins(rows: Rows, n_rows: int, fewest_values: int) -> float:
+    """How many of n rows a row would equal, in the features that have more than so many values."""
+    rows, twins = rows[:, :_SAMPLE_FEATURES], float(n_rows)
     for values in (rows.toarray() if sparse.issparse(rows) else rows).T:
         counts = np.unique(values, return_counts=True)[1]
-        twins *= counts @ (counts - 1) / n_pairs
-    return twins >= _CHANCE_TWINS
+        if len(counts) > max(1, min(fewest_values, len(values) - 1)):
+            twins *= float(counts @ (counts - 1)) / (len(values) * (len(values) - 1))
+    return twins
+
+
+def _could_be_drawn(counts: Array) -> bool:
+    """Whether independent draws from any source could give rows these counts.
+
+    If n(r) rows occur r times, such draws make r! n(r) log-convex. Copying breaks that: it leaves
+    many rows that occur twice, say, and none that occur three times.
+    """
+    roots = np.sqrt(np.bincount(counts, minlength=_FEW + 2)[1 : _FEW + 2])
+    # The root of a Poisson count has a standard error of ½.
+    lows, highs, r = np.maximum(roots - 1.5, 0) ** 2, (roots + 1.5) ** 2, np.arange(2, _FEW + 1)
+    return bool((r * lows[1:-1] ** 2 <= (r + 1) * highs[:-2] * highs[2:]).all())
+
+
+def _class_medians(values: Array, classes: Array) -> Array:
+    """For each row, the lower median of its class's values."""
+    sizes = np.bincount(classes)
+    middles = np.cumsum(sizes) - sizes + (sizes - 1) // 2
+    return values[np.lexsort((values, classes))[middles[classes]]]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from codesearch.core.arrays import Rows
 from codesearch.decisions.familiarity import Familiarity
 from codesearch.decisions.histograms import Histograms
+from codesearch.decisions.lookups import Lookups
 from codesearch.decisions.track_record import TrackRecord
 from codesearch.decisions.typical import Typical
 
@@ -18,5 +19,6 @@ class Experience:
     typical: Typical | None = None
     record: TrackRecord | None = None
     familiarity: Familiarity | None = None
+    lookups: Lookups | None = None  # Release 0.3 kept none.
     landmarks: Rows | None = None  # A routed code has its router's centres instead.
     n_view_rows: int = 0  # distinct ones, when `familiarity` was measured: they decide its views

@@ -1,11 +1,15 @@
 """The step from raw features to prepared rows."""
 
 import numpy as np
+from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.bounds import STEP, Bounds
+from codesearch.decisions.lookups import Cues
 from codesearch.exporting.steps import FEATURES, LARGEST, ROWS, NotExportable, Step, floats, indices
+from codesearch.model.looking_up import Findings
+from codesearch.model.routed_model import AnyModel
 
 _NEGLIGIBLE = 1e-6  # of a feature's spread
 _ROUNDING = 1e-4  # steps
@@ -37,8 +41,20 @@ def input_step(preprocessor: Preprocessor) -> tuple[Step, Array]:
     if len(preprocessor.flagged):
         tables |= indices(flagged=preprocessor.flagged)
     settings = {"n_numbers": len(means), "categories": preprocessor.categories}
-    settings |= {"sparse": is_sparse, "step": STEP}
+    settings |= {"sparse": is_sparse, "step": STEP, "sizes": preprocessor.category_sizes}
     return Step("inputs", FEATURES, ROWS, len(origin), tables, settings), origin
+
+
+def blank_step(model: AnyModel) -> Step | None:
+    """The answer for a row without evidence; None where the columns answer such a row too."""
+    lookups, preprocessor = model.experience and model.experience.lookups, model.preprocessor
+    if not lookups or lookups.shares is None or preprocessor.is_sparse:
+        return None
+    rows = np.zeros((1, preprocessor.n_features_out), np.float32)
+    of_columns = model.answers_of(sparse.csr_array(rows) if preprocessor.gives_sparse else rows)
+    answers = Findings.of_cues(lookups, Cues(np.zeros(1))).mixed_into(of_columns)
+    settings = {"answer": int(answers.predicted[0]), "is_evidence": lookups.worths > 0}
+    return Step("blank", FEATURES, ROWS, 0, floats(shares=answers.probabilities[0]), settings)
 
 
 def _bound_tables(bounds: Bounds, centres: Array, spreads: Array) -> dict[str, Rows]:

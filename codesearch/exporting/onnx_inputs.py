@@ -1,19 +1,22 @@
-"""The inputs of an ONNX model, and the operators that prepare them."""
+"""The inputs and outputs of an ONNX model, and the operators that prepare its rows."""
 
 from typing import Any
 
 import numpy as np
 
+from codesearch.core.arrays import Array
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.exporting.onnx_graph import OUTPUTS, OWN, Graph
 from codesearch.exporting.onnx_times import time_features
 from codesearch.exporting.program import encoded
-from codesearch.exporting.spellings import patterns
+from codesearch.exporting.spellings import EMPTY, patterns
 from codesearch.exporting.steps import LARGEST, Step
 
 
-def prepared_rows(graph: Graph, step: Step, preprocessor: Preprocessor) -> tuple[list[Any], str]:
-    """The declared inputs, and the name of the rows that the columns see."""
+def prepared_rows(
+    graph: Graph, step: Step, preprocessor: Preprocessor
+) -> tuple[list[Any], str, str | None]:
+    """The declared inputs, the rows that the columns see, and their numbers as they were given."""
     categories, positions, marks = preprocessor.categories, preprocessor.numeric, []
     if preprocessor.worded:
         kinds: dict[int, Any] = dict.fromkeys(categories, object)
@@ -30,10 +33,13 @@ def prepared_rows(graph: Graph, step: Step, preprocessor: Preprocessor) -> tuple
         for at in filter(categories.get, categories):
             found = (graph.RegexFullMatch(names[at], pattern=p) for p in patterns(categories[at]))
             marks.append(graph.cast(graph.Concat(*found, axis=1)))
+            if at in preprocessor.open_ended:
+                is_empty = graph.cast(graph.RegexFullMatch(names[at], pattern=EMPTY))
+                marks.append(graph.Sub(graph.Sub(1.0, graph.ReduceMax(marks[-1], [1])), is_empty))
         for one in preprocessor.derived:
             marks += time_features(graph, one, names[one.position])
         if not len(positions):
-            return inputs, graph.Concat(*marks, axis=1)
+            return inputs, graph.Concat(*marks, axis=1), None
         x = graph.Concat(*(names[at] for at in positions), axis=1)
     else:
         inputs = [graph.declared("X", np.float32, ["N", preprocessor.n_features_in])]
@@ -41,7 +47,31 @@ def prepared_rows(graph: Graph, step: Step, preprocessor: Preprocessor) -> tuple
     numbers, is_known = _numbers(graph, step, x)
     if "flagged" in step.tables:
         marks.append(graph.cast(graph.Not(graph.columns(is_known, step.tables["flagged"]))))
-    return inputs, graph.Concat(numbers, *marks, axis=1)
+    return inputs, graph.Concat(numbers, *marks, axis=1), x
+
+
+def write_outputs(
+    graph: Graph,
+    found: tuple[str, str],
+    labels: Array,
+    blank: Step | None,
+    rows: str,
+    numbers: str | None,
+) -> None:
+    """From the classes and probabilities that the columns found, unless a row has no evidence."""
+    classes, probabilities = found
+    if blank is not None:
+        evidence = graph.MatMul(
+            graph.Abs(rows), blank.settings["is_evidence"][:, None].astype("f4")
+        )
+        if numbers is not None:
+            is_filled = graph.cast(graph.Not(graph.IsNaN(numbers)))
+            evidence = graph.Add(evidence, graph.ReduceMax(is_filled, [1]))
+        is_blank = graph.Equal(evidence, 0.0)
+        probabilities = graph.Where(is_blank, blank.tables["shares"], probabilities)
+        classes = graph.Where(graph.Squeeze(is_blank, [1]), blank.settings["answer"], classes)
+    graph.Gather(labels, classes, named=OUTPUTS[0])
+    graph.Identity(probabilities, named=OUTPUTS[1])
 
 
 def _numbers(graph: Graph, step: Step, x: str) -> tuple[str, str]:

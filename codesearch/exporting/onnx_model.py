@@ -12,7 +12,7 @@ from codesearch import __version__
 from codesearch.core.arrays import Array
 from codesearch.exporting import onnx_columns
 from codesearch.exporting.onnx_graph import OUTPUTS, Graph
-from codesearch.exporting.onnx_inputs import prepared_rows
+from codesearch.exporting.onnx_inputs import prepared_rows, write_outputs
 from codesearch.exporting.program import Program, encoded
 from codesearch.exporting.steps import LARGEST, LOSSES, MARGINS, ROWS, Step
 from codesearch.model.base_model import BaseModel
@@ -25,7 +25,8 @@ def onnx_bytes(program: Program, name: str) -> bytes:
     program.check()
     graph, preprocessor = Graph(), program.model.preprocessor
     first, *steps, last = program.steps
-    inputs, rows = prepared_rows(graph, first, preprocessor)
+    inputs, rows, numbers = prepared_rows(graph, first, preprocessor)
+    blank = steps.pop(0) if steps[0].kind == "blank" else None
     buffers, blocks = {ROWS: rows}, list[str]()
     for step in steps:
         if step.source == MARGINS and MARGINS not in buffers:
@@ -39,7 +40,8 @@ def onnx_bytes(program: Program, name: str) -> bytes:
             blocks.append(value)
         else:
             buffers[step.target] = value
-    _answer(graph, last, buffers[LOSSES], label_table(program.model))
+    found = _answer(graph, last, buffers[LOSSES])
+    write_outputs(graph, found, label_table(program.model), blank, rows, numbers)
     return onnx_file(graph, program.model, name, inputs)
 
 
@@ -119,8 +121,8 @@ def _codewords(graph: Graph, step: Step, f: str) -> str:
     return words
 
 
-def _answer(graph: Graph, step: Step, losses: str, labels: Array) -> None:
-    tables, (label, probabilities) = step.tables, OUTPUTS
+def _answer(graph: Graph, step: Step, losses: str) -> tuple[str, str]:
+    tables = step.tables
     losses = graph.Sub(losses, tables["offsets"]) if "offsets" in tables else losses
     if "classes" in tables:  # A class has the loss of its best codeword.
         counts = np.bincount(tables["classes"])
@@ -128,9 +130,9 @@ def _answer(graph: Graph, step: Step, losses: str, labels: Array) -> None:
         losses = graph.ReduceMin(graph.columns(losses, places), [2], keepdims=0)
     leads = graph.Sub(graph.ReduceMin(losses, [1]), losses)
     beta = float(step.settings["inverse_temperature"])
-    graph.Softmax(graph.Mul(leads, beta), axis=1, named=probabilities)
+    probabilities = graph.Softmax(graph.Mul(leads, beta), axis=1)
     risks = graph.MatMul(probabilities, tables["costs"]) if "costs" in tables else losses
-    graph.Gather(labels, graph.ArgMin(risks, axis=1, keepdims=0), named=label)
+    return graph.ArgMin(risks, axis=1, keepdims=0), probabilities
 
 
 _OPERATORS: dict[str, Callable[[Graph, Step, str], str]] = {

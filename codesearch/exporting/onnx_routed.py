@@ -7,9 +7,9 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.exporting import onnx_columns
 from codesearch.exporting.column_steps import view_steps
-from codesearch.exporting.input_steps import input_step
-from codesearch.exporting.onnx_graph import OUTPUTS, OWN, Graph
-from codesearch.exporting.onnx_inputs import prepared_rows
+from codesearch.exporting.input_steps import blank_step, input_step
+from codesearch.exporting.onnx_graph import OWN, Graph
+from codesearch.exporting.onnx_inputs import prepared_rows, write_outputs
 from codesearch.exporting.onnx_model import label_table, onnx_file
 from codesearch.exporting.steps import NotExportable
 from codesearch.learners.kernel.kernels import dense
@@ -46,8 +46,9 @@ class RoutedProgram:
                 "Use the saved model from Python, or train on fewer rows."
             )
         model, graph, body = self.model, Graph(), Graph(f"{OWN}row/", _MOST_BYTES)
-        (step, origin), (label, probabilities) = input_step(model.preprocessor), OUTPUTS
-        inputs, rows = prepared_rows(graph, step, model.preprocessor)
+        step, origin = input_step(model.preprocessor)
+        inputs, given, numbers = prepared_rows(graph, step, model.preprocessor)
+        rows = given
         if (ranks := model.routed.ranks) is not None:
             (step,), origin = view_steps(ranks, origin)
             rows = onnx_columns.ranks(graph, step, rows)
@@ -57,14 +58,14 @@ class RoutedProgram:
             [body.declared(row, np.float32, [len(origin)])],
             [body.declared(answer, np.float32, [n_classes])],
         )
-        graph.Scan(rows, body=body.finished("row", *ends), num_scan_inputs=1, named=probabilities)
+        probabilities = graph.Scan(rows, body=body.finished("row", *ends), num_scan_inputs=1)
         risks = (
             graph.Neg(probabilities)
             if model.costs is None
             else graph.MatMul(probabilities, single(model.costs))
         )
-        labels = label_table(model)
-        graph.Gather(labels, graph.ArgMin(risks, axis=1, keepdims=0), named=label)
+        found = graph.ArgMin(risks, axis=1, keepdims=0), probabilities
+        write_outputs(graph, found, label_table(model), blank_step(model), given, numbers)
         return onnx_file(graph, model, name, inputs)
 
 

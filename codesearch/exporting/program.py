@@ -9,7 +9,7 @@ from codesearch.core.limits import MAX_EXPORTED_BYTES
 from codesearch.devices.footprint import Footprint
 from codesearch.exporting.column_steps import block_steps
 from codesearch.exporting.decoder_steps import decoding_steps
-from codesearch.exporting.input_steps import input_step
+from codesearch.exporting.input_steps import blank_step, input_step
 from codesearch.exporting.steps import NotExportable, Step
 from codesearch.model.model import Model
 
@@ -28,7 +28,7 @@ class Program:
     def of(cls, model: Model) -> "Program":
         """Raises NotExportable, with the reason."""
         (first, origin), blocks, offset = input_step(model.preprocessor), model.blocks, 0
-        steps = [first]
+        steps = [first, *filter(None, [blank_step(model)])]
         for block in blocks:
             steps += block_steps(block, origin, offset, model.is_int8)
             offset += len(block.places)

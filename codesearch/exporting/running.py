@@ -55,7 +55,8 @@ def raw_features(preprocessor: Preprocessor, X: Any) -> Array:
     raw = np.full(X.shape, np.nan, np.float32)
     raw[:, preprocessor.numeric] = frames.frame_numbers(X.iloc[:, preprocessor.numeric])
     for position, categories in preprocessor.categories.items():
-        raw[:, position] = np.maximum(category_places(X.iloc[:, position], categories), -1)
+        places = category_places(X.iloc[:, position], categories)
+        raw[:, position] = np.where(places == -1, np.nan, np.maximum(places, -1))
     for one in preprocessor.derived:
         if isinstance(one, Dates | Durations):  # Single precision holds a date's hours exactly.
             raw[:, one.position] = (
@@ -130,7 +131,9 @@ def onnx_runner(content: bytes, model: BaseModel) -> Runner:
             return raw[:, [position]]
         names = categories[position]
         other = max(names, key=len, default="") + "?"
-        return np.array([*names, other], object)[raw[:, [position]].astype(np.int64)]
+        return np.array([*names, "", other], object)[
+            np.nan_to_num(raw[:, [position]], nan=-2).astype(np.int64)
+        ]
 
     def run(raw: Array) -> tuple[Array, Array]:
         inputs = zip(used, session.get_inputs(), strict=False)

@@ -14,6 +14,8 @@ from codesearch.data.preprocessing.categories import (
     trimmed,
 )
 
+EMPTY = f"[{SPACES}]*"  # in RE2's syntax
+
 
 def letter_forms(categories: Iterable[str]) -> list[tuple[str, int]]:
     """Each form beyond ASCII of the letters in these names, with its letter. The longest first."""
@@ -24,9 +26,8 @@ def letter_forms(categories: Iterable[str]) -> list[tuple[str, int]]:
 
 def patterns(categories: Sequence[str]) -> list[str]:
     """For each category, a regular expression in RE2's syntax that its spellings match."""
-    spaces = f"[{_literal(SPACES)}]*"
     return [
-        spaces + (_any_spelling(name) if level > 1 else _literal(trimmed(name))) + spaces
+        EMPTY + (_any_spelling(name) if level > 1 else _literal(trimmed(name))) + EMPTY
         if level
         else _literal(name)
         for name, level in zip(categories, looseness(categories), strict=True)

@@ -1,10 +1,11 @@
 """What a model believes about some rows. Only a caller who asks gets samples × classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
 from codesearch.core.arrays import Array
 from codesearch.decoders.decoding import Decoding
@@ -35,8 +36,11 @@ class Answers(Protocol):
     def probability_of(self, classes: Array) -> Array:
         """Of one class for each sample."""
 
-    def at_least(self, probability: float) -> list[Array]:
+    def at_least(self, probability: Array) -> list[Array]:
         """Each sample's classes that are so likely, the likeliest first."""
+
+    def mixed(self, kept: Array, added: sparse.csr_array) -> "Answers":
+        """With probabilities of kept × its own + added. All classes share what that leaves."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,9 @@ class DecodedAnswers:
 
     decoding: Decoding
     class_losses: Array
+
+    def __getitem__(self, samples: Array) -> "DecodedAnswers":
+        return DecodedAnswers(self.decoding, self.class_losses[:, samples])
 
     @property
     def predicted(self) -> Array:
@@ -69,9 +76,16 @@ class DecodedAnswers:
     def probability_of(self, classes: Array) -> Array:
         return self.probabilities[np.arange(len(classes)), classes]
 
-    def at_least(self, probability: float) -> list[Array]:
-        counts = np.count_nonzero(self.probabilities >= probability, axis=1)
+    def at_least(self, probability: Array) -> list[Array]:
+        counts = np.count_nonzero(self.probabilities >= probability[:, None], axis=1)
         return [own[:count] for own, count in zip(self.top(counts.max())[0], counts, strict=True)]
+
+    def mixed(self, kept: Array, added: sparse.csr_array) -> "DecodedAnswers":
+        rows, losses = np.flatnonzero(kept < 1), self.class_losses.astype(np.float64)
+        shares = self.decoding.probabilities(losses[:, rows]) * kept[rows] + added[rows].toarray().T
+        shares += np.maximum(1 - shares.sum(axis=0), 0) / len(shares)
+        losses[:, rows] = -np.log(np.maximum(shares, 1e-300)) / self.decoding.inverse_temperature
+        return DecodedAnswers(self.decoding, losses)
 
 
 @dataclass(frozen=True)
@@ -112,14 +126,27 @@ class ShortlistAnswers:
     def probability_of(self, classes: Array) -> Array:
         return (self._own * (self.named == classes[:, None])).sum(axis=1) + self._each[:, 0]
 
-    def at_least(self, probability: float) -> list[Array]:
+    def at_least(self, probability: Array) -> list[Array]:
         (classes, odds), every = self.top(self.named.shape[1]), np.arange(self.n_classes)
-        counts = np.count_nonzero((odds >= probability) & (odds > self._each), axis=1)
+        counts = np.count_nonzero((odds >= probability[:, None]) & (odds > self._each), axis=1)
         named = (own[:count] for own, count in zip(classes, counts, strict=True))
         return [
-            np.r_[own, np.delete(every, own)] if each >= probability else own
-            for own, each in zip(named, self._each[:, 0], strict=True)
+            np.r_[own, np.delete(every, own)] if takes_all else own
+            for own, takes_all in zip(named, self._each[:, 0] >= probability, strict=True)
         ]
+
+    def mixed(self, kept: Array, added: sparse.csr_array) -> "ShortlistAnswers":
+        rows, width = np.repeat(np.arange(len(kept)), np.diff(added.indptr)), self.named.shape[1]
+        is_same = self.named[rows] == added.indices[:, None]
+        further = width + np.arange(len(rows)) - added.indptr[rows]
+        places = np.where(is_same.any(axis=1), is_same.argmax(axis=1), further)
+        padding = (0, 0), (0, max(0, places.max(initial=0) + 1 - width))
+        named = np.pad(self.named, padding, constant_values=-1)
+        odds = np.pad(self._own.astype(np.float64) * kept[:, None], padding)
+        named[rows, places] = added.indices
+        odds[rows, places] += added.data
+        rest = np.where(kept < 1, np.maximum(1 - odds.sum(axis=1), 0), self.odds[:, -1])
+        return replace(self, named=named, odds=np.column_stack([odds, rest]))
 
     @cached_property
     def _own(self) -> Array:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.decisions.experience import Experience
 from codesearch.model.answers import Answers
+from codesearch.model.looking_up import Findings
 from codesearch.model.shuffling import shares_of
 
 Result = TypeVar("Result")
@@ -46,7 +48,7 @@ class BaseModel(ABC):
 
     @abstractmethod
     def answers_of(self, rows: Rows, top: int = 0) -> Answers:
-        """For prepared rows. They can name at least the `top` likeliest classes."""
+        """The columns' own, for prepared rows. They name at least the `top` likeliest."""
 
     @abstractmethod
     def answers_and_oddities(self, rows: Rows, top: int = 0) -> tuple[Answers, Array]:
@@ -58,24 +60,34 @@ class BaseModel(ABC):
 
     def table(self, X: Any, result: Callable[[Answers], Array], n_threads: int = 1) -> Array:
         """`result` of the answers, with the samples first."""
-        parts = self.each_chunk(X, lambda rows: result(self.answers_of(rows)), n_threads)
+        parts = self.each_chunk(X, lambda *both: result(self.answered(*both)), n_threads)
         return np.concatenate(list(parts))
 
     def answers(self, X: Any, n_threads: int = 1, top: int = 0) -> Iterator[tuple[slice, Answers]]:
         """Each chunk of rows, with its answers."""
         size = self.chunk_rows
-        parts = self.each_chunk(X, lambda rows: self.answers_of(rows, top), n_threads)
+        parts = self.each_chunk(X, partial(self.answered, top=top), n_threads)
         return ((slice(at * size, (at + 1) * size), part) for at, part in enumerate(parts))
 
+    def answered(self, X: Any, rows: Rows, top: int = 0) -> Answers:
+        """The columns' answers, with what is looked up. `rows` is the matched X, prepared."""
+        answers, found = self.answers_of(rows, top), self.findings(X, rows)
+        return found.mixed_into(answers) if found else answers
+
+    def findings(self, X: Any, rows: Rows) -> Findings | None:
+        """None for a model that looks nothing up."""
+        lookups = self.experience and self.experience.lookups
+        return Findings.of(lookups, self.preprocessor, X, rows) if lookups else None
+
     def each_chunk(
-        self, X: Any, result: Callable[[Rows], Result], n_threads: int = 1
+        self, X: Any, result: Callable[[Any, Rows], Result], n_threads: int = 1
     ) -> Iterator[Result]:
-        """`result` of the prepared rows, a bounded number at a time."""
+        """`result` of the matched rows and the prepared ones, a bounded number at a time."""
         X, size = self.matched(X), self.chunk_rows
 
         def chunk(start: int) -> Result:
             rows = X.iloc[start : start + size] if is_frame(X) else X[start : start + size]
-            return result(self.preprocessor.transform(rows))
+            return result(rows, self.preprocessor.transform(rows))
 
         if X.shape[0] < _FEW_ROWS:
             yield chunk(0)

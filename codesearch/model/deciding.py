@@ -4,84 +4,123 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from codesearch.core.arrays import Array
+from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.decisions.experience import Experience
 from codesearch.decisions.familiarity import VERY_UNFAMILIAR
 from codesearch.decisions.histograms import DriftWatch
-from codesearch.decisions.track_record import TrackRecord
+from codesearch.decisions.track_record import RowKind, TrackRecord
 from codesearch.model.answers import Answers
 from codesearch.model.routed_model import AnyModel
+
+_LEVELS = (0.999, 0.995, *(percent / 100 for percent in range(99, 0, -1)))
+
+
+class Examined(NamedTuple):
+    """A chunk of rows, with all that decisions need."""
+
+    rows: slice
+    answers: Answers
+    kinds: Array
+    unfamiliarity: Array  # 0 unless it was asked for
 
 
 @dataclass(frozen=True)
 class Acceptance:
-    """The confidence that an accuracy needs. It is infinite if the held-out rows support none."""
+    """The confidence that an accuracy needs in each kind of row; infinite where none will do."""
 
-    threshold: float
-    shortfall: str | None  # Then this says what can be had.
+    thresholds: Array
+    shortfall: str | None  # If no row can be accepted, this says what can be had.
 
     @classmethod
     def of(cls, model: AnyModel, accuracy: float) -> "Acceptance":
         """For this share of right answers among the accepted ones."""
         _check_share("The accuracy to accept at", accuracy)
         record = _record_of(model)
-        curve = record.curve
-        if (threshold := curve.threshold_for(accuracy)) < math.inf:
-            return cls(threshold, None)
-        best = _rounded_down(curve.bounds.max())
-        n_rows, n_groups = len(record.groups), len(np.unique(record.groups))
+        if np.isfinite(thresholds := record.accepts_from(accuracy)).any():
+            return cls(thresholds, None)
+        n_rows, n_groups = int(record.counts.sum()), len(np.unique(record.groups))
+        is_grouped, advice = n_groups < len(record.groups), "Train"
+        for level in (one for one in _LEVELS if one < accuracy):
+            is_taken = record.confidences >= record.accepts_from(level)[record.kinds]
+            if is_taken.any():
+                share = np.average(is_taken, weights=record.weights)
+                advice = (
+                    f"The most that they support is {level:g}, for about {share:.0%} of the rows. "
+                    "Ask for that, or train"
+                )
+                break
         return cls(
-            math.inf,
+            thresholds,
             f"No row is accepted: the model's {n_rows:,} held-out rows"
-            f"{f' in {n_groups:,} groups' * (n_groups < n_rows)} cannot show that "
-            f"{100 * accuracy:g}% would be right. The most that they support is {best:g}, for "
-            f"about {curve.shares[curve.place_for(best)]:.0%} of the rows. Ask for that, or train "
-            f"on more {'groups' if n_groups < n_rows else 'rows'}.",
+            f"{f' in {n_groups:,} groups' * is_grouped} cannot show that {100 * accuracy:g}% would "
+            f"be right. {advice} on more {'groups' if is_grouped else 'rows'}.",
         )
 
-    def __call__(self, answers: Answers, unfamiliarity: Array) -> Array:
-        is_sure = answers.probability_of(answers.predicted) >= self.threshold
-        return is_sure & (unfamiliarity < VERY_UNFAMILIAR)
+    def __call__(self, chunk: Examined) -> Array:
+        confidences = chunk.answers.probability_of(chunk.answers.predicted)
+        return self.takes(confidences, chunk.kinds, chunk.unfamiliarity)
+
+    def takes(self, confidences: Array, kinds: Array, unfamiliarity: Array | float = 0.0) -> Array:
+        """Which of these rows are accepted."""
+        return (confidences >= self.thresholds[kinds]) & (unfamiliarity < VERY_UNFAMILIAR)
 
 
-def lowest_candidate(model: AnyModel, coverage: float) -> float:
-    """The probability from which a class is a candidate."""
+def lowest_candidates(model: AnyModel, coverage: float) -> Array:
+    """For each kind of row, the probability from which a class is a candidate."""
     _check_share("The coverage of the sets", coverage)
     record = _record_of(model)
-    if coverage > record.highest_coverage:
-        raise InputError(
-            f"The model's {len(record.weights):,} held-out rows are too few for sets that are "
-            f"right {100 * coverage:g}% of the time. Ask for "
-            f"{_rounded_down(record.highest_coverage):g} at most, or train on more rows."
+    if coverage <= record.highest_coverage:
+        return record.candidates_from(coverage)
+    cause = f"The model's {record.counts.sum():,.0f} held-out rows are too few for sets that are"
+    if coverage > 1 - record.unknown_share:
+        cause = (
+            f"About {record.unknown_share:.1%} of new rows will be of classes that the model "
+            "lacks, as so many training rows are alone in their class. So no sets can be"
         )
-    return record.lowest_candidate(coverage)
+    raise InputError(
+        f"{cause} right {100 * coverage:g}% of the time. Ask for "
+        f"{_rounded_down(record.highest_coverage):g} at most, or train on more rows."
+    )
 
 
 def examined(
-    model: AnyModel, X: Any, n_threads: int = 1, top: int = 0
-) -> Iterator[tuple[slice, Answers, Array]]:
-    """Each chunk of rows, with its answers and its unfamiliarity."""
-    _record_of(model)
-    X, experience = model.matched(X), experience_of(model)
+    model: AnyModel, X: Any, n_threads: int = 1, top: int = 0, with_unfamiliarity: bool = True
+) -> Iterator[Examined]:
+    """Each chunk of rows in turn."""
+    if with_unfamiliarity:
+        _record_of(model)
+
+    def examine(X: Any, rows: Rows) -> tuple[Answers, Array, Array]:
+        kinds, unfamiliarity = np.zeros(rows.shape[0], np.int8), np.zeros(rows.shape[0])
+        answers: Answers
+        if with_unfamiliarity:
+            answers, oddities = model.answers_and_oddities(rows, top)
+            unfamiliarity = _unfamiliarity(model, X, oddities)
+        else:
+            answers = model.answers_of(rows, top)
+        if found := model.findings(X, rows):
+            answers = found.mixed_into(answers)
+            kinds = found.kinds(found.lookups.has_new_value(rows))
+        return answers, kinds, unfamiliarity * (kinds != RowKind.REPEAT)
+
+    for number, part in enumerate(model.each_chunk(X, examine, n_threads)):
+        yield Examined(slice(number * model.chunk_rows, (number + 1) * model.chunk_rows), *part)
+
+
+def _unfamiliarity(model: AnyModel, X: Any, oddities: Array) -> Array:
+    """The model reads a far number as the mean, which would look most usual."""
+    experience = experience_of(model)
     assert experience.familiarity is not None
-    # The model reads a far number as the mean, which would look most usual.
-    is_far = np.zeros(X.shape[0], bool)
+    shares = experience.familiarity.unfamiliarity(oddities)
     for rows, positions in model.preprocessor.far_values(X):
         assert experience.histograms is not None
-        is_far[rows[~np.isin(positions, experience.histograms.wild)]] = True
-    parts = model.each_chunk(X, lambda rows: model.answers_and_oddities(rows, top), n_threads)
-    for number, (answers, oddities) in enumerate(parts):
-        some = slice(number * model.chunk_rows, (number + 1) * model.chunk_rows)
-        yield (
-            some,
-            answers,
-            np.maximum(experience.familiarity.unfamiliarity(oddities), is_far[some]),
-        )
+        shares[rows[~np.isin(positions, experience.histograms.wild)]] = 1
+    return shares
 
 
 def drift_watch(model: AnyModel) -> DriftWatch | None:

@@ -1,6 +1,6 @@
 """Gives a dense model its experience, from its answers on held-out rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,41 +8,37 @@ from codesearch.core.arrays import Array
 from codesearch.decisions.familiarity import MOST_USUAL, Familiarity
 from codesearch.decisions.landmarks import Clusters, remoteness
 from codesearch.model.answers import DecodedAnswers
+from codesearch.model.held_out import HeldOutAnswers
 from codesearch.model.model import Model
-from codesearch.model.samples import Samples
+from codesearch.model.recording import Refit, with_record
 
 
-@dataclass(frozen=True)
-class HeldOutAnswers:
-    """`rows` are the samples' distinct rows, of which one may stand for several observations."""
-
-    rows: Array
-    folds: Array
-    answers: DecodedAnswers
-
-
-def with_experience(model: Model, samples: Samples, held_out: HeldOutAnswers, seed: int) -> Model:
+def with_experience(
+    model: Model, held_out: HeldOutAnswers, folds: Array, seed: int, refit: Refit | None = None
+) -> Model:
     """A held-out row's distance is taken from landmarks without its fold."""
-    data, rows, rng = samples.data, held_out.rows, np.random.default_rng([seed, 30])
-    experience, clusters = replace(samples.experience, n_view_rows=len(data)), None
-    spaces = model.spaces(len(data))
+    samples, rows, rng = held_out.samples, held_out.rows, np.random.default_rng([seed, 30])
+    data, spaces, clusters = samples.data, model.spaces(len(samples.data)), None
+    experience = with_record(replace(samples.experience, n_view_rows=len(data)), held_out, refit)
     if experience.histograms is not None:
         clusters = Clusters.of(data, spaces[0], rng)
         experience = replace(experience, landmarks=clusters.means(data.X))
-    if not len(rows):
-        return replace(model, experience=experience)
-    distances, probes = np.zeros(len(rows)), np.arange(len(rows))
-    if clusters is not None and not (is_seed := np.isin(rows, clusters.seeds)).all():
-        probes = probes[~is_seed]  # A cluster has formed round each of the others.
-    probes = rng.permutation(probes)[:MOST_USUAL]
-    for fold in np.unique(held_out.folds[probes]):
-        is_kept, own = np.ones(len(data), bool), probes[held_out.folds[probes] == fold]
-        is_kept[rows[held_out.folds == fold]] = False
-        is_kept[rows[held_out.folds != fold]] = True
-        if clusters is not None:
-            distances[own] = remoteness(data.X[rows[own]], clusters.means(data.X, is_kept), spaces)
-    usual = model.oddities(held_out.answers, distances)[:, probes]
-    record = samples.track_record(rows, held_out.answers)
-    return replace(
-        model, experience=replace(experience, record=record, familiarity=Familiarity(usual))
-    )
+    model, probes = replace(model, experience=experience), np.flatnonzero(~samples.is_lone[rows])
+    if not len(probes):
+        return model
+    is_repeated = samples.n_draws[rows] > 1
+    if clusters is not None:  # A cluster has formed round each seed.
+        is_free = (is_repeated | ~np.isin(rows, clusters.seeds))[probes]
+        probes = probes[is_free] if is_free.any() else probes
+    probes, distances = rng.permutation(probes)[:MOST_USUAL], np.zeros(len(rows))
+    for fold in np.unique(folds[probes]) if clusters is not None else ():
+        assert clusters is not None
+        is_kept, own = np.ones(len(data), bool), probes[folds[probes] == fold]
+        is_kept[rows[(folds == fold) & ~is_repeated]] = False
+        distances[own] = remoteness(data.X[rows[own]], clusters.means(data.X, is_kept), spaces)
+    answers = held_out.of_columns(probes)
+    assert isinstance(answers, DecodedAnswers)
+    usual = model.oddities(answers, distances[probes])
+    if len(again := rows[probes[is_repeated[probes]]]):  # Such a row meets the model that has it.
+        usual[:, is_repeated[probes]] = model.answers_and_oddities(data.X[again])[1]
+    return replace(model, experience=replace(experience, familiarity=Familiarity(usual)))

@@ -8,7 +8,7 @@ import numpy as np
 from codesearch.codes.extension import with_codeword
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
-from codesearch.data.folds import assign_folds, first_folds
+from codesearch.data.folds import Observations, first_folds
 from codesearch.decoders.known_decoders import parameters_of
 from codesearch.learners.trainer import Resources
 from codesearch.model.deciding import experience_of
@@ -39,10 +39,10 @@ def retrained(
     before, has_new_class = experience_of(model), len(samples.labels) > len(model.labels)
     is_known = np.isin(samples.labels, model.labels)
 
-    def folds_of(classes: Array, groups: Array | None, rows: Array) -> Array:
+    def folds_of(drawn: Observations, rows: Array) -> Array:
         if not has_new_class:
-            return np.full(len(classes), -1)
-        folds = assign_folds(classes, _FOLDS, np.random.default_rng(seed), groups)
+            return np.full(len(rows), -1)
+        folds = drawn.folds(_FOLDS, np.random.default_rng(seed))
         own = samples.data.codewords[samples.distinct.position[rows]]
         folds[(rows >= before.n_rows) & is_known[own]] = -1  # Corrections are no fair sample.
         return first_folds(

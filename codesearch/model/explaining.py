@@ -7,9 +7,11 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing.inputs import is_frame, take_rows
+from codesearch.decisions.track_record import RowKind
 from codesearch.model.blends import Blends
 from codesearch.model.explanation import Explanation, Line
 from codesearch.model.explanation_sources import dense_sources, routed_sources
+from codesearch.model.looking_up import Findings
 from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.model.shapley import largest_effects
 
@@ -27,7 +29,7 @@ def explanation_of(model: AnyModel, X: Any, row: int, top: int) -> Explanation:
         raise InputError(f"row is {row!r}. Give a number from 0 to {X.shape[0] - 1}.")
     given, n_named = take_rows(X, [row]), min(len(labels), _MOST_RIVALS + 1)
     prepared = model.preprocessor.transform(given)
-    answers = model.answers_of(prepared, n_named)
+    answers = model.answered(given, prepared, n_named)
     own, *rivals = dict.fromkeys([int(answers.predicted[0]), *answers.top(n_named)[0][0].tolist()])
     pair, typical = [own, rivals[0]], model.experience.typical if model.experience else None
     rivals = [c for c in rivals[:_MOST_RIVALS] if typical and not np.isnan(typical.values[c]).all()]
@@ -44,6 +46,17 @@ def explanation_of(model: AnyModel, X: Any, row: int, top: int) -> Explanation:
 
     n_parts, n_starts = len(blends.parts), blends.n_starts
     effects = largest_effects(probability, n_parts, n_starts, top, _budget(model, blends))
+    lines = [line(*blends.parts[at], effect) for at, effect in effects.items()]
+    if found := model.findings(given, prepared):
+        of_columns = model.answers_of(prepared).probability_of(np.array([own]))[0]
+        effect = float(answers.probabilities[0, own] - of_columns)
+        lines.append(
+            dict.fromkeys(line(0, None, 0)) | _looked_up(model, given, found) | {"effect": effect}
+        )
+    lines = sorted(
+        (one for one in lines if abs(one["effect"]) >= _NEGLIGIBLE),
+        key=lambda one: -abs(one["effect"]),
+    )
     if isinstance(model, RoutedModel):
         columns, nearest = routed_sources(model, prepared, pair)
     else:
@@ -57,10 +70,19 @@ def explanation_of(model: AnyModel, X: Any, row: int, top: int) -> Explanation:
         baseline=float(
             probability(np.zeros((n_starts, n_parts), bool), np.arange(n_starts)).mean()
         ),
-        features=[line(*blends.parts[at], e) for at, e in effects.items() if abs(e) >= _NEGLIGIBLE],
+        features=lines[:top],
         training_rows=[{"row": at, "class": labels[one]} for at, one in nearest[:top]],
         columns=sorted(columns, key=lambda one: -abs(one["margin"]))[:top],
     )
+
+
+def _looked_up(model: AnyModel, given: Any, found: Findings) -> Line:
+    """What the model adds to its columns' answer."""
+    kind, subject = found.kinds(np.zeros(1, bool))[0], model.preprocessor.subject
+    if kind == RowKind.KNOWN_SUBJECT and subject is not None:
+        return {"feature": _name(model, subject), "value": _cell(given, subject)}
+    value = "repeats a training row" if kind == RowKind.REPEAT else "has little that is known"
+    return {"feature": "the whole row", "value": value}
 
 
 def _budget(model: AnyModel, blends: Blends) -> int:

@@ -10,13 +10,14 @@ import numpy as np
 from codesearch.codes.configs import PLAIN
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
-from codesearch.data.folds import assign_folds, stratified_sample
+from codesearch.data.folds import Observations, stratified_sample
 from codesearch.decoders.decoding import calibrated
 from codesearch.decoders.known_decoders import decoder_for
 from codesearch.learners.trainer import Resources, TrainingSet
 from codesearch.model.answers import DecodedAnswers
-from codesearch.model.dense_experience import HeldOutAnswers, with_experience
+from codesearch.model.dense_experience import with_experience
 from codesearch.model.designs import Design
+from codesearch.model.held_out import HeldOutAnswers
 from codesearch.model.model import Model
 from codesearch.model.samples import Samples
 from codesearch.model.subclasses import Subclasses
@@ -28,8 +29,8 @@ _LEARNING_FOLDS, _TEMPERATURE_FOLDS = 5, 4
 _TEMPERATURE_ROWS = 1000  # One number needs no more.
 _ONE_FOLD_FROM = 400  # rows
 
-# From the classes, groups and row numbers of the observations, to their folds.
-FoldDealer = Callable[[Array, Array | None, Array], Array]
+# From some observations and their rows' numbers among the user's, to their folds.
+FoldDealer = Callable[[Observations, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -65,18 +66,16 @@ def fit_model(
     parts, inner = Subclasses.of(code), samples
     if parts.centres is not None:
         inner = parts.relabelled(samples := parts.sorted(samples)[0])
-    plain, (rows, origins), groups = parts.plain(code), inner.observations(), inner.groups
+    plain, drawn = parts.plain(code), inner.observations
     if is_sampled := most_rows < len(samples.data):
-        chosen = stratified_sample(
-            rows.codewords, int(most_rows), np.random.default_rng([recipe.seed, 12])
-        )
-        rows, groups = rows.subset(chosen), None if groups is None else groups[chosen]
-        groups = groups if groups is not None and np.ptp(groups) else None
-        origins = origins[chosen]
-    decoder = decoder_for(plain, recipe.decoder, recipe.loss)
-    folds = decoder_folds(rows.codewords, decoder.training_rows(), groups, recipe.seed)
+        rng = np.random.default_rng([recipe.seed, 12])
+        drawn = drawn[stratified_sample(drawn.classes, int(most_rows), rng)]
+        if drawn.groups is not None and not np.ptp(drawn.groups):
+            drawn = replace(drawn, groups=None)
+    rows, decoder = inner.rows_of(drawn), decoder_for(plain, recipe.decoder, recipe.loss)
+    folds = decoder_folds(drawn, decoder.training_rows(), recipe.seed)
     if folds_of is not None:
-        folds = folds_of(rows.codewords, groups, inner.distinct.rows[origins])
+        folds = folds_of(drawn, inner.distinct.rows[drawn.rows])
 
     def trained_on(data: TrainingSet, folds: Array | None) -> TrainedCode:
         trainers = Trainers.on(data, folds, *rest)
@@ -92,8 +91,8 @@ def fit_model(
             trained = trained_on(inner.data, None)
         support = trained.support and trained.support.for_given_rows(samples.distinct)
     model = Model(samples.labels, samples.preprocessor, trained.blocks, decoding, support)
-    held_out = HeldOutAnswers(origins[folds >= 0], folds[folds >= 0], answers)
-    model = with_experience(model, samples, held_out, recipe.seed)
+    held_out = HeldOutAnswers.of(samples, drawn.rows[folds >= 0], answers.__getitem__)
+    model = with_experience(model, held_out, folds[folds >= 0], recipe.seed)
     return model if is_sampled else traced(model, samples), trained.converged
 
 
@@ -107,18 +106,18 @@ def traced(model: Model, samples: Samples) -> Model:
     return replace(model, blocks=tuple(blocks))
 
 
-def decoder_folds(classes: Array, most_rows: int | None, groups: Array | None, seed: int) -> Array:
+def decoder_folds(drawn: Observations, most_rows: int | None, seed: int) -> Array:
     """The folds whose margins a decoder is fitted on; −1 marks the rows that it does not need.
 
     `most_rows` is None for a decoder that has only its temperature to learn.
     """
     rng, wanted = np.random.default_rng(seed), most_rows or _TEMPERATURE_ROWS
-    n_folds = _TEMPERATURE_FOLDS
+    classes, groups, n_folds = drawn.classes, drawn.groups, _TEMPERATURE_FOLDS
     if most_rows:  # Every fold costs a fit, and two leave out little where the rows are plenty.
         n_folds = 2 if len(classes) > 2 * wanted and groups is None else _LEARNING_FOLDS
-    folds = assign_folds(classes, n_folds, rng, groups)
-    if not most_rows and len(classes) >= _ONE_FOLD_FROM:
-        folds[folds > 0] = -1
+    folds = drawn.folds(
+        n_folds, rng, 1 if not most_rows and len(classes) >= _ONE_FOLD_FROM else math.inf
+    )
     chosen = np.flatnonzero(folds >= 0)
     if len(chosen) > wanted and groups is None:
         if most_rows:  # It could never name a class that it had not seen.

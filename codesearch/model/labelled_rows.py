@@ -2,7 +2,7 @@
 
 import unicodedata
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,11 @@ from codesearch.core.arrays import Array, Rows, stacked
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.data.distinct import distinct_rows, lone_hashes, row_hashes
 from codesearch.data.preprocessing.categories import spelling_key
-from codesearch.data.repeats import draws_of
 from codesearch.data.weights import ClassWeight, copy_counts, row_weights, sample_weights
 from codesearch.learners.binary import canonical
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.routed_model import AnyModel
-from codesearch.model.samples import Samples, checked_labels, copies_of, group_numbers
+from codesearch.model.samples import Samples, checked_labels, group_numbers
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,8 @@ class LabelledRows:
     X: Rows
     y: Array
     weights: Array
+    has_numbers: Array
+    subjects: Array
     groups: Array | None = None  # numbered from 0
 
     @classmethod
@@ -35,9 +36,9 @@ class LabelledRows:
         """From a user's rows."""
         X = model.matched(X)
         y, weights = checked_labels(y, X.shape[0]), sample_weights(sample_weight, X.shape[0])
-        return cls(
-            canonical(model.preprocessor.transform(X)), y, weights, group_numbers(groups, len(y))
-        )
+        cues = model.preprocessor.has_numbers(X), model.preprocessor.subject_keys(X)
+        rows = canonical(model.preprocessor.transform(X))
+        return cls(rows, y, weights, *cues, group_numbers(groups, len(y)))
 
     @classmethod
     def behind(cls, samples: Samples) -> "LabelledRows":
@@ -46,10 +47,12 @@ class LabelledRows:
         weights = samples.sample_weights * (distinct.share > 0)
         rows, groups = distinct.position, samples.groups
         y = samples.labels[data.codewords[rows]]
-        return cls(data.X[rows], y, weights, None if groups is None else groups[rows])
+        cues = samples.has_numbers[rows], samples.subjects[rows]
+        return cls(data.X[rows], y, weights, *cues, None if groups is None else groups[rows])
 
     def __getitem__(self, rows: Array) -> "LabelledRows":
-        return LabelledRows(self.X[rows], self.y[rows], self.weights[rows])
+        parts = self.X, self.y, self.weights, self.has_numbers, self.subjects
+        return LabelledRows(*(one[rows] for one in parts))
 
     def followed_by(self, new: "LabelledRows") -> "LabelledRows":
         """A row that was there once, and comes again, keeps only its latest label."""
@@ -59,7 +62,8 @@ class LabelledRows:
         if self.groups is not None:
             own = np.arange(len(new.y)) if new.groups is None else new.groups
             groups = np.r_[self.groups, self.groups.max() + 1 + own]
-        return LabelledRows(X, np.r_[self.y, new.y], weights, groups)
+        cues = np.r_[self.has_numbers, new.has_numbers], np.r_[self.subjects, new.subjects]
+        return LabelledRows(X, np.r_[self.y, new.y], weights, *cues, groups)
 
     def as_samples(self, model: AnyModel, class_weight: ClassWeight, merge: bool) -> Samples:
         """For a model that has all their labels."""
@@ -70,12 +74,12 @@ class LabelledRows:
         data = TrainingSet(
             self.X[rows], classes[rows], distinct.weights, len(labels), model.preprocessor
         )
-        copies, experience = copies_of(distinct, self.weights), model.experience
+        experience, cues = model.experience, (self.has_numbers, self.subjects)
         assert experience is not None
-        groups = None if self.groups is None else self.groups[rows]
-        draws = draws_of(data.X, copies) if merge and groups is None else None
-        own = groups, self.weights, copies, experience, draws
-        return Samples(labels, model.preprocessor, data, distinct, *own)
+        samples = Samples.of(labels, data, distinct, self.weights, self.groups, experience, cues)
+        return replace(
+            samples, is_small=not experience.lookups or experience.lookups.shares is None
+        )
 
     @property
     def lone_hashes(self) -> Array:

@@ -162,7 +162,8 @@ class Model(BaseModel):
 
     def margins(self, X: Any, n_threads: int = 1) -> Array:
         """Each column's output, as samples × columns."""
-        return np.concatenate([one.T for one in self.each_chunk(X, self._margins_of, n_threads)])
+        parts = self.each_chunk(X, lambda _, rows: self._margins_of(rows).T, n_threads)
+        return np.concatenate(list(parts))
 
     def _margins_of(self, rows: Rows) -> Array:
         kept = rows if self.kernel_columns is None else rows[:, self.kernel_columns]

@@ -22,6 +22,7 @@ from codesearch.core.checks import check_positive
 from codesearch.core.errors import InputError
 from codesearch.core.pickling import VersionedPickle
 from codesearch.core.seeds import seed_of
+from codesearch.data.folds import Observations
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.decoders.decoder import HeldOut
 from codesearch.decoders.decoding import Decoding, calibrated
@@ -85,7 +86,8 @@ class OutputCodeClassifier(VersionedPickle, MetaEstimatorMixin, ClassifierMixin,
         self.estimators_ = parallel(delayed(_fitted)(learner, X, own, fit_params) for own in sides)
 
         # The probabilities have one temperature, which needs rows that a fit has not seen.
-        folds = decoder_folds(classes, None, None, seed)
+        folds = decoder_folds(Observations.of(classes, None), None, seed)
+        folds[np.bincount(classes)[classes] == 1] = -1  # The estimator needs both sides.
         margins = np.zeros((n_distinct, len(classes)))
         for fold in np.unique(folds[folds >= 0]):
             margins[:, folds == fold] = parallel(

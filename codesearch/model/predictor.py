@@ -20,7 +20,7 @@ from codesearch.model.deciding import (
     drift_watch,
     examined,
     experience_of,
-    lowest_candidate,
+    lowest_candidates,
 )
 from codesearch.model.explaining import explanation_of
 from codesearch.model.explanation import Explanation
@@ -63,17 +63,14 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
         accepts = Acceptance.of(self.model_, accuracy)
         if accepts.shortfall:
             warnings.warn(accepts.shortfall, DataWarning, stacklevel=2)
-        chunks = examined(self.model_, X, self._n_threads)
-        return np.concatenate([accepts(answers, shares) for _, answers, shares in chunks])
+        return np.concatenate(list(map(accepts, examined(self.model_, X, self._n_threads))))
 
     def predict_sets(self, X: Any, coverage: float = 0.9) -> list[Array]:
         """Each row's possible labels, the likeliest first. So many of them hold the true one."""
         X = self._inspected(X)
-        lowest, chunks = (
-            lowest_candidate(self.model_, coverage),
-            self.model_.answers(X, self._n_threads),
-        )
-        return [self.classes_[own] for _, answers in chunks for own in answers.at_least(lowest)]
+        lowest = lowest_candidates(self.model_, coverage)
+        chunks = examined(self.model_, X, self._n_threads, with_unfamiliarity=False)
+        return [self.classes_[own] for c in chunks for own in c.answers.at_least(lowest[c.kinds])]
 
     def unfamiliarity(self, X: Any) -> Array:
         """For each row, the share of the held-out training rows that look more usual."""
@@ -92,7 +89,7 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
     def integer_features(self, X: Any) -> Array:
         """The rows as a device without floating point takes them: samples × features, as int16."""
         X, bank = self._matched(X), self._integers
-        return np.vstack(list(self.model_.each_chunk(X, bank.features)))
+        return np.vstack(list(self.model_.each_chunk(X, lambda _, rows: bank.features(rows))))
 
     def predict_integers(self, features: Any) -> tuple[Array, Array]:
         """What the device gives for such rows: indices into `classes_`, and probability bytes."""

@@ -1,8 +1,8 @@
 """From prepared samples to a routed design, and from that to a model."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -13,15 +13,19 @@ from codesearch.block_search.block_job import JobRunner
 from codesearch.block_search.block_plan import BlockPlan
 from codesearch.block_search.fold_roles import CHECK, TUNING, FoldRoles
 from codesearch.block_search.joint_view import FeatureKinds
-from codesearch.core.arrays import Array
+from codesearch.core.arrays import Array, Rows
 from codesearch.data.distinct import lone_hashes, row_hashes
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.decisions.experience import Experience
 from codesearch.decisions.familiarity import MOST_USUAL, Familiarity
 from codesearch.decisions.track_record import MOST_ANSWERS
-from codesearch.model.answers import ShortlistAnswers
+from codesearch.model.answers import Answers, ShortlistAnswers
+from codesearch.model.held_out import HeldOutAnswers
+from codesearch.model.recording import with_record
 from codesearch.model.routed_model import RoutedModel
 from codesearch.model.samples import Samples
+
+_FEW = 30  # held-out rows
 
 
 def design_blocks(
@@ -49,33 +53,63 @@ def routed_model(samples: Samples, design: BlockDesign, costs: Array | None) -> 
 
 
 def held_out_answers(
-    design: BlockDesign, candidate: BlockCandidate, n_classes: int, costs: Array | None, rows: Array
-) -> ShortlistAnswers:
-    """For these training rows, each as if it had been left out."""
-    named = design.training.routing.shortlist.classes[rows]
-    return ShortlistAnswers(named, candidate.probabilities(rows), n_classes, costs)
+    samples: Samples,
+    design: BlockDesign,
+    candidate: BlockCandidate,
+    costs: Array | None,
+    is_drawn: Array,
+) -> HeldOutAnswers:
+    """Of the rows that are drawn, and of all that repeat or are alone in their class."""
+    roles, named = design.training.roles, design.training.routing.shortlist.classes
+    rows = np.flatnonzero((is_drawn | roles.is_lone) & (roles.folds >= 0) | roles.is_repeated)
+
+    def answers_of(entries: Array) -> ShortlistAnswers:
+        own = rows[entries]
+        return ShortlistAnswers(
+            named[own], candidate.probabilities(own), len(samples.labels), costs
+        )
+
+    return HeldOutAnswers(samples, rows, samples.n_draws[rows], answers_of, samples.lookups)
 
 
 def _experience(samples: Samples, design: BlockDesign, model: RoutedModel) -> Experience:
     """From the rows that no view has learned from."""
-    training, candidate = design.training, design.candidate
+    training, candidate, rng = design.training, design.candidate, np.random.default_rng(0)
     roles, routing = training.roles, training.routing
-    rows = np.flatnonzero(roles.is_check | roles.is_tuning)
-    if not len(rows := np.random.default_rng(0).permutation(rows)[:MOST_ANSWERS]):
-        return samples.experience
+    is_drawn = roles.is_check | roles.is_tuning
+    is_drawn &= rng.random(len(is_drawn)) * is_drawn.sum() < MOST_ANSWERS
+    held_out = held_out_answers(samples, design, candidate, model.costs, is_drawn)
 
-    answers_of = partial(held_out_answers, design, candidate, len(model.labels), model.costs)
-    fold = CHECK if roles.is_check.any() else TUNING
-    probes = rows[roles.folds[rows] == fold][:MOST_USUAL]
-    centres = means_of(training.projected, routing.subclasses, roles.is_kept_without(fold))
-    nearest = centres[routing.shortlist.subclasses[probes, 0]]
-    planes = None if routing.linear is None else routing.linear.planes_without_check
-    usual = model.oddities(
-        answers_of(probes), candidate.table[probes], roles.X[probes], nearest, planes
+    def refit(rows: Array) -> Callable[[Rows], Answers]:
+        is_out = np.isin(np.arange(len(samples.data)), rows)
+        planes = None if routing.linear is None else routing.linear.refit(~is_out)
+        code = design.without(model.routed, is_out, planes, range(len(model.routed.blocks)))
+        return replace(model, routed=code).answers_of
+
+    experience = with_record(samples.experience, held_out, refit)
+    rows, fold = held_out.rows, CHECK if (roles.is_check & ~roles.is_lone).any() else TUNING
+    odds = np.where(
+        roles.folds[rows] == fold, 1.0, roles.is_repeated[rows] * held_out.counts / roles.n_folds
     )
-    rows = rows if roles.draws is None else np.repeat(rows, roles.draws[rows])
-    record = samples.track_record(rows, answers_of(rows))
-    return replace(samples.experience, record=record, familiarity=Familiarity(usual))
+    if (
+        experience.lookups
+        and "repeats" in experience.lookups.tables
+        and (roles.folds == fold).sum() > _FEW
+    ):
+        odds *= ~roles.is_repeated[rows]  # A row that is looked up is familiar by that alone.
+    if not (odds := odds * ~roles.is_lone[rows]).any():
+        return replace(experience, record=None)
+    marks = np.linspace(0, odds.sum(), int(np.clip(odds.sum(), 1, MOST_USUAL)), endpoint=False)
+    entries = np.searchsorted(np.cumsum(odds), marks, side="right")
+    probes, answers = rows[entries], held_out.of_columns(entries)
+    assert isinstance(answers, ShortlistAnswers)
+    centres = means_of(training.projected, routing.subclasses, roles.is_kept_without(fold))
+    is_lacking = roles.folds[probes, None] >= 0
+    named = routing.shortlist.subclasses[probes, 0]
+    nearest = np.where(is_lacking, centres[named], routing.router.centres[named])
+    planes = None if routing.linear is None else routing.linear.planes_without_check
+    usual = model.oddities(answers, candidate.table[probes], roles.X[probes], nearest, planes)
+    return replace(experience, familiarity=Familiarity(usual))
 
 
 def _kinds_of(preprocessor: Preprocessor) -> FeatureKinds:

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
@@ -12,23 +14,27 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_CLASSES
 from codesearch.core.names import INDEPENDENT
-from codesearch.data.distinct import DistinctRows, distinct_rows
+from codesearch.data.distinct import DistinctRows, distinct_rows, row_hashes
+from codesearch.data.folds import Observations
 from codesearch.data.order import class_positions, declared_positions
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.preprocessing.frames import frame_numbers
 from codesearch.data.preprocessing.inputs import as_features, is_frame
-from codesearch.data.repeats import draws_of
+from codesearch.data.repeats import Repeats, repeats_of
 from codesearch.data.survey import Survey, survey_of
 from codesearch.data.weights import ClassWeight, copy_counts, row_weights, sample_weights
 from codesearch.decisions.experience import Experience
 from codesearch.decisions.histograms import Histograms
-from codesearch.decisions.track_record import TrackRecord
+from codesearch.decisions.label_counts import LabelCounts
+from codesearch.decisions.lookups import TABLES, Cues, Lookups
 from codesearch.decisions.typical import Typical
 from codesearch.learners.binary import canonical
 from codesearch.learners.svm import select_rows
 from codesearch.learners.trainer import TrainingSet
-from codesearch.model.answers import Answers
+
+_MOST_DRAWS, _FEWEST_DRAWS = 6000, 5  # in all; of a row that has so many
+_COMMON = 32  # observations of a class, from which any split holds out its share
 
 
 @dataclass(frozen=True)
@@ -43,9 +49,35 @@ class Samples:
     sample_weights: Array  # of the user's rows
     copies: Array  # the user's rows in each of `data`
     experience: Experience  # as far as the rows alone give it
+    has_numbers: Array  # whether each of `data` has a number that is not missing
+    subjects: Array  # the hash of its subject's ID, or 0
     draws: Array | None = None  # where rows repeat by chance, the observations in each
+    is_small: bool = False  # whether the model is to be no more than its export
     order: Array | None = None  # each class's place, if y declared one
     grouping: str | None = None  # what the groups are, if they were found and not given
+
+    @classmethod
+    def of(
+        cls,
+        labels: Array,
+        data: TrainingSet,
+        distinct: DistinctRows,
+        weights: Array,
+        groups: Array | None,
+        experience: Experience,
+        cues: tuple[Array, Array],
+        is_pairwise: bool = False,
+    ) -> "Samples":
+        """The sample weights, the groups and the two `cues` are those of the user's rows."""
+        assert data.preprocessor is not None
+        copies, repeats = copies_of(distinct, weights), Repeats()
+        if groups is not None:
+            repeats = Repeats(groups=groups[distinct.rows])
+        elif not is_pairwise:
+            n_numbers, n_given = len(data.preprocessor.numeric), copies_of(distinct, weights > 0)
+            repeats = repeats_of(data.X, n_numbers, data.codewords, n_given, copies)
+        own = weights, copies, experience, *(one[distinct.rows] for one in cues), repeats.draws
+        return cls(labels, data.preprocessor, data, distinct, repeats.groups, *own)  # type: ignore[arg-type]
 
     @property
     def positions(self) -> Array | None:
@@ -58,33 +90,92 @@ class Samples:
         X = self.data.X
         return None if isinstance(X, np.ndarray) else X.nnz / X.shape[0]
 
-    def observations(self) -> tuple[TrainingSet, Array]:
-        """The rows to deal into folds, and the distinct row of each."""
-        data, draws = self.data, self.draws
-        if draws is None:
-            return data, np.arange(len(data))
-        rows = np.repeat(np.arange(len(data)), draws)
-        weights = (data.weights / draws)[rows]
-        return replace(data, X=data.X[rows], codewords=data.codewords[rows], weights=weights), rows
+    @cached_property
+    def n_draws(self) -> Array:
+        """The observations in each distinct row."""
+        return np.ones(len(self.data), np.int64) if self.draws is None else self.draws
 
-    def copies_in(self, rows: Array) -> Array:
-        """The user's rows in one observation of each of these distinct rows."""
-        return (self.copies / (1 if self.draws is None else np.maximum(self.draws, 1)))[rows]
+    @cached_property
+    def observations(self) -> Observations:
+        """What is dealt into folds. Where there are very many, one stands for several."""
+        draws = self.n_draws
+        fewer = np.ceil(draws / max(1.0, draws.sum() / _MOST_DRAWS)).astype(np.int64)
+        draws = np.maximum(fewer, np.minimum(draws, _FEWEST_DRAWS))
+        return Observations.of(self.data.codewords, self.groups, draws)
 
-    def track_record(self, rows: Array, answers: Answers) -> TrackRecord:
-        """Of held-out answers for these distinct rows, which come once for each observation."""
-        classes, predicted = self.data.codewords[rows], answers.predicted
-        weights = self.copies_in(rows)
-        if self.groups is None:  # A sample favours the rare classes.
-            totals = np.bincount(self.data.codewords, self.copies)
-            weights *= totals[classes] / np.bincount(classes, weights)[classes]
-        return TrackRecord(
-            answers.probability_of(predicted),
-            answers.probability_of(classes),
-            predicted == classes,
-            weights * (self.copies.sum() / weights.sum()),
-            np.arange(len(rows)) if self.groups is None else self.groups[rows],
+    def rows_of(self, some: Observations) -> TrainingSet:
+        """These observations, as rows to train on."""
+        if self.draws is None:
+            return self.data.subset(some.rows)
+        data, weights = self.data, self.data.weights / np.bincount(self.observations.rows)
+        return replace(
+            data, X=data.X[some.rows], codewords=some.classes, weights=weights[some.rows]
         )
+
+    @cached_property
+    def is_lone(self) -> Array:
+        """For each distinct row, whether its class has no other observation, or no other group."""
+        return np.bincount(self.observations.rows, self.observations.is_lone) > 0
+
+    @cached_property
+    def strata(self) -> Array:
+        """0 for the lone rows. Others go by whether they repeat, and by their class's size."""
+        sizes = np.bincount(self.data.codewords, self.n_draws)[self.data.codewords]
+        bands = 1 + 2 * np.log2(sizes.clip(max=_COMMON)).astype(np.int64) + (self.n_draws > 1)
+        return np.where(self.is_lone, 0, bands if self.groups is None else 1)
+
+    @cached_property
+    def counted_weights(self) -> Array:
+        """The training weights, at a mean of 1 for an observation."""
+        return self.data.weights * (self.n_draws.sum() / self.data.weights.sum())
+
+    @cached_property
+    def lookups(self) -> Lookups:
+        """Those of a model of all these rows, with their usual strengths."""
+        classes, weights, n_classes = self.data.codewords, self.counted_weights, len(self.labels)
+        lookups = Lookups.of(self.preprocessor, self._n_units > 0)
+        if self.is_small:
+            return lookups
+        keys = {name: self.cues.keys(name) for name in TABLES}
+        return replace(
+            lookups,
+            shares=np.bincount(classes, weights, n_classes) / weights.sum(),
+            tables={
+                name: LabelCounts.of(own, classes, weights, n_classes)
+                for name, own in keys.items()
+                if own is not None
+            },
+        )
+
+    @cached_property
+    def cues(self) -> Cues:
+        """Those of each distinct row when it is held out."""
+        X, has_text = self.data.X, any(one.kind == "text" for one in self.preprocessor.derived)
+        evidence = self._held_out_lookups.evidence(X, self.has_numbers)
+        subjects = self.subjects if self.subjects.any() else None
+        return Cues(evidence, row_hashes(X) if has_text else None, subjects)
+
+    @cached_property
+    def has_new_value(self) -> Array:
+        """For each distinct row when it is held out."""
+        return self._held_out_lookups.has_new_value(self.data.X)
+
+    @cached_property
+    def _held_out_lookups(self) -> Lookups:
+        return Lookups.of(self.preprocessor, self._n_units > 1)
+
+    @cached_property
+    def _n_units(self) -> Array:
+        """For each prepared feature, the observations or groups that have it."""
+        if not self.preprocessor.worded:
+            return np.zeros(self.preprocessor.n_features_out)
+        has = sparse.csr_array(self.data.X != 0, dtype=np.float32)
+        if self.groups is None:
+            return self.n_draws @ has
+        members = sparse.csr_array(
+            (np.ones(len(self.groups)), (self.groups, np.arange(len(self.groups))))
+        )
+        return (members @ has > 0).sum(axis=0)
 
 
 def prepare_samples(
@@ -120,20 +211,18 @@ def prepare_samples(
         distinct = distinct_rows(rows, classes, weights, merge and not pairwise, groups)
         rows = select_rows(rows, distinct.rows, pairwise)
     data = TrainingSet(rows, classes[distinct.rows], distinct.weights, len(labels), preprocessor)
-    weights = sample_weights(sample_weight, len(classes))
-    copies, draws, experience = copies_of(distinct, weights), None, Experience(len(classes))
-    groups = None if groups is None else groups[distinct.rows]
-    if groups is None and merge and not pairwise:
-        draws = draws_of(rows, copies)
+    weights, X = sample_weights(sample_weight, len(classes)), preprocessor.matched(X)
+    cues, experience = (
+        (preprocessor.has_numbers(X), preprocessor.subject_keys(X)),
+        Experience(len(classes)),
+    )
+    samples = Samples.of(labels, data, distinct, weights, groups, experience, cues, pairwise)
     if not pairwise:
-        given = preprocessor, preprocessor.matched(X), distinct.rows
-        histograms = Histograms.of(*given, copies, groups)
+        given = preprocessor, X, distinct.rows
+        histograms = Histograms.of(*given, samples.copies, samples.groups)
         typical = Typical.of(*given, data.codewords, len(labels), histograms.positions)
         experience = Experience(len(classes), histograms, typical)
-    order = declared_positions(y, labels)
-    return Samples(
-        labels, preprocessor, data, distinct, groups, weights, copies, experience, draws, order
-    )
+    return replace(samples, experience=experience, order=declared_positions(y, labels))
 
 
 def surveyed(

@@ -30,12 +30,15 @@ class Subclasses:
         order = np.argsort(self.with_labels(samples.data).codewords, kind="stable")
         places, old = np.argsort(order), samples.distinct
         moved = {"rows": old.rows[order], "weights": old.weights[order]}
-        groups, draws = (None if a is None else a[order] for a in (samples.groups, samples.draws))
+        by_row = {
+            name: None if (own := getattr(samples, name)) is None else own[order]
+            for name in ("groups", "draws", "copies", "has_numbers", "subjects")
+        }
         data, distinct = (
             self.in_order(samples.data, order),
             replace(old, **moved, position=places[old.position]),
         )
-        samples = replace(samples, groups=groups, draws=draws, copies=samples.copies[order])
+        samples = replace(samples, **cast(Any, by_row))
         return replace(samples, data=data, distinct=distinct), places
 
     @staticmethod

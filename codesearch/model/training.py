@@ -10,6 +10,7 @@ from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.matrix import CodingMatrix, column_keys, first_signs
 from codesearch.core import progress
 from codesearch.core.arrays import Array
+from codesearch.data.folds import groups_per_class
 from codesearch.decoders.decoder import Chunk, HeldOut, OwnMargins
 from codesearch.learners.known_learners import SPECS
 from codesearch.learners.trainer import Fits, TrainingSet
@@ -180,8 +181,11 @@ def _block(trainers: Trainers, config: ColumnConfig, models: list[Any], places: 
 
 
 def _held_out(trainers: Trainers, margins: Array) -> HeldOut:
+    """A row whose fold holds its whole class must be wrong, so it hardly counts in any fit."""
     data, rows = trainers.data, trainers.folds >= 0
-    return HeldOut(margins, data.codewords[rows], data.weights[rows], trainers.folds[rows])
+    is_hopeless = groups_per_class(data.codewords, trainers.folds + 1)[data.codewords] == 1
+    weights = data.weights * np.where(is_hopeless, 1e-6, 1)
+    return HeldOut(margins, data.codewords[rows], weights[rows], trainers.folds[rows])
 
 
 def _own_margins(

@@ -15,6 +15,8 @@ from codesearch.data.distinct import row_hashes
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.data.weights import ClassWeight
 from codesearch.decisions.column_values import column_values
+from codesearch.decisions.label_counts import LabelCounts
+from codesearch.decisions.lookups import Cues, Lookups
 from codesearch.decisions.track_record import TrackRecord
 from codesearch.learners.known_learners import spec_of
 from codesearch.learners.trainer import Resources
@@ -23,6 +25,7 @@ from codesearch.model.deciding import experience_of
 from codesearch.model.dense_update import retrained
 from codesearch.model.labelled_rows import LabelledRows, joined_labels
 from codesearch.model.routed_model import AnyModel, RoutedModel
+from codesearch.model.verdicts import Verdicts
 
 _AGAIN = "Search again on all the rows."
 
@@ -84,6 +87,12 @@ class Updater:
             experience = experience_of(larger)
             if isinstance(model, RoutedModel):
                 experience = replace(experience, record=self._record(wider, labels, old, new))
+            before = experience_of(model).lookups
+            if before is None and (record := experience.record):  # Such a model knows one kind.
+                experience = replace(experience, record=replace(record, kinds=0 * record.kinds))
+            if before is None or experience.lookups is before:
+                lookups = before and including(before, wider, labels, new)
+                experience = replace(experience, lookups=lookups)
         assert experience.histograms and experience.typical
         is_new = ~np.isin(seen.y[rows], model.labels)
         table = np.full((len(labels), len(experience.typical.positions)), np.nan, np.float32)
@@ -130,11 +139,29 @@ class Updater:
             return record
         asked, classes = new[rows[is_asked]], np.searchsorted(labels, new.y[rows[is_asked]])
         answers = self._learned(model, labels, old, new[rows[~is_asked]])[0].answers_of(asked.X)
-        predicted, weights = answers.predicted, np.full(len(classes), len(rows) / len(classes))
-        own = answers.probability_of(predicted), answers.probability_of(classes)
-        return record.joined(
-            TrackRecord(*own, predicted == classes, weights, np.arange(len(classes)))
+        none = np.zeros(len(classes), np.int8)
+        found = Verdicts.of(answers, classes, none > 0, none)
+        return record.joined(found.record(len(rows) / len(classes)))
+
+
+def including(lookups: Lookups, model: AnyModel, labels: Array, new: LabelledRows) -> Lookups:
+    """With the new rows' labels. A row that was there once keeps only its latest one."""
+    is_used, places = new.weights > 0, np.searchsorted(labels, model.labels)
+    rows, classes = new.X[is_used], np.searchsorted(labels, new.y[is_used])
+    cues = Cues(np.ones(len(classes)), row_hashes(rows), new.subjects[is_used])
+    tables = {}
+    for name, table in lookups.tables.items():
+        added = LabelCounts.of(cues.keys(name), classes, np.ones(len(classes)), len(labels))
+        is_single = (table.table.sum(axis=1) < 1.5) & (name == "repeats")
+        tables[name] = table.including(
+            added, places, np.intersect1d(table.keys[is_single], added.keys)
         )
+    shares = lookups.shares
+    if shares is not None:
+        shares = np.bincount(places, shares * experience_of(model).n_rows, len(labels))
+        shares = (shares := shares + np.bincount(classes, minlength=len(labels))) / shares.sum()
+    is_known = (lookups.worths > 0) | (np.asarray(abs(rows).sum(axis=0)).ravel() > 0)
+    return replace(Lookups.of(model.preprocessor, is_known), shares=shares, tables=tables)
 
 
 def _repeated(model: AnyModel, old: LabelledRows | None, new: LabelledRows) -> Array:

@@ -14,6 +14,7 @@ CHANGED_BY = {
     "date": "--text: a category",
     "month": "--text: a category",
     "duration": "--text: a category",
+    "ID, looked up": "--keep: a feature",
     "left out": "--keep",
 }
 
@@ -28,6 +29,7 @@ def column_roles(preprocessor: Preprocessor, layout: dict[str, Any]) -> dict[str
     for one in preprocessor.derived:
         kinds[one.position] = "text, encoded" if one.kind == "encoded" else one.kind
     kinds |= dict.fromkeys(preprocessor.ignored, "left out")
+    kinds |= {} if preprocessor.subject is None else {preprocessor.subject: "ID, looked up"}
     if set(kinds.values()) == {"number"} and not layout.get("columns"):
         return {}
     names, roles = preprocessor.input_names, defaultdict(list)

@@ -4,9 +4,15 @@ from typing import Any
 
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.report.words import Table
-from codesearch.storage.run_record import AcceptanceFacts, Baselines, Suspect, UpdateFacts
+from codesearch.storage.run_record import (
+    AcceptanceFacts,
+    Baselines,
+    KindFacts,
+    Suspect,
+    UpdateFacts,
+)
 
-_USUAL_ACCURACY = 0.95
+_USUAL_ACCURACY, _FEWEST_OF_A_KIND = 0.95, 7
 
 
 def baseline_table(baselines: Baselines) -> Table:
@@ -42,6 +48,59 @@ def acceptance_sentence(facts: AcceptanceFacts) -> str:
     share = next(one.share for one in facts.levels if one.accuracy == _USUAL_ACCURACY)
     rows = f"about {share:.0%} of the rows" if share else "no row"
     return f"With {_USUAL_ACCURACY:.0%} of its answers right, it can take {rows} alone (--accept)."
+
+
+def broken_promises(facts: AcceptanceFacts) -> list[str]:
+    """What a test file contradicts."""
+    failures = [
+        f"--accept {one.accuracy:g} takes rows of which {one.right:.1%} are right"
+        for one in facts.levels
+        if one.has_failed
+    ]
+    failures += [
+        f"the sets of --sets {one.coverage:g} hold the true class in {one.covered:.1%} of the rows"
+        for one in facts.sets
+        if one.has_failed
+    ]
+    return [
+        f"a promise has failed on this file, by more than chance explains: {'; '.join(failures)}. "
+        "Such rows differ from the training rows, so train on some of them."
+    ] * bool(failures)
+
+
+def kind_table(facts: AcceptanceFacts) -> Table:
+    """The error on known rows and on new ones."""
+    return ["kind of row", "rows", "error"], [
+        [_kind_phrase(one, facts), f"{one.n_rows:,}", f"{one.error:.2%}"] for one in facts.kinds
+    ]
+
+
+def kind_sentences(facts: AcceptanceFacts) -> list[str]:
+    """The table in one line, if there are two kinds with rows enough for a figure."""
+    parts = [
+        f"{one.error:.1%} on {_kind_phrase(one, facts)}"
+        for one in sorted(facts.kinds, key=lambda one: one.kind == "usual")
+        if one.n_rows >= _FEWEST_OF_A_KIND
+    ]
+    return [f"The error is {', '.join(parts[:-1])}, and {parts[-1]}."] if len(parts) > 1 else []
+
+
+def _kind_phrase(one: KindFacts, facts: AcceptanceFacts) -> str:
+    columns = {other.kind: listed(other.columns, 3) for other in facts.kinds}
+    if one.kind == "repeat":
+        return "rows that repeat a training row"
+    if one.kind == "known_subject":
+        return f"rows with a known {columns[one.kind]}"
+    if one.kind == "new_value":
+        new = (
+            f"a new or empty value of {columns[one.kind]}"
+            if one.columns
+            else "little that is known"
+        )
+        return f"rows with {new}"
+    if "known_subject" in columns:
+        return f"rows with a new {columns['known_subject']}"
+    return "rows with known values" if columns.get("new_value") else "other rows"
 
 
 def suspect_table(suspects: list[Suspect], id_column: str | None) -> Table:

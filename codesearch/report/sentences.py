@@ -5,7 +5,7 @@ from collections import Counter
 
 from codesearch.core.names import STANDARD
 from codesearch.report.block_words import block_answer, block_method
-from codesearch.report.decision_words import acceptance_sentence, baseline_sentence
+from codesearch.report.decision_words import acceptance_sentence, baseline_sentence, kind_sentences
 from codesearch.report.device_words import device_method, footprint_sentence
 from codesearch.report.words import (
     STOPS,
@@ -20,7 +20,7 @@ from codesearch.report.words import (
 from codesearch.scoring.metrics import CLEAR_GAP, wilson_widened
 from codesearch.storage.run_record import CodeFigures, ObjectiveTerms, RunRecord
 
-_MOST_NAMED = 10
+_MOST_NAMED, _NOTABLE_SHARE = 10, 0.002
 
 
 def answer(record: RunRecord) -> list[str]:
@@ -28,7 +28,9 @@ def answer(record: RunRecord) -> list[str]:
     sentences = [*_on_test_rows(record), *_on_check_rows(record)]
     if record.baselines and record.comparison[0].check_score is not None:
         sentences.append(baseline_sentence(record.baselines, record.rows.check))
-    return sentences + ([acceptance_sentence(record.acceptance)] if record.acceptance else [])
+    if record.acceptance:
+        sentences += [*kind_sentences(record.acceptance), acceptance_sentence(record.acceptance)]
+    return sentences
 
 
 def on_the_code(record: RunRecord) -> list[str]:
@@ -133,6 +135,12 @@ def _on_check_rows(record: RunRecord) -> list[str]:
     ]
     if grouping := record.grouping:
         sentences.append(grouping)
+    if facts and facts.unknown_share >= _NOTABLE_SHARE:
+        sentences.append(
+            f"The figure counts {facts.unknown_share:.1%} of the rows as errors because their "
+            f"class has no other {'group' if n_groups else 'row'}: about so many new rows will "
+            "be of classes that the model lacks."
+        )
     if facts and facts.is_weighted:
         sentences.append(f"With every row counted alike, the error is {facts.plain_error:.2%}.")
     # The baselines have the plain error of guessing.

@@ -77,6 +77,7 @@ def evaluation_text(found: Evaluation) -> str:
     tables: dict[str, Any] = {
         f"Beside plain baselines, on {n_compared:,} of the rows:": found.baselines
         and decision_words.baseline_table(found.baselines),
+        "Known and new rows:": found.acceptance and decision_words.kind_table(found.acceptance),
         "The rows that it can take alone:": found.acceptance
         and decision_words.acceptance_table(found.acceptance),
         "The most confused classes:": words.confused_pairs(figures["confusion"], names),

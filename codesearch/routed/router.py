@@ -97,11 +97,11 @@ class Router:
         return [self._listed(one.places, norms - 2 * one.best, table) for one, table in pairs]
 
     def with_floor(self) -> "Router":
-        """A tenth of a typical squared distance between neighbouring centres."""
+        """A tenth of a typical squared distance between neighbouring centres. Many may coincide."""
         probes = self.centres[:: -(-len(self.centres) // _TILE_ROWS)].astype(np.float64)
         exact = replace(self, floor=0.0).nearest(probes, [(np.arange(len(self.centres)), 2)])[0]
         squares = np.square(probes - self.centres[exact.subclasses[:, 1]]).sum(axis=1)
-        return replace(self, floor=0.1 * float(np.median(squares) or squares.mean() or 1))
+        return replace(self, floor=0.1 * float(max(np.median(squares), squares.mean() / 10) or 1))
 
     def _listed(self, places: Array, squares: Array, shortfalls: Array | None) -> Shortlist:
         is_named = places >= 0

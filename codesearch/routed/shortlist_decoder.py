@@ -14,6 +14,10 @@ from codesearch.routed.router import Shortlist
 KNEE = 0.05  # Below such a margin, the log-odds stop falling.
 _PULL = 0.2  # towards the usual weights, which decide where there are few rows
 _MOST_ROWS = 20_000
+_LEAST_SAY = 0.25  # of a view's margins, so that what an update teaches the blocks has an effect
+
+# Of held-out rows: each one's class, and how that class's priors change without it.
+LeftOut = tuple[Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,21 +41,34 @@ class ShortlistDecoder:
         margins = np.repeat([3 / n_views, 1 / n_views], n_views)
         return cls(np.r_[margins, -1, 0, 0.5, -2], priors - np.median(priors, axis=0))
 
-    def probabilities(self, shortlist: Shortlist, margins: Array) -> Array:
+    def probabilities(
+        self, shortlist: Shortlist, margins: Array, left_out: LeftOut | None = None
+    ) -> Array:
         """Samples × (places + 1), from views × samples × places. The last is "none of these"."""
-        odds = _softmax(self._terms(shortlist, margins), self.weights, shortlist.classes >= 0)
+        terms = self._terms(shortlist, margins, left_out)
+        odds = _softmax(terms, self.weights, shortlist.classes >= 0)
         return odds if self.offsets is None else leaned(odds, shortlist.classes, self.offsets)
 
     def fit(
-        self, shortlist: Shortlist, margins: Array, classes: Array, row_weights: Array
+        self, shortlist: Shortlist, margins: Array, left_out: LeftOut, row_weights: Array
     ) -> "ShortlistDecoder":
-        """The weights of the greatest likelihood on these held-out rows, by Newton's method."""
+        """The weights of the greatest likelihood on these held-out rows, by Newton's method.
+
+        A larger margin or a smaller gap never counts against a class. Nor does its size: the class
+        of a held-out row is the one that has shrunk, and the fit would learn to read that.
+        """
         if not row_weights.any():
             return self
-        rows = slice(None, None, -(-len(classes) // _MOST_ROWS))
+        rows = slice(None, None, -(-len(row_weights) // _MOST_ROWS))
         shortlist, shares = shortlist[rows], row_weights[rows] / row_weights.mean()
-        terms, is_named = self._terms(shortlist, margins[:, rows]), shortlist.classes >= 0
-        terms, truth = terms.astype(np.float64), truth_table(shortlist, classes[rows])
+        classes, is_named = left_out[0][rows], shortlist.classes >= 0
+        terms = self._terms(shortlist, margins[:, rows], (classes, left_out[1][rows]))
+        terms, truth = terms.astype(np.float64), truth_table(shortlist, classes)
+        signs = np.r_[np.ones(len(terms) - 4), -1, 1, 1, 0]
+        bounds = np.r_[np.full(len(margins), _LEAST_SAY), np.zeros(len(margins) + 4)]
+
+        def allowed(weights: Array) -> Array:
+            return np.where(signs * (weights - bounds) < 0, bounds, weights)
 
         def loss(weights: Array) -> float:
             likelihoods = _softmax(terms, weights, is_named)[truth]
@@ -64,15 +81,17 @@ class ShortlistDecoder:
             spread = terms - np.einsum("tnp,np->tn", terms, odds)[:, :, None]
             slope = _PULL * (weights - self.weights) - spread[:, truth] @ shares
             spread = (spread * np.sqrt(odds * shares[:, None])).reshape(len(terms), -1)
-            step = np.linalg.solve(spread @ spread.T + _PULL * np.eye(len(terms)), slope)
+            is_free, step = (weights != bounds) | (signs * slope <= 0), np.zeros(len(terms))
+            curvature = spread[is_free] @ spread[is_free].T + _PULL * np.eye(is_free.sum())
+            step[is_free] = np.linalg.solve(curvature, slope[is_free])
             if step @ slope < 1e-5 * len(shares):
                 break
-            while (lower := loss(weights - step)) > lowest:
+            while (lower := loss(allowed(weights - step))) > lowest:
                 step /= 2
-            weights, lowest = weights - step, lower
+            weights, lowest = allowed(weights - step), lower
         return replace(self, weights=weights)
 
-    def _terms(self, shortlist: Shortlist, margins: Array) -> Array:
+    def _terms(self, shortlist: Shortlist, margins: Array, left_out: LeftOut | None) -> Array:
         """Weights × samples × (places + 1)."""
         n_views, n_samples, n_places = margins.shape
         terms = np.zeros((len(self.weights), n_samples, n_places + 1), np.float32)
@@ -80,6 +99,8 @@ class ShortlistDecoder:
         named[:n_views] = margins
         named[n_views:-4] = np.log1p(np.maximum(margins, 0) / KNEE)
         named[-4], named[-3:-1] = shortlist.gaps, self.priors.T[:, shortlist.classes]
+        if left_out is not None:
+            named[-3:-1] += (shortlist.classes == left_out[0][:, None]) * left_out[1].T[:, :, None]
         return terms
 
 

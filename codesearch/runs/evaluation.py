@@ -1,7 +1,5 @@
 """A model's figures on labelled rows."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,50 +10,31 @@ from codesearch.data.formats.cells import cell_text
 from codesearch.data.readers import Dataset
 from codesearch.model.deciding import examined
 from codesearch.model.routed_model import AnyModel
+from codesearch.model.verdicts import Verdicts
 from codesearch.scoring.metrics import Metric, confusion_cells
 
 _Z = 1.96
 
 
-@dataclass(frozen=True)
-class Verdicts:
-    """A model's answer for each labelled row. An unknown label counts as one more class."""
-
-    classes: Array
-    predicted: Array
-    confidences: Array  # the probability of the answer
-    likelihoods: Array  # that of the row's own class
-    likeliest: Array  # With costs, it need not be the answer.
-    highest: Array
-    unfamiliarity: Array  # 0 unless it was asked for, and the model knows it
-
-    @classmethod
-    def of(
-        cls, model: AnyModel, X: Any, y: Array, n_threads: int, with_unfamiliarity: bool = False
-    ) -> "Verdicts":
-        """A chunk of rows at a time."""
-        n_classes, places = (
-            len(model.labels),
-            {one: at for at, one in enumerate(model.labels.tolist())},
-        )
-        classes, parts = np.array([places.get(label, n_classes) for label in y.tolist()]), []
-        chunks: Iterable[Any] = ((*one, 0.0) for one in model.answers(X, n_threads))
-        if with_unfamiliarity and model.experience and model.experience.familiarity:
-            chunks = examined(model, X, n_threads)
-        for rows, answers, unfamiliarity in chunks:
-            own = answers.probability_of(classes[rows] % n_classes) * (classes[rows] < n_classes)
-            predicted, top = answers.predicted, (one[:, 0] for one in answers.top(1))
-            parts.append(
-                (predicted, answers.probability_of(predicted), own, *top, 0 * own + unfamiliarity)
-            )
-        return cls(classes, *map(np.concatenate, zip(*parts, strict=True)))
+def verdicts_of(
+    model: AnyModel, X: Any, y: Array, n_threads: int, with_unfamiliarity: bool = False
+) -> tuple[Verdicts, Array]:
+    """On labelled rows, with their unfamiliarity. An unknown label counts as one more class."""
+    places = {one: at for at, one in enumerate(model.labels.tolist())}
+    classes = np.array([places.get(label, len(places)) for label in y.tolist()])
+    with_unfamiliarity &= bool(model.experience and model.experience.familiarity)
+    parts, shares = [], []
+    for rows, answers, kinds, unfamiliarity in examined(model, X, n_threads, 0, with_unfamiliarity):
+        parts.append(Verdicts.of(answers, classes[rows], classes[rows] == len(places), kinds))
+        shares.append(unfamiliarity)
+    return Verdicts.joined(parts), np.concatenate(shares)
 
 
 def evaluate(
     model: AnyModel, X: Any, y: Array, n_threads: int = 1, metric: str | None = None
 ) -> dict[str, Any]:
     """A label that the model does not know counts as an error."""
-    return figures_of(model, Verdicts.of(model, X, y, n_threads), metric)
+    return figures_of(model, verdicts_of(model, X, y, n_threads)[0], metric)
 
 
 def figures_of(model: AnyModel, found: Verdicts, metric: str | None) -> dict[str, Any]:

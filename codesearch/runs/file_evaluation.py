@@ -14,17 +14,15 @@ from codesearch.core.threads import thread_count
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.data.readers import Dataset, read_labelled
-from codesearch.decisions.familiarity import VERY_UNFAMILIAR
-from codesearch.decisions.suspects import suspects_among
-from codesearch.decisions.track_record import TrackRecord
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.deciding import drift_watch
 from codesearch.model.labelled_rows import LabelledRows
 from codesearch.model.routed_model import AnyModel
-from codesearch.report.decision_words import drift_sentence
+from codesearch.model.verdicts import Verdicts
+from codesearch.report.decision_words import broken_promises, drift_sentence
 from codesearch.report.words import class_figures
 from codesearch.runs.acceptance_facts import acceptance_facts
-from codesearch.runs.evaluation import Verdicts, figures_of, numbered_suspects
+from codesearch.runs.evaluation import figures_of, numbered_suspects, verdicts_of
 from codesearch.runs.learned_rows import learned_rows
 from codesearch.runs.row_sketch import Sketch, shared_part, sketch_of
 from codesearch.selection.baselines import MODEL, affordable_rows, baseline_answers, errors_of
@@ -50,20 +48,21 @@ def evaluate_file(
         sketches = [record.row_sketch or _sketch_from_file(model, record, path, flags)]
         sketches += [one.row_sketch for one in record.updates]
         doubts += _on_training_rows(
-            sum(shared_part(one, data.X, data.y) for one in sketches if one)
+            sum(shared_part(one, data.features, data.y) for one in sketches if one)
         )
     if (watch := drift_watch(model)) and (drifted := watch.add(data.X).positions()):
         doubts.append(drift_sentence(list(map(model.preprocessor.name_of, drifted)), False))
     for doubt in doubts:
         progress.say(f"Warning: {doubt}")
     with progress.step("Predicting"):
-        found = Verdicts.of(model, data.X, data.y, thread_count(n_jobs), with_unfamiliarity=True)
+        found, unfamiliarity = verdicts_of(model, data.X, data.y, thread_count(n_jobs), True)
     figures = figures_of(model, found, record.settings.metric if record else None)
     by_class = class_figures(figures["confusion"], model.labels.tolist())
-    rows, is_right = np.arange(len(data.y)), found.predicted == found.classes
-    test = TrackRecord(found.confidences, found.likelihoods, is_right, np.ones(len(rows)), rows)
-    tables = rows, data.y, found.likelihoods, model.labels[found.likeliest], found.highest
-    suspects = suspects_among(*(one[found.classes < len(model.labels)] for one in tables))
+    suspects = found.suspects(np.arange(len(data.y)), model.labels)
+    acceptance = acceptance_facts(model, found.record(), unfamiliarity)
+    for failure in broken_promises(acceptance) if acceptance else ():
+        progress.say(f"Warning: {failure}")
+        doubts.append(failure)
     baselines = None
     try:
         baselines = _baselines(model, learned_rows(model, folder, record, old_files), data, found)
@@ -75,7 +74,7 @@ def evaluate_file(
         figures | {"classes": model.labels, "by_class": by_class},
         doubts,
         baselines,
-        acceptance_facts(model, test, found.unfamiliarity < VERY_UNFAMILIAR),
+        acceptance,
         [Suspect(**one) for one in numbered_suspects(suspects, data)],
         data.id_column,
     )
@@ -84,7 +83,7 @@ def evaluate_file(
 def _baselines(model: AnyModel, old: LabelledRows, test: Dataset, found: Verdicts) -> Baselines:
     old = old[np.flatnonzero(old.weights)]
     data = TrainingSet(old.X, np.searchsorted(model.labels, old.y), old.weights, len(model.labels))
-    rows = affordable_rows(data, len(test.y), 0)
+    rows = affordable_rows(data, np.ones(len(test.y)), 0)[0]
     X = model.preprocessor.transform(take_rows(model.matched(test.X), rows))
     if model.integers:  # It takes raw numbers, which would cripple the baselines.
         with warnings.catch_warnings(action="ignore"):
@@ -110,7 +109,7 @@ def _sketch_from_file(
     with warnings.catch_warnings(action="ignore"):
         as_trained = replace(flags, sheet=settings.sheet, features=settings.features)
         rows = _read(model, path, as_trained)
-    return sketch_of(rows.X, rows.y)
+    return sketch_of(rows.features, rows.y)
 
 
 def _on_training_rows(share: float) -> list[str]:

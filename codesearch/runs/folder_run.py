@@ -86,10 +86,10 @@ def optimize(
     if isinstance(run, RunData):
         for name in run.sample_views.available.keys() - VIEWS:
             run.sample_views.get(name, FULL).state()  # One that cannot be saved must show now.
-    if overlap := data.test and overlap_warning(data.X, data.test.X):
+    if overlap := data.test and overlap_warning(data.features, data.test.features):
         warnings.warn(overlap, DataWarning, stacklevel=2)
         run = replace(run, warnings=(*run.warnings, overlap))
-    row_sketch = sketch_of(data.X, data.y)
+    row_sketch = sketch_of(data.features, data.y)
     # The run has its own copy of the training rows, and these may be most of the memory.
     data = replace(data, X=None, y=data.y[:0].copy())
     folder = folder or run_folder.fresh_folder()
@@ -137,7 +137,12 @@ def planned_run(options: RunOptions, data: Dataset) -> RunData | RoutedRun:
         groups=data.groups,
         sample_weight=data.weights,
         row_numbers=data.rows,
-        survey=Survey(dict.fromkeys(data.ignored, ""), grouping=data.grouping, kept=data.kept),
+        survey=Survey(
+            dict.fromkeys(data.ignored, ""),
+            grouping=data.grouping,
+            kept=data.kept,
+            subject=data.subject,
+        ),
     )
 
 

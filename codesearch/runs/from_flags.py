@@ -42,7 +42,11 @@ def training_data(options: RunOptions) -> Dataset:
         data = example_dataset(example) if path is None else read_dataset(path, options, is_plain)
         if options.test is not None:
             layout = Preprocessor(scale=False).fit(
-                data.X, None, None, data.ignored, Reading(is_plain, data.kept)
+                data.X,
+                None,
+                np.unique(data.y, return_inverse=True)[1],
+                data.ignored,
+                Reading(is_plain, data.kept, subject=data.subject),
             )
             flags = replace(options, labels=None, groups=None, row_weights=None)
             rows = read_labelled(options.test, flags, layout, np.unique(data.y), data.layout)

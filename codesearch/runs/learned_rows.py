@@ -38,7 +38,7 @@ def learned_rows(
 
             def as_trained(path: str) -> Dataset:
                 data = read_dataset(path, options, is_plain)
-                return replace(data, X=model.matched(data.X))
+                return replace(data, X=model.matched(data.X), subject=model.preprocessor.subject)
 
             parts = [
                 example_dataset(options.example or "")
@@ -72,7 +72,7 @@ def _found(
         except InputError as error:
             unread += f" In {path}: {error}" * (path in given)
             continue
-        if sketch_of(data.X, data.y)["digest"] == sketch["digest"]:
+        if sketch_of(data.features, data.y)["digest"] == sketch["digest"]:
             return data
     fault = (
         "has other rows now" if any(Path(one).exists() for one in places[-2:]) else "is not there"

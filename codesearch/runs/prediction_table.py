@@ -15,8 +15,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.data.readers import Chunk
-from codesearch.model.answers import Answers
-from codesearch.model.deciding import Acceptance, drift_watch, examined, lowest_candidate
+from codesearch.model.deciding import Acceptance, Examined, drift_watch, examined, lowest_candidates
 from codesearch.model.routed_model import AnyModel
 from codesearch.report.decision_words import drift_sentence
 
@@ -46,7 +45,7 @@ class PredictionTable:
                 f"--top {self._top} is more than the {len(model.labels)} classes. Lower it."
             )
         self._accepts = None if wishes.accept is None else Acceptance.of(model, wishes.accept)
-        self._lowest = None if wishes.sets is None else lowest_candidate(model, wishes.sets)
+        self._lowest = None if wishes.sets is None else lowest_candidates(model, wishes.sets)
 
     def of(self, chunks: Iterator[Chunk]) -> tuple[list[str], Iterator[Iterable[Any]]]:
         """The header, and one row for each input row, in order. Copied columns come first."""
@@ -82,11 +81,8 @@ class PredictionTable:
                 for start in range(0, X.shape[0], size):
                     some = slice(start, start + size)
                     asked = take_rows(X, some), self._n_threads, self._top
-                    parts: Iterable[Any] = (
-                        examined(model, *asked) if is_examined else model.answers(*asked)
-                    )
-                    for rows, *found in parts:
-                        columns = self._columns(*found)
+                    for chunk in examined(model, *asked, with_unfamiliarity=is_examined):
+                        columns, rows = self._columns(chunk), chunk.rows
                         yield from zip(
                             *(texts[some][rows] for texts in cells.values()), *columns, strict=True
                         )
@@ -96,19 +92,19 @@ class PredictionTable:
         for note in self._notes(watch.positions() if watch else []):
             progress.say(note)
 
-    def _columns(self, answers: Answers, unfamiliarity: Array | None = None) -> list[list[Any]]:
-        labels = self._model.labels
+    def _columns(self, chunk: Examined) -> list[list[Any]]:
+        labels, answers = self._model.labels, chunk.answers
         columns = [labels[answers.predicted].tolist()]
         self._tally["rows"] += len(columns[0])
-        if self._accepts and unfamiliarity is not None:
-            columns.append(self._accepts(answers, unfamiliarity).tolist())
+        if self._accepts:
+            columns.append(self._accepts(chunk).tolist())
             self._tally["accepted"] += sum(columns[-1])
         if self._lowest is not None:
-            sets = answers.at_least(self._lowest)
+            sets = answers.at_least(self._lowest[chunk.kinds])
             columns.append([_set_text(labels, own) for own in sets])
             self._tally.update(candidates=sum(map(len, sets)), empty=columns[-1].count(""))
-        if self._wishes.unfamiliar and unfamiliarity is not None:
-            columns.append((np.floor(unfamiliarity * 1e4) / 1e4).tolist())
+        if self._wishes.unfamiliar:
+            columns.append((np.floor(chunk.unfamiliarity * 1e4) / 1e4).tolist())
         if self._top:
             for classes, odds in zip(*(one.T for one in answers.top(self._top)), strict=True):
                 columns += [labels[classes].tolist(), odds.tolist()]

@@ -55,7 +55,7 @@ def update(
         update_facts(model, done, data, started, n_jobs),
         data=path,
         flags=flags,
-        row_sketch=sketch_of(data.X, data.y),
+        row_sketch=sketch_of(data.features, data.y),
     )
     out = out or run_folder.fresh_folder()
     with run_folder.locked(out), progress.step("Saving"):

@@ -106,8 +106,10 @@ class Metric:
             stakes = stakes * totals.sum() / np.count_nonzero(totals) / totals[classes]
         return stakes
 
-    def resolution(self, classes: Array, weights: Array, groups: Array | None = None) -> Resolution:
-        """Of these rows. Unequal weights and groups count as fewer, by Kish's formula."""
+    def resolution(
+        self, classes: Array, weights: Array, groups: Array | None = None, counts: Any = 1
+    ) -> Resolution:
+        """Of rows with so many observations. Unequal weights and groups count as fewer (Kish)."""
         if self.own is not None:  # What one mistake adds to it is unknown.
             return Resolution()
         metric = Metric("balanced") if self.name == "f1" else self  # F1 weighs classes alike too.
@@ -116,7 +118,7 @@ class Metric:
             mistakes = np.bincount(np.unique(groups, return_inverse=True)[1], mistakes)
         if not (worst := float(mistakes.sum())):
             return Resolution(len(mistakes))
-        return Resolution(worst**2 / float(mistakes @ mistakes), worst)
+        return Resolution(worst**2 / float(mistakes @ (mistakes / counts)), worst)
 
     def of_confusion(self, confusion: Array) -> float:
         """The metric of true classes × answers. Not for the log loss."""
@@ -179,11 +181,13 @@ class Metric:
         return cells
 
 
-def confusion_cells(classes: Array, answers: Array) -> list[list[int]]:
+def confusion_cells(classes: Array, answers: Array, counts: Array | None = None) -> list[list[int]]:
     """[true class, answer, rows] for each cell that is not empty."""
     size = 1 + int(answers.max(initial=0))
-    cells, counts = np.unique(classes.astype(np.int64) * size + answers, return_counts=True)
-    return np.column_stack([*np.divmod(cells, size), counts]).tolist()
+    cells, places = np.unique(classes.astype(np.int64) * size + answers, return_inverse=True)
+    return np.column_stack(
+        [*np.divmod(cells, size), np.bincount(places, counts).astype(int)]
+    ).tolist()
 
 
 def confusion_matrix(classes: Array, answers: Array, weights: Array, n_classes: int) -> Array:
@@ -198,14 +202,17 @@ def column_errors(wanted: Array, margins: Array) -> Array:
 
 
 def mean_and_error(
-    values: Array, weights: Array, groups: Array | None = None
+    values: Array, weights: Array, groups: Array | None = None, counts: Any = 1
 ) -> tuple[float, float]:
-    """A weighted mean and its standard error, in which a group counts as one observation."""
+    """A weighted mean and its standard error, in which a group counts as one observation.
+
+    Without groups, each value is that of `counts` observations.
+    """
     shares = weights / weights.sum()
     mean = float(shares @ values)
     deviations = shares * (values - mean)
     if groups is None:
-        return mean, float(np.sqrt(deviations @ deviations))
+        return mean, float(np.sqrt(deviations @ (deviations / counts)))
     groups = np.unique(groups, return_inverse=True)[1]
     # The mean leans towards a large group and hides its deviation. The jackknife undoes that.
     deviations = np.bincount(groups, deviations) / np.maximum(1 - np.bincount(groups, shares), 1e-9)

@@ -32,10 +32,16 @@ _WIDE = 1000  # sparse features
 _EPOCHS, _SPARSE_STEPS, _TILE = 3, 30_000, 4096
 
 
-def affordable_rows(data: TrainingSet, n_rows: int, seed: int) -> Array:
-    """Of so many rows to answer, as many as a search for the nearest row allows."""
+def affordable_rows(data: TrainingSet, weights: Array, seed: int) -> tuple[Array, Array]:
+    """Of rows with these weights, as many as a search for the nearest row allows.
+
+    Also the weight that each then stands for. Heavy rows are all kept (priority sampling).
+    """
     count = int(np.clip(_NEAREST_WORK / max(data.X.size, 1), _FEWEST_ROWS, _MOST_ROWS))
-    return np.sort(np.random.default_rng([seed, 31]).permutation(n_rows)[:count])
+    priorities = weights / (1 - np.random.default_rng([seed, 31]).random(len(weights)))
+    order = np.argsort(-priorities)
+    rows = np.sort(order[:count])
+    return rows, np.maximum(weights[rows], priorities[order[count:]].max(initial=0))
 
 
 def baseline_answers(
@@ -62,10 +68,14 @@ def baseline_answers(
 def _nearest(data: TrainingSet, X: Rows, units: Array, own_units: Array) -> Array:
     euclidean, places = Similarity(), np.zeros(X.shape[0], np.intp)
     points, least = euclidean(X), np.full(X.shape[0], np.inf)
+    # Of equally near rows, one is drawn by its weight.
+    lots = 1e-5 * np.random.default_rng(0).exponential(data.weights.min() / data.weights).clip(
+        max=5
+    )
     for start in range(0, len(data), _TILE):
         stopping.check()
         some = slice(start, start + _TILE)
-        squares = euclidean.distances(points, euclidean(data.X[some]))
+        squares = euclidean.distances(points, euclidean(data.X[some])) + lots[some].astype("f4")
         squares[own_units[:, None] == units[some]] = np.inf
         nearest, square = squares.argmin(axis=1), squares.min(axis=1)
         places, least = np.where(square < least, start + nearest, places), np.minimum(square, least)

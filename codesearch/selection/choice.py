@@ -1,6 +1,7 @@
 """Fits the winner on all rows, and checks that it is the model that was validated."""
 
 import math
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import cast
@@ -8,16 +9,17 @@ from typing import cast
 from codesearch.core.errors import InputError
 from codesearch.core.stopping import OutOfTime, until
 from codesearch.exporting.program import size_of
-from codesearch.model.answers import DecodedAnswers
 from codesearch.model.blocks import margins_of
 from codesearch.model.classifier import ECOCClassifier, classifier_of
-from codesearch.model.dense_experience import HeldOutAnswers, with_experience
+from codesearch.model.deciding import experience_of
+from codesearch.model.dense_experience import with_experience
 from codesearch.model.fitting import traced
 from codesearch.model.model import Model
+from codesearch.model.recording import Refit
 from codesearch.scoring.metrics import mean_and_error
 from codesearch.selection import ranking
 from codesearch.selection.budget import overrun
-from codesearch.selection.dense_importances import rises_of
+from codesearch.selection.dense_refits import refit_of, rises_of
 from codesearch.selection.final_fit import FinalFit, Fitted
 from codesearch.selection.finalist import Finalist
 from codesearch.selection.result import Choice, Rated
@@ -45,7 +47,9 @@ def choose_model(data: RunData, finalists: list[Finalist], deadline: float) -> C
         passed_over.append(winner)
     else:
         return None
-    board = Scoreboard(data, winner, ranking.optimism(data, order), passed_over)
+    lookups = experience_of(final := models.final(winner)).lookups
+    assert lookups is not None
+    board = Scoreboard(data, winner, lookups, ranking.optimism(data, order), passed_over)
 
     def rated(one: Finalist, model: Model) -> Rated:
         figures = board.line(one)
@@ -54,7 +58,7 @@ def choose_model(data: RunData, finalists: list[Finalist], deadline: float) -> C
         own = {"cost": figures["cost"] and round(model.cost), "size": size_of(model)}
         return Rated(_classifier(data, one.named, model), figures | own)
 
-    final, baselines = models.final(winner), None
+    baselines = None
     with suppress(OutOfTime), until(deadline):
         baselines = board.baselines()
         final = replace(final, rises=rises_of(data, winner))
@@ -124,19 +128,20 @@ class _FinalModels:
             model, n_all = fitted.model, len(self.data.samples.data)
             # A refit's own held-out rows are fewer, but tell more if the sample was smaller.
             if model.experience is None or len(self.data.sample) >= n_all:
-                model = self.experienced(one, model)
+                if model.experience is not None:  # Its thresholds need the finalist's temperature.
+                    model = replace(model, decoding=one.result.decoding)
+                is_late = time.monotonic() > self.deadline
+                model = self.experienced(one, model, None if is_late else refit_of(self.data, one))
             self._known[one], self.converged = model, self.converged and fitted.converged
             self.warnings += fitted.warnings
         return self._known[one]
 
-    def experienced(self, one: Finalist, model: Model) -> Model:
+    def experienced(self, one: Finalist, model: Model, refit: Refit | None = None) -> Model:
         """With the finalist's answers on the rows that did not shape it."""
-        data, result = self.data, one.result
-        rows = one.is_unseen | (one.named.code.column_weights is not None)
-        origins, folds = data.origins[data.is_held_out][rows], data.folds[data.is_held_out][rows]
-        answers = DecodedAnswers(result.decoding, result.class_losses[:, rows])
-        held_out, seed = HeldOutAnswers(origins, folds, answers), data.plan.settings.random_state
-        return with_experience(model, data.samples, held_out, seed)
+        data = self.data
+        rows = one.is_unseen | data.is_lone | (one.named.code.column_weights is not None)
+        folds, seed = data.folds[data.is_held_out][rows], data.plan.settings.random_state
+        return with_experience(model, one.answers(data)[rows], folds, seed, refit)
 
     def holds_up(self, one: Finalist) -> bool:
         """Whether the final model is within the limits, and does about as well as estimated."""

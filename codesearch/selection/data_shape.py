@@ -36,7 +36,7 @@ class DataShape:
             n_rows=X.shape[0],
             n_features=X.shape[1],
             n_classes=len(samples.labels),
-            n_observations=X.shape[0] if samples.draws is None else int(samples.draws.sum()),
+            n_observations=len(samples.observations.rows),
             n_nonzeros=samples.n_nonzeros,
             n_groups=None if groups is None else len(groups),
             has_text=samples.preprocessor.gives_sparse and not samples.preprocessor.is_sparse,

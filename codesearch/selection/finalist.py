@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 
 from codesearch.core.arrays import Array
 from codesearch.decoders.decoder import Decoder
+from codesearch.model.answers import DecodedAnswers
+from codesearch.model.held_out import HeldOutAnswers
 from codesearch.model.model import Model
 from codesearch.model.training import TrainedCode
 from codesearch.scoring.cross_validation import CrossValidation
 from codesearch.selection.rivals import NamedCode
+from codesearch.selection.run_data import RunData
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,11 @@ class Finalist:
             self.named.is_searched or self.named.is_from_rows or self.learned_from_search_rows
         )
         return self.is_check | (not is_shaped)
+
+    def answers(self, data: RunData) -> HeldOutAnswers:
+        """On all held-out rows."""
+        answers = DecodedAnswers(self.result.decoding, self.result.class_losses)
+        return HeldOutAnswers.of(data.samples, data.origins[data.is_held_out], answers.__getitem__)
 
     def selection_loss(self, rows: Array) -> float:
         """What choices go by, on these of the held-out rows."""

@@ -94,10 +94,14 @@ def learner_specs(settings: Settings) -> list[LearnerSpec]:
     return [known_learners.SPECS[name] for name in (names if learner == "auto" else [learner])]
 
 
+def is_small(settings: Settings) -> bool:
+    """Whether the model is made to be exported."""
+    return bool(settings.has_budget or settings.int8 or settings.pareto)
+
+
 def needs_plain_features(settings: Settings) -> bool:
     """Whether the model is for a device, or its learner takes no sparse rows."""
-    is_small = settings.has_budget or settings.int8 or settings.pareto
-    is_plain = is_small or not any(spec.takes_sparse for spec in learner_specs(settings))
+    is_plain = is_small(settings) or not any(spec.takes_sparse for spec in learner_specs(settings))
     if is_plain and settings.encoder:
         raise InputError(
             "A small model, or one of this learner, takes no text, so it has no use for an "
@@ -132,7 +136,7 @@ def plan_learners(settings: Settings, shape: DataShape, notes: list[str]) -> lis
     if is_free and (excess := too_much_for_kernels(shape)):
         first, others = known_learners.SPECS[known_learners.FOR_LARGE_DATA], []
         notes.append(f"With {excess}, the learner is {first.name}. Name another to use it instead.")
-    if (settings.has_budget or settings.pareto or settings.int8) and not first.knows_cost:
+    if is_small(settings) and not first.knows_cost:
         raise InputError(
             f"The prediction cost of {first.name} is unknown, so it cannot be limited or traded "
             "off, and its weights cannot be rounded. Limit the number of columns instead."

@@ -17,7 +17,7 @@ from codesearch.data.preprocessing.inputs import listed
 from codesearch.data.survey import Survey
 from codesearch.model.samples import Samples, encode_labels, given_groups, prepare_samples, surveyed
 from codesearch.selection.data_shape import DataShape
-from codesearch.selection.learner_plans import learner_specs, needs_plain_features
+from codesearch.selection.learner_plans import is_small, learner_specs, needs_plain_features
 from codesearch.selection.plan import make_plan
 from codesearch.selection.routed_plan import routed_plan
 from codesearch.selection.routed_run import RoutedRun
@@ -52,9 +52,11 @@ def prepare_run(
         groups=survey.groups if given_groups(groups) is None else groups,
         merge=all(spec.merges_rows for spec in specs),
         ignored=survey.left_out,
-        reading=Reading(is_plain, survey.kept, settings.encoder and str(settings.encoder)),
+        reading=Reading(
+            is_plain, survey.kept, settings.encoder and str(settings.encoder), survey.subject
+        ),
     )
-    samples = replace(samples, grouping=survey.grouping)
+    samples = replace(samples, grouping=survey.grouping, is_small=is_small(settings))
     data, shape = None, DataShape.of(samples)
     if may_route and not settings.device and (plan := routed_plan(settings, shape)):
         data = RoutedRun(plan, samples, metric_of(settings, samples))
@@ -91,6 +93,6 @@ def _class_warnings(samples: Samples) -> Iterator[str]:
         )
     elif lone := labels[np.flatnonzero((counts == 1) & (np.bincount(classes) > 1))].tolist():
         yield (
-            f"These classes lie wholly in one group each: {listed(lone)}. Their rows are trained "
-            "on but never held out, so the error does not cover them. Get more groups of them."
+            f"These classes lie wholly in one group each: {listed(lone)}. Their rows count as "
+            "errors, as those of a new class would. Get more groups of them."
         )

@@ -4,9 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from codesearch.block_search.bisection import means_of
 from codesearch.block_search.block_design import BlockDesign
-from codesearch.block_search.block_training import BlockLayout
 from codesearch.core import progress
 from codesearch.core.arrays import Array, Rows
 from codesearch.learners.trainer import TrainingSet
@@ -21,29 +19,18 @@ def routed_rises(
     training, code = design.training, model.routed
     roles, routing, count = training.roles, training.routing, rows_to_shuffle(model.preprocessor)
     places = rng.permutation(len(code.blocks))[code.seats[routing.subclasses, 0]]
-    rows = np.flatnonzero(roles.is_check)
+    rows = np.flatnonzero(roles.is_check | roles.is_repeated)
     rows = rows[np.argsort(places[rows], kind="stable")[:count]]
     if not len(rows):
         return None
     homes = np.setdiff1d(code.seats[routing.subclasses[rows]], -1).tolist()
-    without = replace(training, roles=replace(roles, weights=roles.weights * ~roles.is_check))
-    blocks, no_questions = list(code.blocks), np.empty(0, np.intp)
-    layouts = [
-        BlockLayout(one.subclasses, one.rows[routing.sizes[one.subclasses].sum() :], no_questions)
-        for one in map(blocks.__getitem__, homes)
-    ]
     with progress.step("Shuffling each feature"):
-        for number, trained in zip(homes, without.train_all(layouts), strict=True):
-            blocks[number] = trained.block
-        centres = means_of(training.projected, routing.subclasses, ~roles.is_check)
         planes = None if routing.linear is None else routing.linear.planes_without_check
-        code = replace(
-            code, router=replace(code.router, centres=centres), blocks=tuple(blocks), planes=planes
-        )
+        code = design.without(code, roles.is_check, planes, homes)
         unseeing = replace(model, routed=code)
         return error_rises(
             lambda X: unseeing.answers_of(X).predicted,
-            TrainingSet(X, roles.classes, roles.weights, 0, model.preprocessor),
+            TrainingSet(X, roles.classes, roles.fold_weights, 0, model.preprocessor),
             rows,
             rng,
             n_threads,

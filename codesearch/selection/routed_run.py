@@ -16,7 +16,9 @@ from codesearch.core import progress
 from codesearch.core.names import RIDGE
 from codesearch.core.stopping import OutOfTime, until
 from codesearch.core.threads import serial_blas
+from codesearch.decisions.lookups import Lookups
 from codesearch.model.classifier import classifier_of
+from codesearch.model.deciding import experience_of
 from codesearch.model.routed_fitting import design_blocks, routed_model
 from codesearch.model.routed_model import RoutedModel
 from codesearch.model.samples import Samples
@@ -86,9 +88,11 @@ def run_routed(run: RoutedRun, seconds_spent: float = 0.0) -> SearchResult:
             model = replace(
                 model, rises=routed_rises(design, model, samples.data.X, rng, n_threads)
             )
-        choice = _choice(run, scores, model, blind, search.score)
+        lookups = experience_of(model).lookups
+        assert lookups is not None
+        choice = _choice(run, scores, model, lookups, blind, search.score)
         with suppress(OutOfTime), until(0 if failure else started + seconds):
-            choice = replace(choice, baselines=scores.baselines(seed))
+            choice = replace(choice, baselines=scores.baselines(lookups, seed))
     facts = choice.validation
     return SearchResult(
         plan=plan,
@@ -119,6 +123,7 @@ def _choice(
     run: RoutedRun,
     scores: RoutedScores,
     model: RoutedModel,
+    lookups: Lookups,
     blind: BlockCandidate | None,
     score: float,
 ) -> Choice:
@@ -126,15 +131,22 @@ def _choice(
     same = {name: getattr(settings, name) for name in ("scale", "memory", "n_jobs", "random_state")}
     classifier = classifier_of(model, None, class_weight=settings.class_weights, **same)
     lines = [
-        Rated(classifier, scores.line("searched", scores.design.candidate) | {"terms": [score]})
+        Rated(
+            classifier,
+            scores.line("searched", scores.design.candidate, lookups) | {"terms": [score]},
+        )
     ]
-    lines += [] if blind is None else [Rated(None, scores.line("blind", blind))]
-    return Choice(classifier, "searched", RIDGE, True, [], None, lines, [], scores.validation())
+    lines += [] if blind is None else [Rated(None, scores.line("blind", blind, lookups))]
+    return Choice(
+        classifier, "searched", RIDGE, True, [], None, lines, [], scores.validation(lookups)
+    )
 
 
 def _facts(design: BlockDesign, search: BlockSearch, formula: str | None) -> dict[str, Any]:
     roles, routing, candidate = design.training.roles, design.training.routing, design.candidate
-    is_named = (routing.shortlist.classes == roles.classes[:, None])[roles.is_check]
+    is_named = (routing.shortlist.classes == roles.classes[:, None])[
+        roles.is_check | roles.is_repeated
+    ]
     return {
         "n_blocks": len(candidate.blocks),
         "has_linear": routing.linear is not None,

@@ -1,5 +1,6 @@
 """The rows of a run, split as its plan says, and the trainers that work on them."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import numpy as np
 from codesearch.config.checked import Settings
 from codesearch.core import progress
 from codesearch.core.arrays import Array
-from codesearch.data.folds import assign_folds, first_folds, stratified_sample
+from codesearch.data.folds import assign_folds, stratified_sample
 from codesearch.decoders.costs import cost_table
 from codesearch.decoders.decoding import Decoding
 from codesearch.learners.known_learners import TrainerMaker, trainer_for
@@ -46,27 +47,24 @@ class RunData:
     @classmethod
     def split(cls, plan: Plan, samples: Samples) -> "RunData":
         """Classes keep their shares, and groups stay whole."""
-        settings, rows, (data, origins) = plan.settings, plan.rows, samples.observations()
+        settings, rows, drawn = plan.settings, plan.rows, samples.observations
         rng = np.random.default_rng([settings.random_state, 1])
-        chosen = stratified_sample(data.codewords, rows.sample, rng)
-        sample, groups = (
-            data.subset(chosen),
-            None if samples.groups is None else samples.groups[chosen],
-        )
-        is_check = assign_folds(sample.codewords, rows.check_one_in, rng, groups) == 0
+        drawn = drawn[stratified_sample(drawn.classes, rows.sample, rng)]
+        sample, groups = samples.rows_of(drawn), drawn.groups
+        # The search needs every class, so it keeps the lone rows.
+        is_check = drawn.folds(rows.check_one_in, rng, with_lone=False) == 0
         searched = np.flatnonzero(~is_check)
         searched = searched[stratified_sample(sample.codewords[searched], rows.search, rng)]
-        folds = assign_folds(sample.codewords, rows.n_folds, rng, groups)
-        folds = first_folds(folds, rows.held_out) if rows.held_out else folds
+        most = min(rows.held_out or math.inf, (groups is None and rows.n_judges) or math.inf)
+        folds = drawn.folds(rows.n_folds, rng, most)
         if groups is None:
             is_check = ~np.isin(np.arange(len(sample)), searched)
         if rows.n_judges:
-            folds = folds if groups is not None else first_folds(folds, rows.n_judges)
-            is_check = folds >= 0
+            is_check = (folds >= 0) & ~drawn.is_lone
             searched = np.flatnonzero(~is_check | (2 * is_check.sum() > len(sample)))
             searched = searched[stratified_sample(sample.codewords[searched], rows.search, rng)]
         metric = replace(metric_of(settings, samples), brier_share=plan.brier_share)
-        return cls(plan, samples, metric, sample, origins[chosen], folds, searched, is_check)
+        return cls(plan, samples, metric, sample, drawn.rows, folds, searched, is_check)
 
     def unscaled(self) -> "RunData":
         """The same split of the `raw` rows."""
@@ -90,6 +88,11 @@ class RunData:
     def is_held_out(self) -> Array:
         """The sample's rows that get a cross-validated prediction."""
         return self.folds >= 0
+
+    @property
+    def is_lone(self) -> Array:
+        """The held-out rows that are alone in their class, and so are errors of every model."""
+        return self.samples.is_lone[self.origins[self.is_held_out]]
 
     @property
     def is_sampled(self) -> bool:

@@ -1,10 +1,12 @@
 """Writes a model as a C header or an ONNX file."""
 
+import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from codesearch.core.checks import check_choice
-from codesearch.core.errors import InputError
+from codesearch.core.errors import DataWarning, InputError
 from codesearch.exporting.c_header import c_header, check_name
 from codesearch.exporting.input_steps import input_step
 from codesearch.exporting.integer_header import IntegerProgram
@@ -51,9 +53,28 @@ def export(
             f"Cannot export this {type(model).__name__}. Pass a fitted ECOCClassifier or "
             "ECOCSearch, or a run folder."
         )
-    program = program_of(fitted, format, int8, with_training_rows)
+    program = program_of(exportable(fitted), format, int8, with_training_rows)
     write_export(exported(program, format, name), path)
     return program.size
+
+
+def exportable(model: AnyModel) -> AnyModel:
+    """Without the labels of known IDs, which must not leave with an exported file."""
+    preprocessor, experience = model.preprocessor, model.experience
+    if preprocessor.subject is None or not (experience and experience.lookups):
+        return model
+    warnings.warn(
+        f"The export does not look up {preprocessor.name_of(preprocessor.subject)!r}, so it "
+        "answers every row as the model answers one with a new ID. To export that column as a "
+        "feature, train with it in --keep.",
+        DataWarning,
+        stacklevel=3,
+    )
+    tables = {name: one for name, one in experience.lookups.tables.items() if name != "subjects"}
+    experience = replace(experience, lookups=replace(experience.lookups, tables=tables))
+    if "columns" in (model.layout or {}):
+        preprocessor = preprocessor.without_subject()
+    return replace(model, preprocessor=preprocessor, experience=experience)
 
 
 def program_of(model: AnyModel, format: str, int8: bool, with_training_rows: bool) -> AnyProgram:

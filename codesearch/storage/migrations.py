@@ -23,7 +23,7 @@ def migrated_model(
     content: dict[str, Any], arrays: Arrays, version: int
 ) -> tuple[dict[str, Any], Arrays]:
     """A model's state of any format version, in the present one."""
-    for step in (model_from_version_1, model_from_version_2)[version - 1 :]:
+    for step in (model_from_version_1, model_from_version_2, model_from_version_3)[version - 1 :]:
         content, arrays = step(content, arrays)
     return content, arrays
 
@@ -63,6 +63,19 @@ def model_from_version_2(content: dict[str, Any], arrays: Arrays) -> tuple[dict[
         added |= {"ramp_places": np.empty(0, np.int64), "ramps": np.empty((0, 3))}
     settings = content["preprocessor"] | {"ignored": [], "frame": False}
     arrays = arrays | {f"preprocessor/{name}": array for name, array in added.items()}
+    return content | {"preprocessor": settings}, arrays
+
+
+def model_from_version_3(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """It dropped unknown terms and values, looked nothing up, and knew one kind of row."""
+    settings = {"coded": [], "derived": []} | content["preprocessor"]
+    derived = [
+        one | {"n_spare": 0} if one["kind"] == "text" else one for one in settings["derived"]
+    ]
+    settings |= {"derived": derived, "telling": [], "open_ended": [], "subject": None}
+    if (weights := arrays.get("experience/record.weights")) is not None:
+        added: Arrays = {"counts": np.ones(len(weights)), "kinds": np.zeros(len(weights), np.int8)}
+        arrays = arrays | {f"experience/record.{name}": one for name, one in added.items()}
     return content | {"preprocessor": settings}, arrays
 
 

@@ -28,7 +28,7 @@ from codesearch.storage.matrix_file import write_code
 from codesearch.storage.migrations import migrated_model
 from codesearch.storage.model_state import model_from_state, model_to_state
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MODEL, MATRIX = "model.json", "matrix.csv"
 _ARRAYS = re.compile(r"model-[0-9a-f]{12}\.npz")
 _MOST_IN_MEMORY = 2**25

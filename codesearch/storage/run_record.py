@@ -66,6 +66,7 @@ class CheckFacts:
     optimism: float | None
     is_weighted: bool
     plain_error: float
+    unknown_share: float = 0.0
     baseline: float | None
     never_predicted: list[Any]
 
@@ -142,6 +143,27 @@ class AcceptanceLevel:
     accuracy: float
     share: float
     right: float | None
+    has_failed: bool = False  # on a test file, beyond chance
+
+
+@dataclass(frozen=True)
+class SetLevel:
+    """How often the sets of `--sets` hold the true class, on a test file."""
+
+    coverage: float
+    covered: float
+    has_failed: bool
+
+
+@dataclass(frozen=True)
+class KindFacts:
+    """Of the rows of one kind. The `columns` are those whose values make them so."""
+
+    kind: str
+    columns: list[str]
+    n_rows: int
+    share: float
+    error: float
 
 
 @dataclass(frozen=True)
@@ -150,6 +172,8 @@ class AcceptanceFacts:
 
     levels: list[AcceptanceLevel]
     curve: list[tuple[float, float]]
+    sets: list[SetLevel] = field(default_factory=list)
+    kinds: list[KindFacts] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

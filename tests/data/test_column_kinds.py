@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from codesearch.data.preprocessing import Preprocessor
@@ -44,13 +43,13 @@ def kind_of(values, tells=True, **reading):
         (["".join(map(chr, RNG.integers(0x4E00, 0x4E20, 8))) for _ in range(300)], "text"),
         ([f"INV-{n}" for n in RNG.permutation(300)], "left out"),
         ([f"Order {n}" for n in RNG.permutation(300)], "left out"),
-        ([RNG.bytes(16).hex() for _ in range(300)], "left out"),
+        ([RNG.bytes(16).hex() for _ in range(300)], "text"),  # It tells the class here.
         ([f"Vendor {n}" for n in RNG.integers(140, size=900)], "category"),
         (RNG.choice(["very good indeed", "not so good"], 300), "category"),
         (TIMES, "date"),
         (TIMES.dt.strftime("%d.%m.%Y"), "date"),
         (pd.date_range("2024-03-01", periods=10).strftime("%Y-%m-%d").repeat(30), "left out"),
-        ([f"{d}/{m}/2024" for d, m in RNG.integers(1, 13, (300, 2))], "left out"),
+        ([f"{d}/{m}/2024" for d, m in RNG.integers(1, 13, (300, 2))], "text"),
         (TIMES.dt.strftime("00:%M:%S"), "duration"),
         (pd.to_timedelta(RNG.uniform(1, 900, 300), "s"), "duration"),
         (TIMES.dt.strftime("%B"), "month"),
@@ -72,7 +71,7 @@ def test_text_and_rare_values_that_say_nothing_do_not_count():
     X = pd.DataFrame(
         {"a": [f"V{n}" for n in RNG.integers(300, size=3000)], "n": RNG.normal(size=3000)}
     )
-    for y, width in ((X["n"] > 0, 101), (X["a"].str[-1] < "5", 301)):
+    for y, width in ((X["n"] > 0, 101), (X["a"].str[-1] < "5", 302)):
         assert Preprocessor(True).fit(X, None, y.to_numpy(int)).n_features_out == width
 
 
@@ -130,15 +129,25 @@ def test_text_equals_scikit_learns_tfidf_and_survives_its_state():
         TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
         TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
     ]
-    new = [texts[0].upper() + " unheard", ""]
-    expected = sparse.hstack([one.fit([*texts, ""]).transform(new) for one in peers]) * 0.5**0.5
-    np.testing.assert_allclose(fitted.transform(new).toarray(), expected.toarray(), atol=1e-6)
+    new, sizes = [texts[0].upper(), texts[1]], [len(one.terms) for one in fitted.derived]
+    rows, start = fitted.transform(new).toarray(), 0
+    for peer, lexicon, size in zip(peers, fitted.derived, sizes, strict=True):
+        expected = peer.fit([*texts, ""]).transform(new).toarray() * 0.5**0.5
+        np.testing.assert_allclose(rows[:, start : start + size], expected, atol=1e-6)
+        start += lexicon.sizes[0]
+
+
+def test_unknown_and_empty_texts_lie_as_far_from_the_training_texts_as_those_from_each_other():
+    fitted = Preprocessor(True).fit(WORDS)
+    known, odd = fitted.transform(WORDS), fitted.transform(["", "zzz qqq", "退款"])
+    np.testing.assert_allclose(odd.power(2).sum(axis=1), 1, atol=1e-6)
+    assert (odd @ known.T).nnz == 0
 
 
 def test_a_large_category_keeps_every_value_at_one_entry_for_each_row():
     X = pd.DataFrame({"a": [f"V{n}" for n in np.arange(30_000) % 5000]})
     rows = Preprocessor(True).fit(X).transform(X)
-    assert (rows.shape[1], rows.nnz) == (5000, 30_000)
+    assert (rows.shape[1], rows.nnz) == (5001, 30_000)  # with the mark for unknown values
 
 
 @pytest.mark.parametrize("seed", range(5))

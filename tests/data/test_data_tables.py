@@ -169,17 +169,17 @@ def test_limits(read, monkeypatch, limit):
         ("segmentation.data", None, (210, 19), 7),
         ("seeds.txt", None, (210, 7), 3),
         ("penguins.csv", "species", (344, 7), 3),
-        ("penguins_raw.csv", "Species", (344, 13), 3),  # with the date's cycles
+        ("penguins_raw.csv", "Species", (344, 14), 3),  # with the date's cycles, and the bird's ID
         ("glass.data", None, (214, 9), 6),
         ("glass.xlsx", None, (213, 9), 6),  # one of its 214 rows has no label
         ("zoo.data", None, (101, 16), 7),
-        ("ecoli.data", None, (336, 7), 8),
+        ("ecoli.data", None, (336, 8), 8),  # The proteins' names tell their families.
         ("dermatology.data", None, (366, 34), 6),
         ("winequality-red.csv", None, (1599, 11), 6),
         ("abalone.csv", None, (4177, 8), 28),
         ("soybean.arff", None, (683, 35), 19),
-        ("vowel.arff", None, (990, 12), 11),
-        ("yeast.arff", None, (1484, 8), 10),
+        ("vowel.arff", None, (990, 13), 11),  # with the speaker, who is looked up
+        ("yeast.arff", None, (1484, 9), 10),
         ("yale.mat", None, (165, 1024), 15),
     ],
 )

@@ -1,11 +1,15 @@
 """Accepted rows and candidate sets, against references and on simulated rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
 
 from codesearch.decisions.dependence import intraclass_correlation
-from codesearch.decisions.track_record import TrackRecord
+from codesearch.decisions.track_record import UNKNOWN_CLASS, TrackRecord
+from codesearch.routed.router import Shortlist
+from codesearch.routed.shortlist_decoder import ShortlistDecoder
 
 
 def record_of(confidences, is_right, groups=None, weights=None):
@@ -37,6 +41,38 @@ def test_the_threshold_keeps_its_promise_nine_times_in_ten():
         shares.append(max(0, 1 - threshold) / 0.2)
     assert np.mean(kept) >= 0.9
     assert np.mean(shares) > 0.35  # Of the 0.5 that perfect knowledge would take.
+
+
+@pytest.mark.parametrize("lowest_confidence", [0.0, 0.96])
+def test_the_risk_holds_for_the_threshold_that_is_picked(lowest_confidence):
+    rng = np.random.default_rng(5)
+    records = (
+        record_of(rng.uniform(lowest_confidence, 1, 3000), rng.random(3000) < 0.949)
+        for _ in range(400)
+    )
+    assert np.mean([one.curve.threshold_for(0.95) < np.inf for one in records]) <= 0.05
+
+
+def test_each_kind_of_row_has_its_own_thresholds():
+    rng, kinds = np.random.default_rng(6), np.arange(4000) % 4 // 3
+    is_right, likelihoods = rng.random(4000) < np.where(kinds, 0.9, 0.995), rng.random(4000)
+    likelihoods[(kinds == 1) & (rng.random(4000) < 0.2)] = UNKNOWN_CLASS
+    record = replace(record_of(rng.random(4000), is_right), likelihoods=likelihoods, kinds=kinds)
+    assert np.isfinite(record.accepts_from(0.95)[:2]).tolist() == [True, False]
+    is_covered = likelihoods >= record.candidates_from(0.9).clip(0)[kinds]
+    assert is_covered[kinds == 1].mean() < 0.85 and 0.9 <= is_covered.mean() < 0.92
+
+
+def test_a_larger_margin_never_lowers_a_probability_even_where_the_rows_say_so():
+    rng, named = np.random.default_rng(7), np.tile(np.arange(5), (500, 1))
+    margins, shortlist = rng.random((1, 500, 5)), Shortlist(named, named, np.zeros((500, 5)))
+    classes = margins[0].argmin(axis=1)
+    decoder = ShortlistDecoder.usual(1, classes, np.ones(500))
+    decoder = decoder.fit(shortlist, margins, (classes, np.zeros((500, 2))), np.ones(500))
+    before, after = (
+        decoder.probabilities(shortlist, margins + gain * (named == 0)) for gain in (0, 0.5)
+    )
+    assert (after[:, 0] >= before[:, 0]).all()
 
 
 def test_groups_whose_rows_fail_together_count_as_few():

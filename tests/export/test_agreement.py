@@ -32,6 +32,10 @@ LEARNERS = {
 }
 
 
+def kernel_tables(model):
+    return next(step.tables for step in Program.of(model).steps if step.kind == "kernel")
+
+
 @pytest.fixture(scope="module")
 def data(blobs):
     X, y = blobs(rows=90)
@@ -81,7 +85,7 @@ def test_several_blocks_of_support_vectors_with_listed_or_dense_coefficients(
 ):
     X, y = blobs(spread=0.5)
     model = ECOCClassifier(KernelSVM(gamma=2), code).fit(X, y).model_
-    tables = Program.of(model).steps[1].tables
+    tables = kernel_tables(model)
     assert tables["vectors"].shape[1] > 128
     assert ("starts" in tables) == (code == "ovo")
     assert_agrees(model, np.vstack([X + 0.3, 9 * X]))
@@ -94,7 +98,7 @@ def test_large_coefficients_that_cancel_keep_their_digits():
     bank, rows = model.blocks[0].bank, X[:200].astype(np.float32)
     exact = bank.coefficients @ rbf_kernel(bank.vectors.astype(float), rows, gamma=0.05)
     np.testing.assert_allclose(bank.margins(rows), exact + bank.biases[:, None], atol=5e-3)
-    sums = np.cumsum(dense(Program.of(model).steps[1].tables["coefficients"]), axis=0)
+    sums = np.cumsum(dense(kernel_tables(model)["coefficients"]), axis=0)
     assert np.abs(sums).max() < abs(bank.coefficients).sum(axis=1).max() / 8
 
 

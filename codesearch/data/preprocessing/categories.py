@@ -12,6 +12,7 @@ from scipy import sparse
 from codesearch.core.arrays import Array, Rows
 
 MAX_CATEGORIES = 100  # of a plain model, and of dense rows
+MANY_VALUES = 20  # A category of more may bring new ones, as vendors do.
 SPACES = " \t\r\n\xa0"
 DECIMAL = re.compile(r"(-?[0-9]+)(?:\.([0-9]*?)0*)?")  # its whole part, and the digits that count
 _FEWEST_ROWS = 10  # to call a column free text
@@ -52,7 +53,7 @@ def learned_categories(column: Any, counts: Array, most: int | None) -> list[str
     n_filled = totals.total()
     if len(totals) == 1 and np.isclose(n_filled, sums.sum()):
         return []
-    if is_free_text(len(totals), n_filled):
+    if most and is_free_text(len(totals), n_filled):
         fewest = max(_FREE_TEXT_ROWS, _FREE_TEXT_SHARE * n_filled)
         totals = Counter({name: count for name, count in totals.items() if count >= fewest})
     return sorted(sorted(totals, key=lambda name: (-totals[name], name))[:most])
@@ -106,16 +107,17 @@ def category_places(column: Any, categories: Sequence[str]) -> Array:
     return np.array([*map(place_of, names), -1])[codes]
 
 
-def one_hot(column: Any, categories: Sequence[str], is_sparse: bool = False) -> Rows:
-    """Mark each row's category. A missing or unseen one is all zeros.
+def one_hot(column: Any, categories: Sequence[str], size: int, is_sparse: bool = False) -> Rows:
+    """Mark each row's category. A missing one is all zeros, as is an unknown one unless the
+    `size` leaves a last mark for it.
 
     The marks are not scaled: two different categories lie √2 apart, which is the
     root-mean-square distance between two values of a standardised feature.
     """
     places = category_places(column, categories)
+    if size > len(categories):
+        places[places == -2] = len(categories)
     if not is_sparse:
-        return places[:, None] == np.arange(len(categories))
+        return places[:, None] == np.arange(size)
     rows = np.flatnonzero(places >= 0)
-    return sparse.csr_matrix(
-        (np.ones(len(rows), bool), (rows, places[rows])), (len(places), len(categories))
-    )
+    return sparse.csr_matrix((np.ones(len(rows), bool), (rows, places[rows])), (len(places), size))

@@ -9,12 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array
+from codesearch.data.preprocessing.categories import factorize
 from codesearch.data.preprocessing.lexicon import Lexicon, texts_of
 
-_FEWEST_CODES, _ROWS_PER_CODE = 6, 5
+_FEWEST_CODES, _ROWS_PER_CODE = 6, 2
 _CODE_ERRORS, _ERRORS = 6, 3  # standard errors; hundreds of columns may be tried as codes
 _ORDER_SHARE = 0.25  # of what equal values say about the class, that neighbouring ones may say
 _FEWEST_TEXTS, _MOST_TEXTS, _SHUFFLES = 100, 2000, 30
+_SENTENCE = 3  # words
 
 
 class _Agreement(NamedTuple):
@@ -58,19 +60,29 @@ def are_codes(values: Array, classes: Array) -> bool:
 
 def values_tell(places: Array, classes: Array) -> bool:
     """Whether rows with the same one of these values share their class more than by chance."""
+    if not len(places):
+        return False
     found = _Agreement.of(np.unique(places, return_inverse=True)[1], classes)
     return bool(found.same > _ERRORS * found.error)
 
 
+def are_sentences(column: Any) -> bool:
+    """Whether its different values have several words, on average."""
+    return bool(np.mean([len(text.split()) for text in factorize(column)[1]]) >= _SENTENCE)
+
+
 def text_tells(column: Any, classes: Array) -> bool:
-    """Whether texts of a class are more alike than shuffled ones. Too few get the benefit."""
+    """Whether texts of a class are more alike than shuffled ones.
+
+    Sentences get the benefit of the doubt where they are too few to tell.
+    """
     codes, texts = texts_of(column)
     ranks = np.argsort(np.argsort(np.array(texts, object)))[codes]  # free of the rows' order
     rows, rng = (
         np.unique(classes * len(texts) + ranks, return_index=True)[1],
         np.random.default_rng(0),
     )
-    if len(rows) < _FEWEST_TEXTS:
+    if len(rows) < _FEWEST_TEXTS and are_sentences(column):
         return True
     # Runs of ten, which mostly share their class, so that a sample of many classes has pairs.
     runs = rng.permutation(len(rows))[np.arange(len(rows)) // 10]

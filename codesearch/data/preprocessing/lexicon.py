@@ -1,9 +1,13 @@
 """Text as TF-IDF: of words and pairs of words, or of the runs of characters within words."""
 
-import re
 import unicodedata
+import zlib
+from array import array
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -11,24 +15,11 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array
 from codesearch.core.limits import MAX_TEXT_CHARACTERS
-from codesearch.data.preprocessing.categories import MAX_CATEGORIES, factorize, is_free_text
+from codesearch.data.preprocessing.categories import factorize
 
 ANALYZERS = {"word": (1, 2), "char_wb": (2, 5)}
 _MOST_TERMS, _MOST_TEXTS = 60_000, 50_000  # that are kept; from which they are chosen
-# Letters on their own, and not as part of a code such as INV-1042 or 3fa85f64.
-_WORD = re.compile(r"(?<![\w#/-])[^\W\d_]{3,}(?![\w/#]|-\d)|[\u2e80-\ud7af]")
-_NUMBERED = re.compile(r"[^\d\s]*\s*#?\d[\d-]*")  # such as Vendor 244
-_SENTENCE = 3  # words
-
-
-def holds_words(texts: list[str], n_rows: int, is_kept: bool = False) -> bool:
-    """Whether these different values of so many rows are text, and not categories or IDs."""
-    some = texts[:: 1 + len(texts) // 500]
-    wordy = [text for text in some if _WORD.search(text) and not _NUMBERED.fullmatch(text)]
-    if len(wordy) <= len(some) / 2:
-        return False
-    is_prose = np.mean([len(text.split()) for text in some]) >= _SENTENCE and not is_kept
-    return is_free_text(len(texts), n_rows) or bool(is_prose and len(texts) > MAX_CATEGORIES)
+_SPARE = 64, 20_000  # features for the other terms, at least and at most
 
 
 def texts_of(column: Any) -> tuple[Array, list[str]]:
@@ -39,13 +30,19 @@ def texts_of(column: Any) -> tuple[Array, list[str]]:
 
 @dataclass(frozen=True)
 class Lexicon:
-    """Logarithmic counts times the terms' rarity, at a length of √½."""
+    """Logarithmic counts times the terms' rarity, at a length of √½.
+
+    Other terms are hashed into spare features, as if one text had each. So a new text lies as far
+    from the training texts as a held-out one does. The first spare feature marks an empty text,
+    which would otherwise lie near all others.
+    """
 
     position: int
     analyzer: str
     terms: list[str]
     counts: list[int]  # of the different training texts that have each term
     n_texts: int
+    n_spare: int
 
     kind = "text"
 
@@ -54,11 +51,10 @@ class Lexicon:
         """From the column's different texts, so that neither their order nor a copy matters."""
         texts = sorted(set(texts_of(column)[1]))
         texts = texts[:: 1 + len(texts) // _MOST_TEXTS]
-        vectorizer = _vectorizer(analyzer, binary=True)
-        counts = np.asarray(vectorizer.fit_transform(texts).sum(axis=0)).ravel()
-        kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_TERMS])
-        terms = vectorizer.get_feature_names_out()[kept].tolist()
-        return cls(position, analyzer, terms, counts[kept].astype(int).tolist(), len(texts))
+        counts = Counter(chain.from_iterable(map(set, map(_analyzer(analyzer), texts))))
+        terms = sorted(sorted(sorted(counts), key=counts.__getitem__, reverse=True)[:_MOST_TERMS])
+        n_spare = int(np.clip(len(counts) - len(terms), *_SPARE))
+        return cls(position, analyzer, terms, [counts[one] for one in terms], len(texts), n_spare)
 
     @property
     def is_of_words(self) -> bool:
@@ -68,13 +64,19 @@ class Lexicon:
     @property
     def sizes(self) -> list[int]:
         """It is one part."""
-        return [len(self.terms)]
+        return [len(self.terms) + self.n_spare]
 
     def __call__(self, column: Any) -> sparse.csr_matrix:
         from sklearn.preprocessing import normalize
 
         codes, texts = texts_of(column)
-        table = self._counter.transform(texts)
+        analyze, place_of, places, ends = _analyzer(self.analyzer), self._places, array("i"), [0]
+        for text in texts:
+            places.extend(map(place_of.__getitem__, analyze(text) or [""]))
+            ends.append(len(places))
+        cells = np.ones(len(places), np.float32), np.asarray(places), ends
+        table = sparse.csr_matrix(cells, (len(texts), self.sizes[0] + 1))[:, :-1]
+        table.sum_duplicates()
         table.data = (1 + np.log(table.data)) * self._rarities[table.indices]
         return (normalize(table, copy=False) * np.float32(0.5**0.5))[codes]
 
@@ -83,25 +85,34 @@ class Lexicon:
         return np.zeros(len(column), bool)
 
     @cached_property
-    def _counter(self) -> Any:
-        return _vectorizer(self.analyzer, vocabulary=self.terms)
+    def _places(self) -> "_TermPlaces":
+        return _TermPlaces(self.terms, self.n_spare)
 
     @cached_property
     def _rarities(self) -> Array:
-        return (1 + np.log((1 + self.n_texts) / (1 + np.array(self.counts)))).astype(np.float32)
+        counts = np.r_[self.counts, np.ones(self.n_spare)]
+        return (1 + np.log((1 + self.n_texts) / (1 + counts))).astype(np.float32)
 
 
-def _vectorizer(analyzer: str, **settings: Any) -> Any:
+class _TermPlaces(dict[str, int]):
+    """The feature of any term. Without spare features, an unknown one falls just past the end."""
+
+    def __init__(self, terms: list[str], n_spare: int) -> None:
+        super().__init__(zip([*terms, ""], range(len(terms) + 1), strict=True))
+        self._first, self._n_hashed = len(terms) + min(1, n_spare), max(1, n_spare - 1)
+
+    def __missing__(self, term: str) -> int:
+        return self._first + zlib.crc32(term.encode(errors="replace")) % self._n_hashed
+
+
+@cache
+def _analyzer(name: str) -> Callable[[str], list[str]]:
     from sklearn.feature_extraction.text import CountVectorizer
 
+    pattern = r"\w+" if name == "word" else None
     return CountVectorizer(
-        analyzer=analyzer,
-        ngram_range=ANALYZERS[analyzer],
-        preprocessor=_folded,
-        token_pattern=r"\w+" if analyzer == "word" else None,
-        dtype=np.float32,
-        **settings,
-    )
+        analyzer=name, ngram_range=ANALYZERS[name], preprocessor=_folded, token_pattern=pattern
+    ).build_analyzer()
 
 
 def _folded(text: str) -> str:

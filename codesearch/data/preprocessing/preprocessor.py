@@ -13,10 +13,13 @@ from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import frames, inputs, statistics, wild_values
 from codesearch.data.preprocessing.bounds import Bounds
 from codesearch.data.preprocessing.categories import (
+    MANY_VALUES,
     MAX_CATEGORIES,
     category_places,
+    factorize,
     learned_categories,
     one_hot,
+    spelling_key,
 )
 from codesearch.data.preprocessing.column_kinds import (
     Derived,
@@ -49,6 +52,9 @@ class Preprocessor:
     categories: dict[int, list[str]]
     derived: list[Derived]
     coded: list[int]  # the categories that came as numbers
+    telling: list[int]  # those that say something about the class, so that a new value matters
+    open_ended: list[int]  # those of them that have one more mark, for any unknown value
+    subject: int | None  # an ignored ID, by which a model looks labels up
     bounds: Bounds | None
     flagged: Array  # the places among the numeric features of those with a flag
     wild: Sequence[wild_values.WildValues] = ()  # what `fit` found, also without `scale`
@@ -84,6 +90,7 @@ class Preprocessor:
         self.is_sparse: bool = sparse.issparse(X)
         self.ignored = sorted(ignored)
         self.categories, self.derived, self.coded = {}, [], []
+        self.telling, self.open_ended, self.subject = [], [], reading.subject
         for at, (_, column) in enumerate(X.items() if inputs.is_frame(X) else ()):
             if at not in ignored:
                 self._read(at, column, wild_values.row_counts(weights), classes, reading)
@@ -111,29 +118,32 @@ class Preprocessor:
     ) -> None:
         """Take the column for categories or for derived features, unless it is a number."""
         is_used, is_time = counts > 0, column.dtype.kind in "mM"
-        # A column that is all there is needs no evidence of its use.
-        judges = (
-            None
-            if classes is None or self.n_features_in - len(self.ignored) == 1
-            else classes[is_used]
-        )
+        is_alone = self.n_features_in - len(self.ignored) == 1
+        judges = None if classes is None else classes[is_used]
         is_word = not is_time and frames.is_text(column, parse_strings=not self._is_frame)
-        if (is_time or is_word) and (derived := derived_from(at, column[is_used], reading, judges)):
+        if (is_time or is_word) and (
+            derived := derived_from(at, column[is_used], reading, judges, is_alone)
+        ):
             self.derived += derived
             return
         if not frames.is_text(column, parse_strings=not self._is_frame):
-            if classes is None or reading.is_plain or at in reading.kept:
+            if judges is None or reading.is_plain or at in reading.kept:
                 return
-            if not are_codes(frames.column_numbers(column)[is_used], classes[is_used]):
+            if not are_codes(frames.column_numbers(column)[is_used], judges):
                 return
             self.coded.append(at)
-        self.categories[at] = common = learned_categories(column, counts, MAX_CATEGORIES)
-        if len(common) == MAX_CATEGORIES and not reading.is_plain:
-            every = learned_categories(column, counts, None)
-            places = category_places(column, every)[is_used]
-            is_known = places >= 0
-            if judges is None or values_tell(places[is_known], judges[is_known]):
-                self.categories[at] = every
+        every = learned_categories(column, counts, None)
+        places = category_places(column, every)[is_used]
+        is_known, is_many = places >= 0, len(every) > MANY_VALUES
+        is_telling = is_alone or judges is None or values_tell(places[is_known], judges[is_known])
+        takes_all = is_telling and not reading.is_plain
+        self.categories[at] = (
+            every if takes_all else learned_categories(column, counts, MAX_CATEGORIES)
+        )
+        if is_telling and self.categories[at] and (is_many or is_known.all()):
+            self.telling.append(at)
+        if takes_all and is_many:
+            self.open_ended.append(at)
 
     def transform(self, X: Any, rows: Array | None = None) -> Rows:
         """Return the prepared rows of X: all of them, or those that `rows` indexes."""
@@ -152,7 +162,7 @@ class Preprocessor:
         for chunk in inputs.row_chunks(*out.shape):
             part = inputs.take_rows(X, chunk if rows is None else chosen[chunk])
             numbers, flags = self._prepared(self._numbers(part), chosen[chunk])
-            marks = [one_hot(part.iloc[:, at], kept) for at, kept in self.categories.items()]
+            marks = self._marks(part, False)
             marks += [one(part.iloc[:, one.position]) for one in self.derived]
             np.concatenate([numbers, *marks, flags], axis=1, out=out[chunk])
         return out
@@ -179,10 +189,49 @@ class Preprocessor:
                 rows, places = np.nonzero(is_far)
                 yield chunk.start + rows, self.numeric[places]
 
+    def has_numbers(self, X: Any) -> Array:
+        """Whether each row of a matched X has a number that is not missing."""
+        if self.is_sparse or not len(self.numeric):
+            return np.full(X.shape[0], self.is_sparse)
+        if type(X) is np.ndarray and not np.isnan(X[:, self.numeric[0]]).any():
+            return np.ones(len(X), bool)
+        parts = (self._numbers(inputs.take_rows(X, chunk)) for chunk in inputs.row_chunks(*X.shape))
+        return np.concatenate([~np.isnan(part).all(axis=1) for part in parts])
+
+    def subject_keys(self, X: Any) -> Array:
+        """A hash of the subject's ID in each row of a matched X; 0 where it is missing."""
+        import pandas as pd
+
+        if self.subject is None or sparse.issparse(X):
+            return np.zeros(X.shape[0], np.uint64)
+        column = X.iloc[:, self.subject] if inputs.is_frame(X) else pd.Series(X[:, self.subject])
+        codes, names = factorize(column)
+        spellings = np.array([*map(spelling_key, names), ""], object)
+        return np.where(spellings == "", np.uint64(0), pd.util.hash_array(spellings))[codes]
+
+    def without_subject(self) -> Self:
+        """For a table whose reader has put the subject's ID after all features."""
+        if self.subject is None or self.feature_names is None:
+            return self
+        rest = copy(self)
+        rest.subject, rest.ignored = None, self.ignored[:-1]
+        rest.n_features_in, rest.feature_names = self.subject, self.feature_names[:-1]
+        return rest
+
+    @property
+    def category_sizes(self) -> dict[int, int]:
+        """The marks of each category column."""
+        return {at: len(own) + (at in self.open_ended) for at, own in self.categories.items()}
+
+    def marks_of(self, position: int) -> slice:
+        """Where the marks of this column's known categories lie among the prepared features."""
+        start = len(self.numeric) + sum(n for at, n in self.category_sizes.items() if at < position)
+        return slice(start, start + len(self.categories[position]))
+
     @property
     def n_features_out(self) -> int:
         """The width of the prepared rows."""
-        n_marks = sum(map(len, self.categories.values())) + len(self.flagged)
+        n_marks = sum(self.category_sizes.values()) + len(self.flagged)
         return len(self.numeric) + n_marks + sum(sum(one.sizes) for one in self.derived)
 
     @property
@@ -204,7 +253,7 @@ class Preprocessor:
     def part_sizes(self) -> list[int]:
         """The prepared features in runs that mean one thing, such as a number or a weekday."""
         derived = [size for one in self.derived for size in one.sizes]
-        sizes = *map(len, self.categories.values()), *derived
+        sizes = *self.category_sizes.values(), *derived
         return [1] * len(self.numeric) + list(sizes) + [1] * len(self.flagged)
 
     @property
@@ -219,7 +268,7 @@ class Preprocessor:
     @property
     def feature_of_output(self) -> Array:
         """For each output feature, the position of the input feature that it comes from."""
-        blocks = [np.full(len(kept), position) for position, kept in self.categories.items()]
+        blocks = [np.full(size, position) for position, size in self.category_sizes.items()]
         blocks += [np.full(sum(one.sizes), one.position) for one in self.derived]
         return np.concatenate([self.numeric, *blocks, self.numeric[self.flagged]])
 
@@ -249,6 +298,9 @@ class Preprocessor:
             "ignored": self.ignored,
             "categories": [list(pair) for pair in self.categories.items()],
             "coded": self.coded,
+            "telling": self.telling,
+            "open_ended": self.open_ended,
+            "subject": self.subject,
             "derived": list(map(derived_to_state, self.derived)),
         }
         arrays = {"means": self.means, "spreads": self.spreads, "flagged": self.flagged}
@@ -266,8 +318,11 @@ class Preprocessor:
             self.feature_names = None if names is None else list(map(str, names))
             self.ignored = list(map(int, settings["ignored"]))
             self.categories = {int(at): list(map(str, kept)) for at, kept in settings["categories"]}
-            self.coded = list(map(int, settings.get("coded", ())))
-            self.derived = list(map(derived_from_state, settings.get("derived", ())))
+            self.coded, self.telling, self.open_ended = (
+                list(map(int, settings[name])) for name in ("coded", "telling", "open_ended")
+            )
+            self.subject = settings["subject"]
+            self.derived = list(map(derived_from_state, settings["derived"]))
             self.means = np.asarray(arrays["means"], dtype=np.float64)
             self.spreads = np.asarray(arrays["spreads"], dtype=np.float64)
             self.flagged = np.asarray(arrays["flagged"], dtype=np.int64).ravel()
@@ -285,6 +340,8 @@ class Preprocessor:
             and (kept is None or (self.is_sparse and len(kept) > 0))
             and _are_places(() if kept is None else kept, self.n_features_in)
             and _are_places(sorted(others), self.n_features_in)
+            and {*self.telling, *self.open_ended} <= self.categories.keys()
+            and self.subject in (None, *self.ignored)
             and _are_places(self.flagged, len(self.means))
             and (names is None or len(names) == self.n_features_in)
             and np.isfinite([self.means, self.spreads]).all()
@@ -357,9 +414,13 @@ class Preprocessor:
     def _transform_wide(self, X: Any, rows: Array | None) -> Rows:
         """A table with text or a large category."""
         numbers, flags = self._prepared(self._numbers(X), range(len(X)) if rows is None else rows)
-        marks = [one_hot(X.iloc[:, at], kept, True) for at, kept in self.categories.items()]
+        marks = self._marks(X, True)
         parts = numbers, *marks, *(one(X.iloc[:, one.position]) for one in self.derived), flags
         return sparse.hstack([sparse.csr_matrix(one, dtype=np.float32) for one in parts], "csr")
+
+    def _marks(self, X: Any, is_sparse: bool) -> list[Rows]:
+        sizes = self.category_sizes.items()
+        return [one_hot(X.iloc[:, at], self.categories[at], size, is_sparse) for at, size in sizes]
 
     def _as_sparse(self, X: Any) -> Rows:
         return sparse.csr_matrix(frames.frame_numbers(X) if inputs.is_frame(X) else X)

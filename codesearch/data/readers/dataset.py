@@ -43,24 +43,34 @@ class Dataset:
     ignored: tuple[int, ...] = ()  # those that are none, and that X still has
     grouping: str | None = None  # what the groups are, if they were found and not given
     ids: Any = None  # a Series that names the rows
+    subject: int | None = None  # the ignored column of X by which a model looks labels up
 
     @property
     def id_column(self) -> str | None:
         """The name of the IDs."""
         return None if self.ids is None else str(self.ids.name)
 
-    def features_only(self) -> "Dataset":
-        """Without the ignored columns."""
+    @property
+    def features(self) -> Any:
+        """X without a table's subject, which a later file need not have."""
+        is_appended = self.subject is not None and "columns" in self.layout
+        return self.X.iloc[:, : self.subject] if is_appended else self.X
+
+    def features_only(self, with_subject: bool = False) -> "Dataset":
+        """Without the ignored columns. The subject's can stay, after all others."""
         if not self.ignored:
             return self
-        X = as_features(self.X)
+        X, last = (
+            as_features(self.X),
+            [self.subject] if with_subject and self.subject is not None else [],
+        )
         used = np.delete(np.arange(X.shape[1]), self.ignored)
-        test = self.test and replace(self.test, ignored=self.ignored).features_only()
-        X = X.iloc[:, used] if is_frame(X) else X[:, used]
+        test = self.test and replace(self.test, ignored=self.ignored, subject=self.subject)
         return replace(
             self,
-            X=X,
-            test=test,
+            X=X.iloc[:, [*used, *last]] if is_frame(X) else X[:, used],
+            test=test and test.features_only(with_subject),
             kept=tuple(np.flatnonzero(np.isin(used, self.kept)).tolist()),
-            ignored=(),
+            ignored=(len(used),) * len(last),
+            subject=len(used) if last else None,
         )

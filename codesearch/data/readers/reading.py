@@ -47,8 +47,10 @@ def read_dataset(
         data = replace(data, kept=_feature_numbers(options.keep, data.X.shape[1]))
     data = surveyed(data, not are_independent, is_plain)
     if is_frame(data.X):  # Columns go by name, so a file to predict need not have those.
-        data = data.features_only()
-    data.notes.extend(text_notes(data.X, is_plain) + missing_notes(count_missing(data.X)))
+        data = data.features_only(with_subject="columns" in data.layout)
+    data.notes.extend(
+        text_notes(data.features, is_plain) + missing_notes(count_missing(data.features))
+    )
     if data.test is None:
         return data
     y = match_classes(data.test.y, np.unique(data.y), data.notes)
@@ -114,7 +116,13 @@ def surveyed(data: Dataset, find_groups: bool, is_plain: bool = False) -> Datase
     if len(found.left_out) == data.X.shape[1]:
         raise InputError(f"No feature is left. {' '.join(data.notes[-3:])}")
     groups = found.groups if data.groups is None else data.groups
-    return replace(data, groups=groups, grouping=found.grouping, ignored=tuple(found.left_out))
+    return replace(
+        data,
+        groups=groups,
+        grouping=found.grouping,
+        ignored=tuple(found.left_out),
+        subject=found.subject,
+    )
 
 
 def _feature_numbers(keep: tuple[str, ...], width: int) -> tuple[int, ...]:

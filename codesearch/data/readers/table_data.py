@@ -81,9 +81,13 @@ class TableFile:
 
     def for_evaluation(self, model: Preprocessor, layout: Layout) -> Dataset:
         table = self._open_for(model, layout, None)
+        model, subject = _subject_apart(table, model, layout)
         found = align(table, model, layout, self.options, not self.options.labels, self.notes)
         target = None if self.options.labels else found.target
-        as_typed = {found.features[place] for place in model.worded} | {*_id_named(table)}
+        as_typed = {found.features[place] for place in model.worded} | {
+            *_id_named(table),
+            *filter((-1).__ne__, subject.values()),
+        }
         frame = self._whole(
             table,
             as_typed if target is None else as_typed | {target},
@@ -91,23 +95,31 @@ class TableFile:
         )
         self._check_calculated(table, frame, {*found.features, target})
         frame, y = self._labelled(table, frame, target, typed=False)
-        X = model_features(table, frame, model, found.features).reset_index(drop=True)
+        X = model_features(table, frame, model, found.features, subject).reset_index(drop=True)
         name = None if target is None else table.names[target]
         weight = self._given(table, self.options.row_weights, "--row-weights")
         rows, weights = frame.index.to_numpy() + 1, _weights(table, frame, weight)
         ids = _ids(table, frame, target)
-        return Dataset(X, y, None, name, self.notes, None, layout, weights, rows, ids=ids)
+        place = model.n_features_in if subject else None
+        return Dataset(
+            X, y, None, name, self.notes, None, layout, weights, rows, ids=ids, subject=place
+        )
 
     def for_prediction(self, model: Preprocessor, layout: Layout, ids: Copied) -> Iterator[Chunk]:
         table = self._open_for(model, layout, "filled" if ids == () else "all")
+        model, subject = _subject_apart(table, model, layout)
         features = align(table, model, layout, self.options, False, self.notes).features
         names = table.names if ids is None else ids
         places = [at for name in names for at in sorted(table.positions([name], "--id"))]
-        as_typed = {*places, *(features[at] for at in model.worded)}
+        as_typed = {
+            *places,
+            *(features[at] for at in model.worded),
+            *filter((-1).__ne__, subject.values()),
+        }
         for frame in self._chunks(table, as_typed, _categories(model, features)):
             self._check_calculated(table, frame, {*features, *places})
             cells = {table.names[at]: list(map(_original, frame[at].tolist())) for at in places}
-            yield Chunk(model_features(table, frame, model, features), cells)
+            yield Chunk(model_features(table, frame, model, features, subject), cells)
 
     def _open_for(self, model: Preprocessor, layout: Layout, answered: str | None) -> Table:
         names = frozenset(map(name_key, model.feature_names or ()))
@@ -166,6 +178,17 @@ class TableFile:
             convert = labels.typed_labels if typed else labels.text_labels
         present = labels.has_label(values, self.notes, ("",) if table.is_arff else labels.NO_LABEL)
         return (frame if present.all() else frame[present]), convert(values[present])
+
+
+def _subject_apart(
+    table: Table, model: Preprocessor, layout: Layout
+) -> tuple[Preprocessor, dict[str, int]]:
+    """The model's other columns; and the name of its subject's, with its place here or −1."""
+    if model.subject is None or "columns" not in layout:
+        return model, {}
+    name = model.name_of(model.subject)
+    found = table.lookup(name) if table.has_header or table.names == layout["columns"] else None
+    return model.without_subject(), {name: -1 if found is None else found}
 
 
 def _weights(table: Table, frame: Any, at: int | None) -> Array | None:

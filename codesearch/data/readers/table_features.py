@@ -50,7 +50,9 @@ def _typed(column: Any, name: str, table: Table) -> Any:
     return column_texts(column)
 
 
-def model_features(table: Table, frame: Any, model: Preprocessor, positions: list[int]) -> Any:
+def model_features(
+    table: Table, frame: Any, model: Preprocessor, positions: list[int], subject: dict[str, int]
+) -> Any:
     """Return a fitted model's features, each with the name and type it had in training."""
     as_text = {*model.worded, *model.ignored}
     columns = {
@@ -61,4 +63,5 @@ def model_features(table: Table, frame: Any, model: Preprocessor, positions: lis
         )
         for place, at in enumerate(positions)
     }
+    columns |= {name: None if at < 0 else column_texts(frame[at]) for name, at in subject.items()}
     return pd.DataFrame(columns, index=frame.index)

@@ -13,6 +13,7 @@ from codesearch.core.arrays import Array
 from codesearch.data.survey.plain_columns import PlainColumn
 
 _TIME_NAME = re.compile(r"\b(t|ts|time(stamp)?|clock|date|day|epoch|elapsed|odometer|frame|step)\b")
+_LAST_NUMBER = re.compile(r"\d{1,18}(?=\D*$)")
 _FEWEST_ROWS = 20
 _ONE_WAY = 0.9  # of the steps down the file. A sort by class or by device turns the others.
 _UNIX_SECONDS = (8e8, 2.5e9)  # 1995 to 2049
@@ -55,6 +56,20 @@ def ticks(column: PlainColumn) -> bool:
         return False
     is_numbering = gaps.min() >= 1 and gaps.mean() < 1.05 and not (values % 1).any()
     return is_numbering or (len(gaps) >= _GAPS_TO_TELL and _are_regular(gaps))
+
+
+def numbers_its_rows(column: PlainColumn) -> bool:
+    """Whether its texts are such as INV-1042: alike but for one number, which is a row number."""
+    texts = column.texts or ()
+    if len(texts) < _ONE_WAY * len(column.filled) or not texts:
+        return False
+    if len({_LAST_NUMBER.sub("", text) for text in texts}) > 1:
+        return False
+    numbers = np.array(
+        [*(float((_LAST_NUMBER.findall(text) or ["nan"])[0]) for text in texts), np.nan]
+    )
+    values = numbers[np.nan_to_num(column.values, nan=-1).astype(np.intp)]
+    return runs_with_the_file(one := PlainColumn(column.position, None, values)) or ticks(one)
 
 
 def times_of(column: PlainColumn) -> Array:

@@ -1,15 +1,17 @@
 """The whole survey: first the columns that are no features, then the groups among the rest."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.data.fingerprints import row_fingerprints
 from codesearch.data.folds import groups_per_class
 from codesearch.data.preprocessing.categories import category_name
+from codesearch.data.preprocessing.evidence_of_use import are_codes
 from codesearch.data.preprocessing.inputs import (
     as_features,
     as_pandas,
@@ -19,6 +21,7 @@ from codesearch.data.preprocessing.inputs import (
 )
 from codesearch.data.survey import clocks
 from codesearch.data.survey.identifiers import (
+    ROW_NUMBER,
     Identifier,
     has_id_name,
     identifier_in,
@@ -31,6 +34,7 @@ from codesearch.data.survey.time_order import stretches_in
 _DATES = "it holds dates, of which no cycle can be used"
 _DATES_IN_ORDER = "it holds dates, which only tell the stretches of rows apart"
 _COUNTS = "it only counts time or rows"
+_LOOKED_UP = "it is an ID, so only the labels of its known values are looked up"
 _MOST_TRIED = 1000  # columns, as IDs
 _ENOUGH_GROUPS = 10
 
@@ -43,6 +47,7 @@ class Survey:
     groups: Array | None = None
     grouping: str | None = None
     kept: tuple[int, ...] = ()  # the columns that the user wants as they are
+    subject: int | None = None  # an ID that is left out of the features, and is looked up
 
 
 def survey_of(
@@ -60,8 +65,10 @@ def survey_of(
     if len(rows) < 2:
         return Survey()
     kept, classes = _positions(keep, X), classes[rows]
-    columns = Columns(X, rows, parse_strings, is_plain, classes if X.shape[1] > 1 else None)
-    reasons, timers = _no_features(columns, [at for at in columns.positions if at not in kept])
+    columns = Columns(X, rows, parse_strings, is_plain, classes)
+    reasons, timers = _no_features(
+        columns, classes, _originals(X, rows), [at for at in columns.positions if at not in kept]
+    )
     features = [at for at in columns.positions if at not in reasons]
     if not features:  # Then the clocks are all that there is to learn from.
         reasons = {at: reason for at, reason in reasons.items() if reason != _COUNTS}
@@ -69,7 +76,6 @@ def survey_of(
     residuals = Residuals.of(columns, features, classes)
     not_tried = {*kept, *(one.position for one in timers)}
     tried = [at for at in columns.positions if at not in not_tried][:_MOST_TRIED]
-    tried = [at for at in tried if at in reasons or not columns.is_derived(at)]
     ids = [one for at in tried if (one := identifier_in(columns[at], residuals, not find_groups))]
     if ids and (rest := sorted(set(features) - {one.column.position for one in ids})):
         reasons |= {one.column.position: "it is an ID" for one in ids}
@@ -82,8 +88,14 @@ def survey_of(
         reasons |= {at: _COUNTS for at in found.clocks if at not in kept}
         groups = np.zeros(X.shape[0], np.int64)
         groups[rows] = found.groups
+    subject = (
+        None
+        if is_plain
+        else _most_telling([one for one in ids if one.column.position in reasons], classes)
+    )
+    reasons |= {} if subject is None else {subject: _LOOKED_UP}
     left_out = {at: f"{columns[at].title}: {reasons[at]}" for at in sorted(reasons)}
-    return Survey(left_out, groups, found.sentence if found else None, tuple(sorted(kept)))
+    return Survey(left_out, groups, found.sentence if found else None, tuple(sorted(kept)), subject)
 
 
 class _Grouping(NamedTuple):
@@ -93,22 +105,33 @@ class _Grouping(NamedTuple):
     is_by_time: bool = False
 
 
+def _originals(X: Any, rows: Array) -> Array:
+    """The places among these rows without the second copies, which would hide a clock."""
+    firsts = np.sort(np.unique(row_fingerprints(X)[rows], return_index=True)[1])
+    return firsts if 3 * len(firsts) > len(rows) else np.arange(len(rows))
+
+
 def _no_features(
-    columns: Columns, positions: Iterable[int]
+    columns: Columns, classes: Array, originals: Array, positions: Iterable[int]
 ) -> tuple[dict[int, str], list[PlainColumn]]:
     """The reason for each column that is none, and those among them that tell the time."""
     reasons, timers, shuffled = {}, [], []
     for column in map(columns.__getitem__, positions):
         is_number = column.texts is None
-        if column.is_derived and not has_id_name(column.name or ""):
+        # Whole numbers whose equals share their class, as ten-digit vendors do, are no clock.
+        may_tick = is_number and not are_codes(column.values, classes)
+        once = replace(column, values=column.values[originals])
+        if column.is_derived and not column.is_date and clocks.numbers_its_rows(once):
+            reasons[column.position] = ROW_NUMBER
+        elif column.is_derived and not has_id_name(column.name or ""):
             timers += [column] * column.is_date
-        elif column.is_date or (is_number and clocks.runs_with_the_file(column)):
+        elif column.is_date or (may_tick and clocks.runs_with_the_file(once)):
             reasons[column.position] = _DATES if column.is_date else _COUNTS
             timers.append(column)
-        elif reason := reason_if_unique(column):
+        elif reason := reason_if_unique(column, classes):
             reasons[column.position] = reason
             timers += [column] * is_number
-        elif is_number and clocks.ticks(column):
+        elif may_tick and clocks.ticks(once):
             shuffled.append(column)
     # Clocks agree on the order of the rows. Columns that were turned into ranks do not.
     if len({np.argsort(column.values).tobytes() for column in shuffled}) <= 2:
@@ -117,14 +140,30 @@ def _no_features(
     return reasons, timers
 
 
-def _by_id(ids: list[Identifier], classes: Array) -> _Grouping | None:
-    """Of nested IDs the outer one, such as the patient of a visit, if it has groups enough."""
-    usable = [
+def _usable(ids: list[Identifier], classes: Array) -> list[Identifier]:
+    """Those that repeat, and are not just another name for the class."""
+    return [
         one
         for one in ids
         if one.n_groups < len(classes)
         and np.mean(groups_per_class(classes, one.groups)[classes] > 1) > 0.5
     ]
+
+
+def _most_telling(ids: list[Identifier], classes: Array) -> int | None:
+    """The position of the one whose other rows most often have a row's class."""
+
+    def agreement(one: Identifier) -> float:
+        cells = np.unique(one.groups * len(classes) + classes, return_inverse=True)[1]
+        n_same, n_others = (np.bincount(own)[own] - 1 for own in (cells, one.groups))
+        return float(np.mean(n_same / np.maximum(n_others, 1)))
+
+    return max(usable, key=agreement).column.position if (usable := _usable(ids, classes)) else None
+
+
+def _by_id(ids: list[Identifier], classes: Array) -> _Grouping | None:
+    """Of nested IDs the outer one, such as the patient of a visit, if it has groups enough."""
+    usable = _usable(ids, classes)
     if not usable:
         return None
     best = min(usable, key=lambda one: (max(_ENOUGH_GROUPS - one.n_groups, 0), one.n_groups))

@@ -11,6 +11,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.data.preprocessing.categories import is_free_text
+from codesearch.data.preprocessing.evidence_of_use import values_tell
 from codesearch.data.survey.plain_columns import PlainColumn, words_of
 from codesearch.data.survey.resemblance import Resemblance, Residuals
 
@@ -33,6 +34,8 @@ _FEWEST_GROUPS, _FEWEST_UNNAMED_GROUPS = 3, 10
 # How alike the rows of a group must be: if its name says that it is one, if its values look
 # like codes, and otherwise.
 _ALIKE, _MUCH_ALIKE, _NEAR_COPIES = 0.1, 0.25, 0.5
+_MANY_FEATURES = 4
+ROW_NUMBER = "it is an ID or row number"
 _NO_USEFUL_WORDS = "it holds names or free text, in which this run finds nothing to use"
 
 
@@ -54,7 +57,7 @@ def has_id_name(name: str) -> bool:
     return any(pattern.fullmatch(words_of(name)) for pattern in (_ID_NAME, _ROW_NAME))
 
 
-def reason_if_unique(column: PlainColumn) -> str | None:
+def reason_if_unique(column: PlainColumn, classes: Array) -> str | None:
     """Why a column that is different in most rows is no feature; None if it may be one."""
     values, is_text = column.filled, column.texts is not None
     if is_text and _REMARK_NAME.fullmatch(column.words):
@@ -66,8 +69,10 @@ def reason_if_unique(column: PlainColumn) -> str | None:
     # Numbering starts again in each of several tables that were joined.
     counts_up = not is_text and np.count_nonzero(np.diff(values) == 1) > 0.9 * len(values)
     if is_named and (n_distinct == len(values) > 1 or counts_up):
-        return "it is an ID or row number"
+        return ROW_NUMBER
     if is_text and is_free_text(n_distinct, len(values)):
+        if not is_named and values_tell(values, classes[~np.isnan(column.values)]):
+            return None
         return "it is an ID" if is_named else _NO_USEFUL_WORDS
     return None
 
@@ -78,7 +83,7 @@ def identifier_in(
     """The column's groups, if it is an ID. Where rows are independent, only a name can say so."""
     values, is_text = column.filled, column.texts is not None
     is_id_name = bool(_ID_NAME.fullmatch(column.words))
-    if (by_name_alone and not is_id_name) or not (is_text or _are_whole(values)):
+    if column.is_date or (by_name_alone and not is_id_name) or not (is_text or _are_whole(values)):
         return None
     _, groups, sizes = np.unique(
         column.values, return_inverse=True, return_counts=True, equal_nan=False
@@ -95,7 +100,9 @@ def identifier_in(
         return None
     same, close = _resemblances(column, groups, residuals, is_hinted)
     floor = _ALIKE if is_hinted else _MUCH_ALIKE if is_many and are_codes else _NEAR_COPIES
-    if same.exceeds(floor, close):
+    # A vendor has its usual amount too. An unnamed subject shows in many measurements.
+    is_in_many = not column.is_derived and (same.by_feature > _MUCH_ALIKE).sum() >= _MANY_FEATURES
+    if same.exceeds(floor, close) and (is_hinted or is_in_many or (is_text and are_codes)):
         return Identifier(column, groups)
     if not (is_id_name and is_many):
         return None

@@ -72,10 +72,6 @@ class Columns:
             self.positions = np.sort(used[np.argsort(-counts)[:_SPARSE_COLUMNS]]).tolist()
         self._X = X[:, self.positions].tocsc() if sparse.issparse(X) else X
 
-    def is_derived(self, position: int) -> bool:
-        """Of a column that has been read."""
-        return self._are_derived.get(position, False)
-
     def __getitem__(self, position: int) -> PlainColumn:
         X, name = self._X, self._names[position] if self._names else None
         if sparse.issparse(X):
@@ -93,7 +89,7 @@ class Columns:
             return PlainColumn(position, name, frames.column_numbers(cells))
         if position not in self._are_derived:
             self._are_derived[position] = not self._is_plain and gives_features(
-                cells, self._classes
+                cells, self._classes, X.shape[1] == 1
             )
         return replace(column, is_derived=self._are_derived[position])
 
