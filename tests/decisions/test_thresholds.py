@@ -32,15 +32,15 @@ def test_the_bound_is_clopper_and_pearsons():
         assert (share, bound) == pytest.approx((len(own) / 300, exact), abs=1e-6)
 
 
-def test_the_threshold_keeps_its_promise_nine_times_in_ten():
+def test_the_threshold_keeps_its_promise_nineteen_times_in_twenty():
     rng, kept, shares = np.random.default_rng(1), [], []
     for _ in range(200):
         confidences = rng.uniform(0.8, 1, 2000)
         threshold = record_of(confidences, rng.random(2000) < confidences).curve.threshold_for(0.95)
         kept.append(threshold >= 0.9)  # Above t, the accuracy is (1 + t) / 2.
         shares.append(max(0, 1 - threshold) / 0.2)
-    assert np.mean(kept) >= 0.9
-    assert np.mean(shares) > 0.35  # Of the 0.5 that perfect knowledge would take.
+    assert np.mean(kept) >= 0.95
+    assert np.mean(shares) > 0.3  # Of the 0.5 that perfect knowledge would take.
 
 
 @pytest.mark.parametrize("lowest_confidence", [0.0, 0.96])

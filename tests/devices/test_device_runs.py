@@ -149,7 +149,7 @@ def test_a_model_for_a_device_is_stored_whole_and_makes_decisions(models, table,
     for copy in (load(tmp_path / "run"), pickle.loads(pickle.dumps(model))):
         assert header_of(copy, tmp_path) == header_of(model, tmp_path)
         np.testing.assert_array_equal(copy.predict_proba(X), model.predict_proba(X))
-    is_right, is_accepted = model.predict(X) == y, model.predict_accepted(X, 0.98)
+    is_right, is_accepted = model.predict(X) == y, model.predict_accepted(X, 0.97)
     assert is_right[is_accepted].mean() > 0.97 > is_right.mean()  # New rows are a sample too.
     assert model.unfamiliarity(X).mean() == pytest.approx(0.5, abs=0.12)
     assert model.unfamiliarity(X.assign(pascal=0)).min() > 0.99

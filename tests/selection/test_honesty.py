@@ -213,7 +213,8 @@ def test_groups_that_cannot_be_held_out_are_named(blobs):
     X, y = blobs(4, 60, spread=4)
     groups = np.where(y == 0, -1, np.arange(240) // 2)
     with pytest.warns(DataWarning, match="wholly in one group each: '0'"):
-        assert quick().fit(X, y, groups=groups).comparison_[0]["check_score"] < 0.1
+        line = quick().fit(X, y, groups=groups).comparison_[0]
+    assert 0.25 <= line["check_score"] < 0.35  # The class of one group counts as wrong.
     with pytest.warns(DataWarning, match="no error can be estimated"):
         search = quick("kernel").fit(X, y, groups=y)
     assert search.comparison_[0]["check_score"] is None

@@ -35,7 +35,8 @@ def test_a_model_answers_as_it_did_also_after_it_is_stored_again(name, tmp_path)
         )
         assert np.mean(model.predict_accepted(X, 0.6) == expected[f"{name}/accepted"]) > 0.97
         sizes = list(map(len, model.predict_sets(X, 0.9)))
-        assert np.mean(sizes == expected[f"{name}/set_sizes"]) > 0.97
+        gains = sizes - expected[f"{name}/set_sizes"]  # Sets now leave room for chance.
+        assert gains.min() >= 0 and gains.mean() < 0.5
 
 
 def _pickle():
