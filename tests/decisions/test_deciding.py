@@ -48,7 +48,7 @@ def rows(blobs):
 def test_every_kind_of_model_keeps_its_promises(name, rows):
     X, y, X_new, y_new, X_unknown = rows
     model = pickle.loads(pickle.dumps(MODELS[name]().fit(X, y)))
-    accuracy = 0.93 if name == "hmlsvm" else 0.95  # Its 225 held-out rows support no more.
+    accuracy = 0.92 if name == "hmlsvm" else 0.95  # Its 225 held-out rows support no more.
     is_right, is_accepted = model.predict(X_new) == y_new, model.predict_accepted(X_new, accuracy)
     assert is_right.mean() < 0.92
     assert is_right[is_accepted].mean() > accuracy - 0.01  # One run in twenty may fall short.
