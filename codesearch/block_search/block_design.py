@@ -22,9 +22,8 @@ from codesearch.block_search.linear_scores import LinearScores
 from codesearch.block_search.rank_choice import chosen_ranks
 from codesearch.block_search.view_learning import learn_views
 from codesearch.core import progress
-from codesearch.core.arrays import Array, Rows
+from codesearch.core.arrays import Array, Rows, row_chunks
 from codesearch.core.threads import thread_map
-from codesearch.data.preprocessing.inputs import row_chunks
 from codesearch.learners.kernel.kernels import dense
 from codesearch.routed.planes import Planes
 from codesearch.routed.routed_code import RoutedCode, within_reach

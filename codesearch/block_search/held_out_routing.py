@@ -18,17 +18,8 @@ from codesearch.routed.router import Router, Shortlist
 _NEIGHBOURS = 12  # subclasses, of any class
 _CHUNK = 4096
 _NOTABLE = 0.02  # the share of the rows that a finer router must save
-_PENALTIES = (
-    0,
-    0.3,
-    1,
-    3,
-    10,
-    30,
-    100,
-    1e3,
-    1e4,
-)  # in squared distances between neighbouring centres
+_PENALTIES = 0, 0.3, 1, 3, 10, 30, 100  # in squared distances between neighbouring centres
+_SPARSE_PENALTIES = *_PENALTIES, 1e3, 1e4  # A projection of rare values may tell nothing.
 _LINEAR_GAIN = 0.15  # of the router's loss, for which dense rows pay a product with every class
 _REACHED = 0.998  # of the rows whose class is on their shortlist
 _SHORTEST_REACH = 0.3
@@ -150,9 +141,9 @@ def _penalty(
         places = np.c_[named == own, np.ones(len(own), bool)].argmax(axis=1)
         return float(np.log1p(places).sum())
 
-    losses = {one: loss(one) for one in 10 * router.floor * np.array(_PENALTIES)}
+    tried, gain = (_SPARSE_PENALTIES, 0) if sparse.issparse(roles.X) else (_PENALTIES, _LINEAR_GAIN)
+    losses = {one: loss(one) for one in 10 * router.floor * np.array(tried)}
     best = min(losses, key=losses.__getitem__)
-    gain = 0 if sparse.issparse(roles.X) else _LINEAR_GAIN
     return float(best) if losses[best] + 1 < (1 - gain) * losses[0] else 0.0
 
 

@@ -13,6 +13,7 @@ from codesearch.cli.guard import emit, guarded
 @flags.model
 @click.option("--data", required=True, metavar="FILE", help="New or corrected rows, with labels.")
 @click.option("--out", metavar="RUN", help="The new run folder.  [default: a fresh name]")
+@click.option("--override", is_flag=True, help="Give all earlier copies of a row its new label.")
 @flags.old_files
 @flags.own_parts
 @flags.force
@@ -23,8 +24,7 @@ def command(model: str, data: str, out: str | None, **given: Any) -> None:
     with guarded():
         import msgspec
 
-        from codesearch.report.decision_words import update_sentences
-        from codesearch.report.terminal import wrapped
+        from codesearch.report.terminal import update_text
         from codesearch.runs.update_run import update
 
         folder, facts = update(
@@ -36,6 +36,7 @@ def command(model: str, data: str, out: str | None, **given: Any) -> None:
             own_files=flags.own_files(given),
             n_jobs=given["jobs"],
             force=given["force"],
+            override=given["override"],
         )
-        text = wrapped(" ".join(update_sentences(facts)))
+        text = update_text(facts)
         emit({"run": str(folder), **msgspec.to_builtins(facts)}, f"{text}\nSaved in {folder}.")

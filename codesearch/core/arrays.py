@@ -1,5 +1,6 @@
 """Type names for arrays, dense or sparse."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,13 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 # Samples by features: an array or a SciPy CSR matrix, which has no type stubs.
 Rows: TypeAlias = Any
+CHUNK_CELLS = 2**17
+
+
+def row_chunks(n_samples: int, n_features: int) -> Iterator[slice]:
+    """Split rows into pieces small enough to stay in the processor's cache."""
+    step = max(CHUNK_CELLS // max(n_features, 1), 16)
+    return (slice(start, start + step) for start in range(0, n_samples, step))
 
 
 def stacked(parts: list[Rows]) -> Rows:

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from codesearch.core.arrays import Array, Rows
+from codesearch.core.arrays import Array, Rows, row_chunks
 from codesearch.core.compiled import borrowing, inlined
-from codesearch.data.preprocessing.inputs import row_chunks
 
 
 @dataclass(frozen=True)
@@ -58,13 +57,6 @@ def row_hashes(X: Rows) -> Array:
         for rows in row_chunks(*X.shape):
             _hash_dense(np.require(X[rows], "f8", ["C", "W"]), hashes[rows])
     return hashes
-
-
-def lone_hashes(hashes: Array, copies: Array) -> Array:
-    """Those of rows that occur once. All others become one that no row has."""
-    places = np.unique(hashes, return_inverse=True)[1]
-    is_lone = (np.bincount(places, copies)[places] == 1) & (copies > 0)
-    return np.where(is_lone, hashes, np.iinfo(np.uint64).max)
 
 
 @inlined

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from codesearch.core.arrays import Array
+from codesearch.core.arrays import Array, row_chunks
 from codesearch.data.preprocessing import frames
 from codesearch.data.preprocessing.categories import factorize
-from codesearch.data.preprocessing.inputs import is_frame, row_chunks
+from codesearch.data.preprocessing.inputs import is_frame
 
 
 def row_fingerprints(X: Any) -> Array:
@@ -19,7 +19,7 @@ def row_fingerprints(X: Any) -> Array:
         return np.diff(sums[X.indptr])
     prints, factors = np.zeros(X.shape[0], np.uint64), _factors(np.arange(X.shape[1]))
     if is_frame(X):
-        is_number = np.array([dtype.kind in "biuf" for dtype in X.dtypes])
+        is_number = np.array([dtype.kind in "biuf" for dtype in X.dtypes], bool)
         for at in np.flatnonzero(~is_number):
             prints += _terms(_text_numbers(X.iloc[:, at]), factors[at])
         X, factors = frames.frame_numbers(X.iloc[:, is_number]), factors[is_number]

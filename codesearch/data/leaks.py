@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
-from codesearch.core.arrays import Array
+from codesearch.core.arrays import Array, row_chunks
 from codesearch.data.fingerprints import row_fingerprints
 from codesearch.data.preprocessing import frames
 from codesearch.data.preprocessing.categories import factorize
-from codesearch.data.preprocessing.inputs import is_frame, row_chunks
+from codesearch.data.preprocessing.inputs import is_frame
 
 # Rows to sample, and the changes of class allowed as a share of those that chance would give.
 # A small sample passes few features on to the large one.

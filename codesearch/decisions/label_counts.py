@@ -39,16 +39,11 @@ class LabelCounts:
         cells = np.ones(len(rows)), (rows, places[rows])
         return sparse.csr_array(cells, shape=(len(keys), len(self.keys))) @ self.table
 
-    def including(self, new: "LabelCounts", class_places: Array, replaced: Array) -> "LabelCounts":
-        """With the counts of new rows, among whose classes its own have these places.
-
-        The `replaced` keys lose their earlier labels.
-        """
-        old, added = self.table.tocoo(), new.table.tocoo()
-        whole = LabelCounts.of(
-            np.r_[self.keys[old.row], new.keys[added.row]],
-            np.r_[class_places[old.col], added.col],
-            np.r_[old.data * ~np.isin(self.keys, replaced)[old.row], added.data],
-            new.table.shape[1],
-        )
+    def changed(self, class_places: Array, n_classes: int, *changes: Array) -> "LabelCounts":
+        """With its classes at these places, and with further keys, classes and signed counts."""
+        old, (keys, classes, counts) = self.table.tocoo(), changes
+        keys, places = np.unique(np.r_[self.keys[old.row], keys], return_inverse=True)
+        cells = np.r_[old.data, counts], (places, np.r_[class_places[old.col], classes])
+        net = sparse.csr_array(cells, shape=(len(keys), n_classes)).tocoo()
+        whole = LabelCounts.of(keys[net.row], net.col, net.data, n_classes)
         return replace(whole, strength=self.strength, power=self.power)

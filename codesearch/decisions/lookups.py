@@ -9,6 +9,7 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.lexicon import Lexicon
 from codesearch.decisions.label_counts import NO_KEY, LabelCounts
 
 # The squared length of a text's known terms from which the columns are trusted. A text has 1.
@@ -32,8 +33,9 @@ class Cues:
         return self.repeats if table == "repeats" else self.subjects
 
 
-# In the order in which they have their say.
-TABLES = ("blanks", "subjects", "repeats")
+# The tables in the order in which they have their say, each with its strength until that is fitted.
+STRENGTHS = {"blanks": 4.0, "subjects": 4.0, "repeats": 1.0}
+TABLES = tuple(STRENGTHS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +53,12 @@ class Lookups:
     def of(cls, preprocessor: Preprocessor, is_known: Array) -> "Lookups":
         """Without tables, for a model that knows these prepared features."""
         worths = np.zeros(preprocessor.n_features_out, np.float32)
+        start = len(preprocessor.numeric) + sum(preprocessor.category_sizes.values())
         for one in preprocessor.derived:
-            own = preprocessor.feature_of_output == one.position
-            worths[own] = 1 / _FULL_EVIDENCE if one.kind in ("text", "encoded") else _DECISIVE
+            own = worths[start : (start := start + sum(one.sizes))]
+            own[:] = 1 / _FULL_EVIDENCE if one.kind in ("text", "encoded") else _DECISIVE
+            if isinstance(one, Lexicon):  # Any unknown text has hashed terms too.
+                own[len(one.terms) + 1 :] = 0
         for at in preprocessor.categories:
             worths[preprocessor.marks_of(at)] = _DECISIVE
         marks = [(one.start, one.stop) for one in map(preprocessor.marks_of, preprocessor.telling)]

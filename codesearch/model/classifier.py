@@ -18,6 +18,7 @@ from codesearch.core.seeds import seed_of
 from codesearch.core.threads import serial_blas
 from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.preprocessing.inputs import as_pandas, is_frame
+from codesearch.data.readers.dataset import Dataset
 from codesearch.data.weights import ClassWeight
 from codesearch.decoders.costs import cost_table
 from codesearch.decoders.known_decoders import check_decoder, check_loss_applies, parameters_of
@@ -173,18 +174,20 @@ class ECOCClassifier(Predictor):
         sample_weight: Any = None,
         groups: Any = None,
         old: Any = None,
+        override: bool = False,
     ) -> Self:
         """Learn more rows, and any new classes among them, with the same views and settings.
 
         A loaded or unpickled model may lack the rows that it has learned. Give those as
         `old=(X, y)`, or `old=(X, y, sample_weight, groups)`. `classes` is not needed.
+        With `override`, a new row's label replaces that of all its earlier copies.
         """
         if not hasattr(self, "model_"):
             return self.fit(X, y, sample_weight=sample_weight, groups=groups)
-        self._update(self._matched(X), y, sample_weight, groups, old)
+        self._update(Dataset(self._matched(X), y, groups, weights=sample_weight), old, override)
         return self
 
-    def _update(self, X: Any, y: Any, sample_weight: Any, groups: Any, old: Any) -> Update:
+    def _update(self, given: Dataset, old: Any, override: bool) -> Update:
         model, rows = self.model_, getattr(self, "_rows", None)
         if needs_old_rows(model) and old is None and rows is None:
             raise InputError(
@@ -199,9 +202,9 @@ class ECOCClassifier(Predictor):
             old = LabelledRows.behind(rows) if isinstance(rows, Samples) else rows
         resources = Resources(self._n_threads, memory_bytes(self.memory))
         updater = Updater(self._learner, self.class_weight, resources, seed_of(self.random_state))
-        update = updater.update(model, old, X, y, sample_weight, groups)
+        update = updater.update(model, old, given, override)
         self.model_, self._rows = update.model, update.learned
-        self._inspected(X)
+        self._inspected(given.X)
         is_given = not (isinstance(self.code, str) or callable(self.code))
         if is_given and len(self.classes_) > len(model.labels):  # A refit needs every codeword.
             self.code = dense_model(update.model, "a matrix").code.as_parameter

@@ -1,7 +1,7 @@
 """Trains a dense code's columns again, in the views that it has, on old and new rows."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from codesearch.codes.extension import with_codeword
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
 from codesearch.data.folds import Observations, first_folds
+from codesearch.data.preprocessing.new_values import widened
 from codesearch.decoders.known_decoders import parameters_of
 from codesearch.learners.trainer import Resources
 from codesearch.model.deciding import experience_of
@@ -23,18 +24,21 @@ _FOLDS, _FEWEST_HELD_OUT = 5, 1000
 
 
 def retrained(
-    model: Model, samples: Samples, estimator: Any, resources: Resources, seed: int
+    model: Model, samples: Samples, is_old: Array, estimator: Any, resources: Resources, seed: int
 ) -> Model:
     """With the same classes, the decoder and the held-out record stay.
 
-    A new class changes every probability, so then the rows are held out afresh.
+    A new class changes every probability, so then the rows are held out afresh. The views are
+    learned again only where some of the samples' features are not old.
     """
     decoder, loss = parameters_of(model.decoding.decoder).values()
     recipe = Recipe(
-        estimator, _extended(model, samples), decoder, loss, model.costs, resources, seed
+        estimator, _extended(model, samples, is_old), decoder, loss, model.costs, resources, seed
     )
     recipe = replace(
-        recipe, views=available_views(model.own_views or None), fitted_views=model.views
+        recipe,
+        views=available_views(model.own_views or None),
+        fitted_views=model.views if is_old.all() else {},
     )
     before, has_new_class = experience_of(model), len(samples.labels) > len(model.labels)
     is_known = np.isin(samples.labels, model.labels)
@@ -52,21 +56,27 @@ def retrained(
     larger = fit_model(samples, recipe, folds_of=folds_of)[0]
     if not has_new_class:
         experience = replace(before, landmarks=experience_of(larger).landmarks)
-        larger = replace(larger, decoding=model.decoding, experience=experience)
+        decoder = replace(cast(Any, model.decoding.decoder), code=recipe.code)
+        larger = replace(
+            larger, decoding=replace(model.decoding, decoder=decoder), experience=experience
+        )
     larger = replace(larger, layout=model.layout, rises=model.rises)
     return rounded(larger) if model.is_int8 else larger
 
 
-def _extended(model: Model, samples: Samples) -> CodingMatrix:
+def _extended(model: Model, samples: Samples, is_old: Array) -> CodingMatrix:
     """Each new class follows the codeword that the model mostly takes its rows for."""
     code, data = model.code, samples.data
+    if code.centres is not None:
+        code = replace(code, centres=widened(code.centres, is_old))
     if len(samples.labels) == len(model.labels):
         return code
     old = classes = np.searchsorted(samples.labels, model.labels)[code.row_classes]
     centres = code.centres
     for new in np.setdiff1d(np.arange(len(samples.labels)), old):
         rows = data.X[np.flatnonzero(data.codewords == new)]
-        odds = model.answers_of(rows[:: 1 + rows.shape[0] // _PROBES]).probabilities.mean(axis=0)
+        probes = rows[:: 1 + rows.shape[0] // _PROBES][:, np.flatnonzero(is_old)]
+        odds = model.answers_of(probes).probabilities.mean(axis=0)
         rivals = np.searchsorted(samples.labels, model.labels[np.argsort(-odds)[:_RIVALS]])
         place = int(np.searchsorted(classes, new))
         code = with_codeword(code, place, np.searchsorted(classes, rivals).tolist())

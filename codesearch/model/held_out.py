@@ -18,7 +18,7 @@ from codesearch.model.verdicts import Verdicts
 
 _CHUNK, _MOST_TO_FIT = 8192, 4000
 _STRENGTHS, _POWERS = 4.0 ** np.arange(-4, 6), (0.0, 0.5, 1.0)
-_FEWEST_REPEATS = 20  # held-out observations that a table of repeats must have known
+_FEWEST_TO_FIT = 20  # held-out observations that a table has known
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,15 +85,12 @@ class HeldOutAnswers:
         return self.verdicts.record(self.copies, self.groups, self.counts)
 
     def with_fitted(self, name: str) -> "HeldOutAnswers":
-        """With the strength and power of this table that make the held-out labels likeliest.
-
-        A table of repeats is dropped if hardly a row repeats.
-        """
+        """With the strength and power of this table that make the held-out labels likeliest."""
         tables = dict(self.lookups.tables)
         if (table := tables.pop(name, None)) is None:
             return self
         entries = np.flatnonzero(np.diff(self._counts_without_own(name, self.rows).indptr))
-        if len(entries) and (name != "repeats" or self.counts[entries].sum() >= _FEWEST_REPEATS):
+        if self.counts[entries].sum() >= _FEWEST_TO_FIT:
             entries = entries[:: 1 + len(entries) // _MOST_TO_FIT]
             before = replace(self, lookups=replace(self.lookups, tables=tables)).answers(entries)
             rows, weights = self.rows[entries], self.weights[entries]
@@ -106,7 +103,7 @@ class HeldOutAnswers:
             powers = _POWERS if name == "subjects" else _POWERS[:1]
             trials = (replace(table, strength=s, power=p) for s in _STRENGTHS for p in powers)
             tables[name] = min(trials, key=loss)
-        elif name != "repeats":
+        else:
             tables[name] = table
         return replace(self, lookups=replace(self.lookups, tables=tables))
 

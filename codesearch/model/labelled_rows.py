@@ -9,8 +9,9 @@ import numpy as np
 
 from codesearch.core.arrays import Array, Rows, stacked
 from codesearch.core.errors import DataWarning, InputError
-from codesearch.data.distinct import distinct_rows, lone_hashes, row_hashes
+from codesearch.data.distinct import distinct_rows
 from codesearch.data.preprocessing.categories import spelling_key
+from codesearch.data.row_keys import RowKeys, cell_hashes
 from codesearch.data.weights import ClassWeight, copy_counts, row_weights, sample_weights
 from codesearch.learners.binary import canonical
 from codesearch.learners.trainer import TrainingSet
@@ -27,18 +28,29 @@ class LabelledRows:
     weights: Array
     has_numbers: Array
     subjects: Array
+    keys: RowKeys
     groups: Array | None = None  # numbered from 0
 
     @classmethod
     def of(
-        cls, model: AnyModel, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        cls,
+        model: AnyModel,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        unused: Any = None,
     ) -> "LabelledRows":
-        """From a user's rows."""
-        X = model.matched(X)
+        """From a user's rows. `unused` has the columns of their file that X lacks."""
+        X, preprocessor = model.matched(X), model.preprocessor
         y, weights = checked_labels(y, X.shape[0]), sample_weights(sample_weight, X.shape[0])
-        cues = model.preprocessor.has_numbers(X), model.preprocessor.subject_keys(X)
-        rows = canonical(model.preprocessor.transform(X))
-        return cls(rows, y, weights, *cues, group_numbers(groups, len(y)))
+        rows, cues = (
+            canonical(preprocessor.transform(X)),
+            (preprocessor.has_numbers(X), preprocessor.subject_keys(X)),
+        )
+        copies = np.minimum(copy_counts(weights), 2**30).astype(np.int32)
+        keys = RowKeys(preprocessor.hashes(rows), cell_hashes(preprocessor, X, unused), copies)
+        return cls(rows, y, weights, *cues, keys, group_numbers(groups, len(y)))
 
     @classmethod
     def behind(cls, samples: Samples) -> "LabelledRows":
@@ -47,23 +59,35 @@ class LabelledRows:
         weights = samples.sample_weights * (distinct.share > 0)
         rows, groups = distinct.position, samples.groups
         y = samples.labels[data.codewords[rows]]
-        cues = samples.has_numbers[rows], samples.subjects[rows]
+        cues = samples.has_numbers[rows], samples.subjects[rows], samples.keys
         return cls(data.X[rows], y, weights, *cues, None if groups is None else groups[rows])
 
     def __getitem__(self, rows: Array) -> "LabelledRows":
-        parts = self.X, self.y, self.weights, self.has_numbers, self.subjects
+        parts: Any = self.X, self.y, self.weights, self.has_numbers, self.subjects, self.keys
         return LabelledRows(*(one[rows] for one in parts))
 
-    def followed_by(self, new: "LabelledRows") -> "LabelledRows":
-        """A row that was there once, and comes again, keeps only its latest label."""
-        is_replaced = np.isin(self.lone_hashes, row_hashes(new.X)[new.weights > 0])
+    def replacing(self, old: RowKeys, override: bool) -> tuple["LabelledRows", Array]:
+        """These rows as an update learns them, and for each old row the one in its place, or −1.
+
+        A row that overrides several counts as often as they did.
+        """
+        correctors = old.corrected_by(self.keys, override)
+        counts = np.bincount(correctors + 1, old.copies, len(self.y) + 1)[1:].clip(1)
+        keys = replace(
+            self.keys, copies=(self.keys.copies * counts).clip(max=2**30).astype(np.int32)
+        )
+        return replace(self, weights=self.weights * counts, keys=keys), correctors
+
+    def followed_by(self, new: "LabelledRows", is_replaced: Array) -> "LabelledRows":
+        """The rows that are replaced stay in their places, with no weight."""
         weights = np.r_[np.where(is_replaced, 0, self.weights), new.weights]
         X, groups = stacked([self.X, new.X.astype(self.X.dtype)]), None
         if self.groups is not None:
             own = np.arange(len(new.y)) if new.groups is None else new.groups
             groups = np.r_[self.groups, self.groups.max() + 1 + own]
         cues = np.r_[self.has_numbers, new.has_numbers], np.r_[self.subjects, new.subjects]
-        return LabelledRows(X, np.r_[self.y, new.y], weights, *cues, groups)
+        keys = self.keys.followed_by(new.keys, is_replaced)
+        return LabelledRows(X, np.r_[self.y, new.y], weights, *cues, keys, groups)
 
     def as_samples(self, model: AnyModel, class_weight: ClassWeight, merge: bool) -> Samples:
         """For a model that has all their labels."""
@@ -76,15 +100,12 @@ class LabelledRows:
         )
         experience, cues = model.experience, (self.has_numbers, self.subjects)
         assert experience is not None
-        samples = Samples.of(labels, data, distinct, self.weights, self.groups, experience, cues)
+        samples = Samples.of(
+            labels, data, distinct, self.weights, self.groups, experience, cues, self.keys.cells
+        )
         return replace(
             samples, is_small=not experience.lookups or experience.lookups.shares is None
         )
-
-    @property
-    def lone_hashes(self) -> Array:
-        """As in `data.distinct`."""
-        return lone_hashes(row_hashes(self.X), copy_counts(self.weights))
 
 
 def joined_labels(known: Array, y: Array) -> Array:

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
-from codesearch.data.distinct import row_hashes
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.decisions.label_counts import LabelCounts
 from codesearch.decisions.lookups import TABLES, Cues, Lookups
@@ -31,7 +30,7 @@ class Findings:
         """For matched rows X, and the same rows as they are prepared."""
         cues = Cues(
             lookups.evidence(rows, preprocessor.has_numbers(X)),
-            row_hashes(rows) if "repeats" in lookups.tables else None,
+            preprocessor.hashes(rows) if "repeats" in lookups.tables else None,
             preprocessor.subject_keys(X) if "subjects" in lookups.tables else None,
         )
         return cls.of_cues(lookups, cues)

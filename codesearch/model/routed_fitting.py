@@ -14,7 +14,6 @@ from codesearch.block_search.block_plan import BlockPlan
 from codesearch.block_search.fold_roles import CHECK, TUNING, FoldRoles
 from codesearch.block_search.joint_view import FeatureKinds
 from codesearch.core.arrays import Array, Rows
-from codesearch.data.distinct import lone_hashes, row_hashes
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.decisions.experience import Experience
 from codesearch.decisions.familiarity import MOST_USUAL, Familiarity
@@ -22,7 +21,7 @@ from codesearch.decisions.track_record import MOST_ANSWERS
 from codesearch.model.answers import Answers, ShortlistAnswers
 from codesearch.model.held_out import HeldOutAnswers
 from codesearch.model.recording import with_record
-from codesearch.model.routed_model import RoutedModel
+from codesearch.model.routed_model import LearnedRows, RoutedModel
 from codesearch.model.samples import Samples
 
 _FEW = 30  # held-out rows
@@ -46,9 +45,13 @@ def design_blocks(
 def routed_model(samples: Samples, design: BlockDesign, costs: Array | None) -> RoutedModel:
     """Of the design's code as it stands."""
     origins = samples.distinct.rows.astype(np.int32)
-    hashes = lone_hashes(row_hashes(samples.data.X), samples.copies)
+    places, shares = (
+        samples.distinct.position.astype(np.int32),
+        samples.distinct.share.astype(np.float32),
+    )
+    learned = LearnedRows(samples.keys, places, shares)
     code = replace(design.finished(), vector_weights=samples.data.weights)
-    model = RoutedModel(samples.labels, samples.preprocessor, code, origins, hashes, costs)
+    model = RoutedModel(samples.labels, samples.preprocessor, code, origins, learned, costs)
     return replace(model, experience=_experience(samples, design, model))
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.row_keys import RowKeys
 from codesearch.decisions.experience import Experience
 from codesearch.decisions.familiarity import doubts
 from codesearch.model.answers import ShortlistAnswers
@@ -24,6 +25,15 @@ _CHUNK_ROWS = 8192  # Each block is then asked by enough rows to pay for fetchin
 
 
 @dataclass(frozen=True, eq=False)
+class LearnedRows:
+    """The user's rows, so that an update can correct them without their file."""
+
+    keys: RowKeys
+    vectors: Array  # the one that each became
+    shares: Array  # its part of that vector's weight
+
+
+@dataclass(frozen=True, eq=False)
 class RoutedModel(BaseModel):
     """Rows pass the preprocessor, the router, the blocks that it names, and the decoder."""
 
@@ -31,7 +41,7 @@ class RoutedModel(BaseModel):
     preprocessor: Preprocessor
     routed: RoutedCode
     origins: Array  # each vector's row among the user's
-    hashes: Array  # of each vector's prepared row, if that occurred once
+    learned: LearnedRows
     costs: Array | None = None  # true classes × predicted ones
     layout: dict[str, Any] | None = None  # of the file that it was trained from
     rises: Array | None = None  # in held-out error, when each input feature is shuffled

@@ -10,13 +10,13 @@ from codesearch.block_search.block_plan import BlockPlan
 from codesearch.block_search.fold_roles import FoldRoles
 from codesearch.block_search.linear_scores import LinearScores
 from codesearch.core.arrays import Array, Rows, stacked
-from codesearch.data.distinct import distinct_rows, lone_hashes, row_hashes
+from codesearch.data.distinct import distinct_rows
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.new_values import widened
 from codesearch.data.weights import ClassWeight, row_weights
 from codesearch.learners.trainer import TrainingSet
-from codesearch.model.deciding import experience_of
 from codesearch.model.labelled_rows import LabelledRows
-from codesearch.model.routed_model import RoutedModel
-from codesearch.model.samples import copies_of
+from codesearch.model.routed_model import LearnedRows, RoutedModel
 from codesearch.routed.planes import Planes
 
 
@@ -25,45 +25,86 @@ def lacks_rows(model: RoutedModel) -> bool:
     return model.routed.planes is not None and model.routed.whole_view is None
 
 
+def with_features(model: RoutedModel, preprocessor: Preprocessor, is_old: Array) -> RoutedModel:
+    """For a preprocessor that has more features. The old rows get their old answers.
+
+    A new feature has the scale of the one before it, which is of the same column.
+    """
+    code, sources = model.routed, np.cumsum(is_old) - 1
+    if is_old.all():
+        return replace(model, preprocessor=preprocessor)
+    axes, planes, ranks = np.asarray(code.projection.axes)[sources], code.planes, code.ranks
+    # Without linear scores, only the projection can show the router a new value.
+    size = np.sqrt(np.square(axes[~is_old]).mean()) * (planes is None)
+    axes[~is_old] = np.random.default_rng(0).normal(0, size, axes[~is_old].shape)
+    if planes is not None:
+        weights = widened(planes.weights.T, is_old).T
+        planes = replace(planes, weights=weights.tocsr() if sparse.issparse(weights) else weights)
+    if ranks is not None:
+        knots, levels = np.asarray(ranks.knots)[sources], np.asarray(ranks.levels)[sources]
+        knots[~is_old] = levels[~is_old] = np.linspace(0, 1, knots.shape[1])
+        ranks = replace(ranks, knots=knots, levels=levels)
+    views = [
+        replace(
+            one,
+            axes=None if one.axes is None else axes,
+            scales=None if one.scales is None else one.scales[sources],
+        )
+        for one in code.similarities
+    ]
+    vectors = zip(views, code.vectors, strict=True)
+    code = replace(
+        code,
+        projection=replace(code.projection, axes=axes),
+        similarities=tuple(views),
+        vectors=tuple(widened(rows, is_old) if one.axes is None else rows for one, rows in vectors),
+        planes=planes,
+        ranks=ranks,
+    )
+    return replace(model, preprocessor=preprocessor, routed=code)
+
+
 def with_rows(
     model: RoutedModel,
     labels: Array,
-    old: LabelledRows | None,
+    every: LabelledRows | None,
     new: LabelledRows,
+    is_replaced: Array,
     class_weight: ClassWeight,
     seed: int,
     n_threads: int,
 ) -> tuple[RoutedModel, int]:
-    """`labels` has the new classes too. Also gives the number of blocks that were trained."""
-    code, places = model.routed, np.searchsorted(labels, model.labels)
+    """`labels` has the new classes too, and `every` the old rows with the new, if they are needed.
+
+    Also gives the number of blocks that were trained.
+    """
+    code, places, old = model.routed, np.searchsorted(labels, model.labels), model.learned
     distinct = distinct_rows(new.X, np.searchsorted(labels, new.y), new.weights)
-    added, copies = new[distinct.rows], copies_of(distinct, new.weights)
-    hashes = row_hashes(added.X)
-    is_kept = ~np.isin(model.hashes, hashes)
+    added, shares = new[distinct.rows], old.shares * ~is_replaced
+    left = np.bincount(old.vectors, shares, len(code.vector_weights))
+    is_kept = left > 0
     classes = np.r_[places[code.vector_classes[is_kept]], np.searchsorted(labels, added.y)]
-    weights = np.r_[_without_class_weights(model, class_weight)[is_kept], distinct.weights]
+    weights = np.r_[(left * _without_class_weights(model, class_weight))[is_kept], distinct.weights]
     weights = row_weights(labels, classes, weights, class_weight)
     addition = Addition(is_kept, code.ranked(added.X), classes, weights, places)
     larger, n_trained = grown(code, addition, n_threads)
     if code.planes is not None:
         if lacks_rows(model):
-            assert old is not None
-            every = (
-                old.followed_by(new)
-                .as_samples(replace(model, labels=labels), class_weight, True)
-                .data
-            )
-            rows = code.ranked(every.X), every.codewords, every.weights
+            assert every is not None
+            data = every.as_samples(replace(model, labels=labels), class_weight, True).data
+            rows = code.ranked(data.X), data.codewords, data.weights
         else:
             rows = stacked([code.whole_vectors()[is_kept], addition.rows]), classes, weights
         larger = replace(larger, planes=_planes(code.planes, *rows, seed, n_threads))
-    hashes = lone_hashes(
-        np.r_[model.hashes[is_kept], hashes], np.r_[np.ones(is_kept.sum()), copies]
+    learned = LearnedRows(
+        old.keys.followed_by(new.keys, is_replaced),
+        np.r_[
+            (np.cumsum(is_kept) - 1).clip(0)[old.vectors], is_kept.sum() + distinct.position
+        ].astype(np.int32),
+        np.r_[shares / np.maximum(left[old.vectors], 1e-30), distinct.share].astype(np.float32),
     )
-    origins = np.r_[model.origins[is_kept], experience_of(model).n_rows + distinct.rows].astype(
-        np.int32
-    )
-    return replace(model, labels=labels, routed=larger, origins=origins, hashes=hashes), n_trained
+    origins = np.r_[model.origins[is_kept], len(shares) + distinct.rows].astype(np.int32)
+    return replace(model, labels=labels, routed=larger, origins=origins, learned=learned), n_trained
 
 
 def _without_class_weights(model: RoutedModel, class_weight: ClassWeight) -> Array:

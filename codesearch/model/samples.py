@@ -14,7 +14,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_CLASSES
 from codesearch.core.names import INDEPENDENT
-from codesearch.data.distinct import DistinctRows, distinct_rows, row_hashes
+from codesearch.data.distinct import DistinctRows, distinct_rows
 from codesearch.data.folds import Observations
 from codesearch.data.order import class_positions, declared_positions
 from codesearch.data.preprocessing import Preprocessor
@@ -22,12 +22,13 @@ from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.preprocessing.frames import frame_numbers
 from codesearch.data.preprocessing.inputs import as_features, is_frame
 from codesearch.data.repeats import Repeats, repeats_of
+from codesearch.data.row_keys import RowKeys, cell_hashes
 from codesearch.data.survey import Survey, survey_of
 from codesearch.data.weights import ClassWeight, copy_counts, row_weights, sample_weights
 from codesearch.decisions.experience import Experience
 from codesearch.decisions.histograms import Histograms
 from codesearch.decisions.label_counts import LabelCounts
-from codesearch.decisions.lookups import TABLES, Cues, Lookups
+from codesearch.decisions.lookups import STRENGTHS, TABLES, Cues, Lookups
 from codesearch.decisions.typical import Typical
 from codesearch.learners.binary import canonical
 from codesearch.learners.svm import select_rows
@@ -51,6 +52,7 @@ class Samples:
     experience: Experience  # as far as the rows alone give it
     has_numbers: Array  # whether each of `data` has a number that is not missing
     subjects: Array  # the hash of its subject's ID, or 0
+    cells: Array  # the hashes of the cells of the user's rows
     draws: Array | None = None  # where rows repeat by chance, the observations in each
     is_small: bool = False  # whether the model is to be no more than its export
     order: Array | None = None  # each class's place, if y declared one
@@ -66,9 +68,10 @@ class Samples:
         groups: Array | None,
         experience: Experience,
         cues: tuple[Array, Array],
+        cells: Array,
         is_pairwise: bool = False,
     ) -> "Samples":
-        """The sample weights, the groups and the two `cues` are those of the user's rows."""
+        """The sample weights, groups, `cues` and cells are those of the user's rows."""
         assert data.preprocessor is not None
         copies, repeats = copies_of(distinct, weights), Repeats()
         if groups is not None:
@@ -76,7 +79,14 @@ class Samples:
         elif not is_pairwise:
             n_numbers, n_given = len(data.preprocessor.numeric), copies_of(distinct, weights > 0)
             repeats = repeats_of(data.X, n_numbers, data.codewords, n_given, copies)
-        own = weights, copies, experience, *(one[distinct.rows] for one in cues), repeats.draws
+        own = (
+            weights,
+            copies,
+            experience,
+            *(one[distinct.rows] for one in cues),
+            cells,
+            repeats.draws,
+        )
         return cls(labels, data.preprocessor, data, distinct, repeats.groups, *own)  # type: ignore[arg-type]
 
     @property
@@ -89,6 +99,13 @@ class Samples:
         """In a typical row; None for dense rows."""
         X = self.data.X
         return None if isinstance(X, np.ndarray) else X.nnz / X.shape[0]
+
+    @property
+    def keys(self) -> RowKeys:
+        """Of the user's rows."""
+        hashes = self.preprocessor.hashes(self.data.X)[self.distinct.position]
+        copies = copy_counts(self.sample_weights) * (self.distinct.share > 0)
+        return RowKeys(hashes, self.cells, np.minimum(copies, 2**30).astype(np.int32))
 
     @cached_property
     def n_draws(self) -> Array:
@@ -141,7 +158,9 @@ class Samples:
             lookups,
             shares=np.bincount(classes, weights, n_classes) / weights.sum(),
             tables={
-                name: LabelCounts.of(own, classes, weights, n_classes)
+                name: replace(
+                    LabelCounts.of(own, classes, weights, n_classes), strength=STRENGTHS[name]
+                )
                 for name, own in keys.items()
                 if own is not None
             },
@@ -153,7 +172,7 @@ class Samples:
         X, has_text = self.data.X, any(one.kind == "text" for one in self.preprocessor.derived)
         evidence = self._held_out_lookups.evidence(X, self.has_numbers)
         subjects = self.subjects if self.subjects.any() else None
-        return Cues(evidence, row_hashes(X) if has_text else None, subjects)
+        return Cues(evidence, self.preprocessor.hashes(X) if has_text else None, subjects)
 
     @cached_property
     def has_new_value(self) -> Array:
@@ -190,8 +209,12 @@ def prepare_samples(
     pairwise: bool = False,
     ignored: Collection[int] = (),
     reading: Reading | None = None,
+    unused: Any = None,
 ) -> Samples:
-    """Check and prepare training data. `merge` turns repeated rows into weights."""
+    """Check and prepare training data. `merge` turns repeated rows into weights.
+
+    `unused` has the columns of a file that X lacks.
+    """
     if not is_frame(X) and not is_frame(X := as_features(X)):
         X = canonical(X)
     labels, classes = encode_labels(y, np.shape(X)[0])
@@ -216,7 +239,17 @@ def prepare_samples(
         (preprocessor.has_numbers(X), preprocessor.subject_keys(X)),
         Experience(len(classes)),
     )
-    samples = Samples.of(labels, data, distinct, weights, groups, experience, cues, pairwise)
+    samples = Samples.of(
+        labels,
+        data,
+        distinct,
+        weights,
+        groups,
+        experience,
+        cues,
+        cell_hashes(preprocessor, X, unused),
+        pairwise,
+    )
     if not pairwise:
         given = preprocessor, X, distinct.rows
         histograms = Histograms.of(*given, samples.copies, samples.groups)

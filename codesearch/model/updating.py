@@ -1,5 +1,6 @@
 """Learns new rows and new classes without a search: the views and settings stay."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,12 +12,13 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_CLASSES, MAX_DENSE_CLASSES
 from codesearch.core.threads import serial_blas
-from codesearch.data.distinct import row_hashes
-from codesearch.data.preprocessing.inputs import listed
-from codesearch.data.weights import ClassWeight
+from codesearch.data.preprocessing.inputs import listed, take_rows
+from codesearch.data.preprocessing.new_values import widened, with_new_values
+from codesearch.data.readers.dataset import Dataset
+from codesearch.data.row_keys import RowKeys
+from codesearch.data.weights import ClassWeight, sample_weights
 from codesearch.decisions.column_values import column_values
-from codesearch.decisions.label_counts import LabelCounts
-from codesearch.decisions.lookups import Cues, Lookups
+from codesearch.decisions.experience import Experience
 from codesearch.decisions.track_record import TrackRecord
 from codesearch.learners.known_learners import spec_of
 from codesearch.learners.trainer import Resources
@@ -24,7 +26,9 @@ from codesearch.model import routed_update
 from codesearch.model.deciding import experience_of
 from codesearch.model.dense_update import retrained
 from codesearch.model.labelled_rows import LabelledRows, joined_labels
+from codesearch.model.lookup_changes import LookupChanges
 from codesearch.model.routed_model import AnyModel, RoutedModel
+from codesearch.model.samples import checked_labels
 from codesearch.model.verdicts import Verdicts
 
 _AGAIN = "Search again on all the rows."
@@ -36,7 +40,8 @@ class Update:
 
     model: AnyModel
     learned: LabelledRows | None  # all that it has learned, if the old rows were at hand
-    is_repeated: Array  # for each new row, whether it took the place of a training row
+    is_seen: Array  # for each new row, whether the earlier model had learned one like it
+    corrections: Array  # each replaced row, with the new row that took its place and its old class
     n_trained: int  # columns or blocks
 
 
@@ -67,117 +72,122 @@ class Updater:
     seed: int
 
     def update(
-        self, model: AnyModel, old: LabelledRows | None, X: Any, y: Any, weights: Any, groups: Any
+        self, model: AnyModel, old: LabelledRows | None, given: Dataset, override: bool
     ) -> Update:
         """`old` may be None unless the model `needs_old_rows`."""
-        X, seen = model.matched(X), LabelledRows.of(model, X, y, weights)
-        if not seen.weights.any():
+        X = model.matched(given.X)
+        y, weights = checked_labels(given.y, X.shape[0]), sample_weights(given.weights, X.shape[0])
+        if not len(rows := np.flatnonzero(weights)):
             raise InputError("All the new rows have a weight of zero. Give some a weight.")
-        labels = joined_labels(model.labels, seen.y[seen.weights > 0])
+        labels = joined_labels(model.labels, y[rows])
         _check_classes(model, labels, old)
-        is_repeated = _repeated(model, old, seen)
-        rows = np.flatnonzero(seen.weights)
-        rows = rows[np.argsort(seen.y[rows], kind="stable")]
-        classes = np.searchsorted(labels, seen.y[rows])
-        wider = replace(model, preprocessor=_widened(model, X, rows, classes))
-        new = LabelledRows.of(wider, X, y, weights, groups)
-        new = replace(new, y=np.where(new.weights > 0, new.y, labels[0]).astype(labels.dtype))
-        with serial_blas():
-            larger, n_trained = self._learned(wider, labels, old, new)
-            experience = experience_of(larger)
-            if isinstance(model, RoutedModel):
-                experience = replace(experience, record=self._record(wider, labels, old, new))
-            before = experience_of(model).lookups
-            if before is None and (record := experience.record):  # Such a model knows one kind.
-                experience = replace(experience, record=replace(record, kinds=0 * record.kinds))
-            if before is None or experience.lookups is before:
-                lookups = before and including(before, wider, labels, new)
-                experience = replace(experience, lookups=lookups)
-        assert experience.histograms and experience.typical
-        is_new = ~np.isin(seen.y[rows], model.labels)
-        table = np.full((len(labels), len(experience.typical.positions)), np.nan, np.float32)
-        table[np.searchsorted(labels, model.labels)] = experience.typical.values
-        typical = replace(experience.typical, values=table)
-        if is_new.any():
-            typical = typical.including(model.preprocessor, X, rows[is_new], classes[is_new])
-        experience = replace(
-            experience,
-            histograms=experience.histograms.including(model.preprocessor, X),
-            typical=typical,
-            n_rows=experience.n_rows + len(new.y),
-        )
-        learned = old and old.followed_by(new)
-        return Update(replace(larger, experience=experience), learned, is_repeated, n_trained)
-
-    def _learned(
-        self, model: AnyModel, labels: Array, old: LabelledRows | None, new: LabelledRows
-    ) -> tuple[AnyModel, int]:
+        y = np.where(weights > 0, y, labels[0]).astype(labels.dtype)
+        rows = rows[np.argsort(y[rows], kind="stable")]
+        classes = np.searchsorted(labels, y[rows])
+        preprocessor = _with_room(model, X, rows, classes)
+        preprocessor, is_old = with_new_values(preprocessor, take_rows(X, rows))
+        wider = replace(model, preprocessor=preprocessor)
         if isinstance(model, RoutedModel):
-            rest = self.class_weight, self.seed, self.resources.n_threads
-            return routed_update.with_rows(model, labels, old, new, *rest)
-        assert old is not None
-        merge = spec_of(self.estimator).merges_rows
-        samples = old.followed_by(new).as_samples(
-            replace(model, labels=labels), self.class_weight, merge
+            wider = routed_update.with_features(model, preprocessor, is_old)
+        keys, old_y = _learned_rows(model, old, override)
+        new, correctors = LabelledRows.of(
+            wider, X, y, weights, given.groups, given.unused
+        ).replacing(keys, override)
+        is_replaced = correctors >= 0
+        if len(
+            lost := np.setdiff1d(
+                old_y[keys.copies > 0], np.r_[old_y[(keys.copies > 0) & ~is_replaced], y[rows]]
+            )
+        ):
+            raise InputError(
+                f"The new rows give every row of {listed(lost.tolist())} another label, and an "
+                f"update cannot remove a class. {_AGAIN}"
+            )
+        old = old and replace(old, X=widened(old.X, is_old))
+
+        def learned(some: LabelledRows) -> tuple[AnyModel, int]:
+            every = old and old.followed_by(some, is_replaced)
+            if isinstance(wider, RoutedModel):
+                rest = self.class_weight, self.seed, self.resources.n_threads
+                return routed_update.with_rows(wider, labels, every, some, is_replaced, *rest)
+            assert every is not None
+            merge = spec_of(self.estimator).merges_rows
+            samples = every.as_samples(replace(wider, labels=labels), self.class_weight, merge)
+            larger = retrained(wider, samples, is_old, self.estimator, self.resources, self.seed)
+            return larger, larger.code.n_columns
+
+        with serial_blas():
+            larger, n_trained = learned(new)
+            experience, before = experience_of(larger), experience_of(model).lookups
+            if isinstance(model, RoutedModel):
+                experience = replace(experience, record=_record(model, labels, new, learned))
+        places = np.flatnonzero(is_replaced)
+        corrections = np.c_[places, correctors[places], np.searchsorted(labels, old_y[places])]
+        if before is None and (record := experience.record):  # Such a model knows one kind of row.
+            experience = replace(experience, record=replace(record, kinds=0 * record.kinds))
+        if before is None or experience.lookups is before:
+            changes = LookupChanges(wider, labels, new, keys, corrections, is_old)
+            experience = replace(experience, lookups=before and changes.applied_to(before))
+        experience = _described(experience, wider, labels, X, rows, classes)
+        every, is_seen = (
+            old and old.followed_by(new, is_replaced),
+            np.isin(new.keys.hashes, keys.hashes),
         )
-        larger = retrained(model, samples, self.estimator, self.resources, self.seed)
-        return larger, larger.code.n_columns
-
-    def _record(
-        self, model: AnyModel, labels: Array, old: LabelledRows | None, new: LabelledRows
-    ) -> TrackRecord | None:
-        """Half the rows of each new class are answered by a model that has learned the others.
-
-        New rows of known classes stay out, since corrections are no fair sample.
-        """
-        record = experience_of(model).record
-        rows = np.flatnonzero(~np.isin(new.y, model.labels))
-        rows = rows[np.unique(row_hashes(new.X[rows]), return_index=True)[1]] if len(rows) else rows
-        rows = rows[np.argsort(new.y[rows], kind="stable")]
-        is_asked = (np.arange(len(rows)) - np.searchsorted(new.y[rows], new.y[rows])) % 2 == 1
-        if record is None or not is_asked.any():
-            return record
-        asked, classes = new[rows[is_asked]], np.searchsorted(labels, new.y[rows[is_asked]])
-        answers = self._learned(model, labels, old, new[rows[~is_asked]])[0].answers_of(asked.X)
-        none = np.zeros(len(classes), np.int8)
-        found = Verdicts.of(answers, classes, none > 0, none)
-        return record.joined(found.record(len(rows) / len(classes)))
-
-
-def including(lookups: Lookups, model: AnyModel, labels: Array, new: LabelledRows) -> Lookups:
-    """With the new rows' labels. A row that was there once keeps only its latest one."""
-    is_used, places = new.weights > 0, np.searchsorted(labels, model.labels)
-    rows, classes = new.X[is_used], np.searchsorted(labels, new.y[is_used])
-    cues = Cues(np.ones(len(classes)), row_hashes(rows), new.subjects[is_used])
-    tables = {}
-    for name, table in lookups.tables.items():
-        added = LabelCounts.of(cues.keys(name), classes, np.ones(len(classes)), len(labels))
-        is_single = (table.table.sum(axis=1) < 1.5) & (name == "repeats")
-        tables[name] = table.including(
-            added, places, np.intersect1d(table.keys[is_single], added.keys)
+        return Update(
+            replace(larger, experience=experience), every, is_seen, corrections, n_trained
         )
-    shares = lookups.shares
-    if shares is not None:
-        shares = np.bincount(places, shares * experience_of(model).n_rows, len(labels))
-        shares = (shares := shares + np.bincount(classes, minlength=len(labels))) / shares.sum()
-    is_known = (lookups.worths > 0) | (np.asarray(abs(rows).sum(axis=0)).ravel() > 0)
-    return replace(Lookups.of(model.preprocessor, is_known), shares=shares, tables=tables)
 
 
-def _repeated(model: AnyModel, old: LabelledRows | None, new: LabelledRows) -> Array:
-    """Which new rows take the place of a training row. No class may lose all its rows so."""
-    if isinstance(model, RoutedModel):
-        hashes, y = model.hashes, model.labels[model.routed.vector_classes]
-    else:
+def _learned_rows(
+    model: AnyModel, old: LabelledRows | None, override: bool
+) -> tuple[RowKeys, Array]:
+    """The keys and the labels of all that the model has learned."""
+    if not isinstance(model, RoutedModel):
         assert old is not None
-        hashes, y = old.lone_hashes[old.weights > 0], old.y[old.weights > 0]
-    own, is_used = row_hashes(new.X), new.weights > 0
-    if len(lost := np.setdiff1d(y, np.r_[y[~np.isin(hashes, own[is_used])], new.y[is_used]])):
+        return old.keys, old.y
+    if override and (model.learned.keys.hashes == np.iinfo(np.uint64).max).any():
         raise InputError(
-            f"The new rows give every row of {listed(lost.tolist())} another label, and an update "
-            f"cannot remove a class. {_AGAIN}"
+            "This model is from release 0.3, which did not note which rows it had seen several "
+            "times, so it cannot override them. Train it again, or leave the override out."
         )
-    return np.isin(own, hashes)
+    return model.learned.keys, model.labels[model.routed.vector_classes[model.learned.vectors]]
+
+
+def _record(
+    model: AnyModel, labels: Array, new: LabelledRows, learned: Callable[[LabelledRows], Any]
+) -> TrackRecord | None:
+    """Half the rows of each new class are answered by a model that has learned the others.
+
+    New rows of known classes stay out, since corrections are no fair sample.
+    """
+    record = experience_of(model).record
+    rows = np.flatnonzero(~np.isin(new.y, model.labels))
+    rows = rows[np.unique(new.keys.hashes[rows], return_index=True)[1]]
+    rows = rows[np.argsort(new.y[rows], kind="stable")]
+    asked = rows[(np.arange(len(rows)) - np.searchsorted(new.y[rows], new.y[rows])) % 2 == 1]
+    if record is None or not len(asked):
+        return record
+    answers = learned(new[np.delete(np.arange(len(new.y)), asked)])[0].answers_of(new.X[asked])
+    usual = np.zeros(len(asked), np.int8)
+    found = Verdicts.of(answers, np.searchsorted(labels, new.y[asked]), usual > 0, usual)
+    return record.joined(found.record(len(rows) / len(asked)))
+
+
+def _described(
+    experience: Experience, model: AnyModel, labels: Array, X: Any, rows: Array, classes: Array
+) -> Experience:
+    """With the new rows in its histograms, and with the typical values of their new classes."""
+    assert experience.histograms and experience.typical
+    is_new = ~np.isin(labels[classes], model.labels)
+    table = np.full((len(labels), len(experience.typical.positions)), np.nan, np.float32)
+    table[np.searchsorted(labels, model.labels)] = experience.typical.values
+    typical = replace(experience.typical, values=table)
+    if is_new.any():
+        typical = typical.including(model.preprocessor, X, rows[is_new], classes[is_new])
+    histograms = experience.histograms.including(model.preprocessor, X)
+    return replace(
+        experience, histograms=histograms, typical=typical, n_rows=experience.n_rows + X.shape[0]
+    )
 
 
 def _check_classes(model: AnyModel, labels: Array, old: LabelledRows | None) -> None:
@@ -203,7 +213,7 @@ def _check_classes(model: AnyModel, labels: Array, old: LabelledRows | None) -> 
         )
 
 
-def _widened(model: AnyModel, X: Any, rows: Array, classes: Array) -> Any:
+def _with_room(model: AnyModel, X: Any, rows: Array, classes: Array) -> Any:
     """A new class may lie past the bounds, where its numbers would be clipped or go missing."""
     preprocessor, histograms = copy(model.preprocessor), experience_of(model).histograms
     assert histograms is not None

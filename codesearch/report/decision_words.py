@@ -1,6 +1,6 @@
 """What a decision needs, in sentences and tables: baselines, accepted rows, and an update."""
 
-from typing import Any
+from typing import Any, cast
 
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.report.words import Table
@@ -127,6 +127,19 @@ def drift_sentence(names: list[Any], has_thresholds: bool) -> str:
     )
 
 
+def update_tables(facts: UpdateFacts) -> dict[str, Table]:
+    """By the names of their files. A table without rows is left out."""
+    tables = {"corrected": facts.corrected, "still_wrong": facts.still_wrong}
+    return {
+        name: (
+            [key.replace("_", " ") for key in vars(lines[0])],
+            [list(map(str, vars(one).values())) for one in lines],
+        )
+        for name, lines in cast(dict[str, list[Any]], tables).items()
+        if lines
+    }
+
+
 def update_sentences(facts: UpdateFacts) -> list[str]:
     """The earlier model's test, and what was learned."""
     sentences = ["The earlier model could be tested on none of the new rows."]
@@ -140,14 +153,19 @@ def update_sentences(facts: UpdateFacts) -> list[str]:
     sentences.append(
         f"The new model has learned {facts.n_rows:,} more row{'s' * (facts.n_rows != 1)}."
     )
-    if facts.n_repeated:
+    if count := len(facts.corrected):
         sentences.append(
-            f"Training rows that came again ({facts.n_repeated:,}) now have their new label only."
+            f"It has corrected the label of {count:,} training row{'s' * (count != 1)}."
         )
     if new := facts.new_classes:
         what = "One class is" if len(new) == 1 else f"{len(new):,} classes are"
         sentences.append(
             f"{what} new, with {sum(new.values()):,} of the rows: {listed(list(new), 5)}."
+        )
+    if count := len(facts.still_wrong):
+        advice = " Where earlier copies of a row outvote it, --override replaces their label."
+        sentences.append(
+            f"It still gets {count:,} of the new rows wrong." + advice * (not facts.override)
         )
     parts = "columns" if facts.n_blocks is None else f"of its {facts.n_blocks:,} blocks"
     return [*sentences, f"It trained {facts.n_trained:,} {parts}, in {facts.seconds:.1f} s."]

@@ -9,9 +9,9 @@ from rich.cells import cell_len
 
 from codesearch.core.names import STANDARD
 from codesearch.report import decision_words, sentences, words
-from codesearch.storage.run_record import Evaluation, RunRecord
+from codesearch.storage.run_record import Evaluation, RunRecord, UpdateFacts
 
-_WIDTH = 96
+_WIDTH, _MOST_LISTED = 96, 10
 _BY_COSTS = {"mean_cost": "mean cost", "mae": "absolute error", "kappa": "quadratic kappa"}
 
 
@@ -42,7 +42,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def summary(record: RunRecord) -> str:
     """The answer, the comparison and any front."""
     if record.updates:
-        return wrapped(" ".join(decision_words.update_sentences(record.updates[-1])))
+        return update_text(record.updates[-1])
     parts = [wrapped(" ".join([*sentences.answer(record), *sentences.on_the_code(record)]))]
     parts += [wrapped(f"Warning: {text}") for text in sentences.warnings(record)]
     if record.columns:
@@ -54,6 +54,16 @@ def summary(record: RunRecord) -> str:
         parts.append("The front. Give a number as --pick to predict or evaluate.")
         parts.append(table(*words.comparison_table(record, "front")))
     return "\n\n".join([*parts, *map(wrapped, sentences.method(record))])
+
+
+def update_text(facts: UpdateFacts) -> str:
+    """What was learned, with the first rows of each list."""
+    parts = [wrapped(" ".join(decision_words.update_sentences(facts)))]
+    for name, (header, rows) in decision_words.update_tables(facts).items():
+        part = f" (the first {_MOST_LISTED} of {len(rows):,})" * (len(rows) > _MOST_LISTED)
+        title = name.replace("_", " ").capitalize()
+        parts.append(f"{title}{part}:\n{table(header, rows[:_MOST_LISTED])}")
+    return "\n\n".join(parts)
 
 
 def evaluation_text(found: Evaluation) -> str:

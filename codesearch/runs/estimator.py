@@ -108,6 +108,7 @@ class ECOCSearch(SearchParameters, Predictor):
         sample_weight: Any = None,
         groups: Any = None,
         old: Any = None,
+        override: bool = False,
     ) -> Self:
         """Let the winner learn more rows and classes, as in `ECOCClassifier`. Nothing is searched.
 
@@ -117,7 +118,9 @@ class ECOCSearch(SearchParameters, Predictor):
             return self.fit(X, y, sample_weight=sample_weight, groups=groups)
         X, before, started = self._matched(X), self.model_, time.monotonic()
         check_limits(self.get_params(deep=False), before, y)
-        done = self.best_estimator_._update(X, y, sample_weight, groups, old)
+        done = self.best_estimator_._update(
+            Dataset(X, y, groups, weights=sample_weight), old, override
+        )
         self.model_, self.best_matrix_ = done.model, self.best_estimator_.code_matrix_
         facts = update_facts(before, done, Dataset(X, np.asarray(y)), started, self.n_jobs)
         self._record = updated_record(self._record, done.model, facts)

@@ -91,7 +91,7 @@ def optimize(
         run = replace(run, warnings=(*run.warnings, overlap))
     row_sketch = sketch_of(data.features, data.y)
     # The run has its own copy of the training rows, and these may be most of the memory.
-    data = replace(data, X=None, y=data.y[:0].copy())
+    data = replace(data, X=None, unused=(), y=data.y[:0].copy())
     folder = folder or run_folder.fresh_folder()
     with run_folder.locked(folder):
         if not force:
@@ -137,6 +137,7 @@ def planned_run(options: RunOptions, data: Dataset) -> RunData | RoutedRun:
         groups=data.groups,
         sample_weight=data.weights,
         row_numbers=data.rows,
+        unused=data.unused,
         survey=Survey(
             dict.fromkeys(data.ignored, ""),
             grouping=data.grouping,

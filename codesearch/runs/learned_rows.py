@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 from codesearch.core import progress
@@ -49,9 +50,13 @@ def learned_rows(
                 _found(one.data, one.row_sketch, read_as(one.flags), folder, given)
                 for one in record.updates
             ]
-    first, *later = (LabelledRows.of(model, one.X, one.y, one.weights, one.groups) for one in parts)
-    for one in later:
-        first = first.followed_by(one)
+    first, *later = (
+        LabelledRows.of(model, one.X, one.y, one.weights, one.groups, one.unused) for one in parts
+    )
+    overrides = [one.override for one in record.updates] if record and record.row_sketch else []
+    for one, override in zip_longest(later, overrides):
+        one, correctors = one.replacing(first.keys, bool(override))
+        first = first.followed_by(one, correctors >= 0)
     return first
 
 

@@ -16,7 +16,14 @@ from codesearch.model.updating import Update
 from codesearch.runs.evaluation import evaluate
 from codesearch.runs.record import model_facts
 from codesearch.storage.documents import plain
-from codesearch.storage.run_record import RunRecord, UpdateFacts, record_from_json, record_to_json
+from codesearch.storage.run_record import (
+    CorrectedRow,
+    Miss,
+    RunRecord,
+    UpdateFacts,
+    record_from_json,
+    record_to_json,
+)
 
 _OF_THE_EARLIER_MODEL = (
     *("test", "test_error", "check_confusion", "column_errors", "validation", "baselines"),
@@ -41,14 +48,25 @@ def update_facts(
     """The earlier model is tested on the new rows of its classes, unless it had learned them."""
     y, after, test = np.ravel(data.y), done.model, None
     is_known = np.isin(y, before.labels)
-    if len(rows := np.flatnonzero(is_known & ~done.is_repeated)):
+    if len(rows := np.flatnonzero(is_known & ~done.is_seen)):
         test = evaluate(
             before, take_rows(before.matched(data.X), rows), y[rows], thread_count(n_jobs)
         )
     labels, counts = np.unique(y[np.isin(y, after.labels) & ~is_known], return_counts=True)
+    numbers, names = np.arange(1, len(y) + 1) if data.rows is None else data.rows, after.labels
+    predicted = after.predict(data.X, thread_count(n_jobs))
     return UpdateFacts(
         n_rows=len(y),
-        n_repeated=int(done.is_repeated.sum()),
+        n_repeated=len(np.unique(done.corrections[:, 1])),
+        corrected=[
+            CorrectedRow(int(numbers[new]), old + 1, str(names[own]), str(y[new]))
+            for old, new, own in done.corrections.tolist()
+            if names[own] != y[new]
+        ],
+        still_wrong=[
+            Miss(int(numbers[at]), str(y[at]), str(predicted[at]))
+            for at in np.flatnonzero((predicted != y) & np.isin(y, names))
+        ],
         new_classes=dict(zip(map(str, labels.tolist()), counts.tolist(), strict=True)),
         classes_before=[str(label) for label in before.labels.tolist()],
         test=plain(test),

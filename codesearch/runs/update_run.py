@@ -9,6 +9,7 @@ from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
 from codesearch.model.updating import needs_old_rows
+from codesearch.report.decision_words import update_tables
 from codesearch.report.filling import write_update_page
 from codesearch.runs.acceptance_facts import acceptance_facts
 from codesearch.runs.learned_rows import learned_rows, read_further_rows
@@ -18,6 +19,7 @@ from codesearch.storage import run_folder
 from codesearch.storage.classifier_file import load, save
 from codesearch.storage.part_file import load_part
 from codesearch.storage.run_record import UpdateFacts
+from codesearch.storage.table_files import write_table
 
 
 def update(
@@ -30,6 +32,7 @@ def update(
     own_files: dict[str, str],
     n_jobs: int,
     force: bool,
+    override: bool,
 ) -> tuple[Path, UpdateFacts]:
     """The new folder, and what was done. The old one stays as it is."""
     started, record = time.monotonic(), None
@@ -50,21 +53,20 @@ def update(
     if record is not None:
         check_limits(record.settings.parameters(), model, data.y)
     old = learned_rows(model, folder, record, old_files) if is_lacking else None
-    done = classifier._update(data.X, data.y, data.weights, None, old)
+    done = classifier._update(data, old, override)
     facts = replace(
         update_facts(model, done, data, started, n_jobs),
+        override=override,
         data=path,
         flags=flags,
         row_sketch=sketch_of(data.features, data.y),
     )
     out = out or run_folder.fresh_folder()
-    with run_folder.locked(out), progress.step("Saving"):
-        if not force:
-            run_folder.refuse_to_replace(out, resume=False)
-        save(classifier, out, overwrite=True)
-        run_folder.remove_search(out)
-        record = record and updated_record(record, done.model, facts)
-        write_update_page(out / run_folder.REPORT, facts, acceptance_facts(done.model))
+    with progress.step("Saving"), run_folder.written_at_once(out, force) as draft:
+        save(classifier, draft)
+        write_update_page(draft / run_folder.REPORT, facts, acceptance_facts(done.model))
+        for name, table in update_tables(facts).items():
+            write_table(draft / f"{name}.csv", *table)
         if record is not None:
-            run_folder.write_record(out, record)
+            run_folder.write_record(draft, updated_record(record, done.model, facts))
     return out, facts

@@ -10,8 +10,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from codesearch.core import progress, stopping
-from codesearch.core.arrays import Array, Rows
-from codesearch.data.preprocessing.inputs import row_chunks
+from codesearch.core.arrays import Array, Rows, row_chunks
 from codesearch.learners.kernel.kernels import dense, squared_norms
 from codesearch.learners.trainer import TrainingSet
 from codesearch.routed.similarity import Similarity

@@ -35,9 +35,10 @@ def prepare_run(
     sample_weight: Any = None,
     row_numbers: Array | None = None,
     survey: Survey | None = None,
+    unused: Any = None,
     may_route: bool = True,
 ) -> RunData | RoutedRun:
-    """`row_numbers` and `survey` are the reader's, if these rows come from a file."""
+    """`row_numbers`, `survey` and `unused` are the reader's, if these rows come from a file."""
     specs, doubts = learner_specs(settings), []
     is_plain = needs_plain_features(settings)
     if survey is None:
@@ -52,6 +53,7 @@ def prepare_run(
         groups=survey.groups if given_groups(groups) is None else groups,
         merge=all(spec.merges_rows for spec in specs),
         ignored=survey.left_out,
+        unused=unused,
         reading=Reading(
             is_plain, survey.kept, settings.encoder and str(settings.encoder), survey.subject
         ),

@@ -73,6 +73,21 @@ def model_from_version_3(content: dict[str, Any], arrays: Arrays) -> tuple[dict[
         one | {"n_spare": 0} if one["kind"] == "text" else one for one in settings["derived"]
     ]
     settings |= {"derived": derived, "telling": [], "open_ended": [], "subject": None}
+    is_wide = any(len(values) > 100 for _, values in settings["categories"])
+    settings["gives_sparse"] = (
+        settings["sparse"] or is_wide or any("terms" in one for one in derived)
+    )
+    if (hashes := arrays.get("model/hashes")) is not None:
+        # It had a hash for each vector that occurred once, and nothing of the cells.
+        origins, size = arrays["model/origins"], int(arrays["experience/n_rows"])
+        keys = {
+            name: np.zeros(size, kind)
+            for name, kind in (("hashes", "u8"), ("copies", "i4"), ("shares", "f4"))
+        }
+        keys |= {"cells": np.zeros((size, 1), "u8"), "vectors": np.zeros(size, "i4")}
+        keys["hashes"][origins], keys["vectors"][origins] = hashes, np.arange(len(origins))
+        keys["copies"][origins], keys["shares"][origins] = 1, 1
+        arrays = arrays | {f"learned/{name}": one for name, one in keys.items()}
     if (weights := arrays.get("experience/record.weights")) is not None:
         added: Arrays = {"counts": np.ones(len(weights)), "kinds": np.zeros(len(weights), np.int8)}
         arrays = arrays | {f"experience/record.{name}": one for name, one in added.items()}

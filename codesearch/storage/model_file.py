@@ -55,7 +55,7 @@ def write_model(model: AnyModel, folder: Path, recipe: dict[str, Any]) -> None:
     content = plain(recipe | content | {"written_by": __version__, "arrays_sha256": digest})
     write_document(folder / MODEL, "model", FORMAT_VERSION, content | {"sha256": checksum(content)})
     write_code(folder / MATRIX, model.code, model.row_labels)
-    _remove_arrays(folder, keep=arrays_path)
+    remove_arrays(folder, keep=arrays_path)
 
 
 def read_model(folder: str | Path) -> tuple[AnyModel, dict[str, Any]]:
@@ -91,7 +91,7 @@ def remove_model(folder: Path) -> None:
     """Remove what `write_model` wrote, and the folder if that leaves it empty."""
     for name in (MODEL, MATRIX):
         (folder / name).unlink(missing_ok=True)
-    _remove_arrays(folder, keep=None)
+    remove_arrays(folder, keep=None)
     if not any(folder.iterdir()):
         folder.rmdir()
 
@@ -100,7 +100,8 @@ def _arrays_name(digest: str) -> str:
     return f"model-{digest[:12]}.npz"
 
 
-def _remove_arrays(folder: Path, keep: Path | None) -> None:
+def remove_arrays(folder: Path, keep: Path | None) -> None:
+    """Those of the folder's models."""
     for path in folder.iterdir():
         if _ARRAYS.fullmatch(path.name) and path != keep:
             path.unlink()

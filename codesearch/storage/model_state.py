@@ -10,12 +10,13 @@ from codesearch.codes.configs import ColumnConfig
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.own_parts import OWN
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.row_keys import RowKeys
 from codesearch.decoders.decoding import Decoding
 from codesearch.decoders.known_decoders import restored_decoder, stored_parameters
 from codesearch.learners.spec import Arrays
 from codesearch.model.blocks import STORED_SPECS, Block
 from codesearch.model.model import Model
-from codesearch.model.routed_model import AnyModel, RoutedModel
+from codesearch.model.routed_model import AnyModel, LearnedRows, RoutedModel
 from codesearch.model.support import Support
 from codesearch.storage.experience_state import experience_from_arrays, experience_to_arrays
 from codesearch.storage.routed_state import routed_from_state, routed_to_state
@@ -42,7 +43,8 @@ def model_to_state(model: AnyModel) -> State:
         parts["experience"] = experience_to_arrays(model.experience)
     if isinstance(model, RoutedModel):
         content["routed"], parts["routed"] = routed_to_state(model.routed)
-        parts["model"] |= {"origins": model.origins, "hashes": model.hashes}
+        parts["model"] |= {"origins": model.origins}
+        parts["learned"] = vars(model.learned) | vars(model.learned.keys)
     else:
         content |= _dense_state(model, parts)
     return content, {
@@ -95,16 +97,15 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> AnyModel:
         experience = experience_from_arrays(part("experience"), *sizes)
     if "routed" in content:
         routed = routed_from_state(content["routed"], part("routed"), len(labels))
-        origins, hashes = (
-            arrays[f"model/{name}"].reshape(len(routed.vector_weights))
-            for name in ("origins", "hashes")
-        )
+        origins, own = arrays["model/origins"].reshape(len(routed.vector_weights)), part("learned")
+        keys = RowKeys(own["hashes"], own["cells"], own["copies"])
+        learned = LearnedRows(keys, own["vectors"], own["shares"])
         whole = RoutedModel(
             labels,
             preprocessor,
             routed,
             origins,
-            hashes,
+            learned,
             costs,
             content["layout"],
             rises,

@@ -1,17 +1,19 @@
 """The folder of one run."""
 
 import itertools
+import shutil
 import time
-from collections.abc import Collection
-from contextlib import suppress
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from codesearch.core.errors import InputError
-from codesearch.storage.atomic import write_error
+from codesearch.storage.atomic import make_folder, write_error
 from codesearch.storage.documents import read_document, write_document
 from codesearch.storage.folder_lock import locked as locked
 from codesearch.storage.migrations import migrated_record
-from codesearch.storage.model_file import MATRIX, MODEL, remove_model
+from codesearch.storage.model_file import MATRIX, MODEL, remove_arrays, remove_model
 from codesearch.storage.run_record import (
     RECORD_VERSION,
     RunRecord,
@@ -22,6 +24,7 @@ from codesearch.storage.run_record import (
 RESULT, REPORT, CHECKPOINT = "result.json", "report.html", "checkpoint.json"
 FRONT, SEARCHED, SEARCHED_MATRIX = "front", "searched", "searched.csv"
 WORK, ENCODED = "work.sqlite", "encoded.sqlite"
+UPDATE_LISTS = "corrected.csv", "still_wrong.csv"
 _REMEDY = "Run the search again with --force."
 
 
@@ -54,11 +57,29 @@ def refuse_to_replace(folder: Path, resume: bool) -> None:
         )
 
 
-def remove_search(folder: Path) -> None:
-    """What an earlier run left beside its model, which another has replaced."""
-    for name in (RESULT, CHECKPOINT, SEARCHED_MATRIX):
-        (folder / name).unlink(missing_ok=True)
-    remove_side_models(folder, kept=())
+@contextmanager
+def written_at_once(folder: Path, force: bool) -> Iterator[Path]:
+    """Gives a draft to write a run in. A kill leaves the folder with all of it, or no model."""
+    whole = folder.resolve()
+    make_folder(draft := whole.with_name(f".{whole.name[:40]}.{uuid.uuid4().hex[:12]}.tmp"))
+    try:
+        yield draft
+        with suppress(OSError):  # It fails where the folder holds anything.
+            draft.rename(whole)
+            return
+        with locked(folder):
+            if not force:
+                refuse_to_replace(folder, resume=False)
+            for name in (MODEL, RESULT, CHECKPOINT, SEARCHED_MATRIX, *UPDATE_LISTS):
+                (folder / name).unlink(missing_ok=True)
+            remove_side_models(folder, kept=())
+            remove_arrays(folder, keep=None)
+            for path in sorted(draft.iterdir(), key=lambda path: path.name == MODEL):
+                shutil.move(path, folder / path.name)
+    except OSError as error:
+        raise write_error(folder, error) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def remove_side_models(folder: Path, kept: Collection[Path]) -> None:

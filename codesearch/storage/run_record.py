@@ -188,12 +188,34 @@ class Evaluation:
     id_column: str | None
 
 
+@dataclass(frozen=True)
+class CorrectedRow:
+    """A learned row that a new row gave another label. Both count from 1."""
+
+    row: int
+    learned_row: int  # among all that the model has learned, in the order of their files
+    old_label: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A new row that the updated model gets wrong."""
+
+    row: int
+    label: str
+    predicted: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class UpdateFacts:
     """Of one update. Only one from the command line has a file, with its `row_sketch`."""
 
     n_rows: int
     n_repeated: int  # that took the place of a training row
+    corrected: list[CorrectedRow] = field(default_factory=list)
+    still_wrong: list[Miss] = field(default_factory=list)
+    override: bool = False
     new_classes: dict[str, int]  # with their rows
     classes_before: list[str]
     test: dict[str, Any] | None  # of the earlier model

@@ -64,7 +64,9 @@ def test_vendors_that_decide_are_looked_up_and_unknown_ones_are_not_accepted(wit
     is_known = X.vendor.isin(source(np.random.default_rng(1), 3000)[0].vendor)
     assert model.score(X[is_known], y[is_known]) > 0.99
     assert not model.predict_accepted(X[~is_known]).any()
-    assert re.search(r"(9\d|100)\.\d% on rows with a new or empty value of 'vendor'", summary(model))
+    assert re.search(
+        r"(9\d|100)\.\d% on rows with a new or empty value of 'vendor'", summary(model)
+    )
 
 
 @pytest.mark.parametrize("learner", [None, "linear"])

@@ -108,7 +108,7 @@ def test_only_the_blocks_that_new_rows_touch_are_trained(grid, tmp_path):
     model = load(tmp_path)
     old = {one.coefficients.tobytes() for one in model.model_.routed.blocks}
     far, before = y > 100, model.predict(X[y > 100])
-    code = model.partial_fit(X[y == 3], y[y == 3]).model_.routed
+    code = model.partial_fit(X[y == 3], y[y == 3], old=(X[y != 3], y[y != 3])).model_.routed
     changed = [one for one in code.blocks if one.coefficients.tobytes() not in old]
     assert 1 <= len(changed) <= len(old) // 2
     assert error(model, X[y == 3], 3) < 0.2

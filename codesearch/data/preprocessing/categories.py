@@ -42,7 +42,9 @@ def is_free_text(n_distinct: int, n_rows: int) -> bool:
     return n_distinct >= _FEWEST_ROWS and n_distinct > n_rows / 2
 
 
-def learned_categories(column: Any, counts: Array, most: int | None) -> list[str]:
+def learned_categories(
+    column: Any, counts: Array, most: int | None, is_part: bool = False
+) -> list[str]:
     """The commonest categories, sorted, if each row counts so often. A constant column has none."""
     codes, names = factorize(column)
     totals: Counter[str] = Counter()
@@ -51,7 +53,7 @@ def learned_categories(column: Any, counts: Array, most: int | None) -> list[str
         if count and trimmed(name):
             totals[name] += count
     n_filled = totals.total()
-    if len(totals) == 1 and np.isclose(n_filled, sums.sum()):
+    if not is_part and len(totals) == 1 and np.isclose(n_filled, sums.sum()):
         return []
     if most and is_free_text(len(totals), n_filled):
         fewest = max(_FREE_TEXT_ROWS, _FREE_TEXT_SHARE * n_filled)

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,6 @@ from scipy import sparse
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing.categories import category_name
-
-CHUNK_CELLS = 2**17
 
 
 def is_frame(X: Any) -> bool:
@@ -143,12 +141,6 @@ def listed(names: Sequence[Any], limit: int = 12) -> str:
 def take_rows(X: Any, rows: Any) -> Any:
     """Return some rows of what `as_features` returns."""
     return X.iloc[rows] if is_frame(X) else X[rows]
-
-
-def row_chunks(n_samples: int, n_features: int) -> Iterator[slice]:
-    """Split rows into pieces small enough to stay in the processor's cache."""
-    step = max(CHUNK_CELLS // max(n_features, 1), 16)
-    return (slice(start, start + step) for start in range(0, n_samples, step))
 
 
 def infinity_error(row: int, feature: int | str) -> InputError:

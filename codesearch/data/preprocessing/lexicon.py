@@ -5,7 +5,7 @@ import zlib
 from array import array
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any, Self
@@ -19,7 +19,7 @@ from codesearch.data.preprocessing.categories import factorize
 
 ANALYZERS = {"word": (1, 2), "char_wb": (2, 5)}
 _MOST_TERMS, _MOST_TEXTS = 60_000, 50_000  # that are kept; from which they are chosen
-_SPARE = 64, 20_000  # features for the other terms, at least and at most
+_SPARE, _SPARE_IF_CUT = 64, 20_000  # features for the other terms
 
 
 def texts_of(column: Any) -> tuple[Array, list[str]]:
@@ -49,12 +49,25 @@ class Lexicon:
     @classmethod
     def of(cls, position: int, column: Any, analyzer: str) -> Self:
         """From the column's different texts, so that neither their order nor a copy matters."""
-        texts = sorted(set(texts_of(column)[1]))
-        texts = texts[:: 1 + len(texts) // _MOST_TEXTS]
+        every = sorted(set(texts_of(column)[1]))
+        texts = every[:: 1 + len(every) // _MOST_TEXTS]
         counts = Counter(chain.from_iterable(map(set, map(_analyzer(analyzer), texts))))
         terms = sorted(sorted(sorted(counts), key=counts.__getitem__, reverse=True)[:_MOST_TERMS])
-        n_spare = int(np.clip(len(counts) - len(terms), *_SPARE))
+        n_spare = _SPARE if (len(terms), len(texts)) == (len(counts), len(every)) else _SPARE_IF_CUT
         return cls(position, analyzer, terms, [counts[one] for one in terms], len(texts), n_spare)
+
+    def including(self, column: Any) -> Self:
+        """With the terms of further texts, after its own.
+
+        Where training texts have hashed terms too, only texts that are mostly unknown add theirs.
+        """
+        new = set[str]()
+        for terms in map(_analyzer(self.analyzer), texts_of(column)[1]):
+            unknown = [term for term in terms if term not in self._places]
+            if self.n_spare < _SPARE_IF_CUT or 2 * len(unknown) > len(terms):
+                new.update(unknown)
+        added = sorted(new)[:: 1 + len(new) // _MOST_TERMS]
+        return replace(self, terms=self.terms + added, counts=self.counts + [1] * len(added))
 
     @property
     def is_of_words(self) -> bool:

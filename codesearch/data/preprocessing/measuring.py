@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from codesearch.core.arrays import Array, Rows
+from codesearch.core.arrays import Array, Rows, row_chunks
 from codesearch.data.preprocessing import frames, inputs, statistics, wild_values
 from codesearch.data.preprocessing.bounds import Bounds
 from codesearch.data.preprocessing.wild_values import WildValues
@@ -36,7 +36,7 @@ def measure_dense(
     """`numbers` gives the features at these positions, for a part of X and its row numbers."""
 
     def given() -> Iterator[tuple[Array, Array]]:
-        for chunk in inputs.row_chunks(*X.shape):
+        for chunk in row_chunks(*X.shape):
             yield numbers(inputs.take_rows(X, chunk), range(len(X))[chunk]), weights[chunk]
 
     def tamed() -> Iterator[tuple[Array, Array]]:

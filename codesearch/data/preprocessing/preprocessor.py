@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from codesearch.core.arrays import Array, Rows
+from codesearch.core.arrays import CHUNK_CELLS, Array, Rows, row_chunks
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import frames, inputs, statistics, wild_values
 from codesearch.data.preprocessing.bounds import Bounds
@@ -55,6 +55,8 @@ class Preprocessor:
     telling: list[int]  # those that say something about the class, so that a new value matters
     open_ended: list[int]  # those of them that have one more mark, for any unknown value
     subject: int | None  # an ignored ID, by which a model looks labels up
+    gives_sparse: bool  # whether the prepared rows are CSR
+    feature_ids: Array | None = None  # each prepared feature's first place, if updates moved any
     bounds: Bounds | None
     flagged: Array  # the places among the numeric features of those with a flag
     wild: Sequence[wild_values.WildValues] = ()  # what `fit` found, also without `scale`
@@ -96,6 +98,8 @@ class Preprocessor:
                 self._read(at, column, wild_values.row_counts(weights), classes, reading)
         if reading.encoder and not any(one.kind == "encoded" for one in self.derived):
             raise InputError("An encoder needs a column of text, and none was found. Leave it out.")
+        self.gives_sparse = self.is_sparse or any(one.kind == "text" for one in self.derived)
+        self.gives_sparse |= any(len(one) > MAX_CATEGORIES for one in self.categories.values())
         self._kept = _worth_keeping(X, weights, self.ignored) if self.is_sparse else None
         self._find_numeric()
         if self.is_sparse:
@@ -154,14 +158,14 @@ class Preprocessor:
             return self._transform_sparse(X, rows, dtype)
         if self.gives_sparse:
             return self._transform_wide(X if rows is None else inputs.take_rows(X, rows), rows)
-        if type(X) is np.ndarray and rows is None and X.size <= inputs.CHUNK_CELLS:
-            numbers, flags = self._prepared(self._numbers(X), range(len(X)))
+        if type(X) is np.ndarray and rows is None and X.size <= CHUNK_CELLS:
+            numbers, flags = self._prepared(self.numbers(X), range(len(X)))
             return (np.hstack([numbers, flags]) if flags.size else numbers).astype(dtype, "C")
         chosen = range(X.shape[0]) if rows is None else np.asarray(rows)
         out = np.empty((len(chosen), self.n_features_out), dtype)
-        for chunk in inputs.row_chunks(*out.shape):
+        for chunk in row_chunks(*out.shape):
             part = inputs.take_rows(X, chunk if rows is None else chosen[chunk])
-            numbers, flags = self._prepared(self._numbers(part), chosen[chunk])
+            numbers, flags = self._prepared(self.numbers(part), chosen[chunk])
             marks = self._marks(part, False)
             marks += [one(part.iloc[:, one.position]) for one in self.derived]
             np.concatenate([numbers, *marks, flags], axis=1, out=out[chunk])
@@ -183,8 +187,8 @@ class Preprocessor:
             is_far &= self.bounds.highs[cells.col] > 0  # A new word is no odd number.
             yield cells.row[is_far], self.numeric[cells.col[is_far]]
             return
-        for chunk in inputs.row_chunks(*X.shape):
-            is_far = self.bounds.is_far(self._numbers(inputs.take_rows(X, chunk)))
+        for chunk in row_chunks(*X.shape):
+            is_far = self.bounds.is_far(self.numbers(inputs.take_rows(X, chunk)))
             if is_far.any():
                 rows, places = np.nonzero(is_far)
                 yield chunk.start + rows, self.numeric[places]
@@ -195,8 +199,19 @@ class Preprocessor:
             return np.full(X.shape[0], self.is_sparse)
         if type(X) is np.ndarray and not np.isnan(X[:, self.numeric[0]]).any():
             return np.ones(len(X), bool)
-        parts = (self._numbers(inputs.take_rows(X, chunk)) for chunk in inputs.row_chunks(*X.shape))
+        parts = (self.numbers(inputs.take_rows(X, chunk)) for chunk in row_chunks(*X.shape))
         return np.concatenate([~np.isnan(part).all(axis=1) for part in parts])
+
+    def hashes(self, rows: Rows) -> Array:
+        """Of prepared rows. A row keeps its hash when an update adds features."""
+        if self.feature_ids is not None:
+            rows = sparse.csr_matrix(rows)
+            rows = sparse.csr_matrix(
+                (rows.data, self.feature_ids[rows.indices], rows.indptr), rows.shape
+            )
+        from codesearch.data.distinct import row_hashes  # imports Numba, which is slow
+
+        return row_hashes(rows)
 
     def subject_keys(self, X: Any) -> Array:
         """A hash of the subject's ID in each row of a matched X; 0 where it is missing."""
@@ -233,16 +248,6 @@ class Preprocessor:
         """The width of the prepared rows."""
         n_marks = sum(self.category_sizes.values()) + len(self.flagged)
         return len(self.numeric) + n_marks + sum(sum(one.sizes) for one in self.derived)
-
-    @property
-    def gives_sparse(self) -> bool:
-        """Whether the prepared rows are CSR."""
-        has_text = any(one.kind == "text" for one in self.derived)
-        return (
-            self.is_sparse
-            or has_text
-            or any(len(one) > MAX_CATEGORIES for one in self.categories.values())
-        )
 
     @property
     def worded(self) -> list[int]:
@@ -293,6 +298,7 @@ class Preprocessor:
             "scale": bool(self.scale),
             "sparse": self.is_sparse,
             "frame": self._is_frame,
+            "gives_sparse": self.gives_sparse,
             "n_features_in": self.n_features_in,
             "feature_names": self.feature_names,
             "ignored": self.ignored,
@@ -305,6 +311,7 @@ class Preprocessor:
         }
         arrays = {"means": self.means, "spreads": self.spreads, "flagged": self.flagged}
         arrays |= {} if self._kept is None else {"kept": self._kept}
+        arrays |= {} if self.feature_ids is None else {"feature_ids": self.feature_ids}
         return settings, arrays | (vars(self.bounds) if self.bounds else {})
 
     @classmethod
@@ -321,7 +328,8 @@ class Preprocessor:
             self.coded, self.telling, self.open_ended = (
                 list(map(int, settings[name])) for name in ("coded", "telling", "open_ended")
             )
-            self.subject = settings["subject"]
+            self.subject, self.gives_sparse = settings["subject"], bool(settings["gives_sparse"])
+            self.feature_ids = arrays.get("feature_ids")
             self.derived = list(map(derived_from_state, settings["derived"]))
             self.means = np.asarray(arrays["means"], dtype=np.float64)
             self.spreads = np.asarray(arrays["spreads"], dtype=np.float64)
@@ -377,7 +385,7 @@ class Preprocessor:
         parts = X.data[entries], places[entries], np.searchsorted(entries, X.indptr)
         return sparse.csr_matrix(parts, (X.shape[0], len(self._kept)))
 
-    def _numbers(self, part: Any) -> Array:
+    def numbers(self, part: Any) -> Array:
         """Return the numeric features of some rows as a new float64 array."""
         places = slice(None) if len(self.numeric) == self.n_features_in else self.numeric
         if inputs.is_frame(part):
@@ -385,7 +393,7 @@ class Preprocessor:
         return (part.toarray() if sparse.issparse(part) else part)[:, places].astype(np.float64)
 
     def _finite_numbers(self, part: Any, rows: Array | range) -> Array:
-        self._check_finite(block := self._numbers(part), rows)
+        self._check_finite(block := self.numbers(part), rows)
         return block
 
     def _prepared(self, block: Array, rows: Array | range) -> tuple[Array, Array]:
@@ -413,7 +421,7 @@ class Preprocessor:
 
     def _transform_wide(self, X: Any, rows: Array | None) -> Rows:
         """A table with text or a large category."""
-        numbers, flags = self._prepared(self._numbers(X), range(len(X)) if rows is None else rows)
+        numbers, flags = self._prepared(self.numbers(X), range(len(X)) if rows is None else rows)
         marks = self._marks(X, True)
         parts = numbers, *marks, *(one(X.iloc[:, one.position]) for one in self.derived), flags
         return sparse.hstack([sparse.csr_matrix(one, dtype=np.float32) for one in parts], "csr")
@@ -430,7 +438,7 @@ class Preprocessor:
         statistics.check_sparse_finite(part, rows)
         part = self._narrowed(part)
         data = np.empty(part.nnz, dtype)
-        for chunk in inputs.row_chunks(part.nnz, 1):
+        for chunk in row_chunks(part.nnz, 1):
             values, features = part.data[chunk].astype(np.float64), part.indices[chunk]
             if self.bounds is not None:
                 self.bounds.hold(values, features)

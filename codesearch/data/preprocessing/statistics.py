@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from codesearch.core.arrays import Array, Rows
+from codesearch.core.arrays import CHUNK_CELLS, Array, Rows
 from codesearch.core.errors import InputError
-from codesearch.data.preprocessing.inputs import CHUNK_CELLS, infinity_error
+from codesearch.data.preprocessing.inputs import infinity_error
 
 # Yields fresh float64 blocks of rows, each with its weights. It is called once for each pass.
 Blocks = Callable[[], Iterator[tuple[Array, Array]]]

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from codesearch.core.arrays import Array, Rows
-from codesearch.data.preprocessing.inputs import row_chunks
+from codesearch.core.arrays import Array, Rows, row_chunks
 
 _FEWEST_ROWS = 20
 _TAIL = 0.1  # the largest share of the rows that can be wild on one side

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from codesearch.core.arrays import Array, Rows
+from codesearch.core.arrays import Array, Rows, row_chunks
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats.array_files import ARRAY_FORMATS
 from codesearch.data.formats.files import check_shape
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.preprocessing.inputs import infinity_error, row_chunks
+from codesearch.data.preprocessing.inputs import infinity_error
 from codesearch.data.preprocessing.statistics import check_sparse_finite
 from codesearch.data.readers.array_names import Pair, choose_pairs, find_array
 from codesearch.data.readers.dataset import Chunk, Copied, Dataset, Layout

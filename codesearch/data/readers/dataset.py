@@ -43,6 +43,9 @@ class Dataset:
     ignored: tuple[int, ...] = ()  # those that are none, and that X still has
     grouping: str | None = None  # what the groups are, if they were found and not given
     ids: Any = None  # a Series that names the rows
+    unused: Sequence[
+        Any
+    ] = ()  # the table's columns that X lacks, or None for each that it lacks too
     subject: int | None = None  # the ignored column of X by which a model looks labels up
 
     @property
@@ -69,6 +72,10 @@ class Dataset:
         return replace(
             self,
             X=X.iloc[:, [*used, *last]] if is_frame(X) else X[:, used],
+            unused=[
+                *self.unused,
+                *(X.iloc[:, at] for at in self.ignored if is_frame(X) and at not in last),
+            ],
             test=test and test.features_only(with_subject),
             kept=tuple(np.flatnonzero(np.isin(used, self.kept)).tolist()),
             ignored=(len(used),) * len(last),

@@ -48,6 +48,8 @@ def read_dataset(
     data = surveyed(data, not are_independent, is_plain)
     if is_frame(data.X):  # Columns go by name, so a file to predict need not have those.
         data = data.features_only(with_subject="columns" in data.layout)
+        if "columns" in data.layout:
+            data.layout["unused"] = [column.name for column in data.unused]
     data.notes.extend(
         text_notes(data.features, is_plain) + missing_notes(count_missing(data.features))
     )

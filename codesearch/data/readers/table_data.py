@@ -77,7 +77,25 @@ class TableFile:
             raise InputError(f"No feature is left. {' '.join(self.notes[-3:])}")
         rows, weights = frame.index.to_numpy() + 1, _weights(table, frame, weight)
         ids = _ids(table, frame, target)
-        return Dataset(X, y, groups, name, self.notes, None, layout, weights, rows, kept, ids=ids)
+        unused = [
+            column_texts(frame[at]).rename(table.names[at])
+            for at in free
+            if table.names[at] not in X
+        ]
+        return Dataset(
+            X,
+            y,
+            groups,
+            name,
+            self.notes,
+            None,
+            layout,
+            weights,
+            rows,
+            kept,
+            ids=ids,
+            unused=unused,
+        )
 
     def for_evaluation(self, model: Preprocessor, layout: Layout) -> Dataset:
         table = self._open_for(model, layout, None)
@@ -100,9 +118,24 @@ class TableFile:
         weight = self._given(table, self.options.row_weights, "--row-weights")
         rows, weights = frame.index.to_numpy() + 1, _weights(table, frame, weight)
         ids = _ids(table, frame, target)
+        others = (
+            table.lookup(one) if table.has_header else None for one in layout.get("unused", ())
+        )
+        unused = [None if at is None else column_texts(frame[at]) for at in others]
         place = model.n_features_in if subject else None
         return Dataset(
-            X, y, None, name, self.notes, None, layout, weights, rows, ids=ids, subject=place
+            X,
+            y,
+            None,
+            name,
+            self.notes,
+            None,
+            layout,
+            weights,
+            rows,
+            ids=ids,
+            unused=unused,
+            subject=place,
         )
 
     def for_prediction(self, model: Preprocessor, layout: Layout, ids: Copied) -> Iterator[Chunk]:
