@@ -71,7 +71,7 @@ def measure(device: str, seed: int) -> dict:
     return {
         "program": program,
         "is_equal": bool((run.classes == classes).all() and (found == shares).all()),
-        "flash": added_flash(header, device),
+        "flash": added_flash(header, device, *["-mfloat-abi=soft"] * (device == "cortex-m4")),
         "ram": run.stack,
         "instructions": run.work,
     }

@@ -20,7 +20,7 @@ from codesearch.runs.identity import resumed_options
 from codesearch.runs.trials import Trial
 from codesearch.storage.documents import checksum
 from codesearch.storage.migrations import stored_job_name
-from codesearch.storage.part_file import compile_part
+from codesearch.storage.part_file import compile_part, file_and_name
 
 Item = TypeVar("Item")
 
@@ -56,7 +56,9 @@ def read_methods(path: Path) -> dict[str, dict[str, Any]]:
     with _toml(path) as content:
         for name, table in content.items():
             own = {key: value for key, (value,) in _table(table, f"[{name}]").items()}
-            files = RunOptions(**{key: own[key] for key in own.keys() - {"timeout"}}).files()
+            files = RunOptions(**{key: own[key] for key in own.keys() - {"timeout"}}).files(
+                path.parent
+            )
             named[name] = own | {
                 k: str(path.parent / Path(p).expanduser()) for k, p in files.items()
             }
@@ -164,7 +166,8 @@ def job_of(settings: dict[str, Any], base: Path) -> BatchJob:
         raise InputError(f"The job {settings} needs either data or example. Give it one.")
     plain_settings(options)
     paths = {
-        name: str((base / Path(p).expanduser()).resolve()) for name, p in options.files().items()
+        name: str((base / Path(p).expanduser()).resolve())
+        for name, p in options.files(base).items()
     }
     for name, part in options.own_parts().items():
         is_file = name == "metric" or settings[name].endswith(".py") or Path(paths[name]).exists()
@@ -172,7 +175,7 @@ def job_of(settings: dict[str, Any], base: Path) -> BatchJob:
     if "code" in paths and not Path(paths["code"]).exists():
         code_input(settings["code"])
     for name, path in paths.items():
-        if not Path(path).exists():
+        if not Path(file_and_name(path)[0]).exists():
             hint = "Check the path." if base == Path() else "Paths start at the batch file."
             raise InputError(f"There is no file for {name} = {settings[name]!r}. {hint}")
     if timeout is not None:

@@ -18,6 +18,7 @@ from codesearch.storage.atomic import atomic_write, make_folder
 from codesearch.storage.checkpoint import CHECKPOINT
 from codesearch.storage.folder_lock import LOCK, locked
 from codesearch.storage.model_file import MATRIX, MODEL
+from codesearch.storage.part_file import file_and_name
 from codesearch.storage.run_folder import RESULT
 
 Files = dict[str, bytes]
@@ -78,12 +79,15 @@ def run_on_cluster(
 
 
 def _inputs(job: BatchJob) -> dict[str, tuple[str, Files]]:
-    """Each input's name, and its files: itself, a run's matrix, or the parts of a Parquet table."""
+    """Each input's name, and its files: itself, a run's matrix, or all that a folder holds."""
     inputs = {}
     for key, given in job.paths.items():
+        given, part = file_and_name(given)
         path = Path(given) / MATRIX if (Path(given) / MATRIX).exists() else Path(given)
         parts = _files_in(path, "**/*") if path.is_dir() else {"": path.read_bytes()}
-        inputs[key] = path.name, parts
+        # A model finds its encoder again by the end of that path.
+        name = Path(*path.parts[1:][-3:]).as_posix() if key == "encoder" else path.name
+        inputs[key] = f"{name}:{part}" if part else name, parts
     return inputs
 
 
@@ -135,7 +139,9 @@ def _run_with_files(
     with tempfile.TemporaryDirectory(prefix="codesearch-") as scratch:
         root = Path(scratch)
         for key, (name, parts) in inputs.items():
-            _write_files(root / key, {f"{name}/{part}": parts[part] for part in parts})
+            _write_files(
+                root / key, {f"{file_and_name(name)[0]}/{part}": parts[part] for part in parts}
+            )
         _write_files(root / "run", earlier)
         paths = {key: str(root / key / name) for key, (name, _) in inputs.items()}
         options = replace(job.options, jobs=max(job.options.jobs, 1))

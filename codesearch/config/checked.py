@@ -24,8 +24,9 @@ from codesearch.search.moves import MOVES
 from codesearch.views.catalog import available_views
 
 _USUAL_FLASH = 2**14
+_OF_COLUMNS = "keep", "text", "category", "use"
 _FOR_DEVICES = (
-    *("device", "max_size", "max_cost", "int8", "keep", "metric", "class_weight", "max_time"),
+    *("device", "max_size", "max_cost", "int8", *_OF_COLUMNS, "metric", "class_weight", "max_time"),
     *("random_state", "n_jobs", "memory"),
 )
 
@@ -118,6 +119,11 @@ class Settings(SearchParameters):
         memory = memory_bytes(self.memory)
         return Resources(thread_count(self.n_jobs), memory // 2 if screening else memory, screening)
 
+    @property
+    def columns_said(self) -> dict[str, Any]:
+        """The columns that each of the settings about them names."""
+        return {name: getattr(self, name) for name in _OF_COLUMNS}
+
     def changed(self, names: Iterable[str]) -> list[str]:
         """Those of these settings that are not at their defaults."""
         defaults = {one.name: one.default for one in fields(self)}
@@ -126,6 +132,7 @@ class Settings(SearchParameters):
             name
             for name, value in values.items()
             if not (isinstance(value, str | bool | tuple | None) and value == defaults[name])
+            and not (isinstance(value, list) and not value and defaults[name] == ())
         ]
 
     def _check_device(self) -> None:

@@ -106,6 +106,9 @@ class SearchParameters:
     keep: Sequence[str | int] = _setting(
         (), "The names or positions of columns to use though they look like IDs, clocks or codes."
     )
+    text: Sequence[str | int] = _setting((), "Columns to read as text, whatever they hold.")
+    category: Sequence[str | int] = _setting((), "Columns to read as categories only.")
+    use: Sequence[str | int] = _setting((), "The columns that are features. Empty is all.")
     encoder: str | None = _setting(
         None,
         """A pretrained sentence encoder for the text: a name on the Hugging Face hub, or a folder.

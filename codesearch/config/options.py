@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import field, fields, make_dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from codesearch.config.declarations import SearchParameters
@@ -68,9 +69,12 @@ class RunOptions(_FlagValues):
                     words += [flag_of(name), str(item)]
         return words
 
-    def files(self) -> dict[str, str]:
-        """The options that name a file or a run, with its path."""
+    def files(self, base: Path = Path()) -> dict[str, str]:
+        """The options that name a file, a folder or a run, with its path from `base`."""
         names = ["data", "test", "labels", "costs", "start_from"]
+        names += ["encoder"] * bool(
+            self.encoder and (base / Path(self.encoder).expanduser()).is_dir()
+        )
         names += ["code"] * (self.code not in DESIGNS) + list(self.own_parts())
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 

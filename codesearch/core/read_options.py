@@ -1,7 +1,10 @@
 """What a data file can leave open. Nothing heavy is imported, since `--help` lists these."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
+
+from codesearch.core.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,21 @@ class ReadOptions:
     keep: tuple[str, ...] = _flag(
         tuple, "NAME", "Columns to use though they look like IDs or clocks."
     )
-    text: tuple[str, ...] = _flag(tuple, "NAME", "Columns to read as categories.")
+    text: tuple[str, ...] = _flag(tuple, "NAME", "Columns to read as text.")
+    category: tuple[str, ...] = _flag(tuple, "NAME", "Columns to read as categories only.")
+    use: tuple[str, ...] = _flag(tuple, "NAME", "The columns that are features.  [default: all]")
+    separator: str | None = _flag(str, "MARK", "What parts the cells of a line, or tab or space.")
     sheet: str | None = _flag(str, "NAME", "The sheet of a workbook (name or number).")
     header: str | None = _flag(("yes", "no"), None, "Whether the first row holds names.")
     decimal: str | None = _flag((".", ","), None, "The decimal mark.")
     encoding: str | None = _flag(str, "NAME", "The text encoding, such as cp1251.")
+
+    def said(self, positions: Callable[[tuple[str, ...], str], Iterable[int]]) -> dict[int, str]:
+        """What is said of each column, given a function that finds those that a flag names."""
+        said: dict[int, str] = {}
+        for how in ("keep", "text", "category"):
+            for at in positions(getattr(self, how), f"--{how}"):
+                if said.get(at) == "text":
+                    raise InputError("A column is in both --text and --category. Choose one.")
+                said[at] = how
+        return dict.fromkeys(positions(self.use, "--use"), "use") | said

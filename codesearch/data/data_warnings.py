@@ -28,7 +28,7 @@ def data_warnings(
     """
     numbers = np.arange(1, len(classes) + 1) if row_numbers is None else row_numbers
     warnings = _wild_value_warnings(preprocessor, numbers)
-    X, text = preprocessor.matched(X), list(preprocessor.categories)
+    X, text = preprocessor.matched(X), list(preprocessor.plain_categories)
     # Texts that repeat have their labels anyway. Others may be names, such as cat_001.jpg.
     texts = {one.position for one in preprocessor.derived if one.kind == "text"}
     text += [at for at in texts if X.iloc[:, at].is_unique]

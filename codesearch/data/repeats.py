@@ -16,6 +16,7 @@ _SAMPLE_ROWS, _SAMPLE_FEATURES = 2000, 500
 _CHANCE_TWINS = 1e-3  # for a row, if its features were independent
 _FEW = 10  # values of a count, and copies that a join or an export makes
 _NOTABLE = 0.02  # of the different rows
+_FILLED = 0.3  # of the possible rows, that a tally without rare lines has
 _ONCE_IN_A_TALLY = 0.25  # of its lines, at least
 
 
@@ -41,13 +42,18 @@ def repeats_of(X: Rows, n_numbers: int, classes: Array, n_given: Array, copies: 
     is_stock = times[items] > _FEW * _class_medians(times[items], classes)
     is_disputed = len(firsts) < (1 - _NOTABLE) * len(np.unique(items * len(items) + classes))
     if not is_measured or is_disputed or is_stock.any():
-        is_closed = X.shape[1] <= _SAMPLE_FEATURES and n_given.max() == 1
-        is_closed = is_closed and _chance_twins(sample, len(firsts), 0) >= _CHANCE_TWINS
+        is_closed = X.shape[1] <= _SAMPLE_FEATURES
+        is_closed = is_closed and _chance_twins(sample, len(firsts), 0) >= _FILLED
         # Weights that are no tally, such as a survey's, only say how much a row matters.
         is_tally = is_closed or (not is_measured and np.mean(copies == 1) >= _ONCE_IN_A_TALLY)
+        is_tally &= np.mean(n_given > 1) < _NOTABLE  # A tally has one line for each row.
         for counts in (copies, n_given) if is_tally else (n_given,):
             if _could_be_drawn(np.bincount(items, counts).astype(np.int64)):
                 return Repeats(counts if counts.max() > 1 else None)
+        # Rows that recur may also have been written up to so many times each.
+        for counts in (-(-n_given // most) for most in range(2, 2 if is_measured else _FEW)):
+            if counts.max() > 1 and _could_be_drawn(counts):
+                return Repeats(counts)
     if is_stock.any():
         return Repeats(np.where(is_stock, n_given, 1))
     return Repeats(groups=items if len(firsts) < (1 - _NOTABLE) * len(items) else None)

@@ -23,7 +23,7 @@ def measured_positions(preprocessor: Preprocessor, X: Any, most: int) -> Array:
     Dates are not among them, since new rows always have new ones.
     """
     numeric = preprocessor.numeric
-    worded = [at for at, names in preprocessor.categories.items() if names]
+    worded = [at for at, names in preprocessor.plain_categories.items() if names]
     worded = sorted([*worded, *_lexicons(preprocessor)])[:most]
     if len(numeric) > (room := most - len(worded)):
         if sparse.issparse(X):
@@ -51,8 +51,8 @@ def column_values(preprocessor: Preprocessor, X: Any, positions: Array) -> Array
 
 
 def _lexicons(preprocessor: Preprocessor) -> dict[int, Lexicon]:
-    derived = preprocessor.derived
-    return {one.position: one for one in derived if isinstance(one, Lexicon) and one.is_of_words}
+    lexicons = (one for one in preprocessor.derived if isinstance(one, Lexicon))
+    return {one.position: one for one in lexicons if one.is_of_words and not one.further}
 
 
 def _numbers(X: Any, positions: Array) -> Array:

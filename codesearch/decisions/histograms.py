@@ -43,7 +43,7 @@ class Histograms:
         sample = take_rows(X, rows[drawn])
         positions = measured_positions(preprocessor, sample, _MOST_COLUMNS)
         values = column_values(preprocessor, sample, positions)
-        for at in preprocessor.categories.keys() & set(positions.tolist()):
+        for at in preprocessor.plain_categories.keys() & set(positions.tolist()):
             places = category_places(X.iloc[rows, at], preprocessor.categories[at])
             # A new row has an unknown category as often as a training row is alone with its own.
             lone = np.flatnonzero(np.bincount(places - UNKNOWN, copies) == 1) + UNKNOWN

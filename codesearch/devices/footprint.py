@@ -15,9 +15,10 @@ from codesearch.devices.integer_bank import IntegerBank
 from codesearch.devices.layers import Hyperplanes, Layer
 
 # For each of `DEVICES` in turn: the bytes of each part's code. Constants change them a little, so
-# the frame has room for the worst that was seen, and some more.
+# the frame has room for the worst that was seen, and some more. A Cortex-M4's is that without
+# hardware floats, which is 190 bytes longer.
 _CODE = {
-    "frame": (385, 663, 1163),
+    "frame": (385, 855, 1163),
     "knots": (118, 110, 318),
     "pieces": (45, 52, 82),
     "positions": (12, 17, 52),

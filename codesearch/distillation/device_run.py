@@ -109,10 +109,7 @@ class _School:
         self._features = self.inputs.bank(self.inputs.blank_curves(1), (), 0, 0).features
         self._first = self._first_shapes()
         if not self._first:
-            raise InputError(
-                f"The smallest model of this data takes {self.room.smallest.flash:,} bytes of "
-                f"flash on {self.settings.device}. Raise the limits, or use fewer features."
-            )
+            raise InputError(self.room.obstacle)
 
     def finalists(self) -> Iterator[Finalist]:
         """Each family; the best with other curves; and then ever smaller ones while they gain."""

@@ -84,6 +84,21 @@ class Room:
         """Of any model."""
         return self.footprint(DeviceShape(ONE_LAYER, 1, _FEWEST_UNITS))
 
+    @property
+    def obstacle(self) -> str:
+        """Why not even the smallest model fits, with the remedy."""
+        least, device = self.smallest, self.settings.device
+        if self._is_over_stack(bank := self._blank(DeviceShape(ONE_LAYER, 1, _FEWEST_UNITS))):
+            return (
+                f"The smallest model of {len(self.labels)} classes takes {least.ram:,} bytes of "
+                f"stack, and {device} has room for {_AVR_RAM + 2 * bank.curves.width:,}. Merge "
+                "some classes, or choose cortex-m0."
+            )
+        return (
+            f"The smallest model of this data takes {least.flash:,} bytes of flash on {device}, "
+            f"and {bank.cost:,.0f} multiply-adds. Raise the limits, or use fewer features."
+        )
+
     def halved(self, shape: DeviceShape) -> DeviceShape | None:
         """If that is allowed."""
         half = shape.n_units // 2
@@ -95,8 +110,12 @@ class Room:
         return (
             footprint.flash > (settings.max_bytes or math.inf)
             or bank.cost > min(settings.max_cost or math.inf, _MOST_WEIGHTS)
-            or (settings.device == AVR and footprint.ram > _AVR_RAM + 2 * bank.curves.width)
+            or self._is_over_stack(bank)
         )
+
+    def _is_over_stack(self, bank: IntegerBank) -> bool:
+        most = _AVR_RAM + 2 * bank.curves.width
+        return self.settings.device == AVR and Footprint.of(bank, self.labels).ram > most
 
     def _blank(self, shape: DeviceShape) -> IntegerBank:
         curves, layers = self.inputs.blank_curves(shape.n_pieces), list[Layer]()

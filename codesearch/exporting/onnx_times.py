@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from codesearch.data.preprocessing.categories import SPACES
 from codesearch.data.preprocessing.column_kinds import Derived
 from codesearch.data.preprocessing.times import DAY, MONTHS, Dates, Durations, cycle_table
 from codesearch.exporting.onnx_graph import Graph
@@ -18,7 +19,9 @@ def time_features(g: Graph, derived: Derived, name: str) -> list[str]:
         )
         return [g.Where(is_missing, 0.0, values), g.cast(is_missing)]
     if not isinstance(derived, Dates):
-        found = (g.RegexFullMatch(name, pattern=rf"(?i)\s*{one}\.?\s*") for one in MONTHS)
+        found = (
+            g.RegexFullMatch(name, pattern=rf"(?i)[{SPACES}]*{one}\.?[{SPACES}]*") for one in MONTHS
+        )
         return [g.MatMul(g.cast(g.Concat(*found, axis=1)), np.float32(cycle_table("month")[:-1]))]
     seconds = g.Reshape(name, [-1])
     is_missing, zero = g.IsNaN(seconds), np.array(0.0)

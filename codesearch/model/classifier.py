@@ -135,7 +135,7 @@ class ECOCClassifier(Predictor):
             reading=Reading(is_plain := not spec.takes_sparse, encoder=self.encoder),
         )
         if is_frame(as_pandas(X)):
-            for why in surveyed(X, y, sample_weight, (), False, is_plain).left_out.values():
+            for why in surveyed(X, y, sample_weight, None, False, is_plain).left_out.values():
                 message = f"X has a column that may be no feature, {why}. {_DROP_IT}"
                 warnings.warn(message, DataWarning, stacklevel=2)
         self._rows: Samples | LabelledRows | None = None if is_pairwise else samples
@@ -143,6 +143,7 @@ class ECOCClassifier(Predictor):
         resources = Resources(self._n_threads, memory_bytes(self.memory))
         seed = seed_of(self.random_state)
         if isinstance(code, str) and code == BLOCKS:
+            samples = samples.for_router()
             plan = BlockPlan.of(len(samples.data), len(samples.labels), samples.n_nonzeros)
             with serial_blas():
                 design = design_blocks(samples, plan, seed, resources.n_threads)

@@ -72,6 +72,10 @@ def _extended(model: Model, samples: Samples, is_old: Array) -> CodingMatrix:
     if len(samples.labels) == len(model.labels):
         return code
     old = classes = np.searchsorted(samples.labels, model.labels)[code.row_classes]
+    if (np.diff(old) < 0).any():  # Numbers that have become text sort otherwise.
+        order, parts = np.argsort(old, kind="stable"), ("entries", "centres", "class_offsets")
+        moved = {name: own[order] for name in parts if (own := getattr(code, name)) is not None}
+        code, classes = replace(code, **moved), old[order]
     centres = code.centres
     for new in np.setdiff1d(np.arange(len(samples.labels)), old):
         rows = data.X[np.flatnonzero(data.codewords == new)]

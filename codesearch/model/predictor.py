@@ -88,12 +88,12 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
 
     def integer_features(self, X: Any) -> Array:
         """The rows as a device without floating point takes them: samples × features, as int16."""
-        X, bank = self._matched(X), self._integers
+        X, bank = self._matched(X), self._integer_bank()
         return np.vstack(list(self.model_.each_chunk(X, lambda _, rows: bank.features(rows))))
 
     def predict_integers(self, features: Any) -> tuple[Array, Array]:
         """What the device gives for such rows: indices into `classes_`, and probability bytes."""
-        bank, rows = self._integers, np.asarray(features)
+        bank, rows = self._integer_bank(), np.asarray(features)
         if rows.shape[1:] != (bank.n_features,) or not np.array_equal(rows, rows.astype(np.int16)):
             raise InputError(
                 f"Give rows of {bank.n_features} whole numbers that fit an int16, as "
@@ -166,8 +166,7 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
             raise AttributeError("Only a model for a device scales its features to integers.")
         return self.model_.integers.scaling
 
-    @property
-    def _integers(self) -> IntegerBank:
+    def _integer_bank(self) -> IntegerBank:
         check_is_fitted(self, "model_")
         if self.model_.integers is None:
             raise InputError("This model computes in floating point. Search with device=.")

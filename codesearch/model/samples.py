@@ -34,6 +34,7 @@ from codesearch.learners.binary import canonical
 from codesearch.learners.svm import select_rows
 from codesearch.learners.trainer import TrainingSet
 
+_OFTEN = 1.1  # copies of a row, on average
 _MOST_DRAWS, _FEWEST_DRAWS = 6000, 5  # in all; of a row that has so many
 _COMMON = 32  # observations of a class, from which any split holds out its share
 
@@ -54,6 +55,8 @@ class Samples:
     subjects: Array  # the hash of its subject's ID, or 0
     cells: Array  # the hashes of the cells of the user's rows
     draws: Array | None = None  # where rows repeat by chance, the observations in each
+    table: Any = None  # the distinct rows as they were given, where they have text or dates
+    looks_up_repeats: bool = False  # A model of text does so in any case.
     is_small: bool = False  # whether the model is to be no more than its export
     order: Array | None = None  # each class's place, if y declared one
     grouping: str | None = None  # what the groups are, if they were found and not given
@@ -120,6 +123,11 @@ class Samples:
         draws = np.maximum(fewer, np.minimum(draws, _FEWEST_DRAWS))
         return Observations.of(self.data.codewords, self.groups, draws)
 
+    def for_router(self) -> "Samples":
+        """Rows that recur are looked up, since a router can miss a class that they have had."""
+        copies = self.n_draws if len(self.preprocessor.numeric) else self.copies
+        return replace(self, looks_up_repeats=copies.sum() > _OFTEN * len(copies))
+
     def rows_of(self, some: Observations) -> TrainingSet:
         """These observations, as rows to train on."""
         if self.draws is None:
@@ -172,7 +180,8 @@ class Samples:
         X, has_text = self.data.X, any(one.kind == "text" for one in self.preprocessor.derived)
         evidence = self._held_out_lookups.evidence(X, self.has_numbers)
         subjects = self.subjects if self.subjects.any() else None
-        return Cues(evidence, self.preprocessor.hashes(X) if has_text else None, subjects)
+        is_looked_up = has_text or self.looks_up_repeats
+        return Cues(evidence, self.preprocessor.hashes(X) if is_looked_up else None, subjects)
 
     @cached_property
     def has_new_value(self) -> Array:
@@ -224,7 +233,7 @@ def prepare_samples(
         X, weights, classes, ignored, reading or Reading()
     )
     # Numbers are sorted as given, so that neither their type nor their container sets the folds.
-    if not (preprocessor.worded or ignored or pairwise):
+    if not (preprocessor.worded or preprocessor.ignored or pairwise):
         distinct = distinct_rows(
             frame_numbers(X) if is_frame(X) else X, classes, weights, merge, groups
         )
@@ -250,21 +259,22 @@ def prepare_samples(
         cell_hashes(preprocessor, X, unused),
         pairwise,
     )
+    table = X.iloc[distinct.rows] if preprocessor.derived else None
     if not pairwise:
         given = preprocessor, X, distinct.rows
         histograms = Histograms.of(*given, samples.copies, samples.groups)
         typical = Typical.of(*given, data.codewords, len(labels), histograms.positions)
         experience = Experience(len(classes), histograms, typical)
-    return replace(samples, experience=experience, order=declared_positions(y, labels))
+    return replace(samples, experience=experience, order=declared_positions(y, labels), table=table)
 
 
 def surveyed(
-    X: Any, y: Any, sample_weight: Any, keep: Any, find_groups: bool, is_plain: bool
+    X: Any, y: Any, sample_weight: Any, said: Any, find_groups: bool, is_plain: bool
 ) -> Survey:
     """The survey of a user's data, once that is checked."""
     labels, classes = encode_labels(y, as_features(X).shape[0])
     weights = row_weights(labels, classes, sample_weight, None)
-    return survey_of(X, classes, weights, keep, find_groups, is_plain)
+    return survey_of(X, classes, weights, said, find_groups, is_plain)
 
 
 def given_groups(groups: Any) -> Any:

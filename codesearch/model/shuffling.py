@@ -1,6 +1,7 @@
 """How much each of the user's columns is worth: the rise in held-out error when it is shuffled."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -8,6 +9,7 @@ from scipy import sparse
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.threads import thread_map
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.lexicon import Lexicon
 from codesearch.learners.trainer import TrainingSet
 
 MOST_SHUFFLED = 100  # Of more columns, each alone is worth too little to measure.
@@ -23,11 +25,15 @@ def rows_to_shuffle(preprocessor: Preprocessor) -> int:
 def error_rises(
     predict: Callable[[Rows], Array],
     data: TrainingSet,
+    table: Any,
     held_out: Array,
     rng: np.random.Generator,
     n_threads: int,
 ) -> Array:
-    """For each input feature. `predict` was not trained on the held-out rows."""
+    """For each input feature. `predict` was not trained on the held-out rows.
+
+    `table` has the same rows as they were given, for features that several columns share.
+    """
     X, classes, weights, preprocessor = data.X, data.codewords, data.weights, data.preprocessor
     assert preprocessor is not None
     origins, count = preprocessor.feature_of_output, rows_to_shuffle(preprocessor)
@@ -37,10 +43,16 @@ def error_rises(
         rng.integers(len(classes), size=count),
     )
     own, other, shares = X[rows], X[donors], weights[rows] / weights[rows].sum()
+    shared = (one for one in preprocessor.derived if isinstance(one, Lexicon) and one.further)
+    joined = {at for one in shared for at in (one.position, *one.further)}
 
     def error(position: int) -> float:
         is_shuffled = origins == position
-        if sparse.issparse(X):
+        if position in joined:
+            cells = table.iloc[rows].copy()
+            cells.isetitem(position, table.iloc[donors, position].to_numpy())
+            mixed = preprocessor.transform(cells)
+        elif sparse.issparse(X):
             mixed = (
                 own.multiply(~is_shuffled[None]).tocsr() + other.multiply(is_shuffled[None]).tocsr()
             )

@@ -6,14 +6,14 @@ from typing import Any
 from codesearch.data.preprocessing import Preprocessor
 
 CHANGED_BY = {
-    "number": "--text: a category",
-    "category": "--drop",
+    "number": "--category",
+    "category": "--text",
     "number code": "--keep: a number",
-    "text": "--encoder adds meaning",
+    "text": "--category; --encoder adds meaning",
     "text, encoded": "--drop",
-    "date": "--text: a category",
-    "month": "--text: a category",
-    "duration": "--text: a category",
+    "date": "--category",
+    "month": "--category",
+    "duration": "--category",
     "ID, looked up": "--keep: a feature",
     "left out": "--keep",
 }

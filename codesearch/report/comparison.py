@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from codesearch.core.names import LEARNERS
 from codesearch.report import significance, terminal
 from codesearch.report.significance import LEVEL, Line
 from codesearch.report.words import Table, metric_value, reads_as_share
@@ -80,6 +81,15 @@ class Comparison:
             sentences = self._over_sets(self.overall)
         elif self.by_set:
             sentences = self._on_one_set(*next(iter(self.by_set.items())))
+        learners = {
+            m: self._learners([s for s in self.scores if s["method"] == m]) for m in self.methods
+        }
+        own = {
+            method: one for method, one in learners.items() if set(one.split(", ")) <= {*LEARNERS}
+        }
+        if len(set(own.values())) > 1:
+            pairs = _joined([f"{method} has {one}" for method, one in own.items()], "and")
+            sentences.append(f"The methods differ in their learners too: {pairs}.")
         if self.unfinished:
             n_failed = sum(line["reason"] is not None for line in self.unfinished)
             sentences.append(
@@ -119,9 +129,25 @@ class Comparison:
             sizes = [_mean(lines, "columns", ",.0f"), _mean(lines, "cost", ",.0f")]
             seconds = _mean(lines, "seconds", ",.1f")
             rows.append(
-                [method, self.figure(mean["mean"]), self._span(mean), *gap, *sizes, seconds]
+                [
+                    method,
+                    self.figure(mean["mean"]),
+                    self._span(mean),
+                    *gap,
+                    *sizes,
+                    seconds,
+                    self._learners(lines),
+                ]
             )
-        titles = ["95% interval", "behind the best", "p (Holm)", "columns", "cost", "seconds"]
+        titles = [
+            "95% interval",
+            "behind the best",
+            "p (Holm)",
+            "columns",
+            "cost",
+            "seconds",
+            "learner",
+        ]
         return ["method", self.metric, *titles], rows
 
     def pair_table(self) -> Table:
@@ -156,6 +182,10 @@ class Comparison:
 
     def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
         printer.text(str(self))
+
+    @staticmethod
+    def _learners(lines: list[Line]) -> str:
+        return ", ".join(sorted({line.get("learner") or "-" for line in lines}))
 
     def _span(self, line: Line) -> str:
         return f"{self.figure(line['low'])} to {self.figure(line['high'])}"

@@ -22,7 +22,7 @@ from codesearch.storage.table_files import write_table
 SCORES, PAGE = "scores.csv", "index.html"
 MARKDOWN, LATEX, DIAGRAM = "table.md", "table.tex", "diagram.pdf"
 FILES = SCORES, PAGE, MARKDOWN, LATEX, DIAGRAM
-_COLUMNS = ("data", "method", "repeat", "fold", "score", "columns", "cost", "seconds")
+_COLUMNS = ("data", "method", "repeat", "fold", "score", "columns", "cost", "seconds", "learner")
 _LATEX_WORDS = {
     "\\": "textbackslash",
     "~": "textasciitilde",

@@ -128,7 +128,8 @@ class ECOCSearch(SearchParameters, Predictor):
 
     def summary(self) -> str:
         """How good the model is and what it was compared with, as the command line prints it."""
-        return _Text(terminal.summary(self._known_record()))
+        record = self._known_record()
+        return _Text("\n\n".join([terminal.summary(record), *map(terminal.wrapped, record.notes)]))
 
     def report(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the report of the fit, as one HTML file."""

@@ -27,8 +27,9 @@ def identity_of(options: RunOptions) -> dict[str, Any]:
     identity = asdict(options) | {"memory": memory_bytes(options.memory)}
     identity["max_size"] = options.max_size and bytes_in(options.max_size)
     for name, path in options.files().items():
-        if name not in _FREE_TO_CHANGE:
+        if name not in (*_FREE_TO_CHANGE, "encoder"):
             identity[name] = input_contents(path)
+    identity["encoder"] = options.encoder and Path(options.encoder).name  # wherever it lies
     return plain({name: value for name, value in identity.items() if name not in _FREE_TO_CHANGE})
 
 

@@ -50,6 +50,8 @@ def learned_rows(
                 _found(one.data, one.row_sketch, read_as(one.flags), folder, given)
                 for one in record.updates
             ]
+    if model.labels.dtype.kind == "U":  # An update may have brought a code that is no number.
+        parts = [replace(one, y=one.y.astype(str)) for one in parts]
     first, *later = (
         LabelledRows.of(model, one.X, one.y, one.weights, one.groups, one.unused) for one in parts
     )

@@ -102,7 +102,11 @@ def measured(trial: Trial, method: Any, data: Dataset, costs: Any) -> dict[str, 
     n_columns, cost = getattr(model, "n_columns_", None), getattr(model, "cost_", np.nan)
     if isinstance(model, Predictor):
         n_columns, cost = model.model_.code.n_columns, model.model_.cost
+    learner = method if isinstance(method, str) else type(model).__name__
+    if isinstance(model, ECOCSearch):
+        learner = model.comparison_[0]["learner"]
     return {
+        "learner": learner,
         "score": float(np.average(losses, weights=weights)),
         "columns": n_columns,
         "cost": None if np.isnan(cost) else round(cost),
@@ -115,7 +119,7 @@ def run_trial(trial: Trial, options: RunOptions, located: Mapping[str, Any], fol
     options = replace(options, **located)
     data = training_data(options).features_only()
     settings = settings_for(options, np.unique(data.y))
-    settings = replace(settings, keep=data.kept)
+    settings = replace(settings, **data.columns_said)
     data = replace(data, y=ordered_labels(data.y, options.order))
     method = trial.baseline or ECOCSearch(**vars(settings))
     write_score(folder, measured(trial, method, data, settings.costs))
@@ -131,7 +135,8 @@ def read_score(folder: Path) -> dict[str, Any] | None:
     """The figures of a finished trial."""
     if not (folder / SCORE).exists():
         return None
-    return read_document(folder / SCORE, "score", FORMAT_VERSION, "Delete it, and run again.")[0]
+    figures = read_document(folder / SCORE, "score", FORMAT_VERSION, "Delete it, and run again.")[0]
+    return {"learner": None} | figures
 
 
 def _rows_for(model: Any, X: Any, rows: Array, training_rows: Array) -> Any:

@@ -50,6 +50,10 @@ def update(
         data = read_further_rows(model, path, flags)
     for note in data.notes:
         progress.say(note)
+    if data.y.dtype.kind == "U" and model.labels.dtype.kind in "iu":  # such as 111A beside 111
+        model = classifier.model_ = replace(model, labels=model.labels.astype(str))
+        if isinstance(weights := classifier.class_weight, dict):
+            classifier.class_weight = {str(label): one for label, one in weights.items()}
     if record is not None:
         check_limits(record.settings.parameters(), model, data.y)
     old = learned_rows(model, folder, record, old_files) if is_lacking else None

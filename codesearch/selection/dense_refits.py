@@ -51,6 +51,7 @@ def rises_of(data: RunData, winner: Finalist) -> Array | None:
         return error_rises(
             lambda X: model.answers_of(X).predicted,
             data.sample,
+            None if (table := data.samples.table) is None else table.iloc[data.origins],
             np.flatnonzero(data.is_check),
             np.random.default_rng([settings.random_state, 22]),
             trainers.resources.n_threads,

@@ -1,6 +1,7 @@
 """Every decision of a run. It follows from the settings and the data's shape, never the clock."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -100,9 +101,9 @@ class Plan:
         return self.shape.has_groups_to_choose
 
 
-def make_plan(settings: Settings, shape: DataShape) -> Plan:
+def make_plan(settings: Settings, shape: DataShape, earlier_notes: Iterable[str] = ()) -> Plan:
     """Raises InputError where the settings cannot work on such data."""
-    notes: list[str] = []
+    notes = list(earlier_notes)
     if settings.device:
         _check_for_device(shape)
     learners = plan_learners(settings, shape, notes)

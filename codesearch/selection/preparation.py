@@ -42,8 +42,8 @@ def prepare_run(
     specs, doubts = learner_specs(settings), []
     is_plain = needs_plain_features(settings)
     if survey is None:
-        survey = surveyed(X, y, sample_weight, settings.keep, groups is None, is_plain)
-        doubts += [f"Left out {why}. `keep` uses it." for why in survey.left_out.values()]
+        survey = surveyed(X, y, sample_weight, settings.columns_said, groups is None, is_plain)
+        doubts += [f"Left out {why}. `keep` uses it." for why in survey.left_out.values() if why]
     samples = prepare_samples(
         X,
         y,
@@ -59,10 +59,10 @@ def prepare_run(
         ),
     )
     samples = replace(samples, grouping=survey.grouping, is_small=is_small(settings))
-    data, shape = None, DataShape.of(samples)
-    if may_route and not settings.device and (plan := routed_plan(settings, shape)):
-        data = RoutedRun(plan, samples, metric_of(settings, samples))
-    run = data or RunData.split(make_plan(settings, shape), samples)
+    data, shape, notes = None, DataShape.of(samples), list[str]()
+    if may_route and not settings.device and (plan := routed_plan(settings, shape, notes)):
+        data = RoutedRun(plan, samples.for_router(), metric_of(settings, samples))
+    run = data or RunData.split(make_plan(settings, shape, notes), samples)
     if settings.device:
         plain = samples.preprocessor.unscaled()
         raw = replace(samples.data, X=plain.transform(X, samples.distinct.rows), preprocessor=plain)

@@ -6,16 +6,21 @@ import numpy as np
 
 from codesearch.block_search.block_design import BlockDesign
 from codesearch.core import progress
-from codesearch.core.arrays import Array, Rows
+from codesearch.core.arrays import Array
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.routed_model import RoutedModel
+from codesearch.model.samples import Samples
 from codesearch.model.shuffling import error_rises, rows_to_shuffle
 
 
 def routed_rises(
-    design: BlockDesign, model: RoutedModel, X: Rows, rng: np.random.Generator, n_threads: int
+    design: BlockDesign,
+    model: RoutedModel,
+    samples: Samples,
+    rng: np.random.Generator,
+    n_threads: int,
 ) -> Array | None:
-    """The check rows of a few blocks, which are trained again without them. X is prepared."""
+    """The check rows of a few blocks, which are trained again without them."""
     training, code = design.training, model.routed
     roles, routing, count = training.roles, training.routing, rows_to_shuffle(model.preprocessor)
     places = rng.permutation(len(code.blocks))[code.seats[routing.subclasses, 0]]
@@ -30,7 +35,8 @@ def routed_rises(
         unseeing = replace(model, routed=code)
         return error_rises(
             lambda X: unseeing.answers_of(X).predicted,
-            TrainingSet(X, roles.classes, roles.fold_weights, 0, model.preprocessor),
+            TrainingSet(samples.data.X, roles.classes, roles.fold_weights, 0, model.preprocessor),
+            samples.table,
             rows,
             rng,
             n_threads,

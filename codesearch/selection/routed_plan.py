@@ -18,7 +18,7 @@ _MOST_FEATURES = 300_000  # The router's view has 64 weights for each.
 # Each of these asks for something of a code in which every column answers every row.
 _OF_DENSE_CODES = (
     *("views", "n_columns", "max_columns", "max_cost", "max_size", "int8", "C", "gamma", "code"),
-    *("decoder", "loss", "method", "moves", "population", "pareto", "subclasses", "start_from"),
+    *("decoder", "loss", "method", "moves", "pareto", "subclasses", "start_from"),
     "callbacks",
 )
 
@@ -38,8 +38,8 @@ class RoutedPlan:
         return self.shape.has_groups_to_choose
 
 
-def routed_plan(settings: Settings, shape: DataShape) -> RoutedPlan | None:
-    """None where the run searches a dense code."""
+def routed_plan(settings: Settings, shape: DataShape, notes: list[str]) -> RoutedPlan | None:
+    """None where the run searches a dense code. `notes` then says if a setting is the cause."""
     is_ridge, obstacles = settings.learner == RIDGE, settings.changed(_OF_DENSE_CODES)
     obstacles += ["learner"] * (settings.learner is not None and not is_ridge)
     # An objective of a user's may read every column's margins, so it gets them while they fit.
@@ -59,11 +59,21 @@ def routed_plan(settings: Settings, shape: DataShape) -> RoutedPlan | None:
     is_large = shape.n_classes >= fewest or shape.n_rows >= _ROWS
     is_usual = is_large or shape.is_wide_and_sparse
     is_usual &= shape.n_features <= _MOST_FEATURES or shape.n_classes > MAX_DENSE_CLASSES
-    if obstacles or not (is_ridge or is_usual or shape.has_text):
+    if not (is_ridge or is_usual or shape.has_text):
+        return None
+    if obstacles:
+        if "learner" not in obstacles:
+            notes.append(
+                f"Blocks cannot follow these settings: {', '.join(obstacles)}. So the run searches "
+                "a code in which every column answers every row, which may make more errors."
+            )
         return None
     blocks = replace(
         usual,
         max_moves=settings.max_evaluations - 1 if settings.max_evaluations else usual.max_moves,
         patience=settings.patience or settings.max_evaluations or usual.patience,
     )
-    return RoutedPlan(settings, shape, blocks)
+    unused = ("Blocks have no population, so that setting is not used.",) * bool(
+        settings.population
+    )
+    return RoutedPlan(settings, shape, blocks, unused)

@@ -85,9 +85,7 @@ def run_routed(run: RoutedRun, seconds_spent: float = 0.0) -> SearchResult:
         model = routed_model(samples, design, run.metric.costs)
         with suppress(OutOfTime), until(0 if failure else started + seconds):
             rng = np.random.default_rng([seed, 22])
-            model = replace(
-                model, rises=routed_rises(design, model, samples.data.X, rng, n_threads)
-            )
+            model = replace(model, rises=routed_rises(design, model, samples, rng, n_threads))
         lookups = experience_of(model).lookups
         assert lookups is not None
         choice = _choice(run, scores, model, lookups, blind, search.score)
@@ -111,7 +109,7 @@ def run_routed(run: RoutedRun, seconds_spent: float = 0.0) -> SearchResult:
         },
         metric=run.metric.title,
         peak_cost=math.nan,
-        notes=[_HURRIED] * design.was_hurried,
+        notes=[*run.plan.notes, *[_HURRIED] * design.was_hurried],
         warnings=list(run.warnings),
         grouping=samples.grouping,
         failure=failure,

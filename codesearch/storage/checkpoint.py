@@ -18,13 +18,15 @@ from codesearch.storage.matrix_file import write_matrix
 from codesearch.storage.migrations import (
     checkpoint_from_version_1,
     checkpoint_from_version_2,
+    flags_from_version_3,
+    identity_from_version_3,
     settings_from_identity,
     with_defaults,
 )
 from codesearch.storage.model_file import MATRIX, MODEL
 from codesearch.storage.run_folder import CHECKPOINT, read_record
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _SECONDS_BETWEEN = 2.0
 _REMEDY = "Start the run again with --force."
 
@@ -102,6 +104,9 @@ def read_checkpoint(folder: Path) -> dict[str, Any] | None:
         with suppress(InputError):
             recorded = asdict(read_record(folder).settings)
         stored["settings"] = settings_from_identity(stored["identity"], recorded)
+    if version <= 3:
+        stored["identity"] = identity_from_version_3(stored["identity"])
+        stored["settings"] = flags_from_version_3(stored["settings"])
     return stored
 
 

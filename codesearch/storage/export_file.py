@@ -59,18 +59,23 @@ def export(
 
 
 def exportable(model: AnyModel) -> AnyModel:
-    """Without the labels of known IDs, which must not leave with an exported file."""
+    """Without the labels of known IDs and rows, which must not leave with an exported file."""
     preprocessor, experience = model.preprocessor, model.experience
-    if preprocessor.subject is None or not (experience and experience.lookups):
+    if not (experience and experience.lookups) or experience.lookups.tables.keys() <= {"blanks"}:
         return model
-    warnings.warn(
-        f"The export does not look up {preprocessor.name_of(preprocessor.subject)!r}, so it "
-        "answers every row as the model answers one with a new ID. To export that column as a "
-        "feature, train with it in --keep.",
-        DataWarning,
-        stacklevel=3,
-    )
-    tables = {name: one for name, one in experience.lookups.tables.items() if name != "subjects"}
+    has_text = any(one.kind == "text" for one in preprocessor.derived)  # That is refused later.
+    if "repeats" in experience.lookups.tables and not has_text:
+        message = "The export does not look up the labels of rows that repeat a training row."
+        warnings.warn(f"{message} It may answer those otherwise.", DataWarning, stacklevel=3)
+    if preprocessor.subject is not None:
+        warnings.warn(
+            f"The export does not look up {preprocessor.name_of(preprocessor.subject)!r}, so it "
+            "answers every row as the model answers one with a new ID. To export that column as a "
+            "feature, train with it in --keep.",
+            DataWarning,
+            stacklevel=3,
+        )
+    tables = {name: one for name, one in experience.lookups.tables.items() if name == "blanks"}
     experience = replace(experience, lookups=replace(experience.lookups, tables=tables))
     if "columns" in (model.layout or {}):
         preprocessor = preprocessor.without_subject()

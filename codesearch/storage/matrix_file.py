@@ -12,6 +12,7 @@ from scipy import sparse
 from codesearch.codes.matrix import CodingMatrix, ternary_entries
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.core.formula_guard import original_text
 from codesearch.data.formats.cells import (
     Cell,
     cell_kind,
@@ -24,7 +25,7 @@ from codesearch.data.formats.grid import Grid, grid_numbers, is_word, read_grid
 from codesearch.routed.block_matrix import BlockMatrix
 from codesearch.storage.atomic import atomic_write
 from codesearch.storage.matlab_coding import read_coding, write_coding
-from codesearch.storage.table_files import original_text, write_table
+from codesearch.storage.table_files import write_table
 
 ENTRIES = (-1, 0, 1)
 _BLOCK_HEADER = ["class", "block", "role", "column", "rows"]

@@ -66,12 +66,23 @@ def model_from_version_2(content: dict[str, Any], arrays: Arrays) -> tuple[dict[
     return content | {"preprocessor": settings}, arrays
 
 
+_FIRST_RECIPE = {
+    "output": None,
+    "pooling": ["mean"],
+    "most_tokens": 256,
+    "prompt": "",
+    "counts_positions": False,
+}
+
+
 def model_from_version_3(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
     """It dropped unknown terms and values, looked nothing up, and knew one kind of row."""
     settings = {"coded": [], "derived": []} | content["preprocessor"]
-    derived = [
-        one | {"n_spare": 0} if one["kind"] == "text" else one for one in settings["derived"]
-    ]
+    added_fields: dict[str, Any] = {
+        "text": {"n_spare": 0, "further": []},
+        "encoded": {"recipe": _FIRST_RECIPE},
+    }
+    derived = [one | added_fields.get(one["kind"], {}) for one in settings["derived"]]
     settings |= {"derived": derived, "telling": [], "open_ended": [], "subject": None}
     is_wide = any(len(values) > 100 for _, values in settings["categories"])
     settings["gives_sparse"] = (
@@ -115,6 +126,17 @@ def identity_from_version_1(identity: dict[str, Any]) -> dict[str, Any]:
     return {"views": "none"} | identity
 
 
+def flags_from_version_3(flags: dict[str, Any]) -> dict[str, Any]:
+    """Its --text named categories."""
+    return flags | {"text": [], "category": flags["text"]} if flags.get("text") else flags
+
+
+def identity_from_version_3(identity: dict[str, Any]) -> dict[str, Any]:
+    """It knew an encoder by its whole path."""
+    encoder = identity.get("encoder")
+    return flags_from_version_3(identity) | {"encoder": encoder and Path(encoder).name}
+
+
 def with_defaults(identity: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     """A stored identity, in which a flag that did not exist then has its default."""
     return {name: plain(FLAGS[name].default) for name in names} | identity
@@ -134,7 +156,16 @@ def settings_from_identity(identity: dict[str, Any], recorded: dict[str, Any]) -
 
 
 def stored_job_name(out: Path, name: str, options: RunOptions) -> str:
-    """A job's folder. Releases 0.1 and 0.2 left the learner rbf out of the hash in its name."""
+    """A job's folder. Releases 0.1 and 0.2 left the learner rbf out of the hash in its name.
+
+    Up to release 0.3, the hash had --text for --category.
+    """
+    if options.category and not options.text and not (out / name).exists():
+        options = replace(options, text=options.category, category=())
+        old = name[:-8] + checksum(replace(options, jobs=-1).arguments())[:8]
+        with suppress(OSError, ValueError, KeyError):
+            if json.loads((out / old / "checkpoint.json").read_bytes())["format_version"] <= 3:
+                return old
     if (out / name).exists() or options.learner not in (None, "rbf"):
         return name
     source, _, seed, _ = name.split("-")
@@ -184,4 +215,7 @@ def migrated_record(record: dict[str, Any], version: int) -> dict[str, Any]:
     if version <= 2 and not record.get("tuned"):
         tuned = {name: record[name] for name in ("C", "gamma") if record[name] is not None}
         record = record | {"tuned": {STANDARD: tuned}}
+    if version <= 3 and "identity" in record:  # An estimator's record has none.
+        record = record | {"identity": identity_from_version_3(record["identity"])}
+        record["settings"] = flags_from_version_3(record["settings"])
     return record

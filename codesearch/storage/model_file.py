@@ -15,6 +15,7 @@ import numpy as np
 from codesearch import __version__
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_UNPACKED_BYTES
+from codesearch.data.preprocessing.encoder import Encoded
 from codesearch.model.routed_model import AnyModel, RoutedModel
 from codesearch.storage.atomic import atomic_write, make_folder, write_error
 from codesearch.storage.documents import (
@@ -75,7 +76,10 @@ def read_model(folder: str | Path) -> tuple[AnyModel, dict[str, Any]]:
                 raise ValueError(f"{path.name} unpacks past the limit")
             arrays = dict(stored)
         content, arrays = migrated_model(content, arrays, version)
-        return model_from_state(content, arrays), content
+        model = model_from_state(content, arrays)
+        derived = model.preprocessor.derived
+        derived[:] = [one.near(folder) if isinstance(one, Encoded) else one for one in derived]
+        return model, content
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from codesearch.config.options import RunOptions
 from codesearch.core.read_options import ReadOptions
 from codesearch.storage.documents import plain
 
-RECORD_VERSION = 3
+RECORD_VERSION = 4
 
 
 @dataclass(frozen=True, kw_only=True)

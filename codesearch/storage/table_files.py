@@ -12,6 +12,7 @@ from typing import IO, Any
 from xopen import xopen
 
 from codesearch.core.errors import InputError
+from codesearch.core.formula_guard import spreadsheet_text
 from codesearch.data.formats.files import import_extra
 from codesearch.storage.atomic import atomic_write
 
@@ -29,9 +30,6 @@ _OTHER_FORMATS = re.compile(
     r"|libsvm|svm|psv|np[yz]|mat|h5|hdf5?|nc|feather|arrow|ipc|orc|avro|pkl|pickle|joblib|rd(s|ata)"
     r"|dta|sav|sas7bdat|db|duckdb|sql(ite3?)?|zip|tar|tgz|7z|rar|lz4|lzma|br|png|svg|jpe?g|onnx)"
 )
-# Apostrophes already in front are matched too, so that `original_text` can undo the escape.
-FORMULA = re.compile(r"'*(\s*[-=+@]|[\t\r])")
-SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def write_table(path: str | Path, header: Sequence[str], rows: Rows) -> None:
@@ -67,22 +65,6 @@ def stream_csv(stream: IO[str], header: Sequence[str], rows: Rows, separator: st
     first = list(islice(rows, 1))
     writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
     writer.writerows(map(spreadsheet_text, row) for row in chain([header], first, rows))
-
-
-def spreadsheet_text(value: Any) -> str:
-    """Return a cell's text, behind an apostrophe if a spreadsheet would run it as a formula."""
-    if not isinstance(value, str):
-        return "" if value is None else str(value)
-    return f"'{value}" if _needs_escape(value) else str(value)
-
-
-def original_text(cell: str) -> str:
-    """Undo `spreadsheet_text`."""
-    return cell[1:] if cell.startswith("'") and _needs_escape(cell[1:]) else cell
-
-
-def _needs_escape(text: str) -> bool:
-    return bool(FORMULA.match(text)) and not SIGNED_NUMBER.fullmatch(text)
 
 
 def _stream_workbook(stream: IO[bytes], header: Sequence[str], rows: Rows) -> None:

@@ -142,6 +142,7 @@ def test_the_command_shards_resumes_and_writes_the_tables(cli, files, forked_wor
         "columns",
         "cost",
         "seconds",
+        "learner",
     ]
     assert scores["columns"].tolist() == [10, 10, 7, 7, 3, 3] * 2
     same = compare(files[:2], ["ovo"], folds=2, repeats=1, learner="rbf", C=1, gamma=0.2)

@@ -189,7 +189,7 @@ def encoder_folder(tmp_path_factory):
     for name in ("onnxruntime", "tokenizers", "huggingface_hub"):
         pytest.importorskip(name)
     try:
-        fetched = encoder._fetched(MODEL, None)
+        fetched = encoder.fetched(MODEL, None)
     except InputError:
         pytest.skip("the encoder cannot be fetched here")
     return shutil.copytree(fetched, tmp_path_factory.mktemp("encoder") / "copy")
@@ -223,7 +223,7 @@ def test_an_encoder_knows_words_that_training_never_saw(encoder_folder, cli, mon
     monkeypatch.setattr(
         encoder._Network,
         "vectors",
-        lambda self, texts: encoded.extend(texts) or vectors(self, texts),
+        lambda self, texts, recipe: encoded.extend(texts) or vectors(self, texts, recipe),
     )
     with monkeypatch.context() as stopped:
         stopped.setattr(

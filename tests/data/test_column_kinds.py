@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from codesearch import InputError
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.preprocessing.evidence_of_use import are_codes
@@ -28,9 +29,8 @@ def kind_of(values, tells=True, **reading):
         if tells
         else np.arange(len(X)) % 3
     )
-    left_out = survey_of(
-        X, y, is_plain=reading.get("is_plain", False), keep=reading.get("kept", ())
-    ).left_out
+    said = {how: [at] for at, how in reading.get("kept", {}).items()}
+    left_out = survey_of(X, y, said=said, is_plain=reading.get("is_plain", False)).left_out
     roles = column_roles(Preprocessor(True).fit(X, None, y, left_out, Reading(**reading)), {})
     return next(kind for kind, names in roles.items() if "a" in names)
 
@@ -76,7 +76,7 @@ def test_text_and_rare_values_that_say_nothing_do_not_count():
 
 
 def test_flags_change_it():
-    assert kind_of(TIMES.dt.strftime("%B"), kept=(0,)) == "category"
+    assert kind_of(TIMES.dt.strftime("%B"), kept={0: "keep"}) == "category"
     assert kind_of(WORDS, is_plain=True) == kind_of(TIMES, is_plain=True) == "left out"
 
 
@@ -101,11 +101,15 @@ def test_a_date_gives_the_same_cycles_in_any_form_and_in_any_year(form):
 
 @pytest.mark.parametrize("trained", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y"])
 @pytest.mark.parametrize("saved", ["%d/%m/%Y", "%m/%d/%Y"])
-def test_day_and_month_are_told_by_the_new_column_then_by_training(trained, saved):
+def test_day_and_month_are_told_by_training_and_another_order_is_refused(trained, saved):
     days = TIMES.dt.floor("D")
     fitted = Preprocessor(True).fit(days.dt.strftime(trained).to_frame("a"))
-    right = fitted.transform(days.to_frame("a"))
-    assert np.array_equal(fitted.transform(days.dt.strftime(saved).to_frame("a")), right)
+    right, new = fitted.transform(days.to_frame("a")), days.dt.strftime(saved).to_frame("a")
+    if trained == saved:
+        assert np.array_equal(fitted.transform(new), right)
+    else:
+        with pytest.raises(InputError, match="year first"):
+            Surprises(fitted).add(new[:100]).add(new[100:]).notes()
     alone = Surprises(fitted).add(pd.DataFrame({"a": ["03/04/2024"]}))
     assert len(alone.notes()) == (trained == "%Y-%m-%d")
 

@@ -52,7 +52,7 @@ class Model:
 def test_columns_are_matched_by_name_and_keep_their_types(tmp_path):
     model = Model(tmp_path, NAMED.replace("kind", "class"))
     assert model.rows("CODE;extra;size\n07;q;4\nnew;q;\n") == [[4, 1, 0, 0], [2.5, 0, 0, 0]]
-    assert model.labels("class,code,size\n1,07,4\n1.0,a,5\n") == ["1", "1"]
+    assert model.labels("class,code,size\n1,07,4\n1.0,a,5\n") == ["1", "1.0"]
     with pytest.raises(InputError, match=r"lacks columns .*'code'"):
         model.rows("size,colour\n1,a\n")
     with pytest.raises(InputError, match="label column 'class'"):

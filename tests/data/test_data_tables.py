@@ -169,7 +169,12 @@ def test_limits(read, monkeypatch, limit):
         ("segmentation.data", None, (210, 19), 7),
         ("seeds.txt", None, (210, 7), 3),
         ("penguins.csv", "species", (344, 7), 3),
-        ("penguins_raw.csv", "Species", (344, 14), 3),  # with the date's cycles, and the bird's ID
+        (
+            "penguins_raw.csv",
+            "Species",
+            (344, 15),
+            3,
+        ),  # with the date's cycles, the ID and the comments
         ("glass.data", None, (214, 9), 6),
         ("glass.xlsx", None, (213, 9), 6),  # one of its 214 rows has no label
         ("zoo.data", None, (101, 16), 7),

@@ -81,10 +81,10 @@ def test_an_id_that_is_the_class_gives_no_groups():
 def test_the_user_has_the_last_word():
     X, classes, groups = patients()
     X = X.assign(unit=groups, t=np.arange(N))
-    assert survey_of(X, classes, keep=["unit", 7]) == Survey(kept=(6, 7))
+    assert survey_of(X, classes, said={"keep": ["unit", 7]}) == Survey(kept={6: "keep", 7: "keep"})
     assert list(survey_of(X, classes, find_groups=False).left_out) == [7]
     with pytest.raises(InputError, match="keep has 'units'"):
-        survey_of(X, classes, keep="units")
+        survey_of(X, classes, said={"keep": "units"})
 
 
 @pytest.mark.parametrize("name", ["NO", "ID50", "ID", "index", "time", "vendor"])

@@ -140,7 +140,28 @@ def test_the_linked_flash_is_within_the_stated_one(device, models, tmp_path, mon
     from boards import added_flash
 
     stated = codesearch.export(models[device], tmp_path / "model.h")
-    assert 0.9 * stated < added_flash((tmp_path / "model.h").read_text("utf-8"), device) <= stated
+    header = (tmp_path / "model.h").read_text("utf-8")
+    ways = [(), ("-mfloat-abi=soft",)] if device == "cortex-m4" else [()]
+    assert 0.9 * stated < max(added_flash(header, device, *flags) for flags in ways) <= stated
+
+
+def test_without_a_floating_point_unit_the_header_gives_the_same_bits(models, gcc, tmp_path):
+    codesearch.export(models["cortex-m4"], tmp_path / "model.h")
+    (tmp_path / "main.c").write_text(
+        '#include <stdio.h>\n#include "model.h"\nint main(void) { float row[3];\n'
+        'for (int b = 0; b < 256; b++) printf("%a\\n", model_share((uint8_t)b));\n'
+        'while (fread(row, 4, 3, stdin)) printf("%d\\n", model_scaled(row[0], row + 1));\n}'
+    )
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(200_000, 3)) * 10 ** rng.uniform(-3, 5, (200_000, 3))
+    rows[::3, 0] = rows[::3, 1] + (rng.integers(-999, 999, len(rows[::3])) + 0.5) / rows[::3, 2]
+    rows[:6, 0], rows[:, 2] = [np.nan, np.inf, -np.inf, 0, 1e-42, 3e38], abs(rows[:, 2])
+    outputs = []
+    for flags in ([], ["-D__SOFTFP__"]):
+        subprocess.run(["gcc", *flags, "main.c"], cwd=tmp_path, check=True)
+        given = rows.astype(np.float32).tobytes()
+        outputs.append(subprocess.check_output(tmp_path / "a.out", input=given).split())
+    assert len(outputs[0]) == 200_256 and outputs[0] == outputs[1]
 
 
 def test_a_model_for_a_device_is_stored_whole_and_makes_decisions(models, table, tmp_path):

@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
+from codesearch.core.errors import InputError
 from codesearch.data.formats.cells import cell_kind, name_key
 from codesearch.data.formats.text import MAX_LINE_LENGTH
 
 SPACES = " "
 ONE_COLUMN = "\t"  # the separator that a cell is least likely to hold
 SEPARATORS = ("\t", ";", "|", ",", SPACES)
+_NAMED = {"tab": "\t", "\\t": "\t", "space": SPACES}
 SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 SPACED_CELL = re.compile(r'"([^"]*)"|(\S+)')
 SNIFFED_LINES = 200
@@ -51,20 +53,27 @@ def _split_at_spaces(line: str) -> list[str]:
     return [quoted or bare for quoted, bare in SPACED_CELL.findall(line)]
 
 
-def take_separator(lines: list[str], names: Collection[str] = ()) -> str:
+def take_separator(lines: list[str], names: Collection[str] = (), given: str | None = None) -> str:
     """Return the separator. A first line that only declares it is blanked.
 
     `names` are the keys of the columns that the table is known to have.
     """
     if lines and (declared := SEPARATOR_LINE.fullmatch(lines[0])):
         lines[0] = "\n"
-        return declared[1]
+        given = given or declared[1]
+    if given is not None:
+        if len(given := _NAMED.get(given.lower(), given)) != 1 or given in '"\r\n':
+            raise InputError(f"The separator is {given!r}. Give one character, tab or space.")
+        return given
     if lines and {name_key(lines[0].strip().strip('"'))} == set(names):
         return ONE_COLUMN
     rows = {separator: _sniffed_rows(lines, separator) for separator in SEPARATORS}
     widths = {separator: set(map(len, own)) for separator, own in rows.items()}
     if len(widths["\t"]) == 1 < min(widths["\t"]) and len(widths[SPACES]) > 1:
         del rows[SPACES]  # They are inside the cells that the tabs cut evenly.
+    if any(len(widths[mark]) == 1 < min(widths[mark]) for mark in SEPARATORS[:-1]):
+        # One mark cuts the first line as it does all others. Any that it lacks is inside the cells.
+        rows = {mark: own for mark, own in rows.items() if own and len(own[0]) > 1}
     scores = {separator: _fitness(own, separator) for separator, own in rows.items()}
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] else ONE_COLUMN

@@ -1,8 +1,10 @@
 """Read the cells of one sheet of a workbook: .xlsx, .xls, .xlsb or .ods."""
 
 import re
+import warnings
 import zipfile
 from datetime import date
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -15,6 +17,7 @@ from codesearch.data.preprocessing.inputs import listed
 SNIFFED_ROWS = 50
 # Stands for a formula that was never calculated. Spelled as a spreadsheet's errors are.
 UNCALCULATED = "#UNCALCULATED!"
+PADDED = re.compile(r"00+(\.0+)?")
 FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"([^>]*)><f\b[^<]*(?:</f>)?(?:<v>([^<]*))?')
 
 
@@ -46,6 +49,8 @@ def sheet_rows(path: Path, wanted: str | None, remedy: str, notes: list[str]) ->
         with zipfile.ZipFile(path) as archive:
             if "xl/workbook.xml" in members:
                 _mark_uncalculated(archive, name, rows)
+                if "xl/styles.xml" in members and b'Code="00' in archive.read("xl/styles.xml"):
+                    _spell_codes(path, name, rows)
             elif is_ods and b'-spanned="' in archive.read("content.xml"):
                 notes.append("In .ods a merged value fills only its first cell; .xlsx fills all.")
     for (top, left), (bottom, right) in () if is_ods else sheet.merged_cell_ranges:
@@ -60,6 +65,18 @@ def _cell(value: Any) -> Cell:
     if type(value) is date:
         return f"{value} 00:00:00"  # as the other cells of a column of times are spelled
     return value if isinstance(value, float) else str(value)
+
+
+def _spell_codes(path: Path, name: str, rows: list[list[Cell]]) -> None:
+    """A format that puts zeros in front, such as 00.00, shows a number as the code 01.10."""
+    with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+        book = import_extra("openpyxl", "excel").load_workbook(stream, True, data_only=True)
+        book[name].reset_dimensions()
+        for cell in chain.from_iterable(book[name].rows):
+            if type(cell.value) in (int, float) and PADDED.fullmatch(form := cell.number_format):
+                text = f"{cell.value:0{len(form)}.{len(form.partition('.')[2])}f}"
+                if float(text) == cell.value:
+                    rows[cell.row - 1][cell.column - 1] = text
 
 
 def _mark_uncalculated(archive: zipfile.ZipFile, name: str, rows: list[list[Cell]]) -> None:

@@ -1,26 +1,34 @@
-"""What a table's column is taken for, beyond a plain number or category."""
+"""What a table's columns are taken for, beyond plain numbers and categories."""
 
-from dataclasses import asdict, dataclass
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
 from codesearch.data.preprocessing.categories import (
+    MANY_VALUES,
     MAX_CATEGORIES,
     factorize,
     is_free_text,
     trimmed,
 )
 from codesearch.data.preprocessing.encoder import Encoded
-from codesearch.data.preprocessing.evidence_of_use import are_sentences, text_tells
-from codesearch.data.preprocessing.lexicon import ANALYZERS, Lexicon
+from codesearch.data.preprocessing.evidence_of_use import text_tells
+from codesearch.data.preprocessing.lexicon import ANALYZERS, Lexicon, texts_of, words_in
 from codesearch.data.preprocessing.times import Dates, Durations, MonthNames
 
+# What a user may say of a column. Any of these makes it a feature, whatever it holds.
+KEEP, TEXT, CATEGORY, USE = "keep", "text", "category", "use"
 # Values that occur once show that new ones will come: this share of the cells, within these counts.
 _SINGLE_SHARE, _SINGLES = 0.1, (6, 20)
+_SHORT, _SAMPLE = 200, 5000  # characters of a usual text; texts whose words are compared
 
-Derived = Dates | MonthNames | Durations | Lexicon | Encoded
+Time = Dates | MonthNames | Durations
+Derived = Time | Lexicon | Encoded
 _KINDS = {kind.kind: kind for kind in (Dates, MonthNames, Durations, Lexicon, Encoded)}
 
 
@@ -29,39 +37,93 @@ class Reading:
     """How columns are read. A plain model has only numbers and small categories, as C can."""
 
     is_plain: bool = False
-    kept: tuple[int, ...] = ()  # A number there stays one, and values that repeat are categories.
+    kept: Mapping[int, str] = field(default_factory=dict)  # what the user said of some columns
     encoder: str | None = None
     subject: int | None = None  # an ID that is no feature, but is looked up
 
 
-def derived_from(
-    position: int, column: Any, reading: Reading, classes: Array | None, is_alone: bool = False
-) -> list[Derived]:
-    """The features that are made of a column that holds no numbers; none for categories.
+def times_and_texts(
+    columns: Mapping[int, Any], classes: Array | None, reading: Reading, is_alone: bool
+) -> tuple[list[Time], list[int]]:
+    """Of the columns that hold no numbers: the times, and the positions of those that give terms.
 
-    With `classes`, terms must say something about them, unless the column has nothing else to
-    offer and `is_alone`.
+    Terms count where they say something about the `classes`, or are those of a column that does.
     """
     if reading.is_plain:
-        return []
-    is_kept = position in reading.kept
-    # A user's word makes a column a category, unless its values hardly repeat.
-    if is_kept and column.dtype.kind not in "mM" and not is_free_text(*_counted(column)[:2]):
-        return []
-    if time := _as_time(position, column):
-        return [time]
-    if not _has_terms(column, None if reading.encoder or is_kept else classes, is_alone):
-        return []
-    words: list[Derived] = [Lexicon.of(position, column, analyzer) for analyzer in ANALYZERS]
-    return words + ([Encoded.of(position, reading.encoder)] if reading.encoder else [])
+        if TEXT in reading.kept.values():
+            raise InputError(
+                "This kind of model cannot take text. Name the column as a category, or leave "
+                "out the limit or the learner."
+            )
+        return [], []
+    times, texts, doubtful = list[Time](), list[int](), list[int]()
+    for at, column in columns.items():
+        n_values, n_filled, n_single = _counted(column)
+        said, is_time = reading.kept.get(at), column.dtype.kind in "mM"
+        is_free = is_free_text(n_values, n_filled)
+        if said == CATEGORY or (said == KEEP and not is_free and not is_time):
+            continue
+        if said != TEXT and (time := _as_time(at, column)):
+            times.append(time)
+        elif said == TEXT or (not is_time and is_free and (said or is_alone)):
+            texts.append(at)
+        elif is_time:
+            continue
+        # Terms can only add to a value where new values come, or where many share their words.
+        elif n_single >= np.clip(_SINGLE_SHARE * n_filled, *_SINGLES) or (
+            n_values > MAX_CATEGORIES and _n_shared(_words(column)) > MANY_VALUES
+        ):
+            tells = classes is None or reading.encoder or text_tells(column, classes)
+            (texts if tells else doubtful).append(at)
+    known = {word for at in texts if doubtful for word in _words(columns[at])}
+    texts += [at for at in doubtful if known and _share_in(known, _words(columns[at])) > 0.5]
+    return times, sorted(texts)
 
 
-def gives_features(column: Any, classes: Array | None = None, is_alone: bool = False) -> bool:
-    """Whether `derived_from` would give any, under the usual reading."""
-    return bool(_as_time(0, column)) or _has_terms(column, classes, is_alone)
+def text_features(columns: Mapping[int, Any], encoder: str | None) -> list[Derived]:
+    """Each column's own terms. Short ones also share theirs, as if they were one text."""
+    features: list[Derived] = []
+    for at, column in columns.items():
+        features += [Lexicon.of(at, column, analyzer) for analyzer in ANALYZERS]
+        features += [Encoded.of(at, encoder)] if encoder else []
+    lengths = {at: np.median(list(map(len, texts_of(one)[1]))) for at, one in columns.items()}
+    if len(short := [at for at in columns if lengths[at] < _SHORT]) > 1:
+        text = _joined([columns[at] for at in short])
+        features += [replace(Lexicon.of(short[0], text, a), further=short[1:]) for a in ANALYZERS]
+    return features
 
 
-def _as_time(position: int, column: Any) -> Derived | None:
+def cells_for(derived: Derived, X: Any) -> Any:
+    """The column of a matched X of which these features are made."""
+    if isinstance(derived, Lexicon) and derived.further:
+        return _joined([X.iloc[:, at] for at in (derived.position, *derived.further)])
+    return X.iloc[:, derived.position]
+
+
+def _joined(columns: list[Any]) -> Any:
+    import pandas as pd
+
+    cells = (np.array(texts, object)[codes] for codes, texts in map(texts_of, columns))
+    return pd.Series(
+        [" ".join(filter(None, row)) for row in zip(*cells, strict=True)], dtype=object
+    )
+
+
+def _words(column: Any) -> list[str]:
+    texts = sorted(texts_of(column)[1])
+    words = words_in(" ".join(texts[:: 1 + len(texts) // _SAMPLE]).casefold())
+    return [word for word in words if not word.isdigit()]
+
+
+def _n_shared(words: list[str]) -> int:
+    return sum(count > 1 for count in Counter(words).values())
+
+
+def _share_in(known: set[str], words: list[str]) -> float:
+    return sum(word in known for word in words) / max(1, len(words))
+
+
+def _as_time(position: int, column: Any) -> Time | None:
     if column.dtype.kind in "mM":
         return (Dates if column.dtype.kind == "M" else Durations).of(position, column)
     return (
@@ -69,18 +131,6 @@ def _as_time(position: int, column: Any) -> Derived | None:
         or Durations.of(position, column)
         or MonthNames.of(position, column)
     )
-
-
-def _has_terms(column: Any, classes: Array | None, is_alone: bool) -> bool:
-    """Terms can only add to a value where new rows bring new values."""
-    if column.dtype.kind in "mM":
-        return False
-    n_values, n_filled, n_single = _counted(column)
-    is_open = n_single >= np.clip(_SINGLE_SHARE * n_filled, *_SINGLES)
-    if not (is_open or (n_values > MAX_CATEGORIES and are_sentences(column))):
-        return False
-    is_all_there_is = is_alone and is_free_text(n_values, n_filled)
-    return classes is None or is_all_there_is or text_tells(column, classes)
 
 
 def _counted(column: Any) -> tuple[int, int, int]:

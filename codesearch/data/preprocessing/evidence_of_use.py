@@ -10,7 +10,7 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array
 from codesearch.data.preprocessing.categories import factorize
-from codesearch.data.preprocessing.lexicon import Lexicon, texts_of
+from codesearch.data.preprocessing.lexicon import ANALYZERS, Lexicon, texts_of
 
 _FEWEST_CODES, _ROWS_PER_CODE = 6, 2
 _CODE_ERRORS, _ERRORS = 6, 3  # standard errors; hundreds of columns may be tried as codes
@@ -78,21 +78,23 @@ def text_tells(column: Any, classes: Array) -> bool:
     """
     codes, texts = texts_of(column)
     ranks = np.argsort(np.argsort(np.array(texts, object)))[codes]  # free of the rows' order
-    rows, rng = (
-        np.unique(classes * len(texts) + ranks, return_index=True)[1],
-        np.random.default_rng(0),
-    )
+    rows = np.unique(classes * len(texts) + ranks, return_index=True)[1]
+    rows = rows[np.array([bool(text.strip()) for text in texts])[codes[rows]]]
+    rng = np.random.default_rng(0)
     if len(rows) < _FEWEST_TEXTS and are_sentences(column):
         return True
     # Runs of ten, which mostly share their class, so that a sample of many classes has pairs.
     runs = rng.permutation(len(rows))[np.arange(len(rows)) // 10]
     rows = rows[np.argsort(runs, kind="stable")[:_MOST_TEXTS]]
     some, own = column.iloc[rows], np.unique(classes[rows], return_inverse=True)[1]
-    X, roots = Lexicon.of(0, some, "char_wb")(some), np.sqrt(np.bincount(own))
+    roots = np.sqrt(np.bincount(own))
 
-    def spread(labels: Array) -> float:
-        sums = sparse.csr_array((1 / roots[labels], (labels, np.arange(len(labels))))) @ X
-        return float(sums.data @ sums.data)
+    def stands_out(X: Any) -> bool:
+        def spread(labels: Array) -> float:
+            sums = sparse.csr_array((1 / roots[labels], (labels, np.arange(len(labels))))) @ X
+            return float(sums.data @ sums.data)
 
-    by_chance = [spread(rng.permutation(own)) for _ in range(_SHUFFLES)]
-    return bool(spread(own) > np.mean(by_chance) + _ERRORS * np.std(by_chance))
+        by_chance = [spread(rng.permutation(own)) for _ in range(_SHUFFLES)]
+        return bool(spread(own) > np.mean(by_chance) + _ERRORS * np.std(by_chance) + 1e-3)
+
+    return any(stands_out(Lexicon.of(0, some, one)(some)) for one in reversed(ANALYZERS))

@@ -75,11 +75,14 @@ def as_features(X: Any) -> Any:
         raise InputError("Complex data not supported. Pass real and imaginary parts as features.")
     if sparse.issparse(X):
         return _as_canonical_csr(X)
-    if is_frame(X) or kinds <= set("biuf"):
-        return X
+    return X if is_frame(X) or kinds <= set("biuf") else as_frame(X)
+
+
+def as_frame(X: Any) -> Any:
+    """Return an array or a sparse matrix as a DataFrame."""
     import pandas as pd
 
-    return pd.DataFrame(X)
+    return pd.DataFrame(X.toarray() if sparse.issparse(X) else X)
 
 
 def _as_array(X: Any) -> Array:

@@ -5,7 +5,7 @@ import zlib
 from array import array
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any, Self
@@ -17,7 +17,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.limits import MAX_TEXT_CHARACTERS
 from codesearch.data.preprocessing.categories import factorize
 
-ANALYZERS = {"word": (1, 2), "char_wb": (2, 5)}
+ANALYZERS = WORDS, CHARACTERS = "words", "char_wb"
 _MOST_TERMS, _MOST_TEXTS = 60_000, 50_000  # that are kept; from which they are chosen
 _SPARE, _SPARE_IF_CUT = 64, 20_000  # features for the other terms
 
@@ -43,6 +43,7 @@ class Lexicon:
     counts: list[int]  # of the different training texts that have each term
     n_texts: int
     n_spare: int
+    further: list[int] = field(default_factory=list)  # columns whose texts are joined to its own
 
     kind = "text"
 
@@ -72,7 +73,7 @@ class Lexicon:
     @property
     def is_of_words(self) -> bool:
         """And not of characters."""
-        return self.analyzer == "word"
+        return self.analyzer != CHARACTERS
 
     @property
     def sizes(self) -> list[int]:
@@ -118,14 +119,36 @@ class _TermPlaces(dict[str, int]):
         return self._first + zlib.crc32(term.encode(errors="replace")) % self._n_hashed
 
 
+class _Spacing(dict[int, str]):
+    """For `str.translate`: what leaves spaces between the words of any script, and nowhere else."""
+
+    def __missing__(self, code: int) -> str:
+        kind = unicodedata.category(letter := chr(code))
+        # Chinese and Japanese have no spaces, and many words of one character. So have emoji.
+        is_word = kind in ("Lo", "So") and unicodedata.east_asian_width(letter) == "W"
+        is_word &= not unicodedata.name(letter, "").startswith("HANGUL")
+        self[code] = f" {letter} " if is_word else letter if kind[0] in "LMN" else " "
+        return self[code]
+
+
+_SPACING = _Spacing()
+
+
+def words_in(text: str) -> list[str]:
+    """Runs of letters, their marks and digits."""
+    return text.translate(_SPACING).split()
+
+
 @cache
 def _analyzer(name: str) -> Callable[[str], list[str]]:
     from sklearn.feature_extraction.text import CountVectorizer
 
-    pattern = r"\w+" if name == "word" else None
-    return CountVectorizer(
-        analyzer=name, ngram_range=ANALYZERS[name], preprocessor=_folded, token_pattern=pattern
-    ).build_analyzer()
+    settings: dict[str, dict[str, Any]] = {
+        WORDS: {"tokenizer": words_in, "token_pattern": None, "ngram_range": (1, 2)},
+        CHARACTERS: {"analyzer": name, "ngram_range": (2, 5)},
+        "word": {"token_pattern": r"\w+", "ngram_range": (1, 2)},  # in models of format 3
+    }
+    return CountVectorizer(preprocessor=_folded, **settings[name]).build_analyzer()
 
 
 def _folded(text: str) -> str:

@@ -12,6 +12,7 @@ from codesearch.data.preprocessing.categories import (
     category_places,
     learned_categories,
 )
+from codesearch.data.preprocessing.column_kinds import cells_for
 from codesearch.data.preprocessing.lexicon import Lexicon
 from codesearch.data.preprocessing.preprocessor import Preprocessor
 
@@ -29,7 +30,7 @@ def with_new_values(preprocessor: Preprocessor, X: Any) -> tuple[Preprocessor, A
         runs.append((len(known), len(wider.categories[at]) - len(known), is_open))
     for one in preprocessor.derived:
         if isinstance(one, Lexicon):
-            wider.derived.append(larger := one.including(X.iloc[:, one.position]))
+            wider.derived.append(larger := one.including(cells_for(one, X)))
             runs.append((len(one.terms), len(larger.terms) - len(one.terms), one.n_spare))
         else:
             wider.derived.append(one)

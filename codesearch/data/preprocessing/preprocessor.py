@@ -17,16 +17,22 @@ from codesearch.data.preprocessing.categories import (
     MAX_CATEGORIES,
     category_places,
     factorize,
+    is_free_text,
     learned_categories,
     one_hot,
     spelling_key,
 )
 from codesearch.data.preprocessing.column_kinds import (
+    CATEGORY,
+    KEEP,
+    TEXT,
     Derived,
     Reading,
-    derived_from,
+    cells_for,
     derived_from_state,
     derived_to_state,
+    text_features,
+    times_and_texts,
 )
 from codesearch.data.preprocessing.evidence_of_use import are_codes, values_tell
 from codesearch.data.preprocessing.measuring import measure_dense, measure_sparse
@@ -93,9 +99,12 @@ class Preprocessor:
         self.ignored = sorted(ignored)
         self.categories, self.derived, self.coded = {}, [], []
         self.telling, self.open_ended, self.subject = [], [], reading.subject
-        for at, (_, column) in enumerate(X.items() if inputs.is_frame(X) else ()):
-            if at not in ignored:
-                self._read(at, column, wild_values.row_counts(weights), classes, reading)
+        if {TEXT, CATEGORY} & {*reading.kept.values()} and not inputs.is_frame(X):
+            if self.is_sparse:
+                raise InputError("Sparse features are numbers. Name none as text or a category.")
+            X = inputs.as_frame(X)
+        if inputs.is_frame(X):
+            self._read(X, wild_values.row_counts(weights), classes, reading)
         if reading.encoder and not any(one.kind == "encoded" for one in self.derived):
             raise InputError("An encoder needs a column of text, and none was found. Leave it out.")
         self.gives_sparse = self.is_sparse or any(one.kind == "text" for one in self.derived)
@@ -117,37 +126,51 @@ class Preprocessor:
             )
         return self
 
-    def _read(
-        self, at: int, column: Any, counts: Array, classes: Array | None, reading: Reading
-    ) -> None:
-        """Take the column for categories or for derived features, unless it is a number."""
-        is_used, is_time = counts > 0, column.dtype.kind in "mM"
-        is_alone = self.n_features_in - len(self.ignored) == 1
+    def _read(self, X: Any, counts: Array, classes: Array | None, reading: Reading) -> None:
+        """Take each column that is no number for a time, or for its terms, its value or both."""
+        is_used, said = counts > 0, reading.kept
         judges = None if classes is None else classes[is_used]
-        is_word = not is_time and frames.is_text(column, parse_strings=not self._is_frame)
-        if (is_time or is_word) and (
-            derived := derived_from(at, column[is_used], reading, judges, is_alone)
-        ):
-            self.derived += derived
-            return
-        if not frames.is_text(column, parse_strings=not self._is_frame):
-            if judges is None or reading.is_plain or at in reading.kept:
-                return
-            if not are_codes(frames.column_numbers(column)[is_used], judges):
-                return
-            self.coded.append(at)
-        every = learned_categories(column, counts, None)
-        places = category_places(column, every)[is_used]
-        is_known, is_many = places >= 0, len(every) > MANY_VALUES
-        is_telling = is_alone or judges is None or values_tell(places[is_known], judges[is_known])
-        takes_all = is_telling and not reading.is_plain
-        self.categories[at] = (
-            every if takes_all else learned_categories(column, counts, MAX_CATEGORIES)
-        )
-        if is_telling and self.categories[at] and (is_many or is_known.all()):
-            self.telling.append(at)
-        if takes_all and is_many:
-            self.open_ended.append(at)
+        used = X if is_used.all() else X[is_used]
+        if self._is_frame and not (is_empty := used.isna().all().to_numpy()).all():
+            self.ignored = sorted({*self.ignored, *np.flatnonzero(is_empty).tolist()})
+        columns = {at: one for at, (_, one) in enumerate(used.items()) if at not in self.ignored}
+        worded = {
+            at: one
+            for at, one in columns.items()
+            if said.get(at) in (TEXT, CATEGORY)
+            or one.dtype.kind in "mM"
+            or frames.is_text(one, parse_strings=not self._is_frame)
+        }
+        times, texts = times_and_texts(worded, judges, reading, len(columns) == 1)
+        self.derived = [*times, *text_features({at: worded[at] for at in texts}, reading.encoder)]
+        for at in sorted(columns.keys() - {one.position for one in times}):
+            column, is_named = columns[at], said.get(at) == CATEGORY
+            if at not in worded:
+                if judges is None or reading.is_plain or said.get(at) == KEEP:
+                    continue
+                if not are_codes(frames.column_numbers(column), judges):
+                    continue
+                self.coded.append(at)
+            elif not is_named and at not in texts:
+                frames.is_text(column, False)  # It refuses dates that have no use.
+            every = learned_categories(column, counts[is_used], None)
+            places = category_places(column, every)
+            is_known, is_many = places >= 0, len(every) > MANY_VALUES
+            is_telling = len(columns) == 1 or judges is None or is_named
+            is_telling = is_telling or values_tell(places[is_known], np.asarray(judges)[is_known])
+            # A text that is all there is, or that hardly repeats, is known by its terms alone.
+            if at in texts and (
+                len(columns) == 1 or not is_telling or is_free_text(len(every), is_known.sum())
+            ):
+                continue
+            takes_all = is_telling and not reading.is_plain
+            self.categories[at] = (
+                every if takes_all else learned_categories(column, counts[is_used], MAX_CATEGORIES)
+            )
+            if is_telling and self.categories[at] and (is_many or is_known.all()):
+                self.telling.append(at)
+            if takes_all and is_many:
+                self.open_ended.append(at)
 
     def transform(self, X: Any, rows: Array | None = None) -> Rows:
         """Return the prepared rows of X: all of them, or those that `rows` indexes."""
@@ -167,7 +190,7 @@ class Preprocessor:
             part = inputs.take_rows(X, chunk if rows is None else chosen[chunk])
             numbers, flags = self._prepared(self.numbers(part), chosen[chunk])
             marks = self._marks(part, False)
-            marks += [one(part.iloc[:, one.position]) for one in self.derived]
+            marks += [one(cells_for(one, part)) for one in self.derived]
             np.concatenate([numbers, *marks, flags], axis=1, out=out[chunk])
         return out
 
@@ -255,6 +278,12 @@ class Preprocessor:
         return sorted({*self.categories, *(one.position for one in self.derived)})
 
     @property
+    def plain_categories(self) -> dict[int, list[str]]:
+        """Those of the columns that give no terms beside their values."""
+        derived = {one.position for one in self.derived}
+        return {at: values for at, values in self.categories.items() if at not in derived}
+
+    @property
     def part_sizes(self) -> list[int]:
         """The prepared features in runs that mean one thing, such as a number or a weekday."""
         derived = [size for one in self.derived for size in one.sizes]
@@ -288,9 +317,7 @@ class Preprocessor:
                 "features as input. Give the features it was trained on, in the same order."
             )
         if self.worded and not inputs.is_frame(X):
-            import pandas as pd
-
-            return pd.DataFrame(X.toarray() if sparse.issparse(X) else X)
+            return inputs.as_frame(X)
         return X
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -423,7 +450,7 @@ class Preprocessor:
         """A table with text or a large category."""
         numbers, flags = self._prepared(self.numbers(X), range(len(X)) if rows is None else rows)
         marks = self._marks(X, True)
-        parts = numbers, *marks, *(one(X.iloc[:, one.position]) for one in self.derived), flags
+        parts = numbers, *marks, *(one(cells_for(one, X)) for one in self.derived), flags
         return sparse.hstack([sparse.csr_matrix(one, dtype=np.float32) for one in parts], "csr")
 
     def _marks(self, X: Any, is_sparse: bool) -> list[Rows]:

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
 from codesearch.data.preprocessing.categories import category_name, category_places
 from codesearch.data.preprocessing.preprocessor import Preprocessor
+from codesearch.data.preprocessing.times import Dates
 
+_FEW_DATES, _STRAY_SHARE = 3, 0.05  # More in another order show that the whole column has it.
 _SHOWN = 5  # columns that a sentence names
 
 
@@ -37,22 +40,28 @@ class Surprises:
         self._preprocessor, self._n_rows = preprocessor, 0
         self._far, self._unseen, self._unread = _Tally(), _Tally(), _Tally()
         self._examples: dict[int, str] = {}
+        self._doubtful, self._n_dates = _Tally(), Counter[int]()
 
     def add(self, X: Any) -> "Surprises":
         """Count the next rows."""
         X, unseen = self._preprocessor.matched(X), []
-        for at, categories in self._preprocessor.categories.items():
+        for at, categories in self._preprocessor.plain_categories.items():
             rows = np.flatnonzero(category_places(X.iloc[:, at], categories) == -2)
             if categories and len(rows):
                 self._examples.setdefault(at, category_name(X.iloc[rows[0], at]))
                 unseen.append((rows, np.full(len(rows), at)))
-        unread = []
+        unread, doubtful = [], []
         for one in self._preprocessor.derived:
             if len(rows := np.flatnonzero(one.unread(X.iloc[:, one.position]))):
                 self._examples.setdefault(
                     one.position, category_name(X.iloc[rows[0], one.position])
                 )
                 unread.append((rows, np.full(len(rows), one.position)))
+            if isinstance(one, Dates):
+                rows = np.flatnonzero(one.doubtful(column := X.iloc[:, one.position]))
+                self._n_dates[one.position] += column.count()
+                doubtful += [(rows, np.full(len(rows), one.position))] * (len(rows) > 0)
+        self._doubtful.add(doubtful, self._n_rows)
         self._unread.add(unread, self._n_rows)
         self._far.add(self._preprocessor.far_values(X), self._n_rows)
         self._unseen.add(unseen, self._n_rows)
@@ -60,7 +69,14 @@ class Surprises:
         return self
 
     def notes(self) -> list[str]:
-        """How many rows had one of each kind, and where."""
+        """How many rows had one of each kind, and where. Dates in another order are refused."""
+        for at, count in self._doubtful.by_position.items():
+            if count >= max(_FEW_DATES, _STRAY_SHARE * self._n_dates[at]):
+                raise InputError(
+                    f"The dates in {self._preprocessor.name_of(at)!r} do not have day and month in "
+                    f"an order that the training rows had; see row {self._doubtful.first_row:,}. "
+                    "Write them year first, as in 2024-07-31."
+                )
         kinds = (
             (self._far, "a number far outside the training range"),
             (self._unseen, "a category that training never saw, or saw too rarely to learn"),

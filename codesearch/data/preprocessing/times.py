@@ -1,8 +1,8 @@
 """Dates as their cycles, month names as months, and durations as numbers."""
 
 import re
+import warnings
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,10 +17,13 @@ MONTHS = (
 )
 # Each cycle's steps, and the days that the rows must span for it to say more than how late it is.
 _CYCLES = {"month": (12, 330), "weekday": (7, 14), "hour": (24, 2)}
+# pandas also reads "5" or "3rd". A date needs three parts, of which one may be a month's name.
 _DATE = re.compile(
-    r"(\d{4}|\d\d?)[-/. ](\d\d?|[a-z]{3,9})[-/. ](\d{4}|\d\d?)"
-    r"(?:[t ,]+(\d\d?):\d\d(?::\d\d(?:\.\d+)?)? ?([ap]m)? ?(?:z|utc|[-+][\d:]+)?)?"
+    r"([a-z]{3,9},? )?(\d{4}|\d\d?|[a-z]{3,9})(st|nd|rd|th)?[-/., ]+"
+    r"(\d\d?|[a-z]{3,9})(st|nd|rd|th)?[-/., ]+(\d{4}|\d\d?)([t ,].{0,40})?"
 )
+_EITHER_ORDER = re.compile(r"([a-z]{3,9},? )?\d\d?[-/. ]\d\d?[-/. ]")
+_AFTER_THE_HOUR = re.compile(r":\d\d(?::\d\d(?:[.,]\d+)?)? ?([ap]m)?.*")
 _DURATION = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _READABLE = 0.98  # of a column's different values, for it to be of a kind
 _FARTHEST = 6.0  # standard deviations
@@ -52,11 +55,13 @@ class Dates:
     @classmethod
     def of(cls, position: int, column: Any) -> Self | None:
         """None unless it holds dates with a cycle that the rows go round."""
-        distinct = column.dropna().drop_duplicates()
-        if column.dtype.kind != "M" and not _mostly(distinct, _DATE):
+        if not holds_dates(column):
             return None
-        known, day_first = _read(distinct, None)
-        if len(known := known[np.isfinite(known)]) < max(2, _READABLE * len(distinct)):
+        first, second = _readings(column)
+        lead = np.isfinite(first).sum() - np.isfinite(second).sum()
+        day_first = bool(lead > 0) if lead else None
+        known = _chosen(first, second, day_first)
+        if len(known := known[np.isfinite(known)]) < max(2, _READABLE * _is_filled(column).sum()):
             return None
         span = np.ptp(known) / DAY
         cycles = [
@@ -80,7 +85,14 @@ class Dates:
 
     def seconds(self, column: Any) -> Array:
         """Since 1970, to the hour; NaN for what is no date."""
-        return _read(column, self.day_first)[0]
+        return _chosen(*_readings(column), self.day_first)
+
+    def doubtful(self, column: Any) -> Array:
+        """The cells in another order than the training rows', or in either if those had none."""
+        first, second = _readings(column)
+        if self.day_first is None:
+            return np.abs(first - second) > 0
+        return np.isnan(first if self.day_first else second) & np.isfinite(np.fmax(first, second))
 
 
 @dataclass(frozen=True)
@@ -156,39 +168,59 @@ class Durations:
         return _by_value(column, of_text)
 
 
-def _read(column: Any, day_first: bool | None) -> tuple[Array, bool | None]:
-    """The seconds, and whether the day comes first.
-
-    A spreadsheet saves dates in its own order, so the column's values decide before `day_first`.
-    Where neither does, 03/04/2024 is either of two days, and so no date.
-    """
-    if column.dtype.kind == "M":
-        times = column.dt.tz_localize(None).to_numpy("datetime64[s]")
-        return np.where(np.isnat(times), np.nan, times.astype(np.int64)), None
-    first, second = (_by_value(column, partial(_seconds_of, one)) for one in (True, False))
-    if lead := np.isfinite(first).sum() - np.isfinite(second).sum():
-        day_first = bool(lead > 0)
-    if day_first is None:
-        return np.where(first == second, first, np.nan), None
-    return first if day_first else second, day_first
+def holds_dates(column: Any) -> bool:
+    """Whether nearly all of a sample of its values are dates."""
+    if column.dtype.kind == "M" or not _mostly(column := column.drop_duplicates()[:200], _DATE):
+        return bool(column.dtype.kind == "M")
+    return bool(
+        np.isfinite(np.fmax(*_readings(column))).sum() >= _READABLE * _is_filled(column).sum()
+    )
 
 
-def _seconds_of(day_first: bool, text: str) -> float:
-    if not (found := _DATE.fullmatch(text)):
-        return np.nan
-    first, middle, last, hour, half = found.groups()
-    if len(first) == 4:
-        year, month, day = first, middle, last
-    else:
-        day, month = (first, middle) if day_first or middle.isalpha() else (middle, first)
-        year = last if len(last) == 4 else str((int(last) + 30) % 100 + 1970)
-    number = _month_of(month) + 1 if month.isalpha() else int(month)
-    hours = int(hour or 0) % (12 if half else 24) + 12 * (half == "pm")
-    try:
-        days = np.datetime64(f"{year}-{number:02.0f}-{int(day):02}").astype(np.int64)
-    except ValueError:
-        return np.nan
-    return float(days * DAY + 3600 * hours)
+def _readings(column: Any) -> tuple[Array, Array]:
+    """Each cell's seconds with the day first, and with the month first; NaN if it is no date so."""
+    import pandas as pd
+
+    if column.dtype.kind == "M" and not isinstance(column.dtype, pd.ArrowDtype):
+        return (_seconds(column.dt.tz_localize(None)),) * 2
+    codes, names = factorize(column)
+    texts = (" ".join(name.lower().split()) for name in (*names, ""))
+    # The hour counts as written, so the time zone goes with the minutes.
+    hours = [_AFTER_THE_HOUR.sub(r":00 \1", one) if _DATE.fullmatch(one) else "" for one in texts]
+    places, distinct = pd.factorize(np.array(hours, object))
+    is_open = np.array([bool(_EITHER_ORDER.match(one)) for one in distinct])
+    first, second = (np.full(len(distinct), np.nan) for _ in range(2))
+    first[~is_open] = second[~is_open] = _seconds(_parsed(distinct[~is_open], False))
+    leading = [int(re.findall(r"\d+", one)[0]) for one in distinct[is_open]]
+    for seconds, day_first in ((first, True), (second, False)):
+        times = _parsed(distinct[is_open], day_first)  # It turns to the other order where it must.
+        is_so = (times.day if day_first else times.month) == np.array(leading)
+        seconds[is_open] = np.where(is_so, _seconds(times), np.nan)
+    return first[places[codes]], second[places[codes]]
+
+
+def _parsed(texts: Array, day_first: bool) -> Any:
+    import pandas as pd
+
+    with warnings.catch_warnings(action="ignore"):
+        return pd.to_datetime(
+            [one.upper().strip() for one in texts],
+            format="mixed",
+            dayfirst=day_first,
+            errors="coerce",
+            utc=True,
+        ).tz_localize(None)
+
+
+def _seconds(times: Any) -> Array:
+    times = times.to_numpy("datetime64[s]")
+    return np.where(np.isnat(times), np.nan, times.astype(np.int64))
+
+
+def _chosen(first: Array, second: Array, day_first: bool | None) -> Array:
+    """The only reading, or else that in the training rows' order."""
+    either = np.nan if day_first is None else first if day_first else second
+    return np.where(np.abs(first - second) > 0, either, np.fmax(first, second))
 
 
 def _steps(seconds: Array, cycle: str) -> Array:
@@ -208,7 +240,7 @@ def _by_value(column: Any, read: Any) -> Array:
 
 
 def _is_filled(column: Any) -> Array:
-    return _by_value(column, len) > 0
+    return column.notna().to_numpy() if column.dtype.kind in "mM" else _by_value(column, len) > 0
 
 
 def _mostly(distinct: Any, pattern: re.Pattern[str]) -> bool:

@@ -39,19 +39,22 @@ class Dataset:
     layout: Layout = field(default_factory=dict)
     weights: Array | None = None
     rows: Array | None = None
-    kept: tuple[int, ...] = ()  # the columns of X that are features whatever they hold
+    kept: dict[int, str] = field(default_factory=dict)  # as in `Reading`
     ignored: tuple[int, ...] = ()  # those that are none, and that X still has
     grouping: str | None = None  # what the groups are, if they were found and not given
     ids: Any = None  # a Series that names the rows
-    unused: Sequence[
-        Any
-    ] = ()  # the table's columns that X lacks, or None for each that it lacks too
+    unused: Sequence[Any] = ()  # the table's columns that X lacks; None where it lacks them too
     subject: int | None = None  # the ignored column of X by which a model looks labels up
 
     @property
     def id_column(self) -> str | None:
         """The name of the IDs."""
         return None if self.ids is None else str(self.ids.name)
+
+    @property
+    def columns_said(self) -> dict[str, Any]:
+        """`kept`, as the settings of a search."""
+        return {how: [at for at in self.kept if self.kept[at] == how] for how in self.kept.values()}
 
     @property
     def features(self) -> Any:
@@ -77,7 +80,7 @@ class Dataset:
                 *(X.iloc[:, at] for at in self.ignored if is_frame(X) and at not in last),
             ],
             test=test and test.features_only(with_subject),
-            kept=tuple(np.flatnonzero(np.isin(used, self.kept)).tolist()),
+            kept={int(np.searchsorted(used, at)): how for at, how in self.kept.items()},
             ignored=(len(used),) * len(last),
             subject=len(used) if last else None,
         )

@@ -1,6 +1,5 @@
 """Turn a column or array into class labels, and check that they are classes."""
 
-import math
 import re
 import unicodedata
 import warnings
@@ -17,8 +16,8 @@ from codesearch.data.formats.text import encoding_of
 from codesearch.data.preprocessing.inputs import listed
 
 NO_LABEL = ("", "?")
-# Leading zeros, as in 007, make a label a name.
-PLAIN_NUMBER = re.compile(r"[-+−]?(0|[1-9]\d{0,14})([.,]\d*)?([eE][-+]?\d{1,2})?")
+# A label such as 007 or 1E1 is a name. NumPy writes 1 as 1.0e+00.
+PLAIN_NUMBER = re.compile(r"[-+−]?(0|[1-9]\d{0,14})([.,]\d*([eE][-+]\d{1,2})?)?")
 FEW_ROWS = 20
 
 
@@ -90,11 +89,11 @@ def text_labels(values: Any) -> Array:
     return np.array(texts, dtype=str)[codes]
 
 
-def typed_labels(values: Any) -> Array:
-    """Return the cells of a table as numbers if all are plain numbers, and as text if not."""
+def typed_labels(values: Any, are_numbers: bool = False) -> Array:
+    """Return the cells of a table as numbers if all are different plain numbers, or as text."""
     texts, codes = distinct_texts(values)
     numbers = [plain_number(text) for text in texts]
-    if None in numbers:
+    if None in numbers or (len(set(numbers)) < len(numbers) and not are_numbers):
         return np.array(texts, dtype=str)[codes]
     return array_labels(np.array(numbers))[codes]
 
@@ -118,7 +117,7 @@ def check_classes(y: Array, target: str | None, notes: list[str]) -> None:
         odd = next((value for value in classes if not value.is_integer()), classes[-1])
         raise InputError(
             f"{subject} are continuous, such as {odd:g}, and not classes. {remedy}, or group "
-            "the values into classes. If they are names in a table, give the column to --text."
+            "the values into classes. If they are names in a table, give the column to --category."
         )
     if len(classes) < 2:
         raise InputError(
@@ -146,32 +145,42 @@ def look_alike(names: list[str]) -> list[str]:
 
 
 def match_classes(y: Array, classes: Array, notes: list[str], may_be_new: bool = False) -> Array:
-    """Spell labels as the model's classes are spelled, so that "1" and 1.0 match 1."""
-    known = np.asarray(classes).tolist()
-    by_value = {_value_key(cell_text(name)): name for name in known}
+    """Spell labels as the model's classes are spelled. They are text if one is no number."""
+    known, (texts, codes) = np.asarray(classes).tolist(), distinct_texts(y)
     by_text = {cell_text(name): name for name in known}
-    numeric = not isinstance(known[0], str)
-    texts, codes = distinct_texts(y)
-    matched, unknown = [], []
-    for text in texts:
-        label = by_text.get(text, by_value.get(_value_key(text)))
-        if label is None:
-            unknown.append(text)
-            label = _value_key(text) if numeric else text
-        matched.append(label)
-    is_foreign = len(unknown) == len(texts) and not may_be_new
-    if is_foreign or (numeric and any(isinstance(name, str) for name in matched)):
+    if not isinstance(known[0], str):  # 1.0 is 1, unless the file has both.
+        numbers = Counter(map(plain_number, texts))
+        own = {t: n for t in texts if (n := plain_number(t)) is not None}
+        own = {t: n for t, n in own.items() if numbers[n] == 1 or t == cell_text(n)}
+        by_text = {t: int(n) if n.is_integer() else n for t, n in own.items()} | by_text
+    elif restored := _restored(texts, by_text):
+        first = next(iter(restored))
+        notes.append(
+            f"A spreadsheet seems to have taken zeros from {listed(list(restored))}. Each was "
+            f"read as the one class that it can be, as {first!r} is {restored[first]!r}."
+        )
+        by_text |= restored
+    matched, names = [by_text.get(text, text) for text in texts], set(known)
+    unknown = [text for text, label in zip(texts, matched, strict=True) if label not in names]
+    if len(unknown) == len(texts) and not may_be_new:
         raise InputError(
             f"The labels {listed(unknown)} are not among the model's classes, {listed(known)}. "
             "Check that the file belongs to this model, or name its labels with --target."
         )
     if unknown and not may_be_new:
         notes.append(f"The model has no class {listed(unknown)}; those rows count as errors.")
-    return np.array(matched)[codes]
+    values = {cell_number(name) for name in known} - {None}
+    if alike := [text for text in unknown if cell_number(text) in values]:
+        notes.append(f"{listed(alike)} equals another class as a number, and is kept apart.")
+    is_mixed = any(isinstance(one, str) != isinstance(known[0], str) for one in matched)
+    return np.array(matched, (str if may_be_new else object) if is_mixed else None)[codes]
 
 
-def _value_key(text: str) -> float | str:
-    number = cell_number(text)
-    if number is None or not math.isfinite(number):
-        return text
-    return int(number) if number.is_integer() else number
+def _restored(texts: list[str], classes: dict[str, Any]) -> dict[str, Any]:
+    """The classes of labels that lost their zeros. A file that has kept any has lost none."""
+    bare = {text: cell_text(n) for text in (*texts, *classes) if (n := cell_number(text, "."))}
+    if any(bare.get(text, text) != text for text in texts):
+        return {}
+    counts = Counter(map(bare.get, classes))
+    found = {bare[text]: name for text, name in classes.items() if text in bare}
+    return {t: found[t] for t in texts if t not in classes and counts[t] == 1}

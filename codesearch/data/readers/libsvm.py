@@ -66,7 +66,7 @@ class LibsvmFile:
         if several := next((label for label in set(labels) if "," in label), None):
             raise InputError(f"A row has several labels, {several!r}. Give each row one class.")
         present = has_label(labels, self.notes)
-        X, y = X if present.all() else X[present], typed_labels(labels[present])
+        X, y = X if present.all() else X[present], typed_labels(labels[present], are_numbers=True)
         return Dataset(X, y, notes=self.notes, layout=layout, rows=np.flatnonzero(present) + 1)
 
     def for_prediction(

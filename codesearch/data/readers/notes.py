@@ -8,7 +8,7 @@ from scipy import sparse
 
 from codesearch.core.limits import MAX_TEXT_CHARACTERS
 from codesearch.data.preprocessing.categories import MAX_CATEGORIES, is_free_text
-from codesearch.data.preprocessing.column_kinds import gives_features
+from codesearch.data.preprocessing.column_kinds import Reading, times_and_texts
 from codesearch.data.preprocessing.inputs import is_frame, listed
 from codesearch.data.readers.labels import look_alike
 
@@ -21,10 +21,13 @@ def left_out_note(what_and_why: str) -> str:
 def text_notes(X: Any, is_plain: bool) -> list[str]:
     """What of the features that are no numbers is lost or doubtful."""
     columns = {name: one for name, one in X.items() if one.dtype.kind == "O"} if is_frame(X) else {}
-    notes = []
-    for name, column in columns.items():
+    times, texts = times_and_texts(
+        dict(enumerate(columns.values())), None, Reading(is_plain), False
+    )
+    derived, notes = {*texts, *(one.position for one in times)}, []
+    for at, (name, column) in enumerate(columns.items()):
         values = column.dropna().unique().tolist()
-        if not is_plain and gives_features(column):
+        if at in derived:
             if max(map(len, values)) > MAX_TEXT_CHARACTERS:
                 notes.append(
                     f"Only the first {MAX_TEXT_CHARACTERS:,} characters of {name!r} are used."

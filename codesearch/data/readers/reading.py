@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +45,7 @@ def read_dataset(
         data = _open(path, options).for_training()
     check_classes(data.y, data.target, data.notes)
     if not is_frame(data.X):
-        data = replace(data, kept=_feature_numbers(options.keep, data.X.shape[1]))
+        data = replace(data, kept=options.said(partial(_feature_numbers, data.X.shape[1])))
     data = surveyed(data, not are_independent, is_plain)
     if is_frame(data.X):  # Columns go by name, so a file to predict need not have those.
         data = data.features_only(with_subject="columns" in data.layout)
@@ -71,8 +72,8 @@ def read_labelled(
     with reading(path):
         data = _open(path, options).for_evaluation(preprocessor, layout or {})
     data.notes.extend(missing_notes(count_missing(data.X)))
-    if not to_learn:  # Learning may widen the bounds.
-        data.notes.extend(Surprises(preprocessor).add(data.X).notes())
+    notes = Surprises(preprocessor).add(data.X).notes()
+    data.notes.extend(() if to_learn else notes)  # Learning may widen the bounds.
     return replace(data, y=match_classes(data.y, classes, data.notes, to_learn))
 
 
@@ -112,9 +113,14 @@ def surveyed(data: Dataset, find_groups: bool, is_plain: bool = False) -> Datase
     """With any groups that its rows show, and the columns that are no features marked."""
     classes = np.unique(data.y, return_inverse=True)[1]
     found = survey_of(
-        data.X, classes, data.weights, data.kept, find_groups and data.groups is None, is_plain
+        data.X,
+        classes,
+        data.weights,
+        data.columns_said,
+        find_groups and data.groups is None,
+        is_plain,
     )
-    data.notes.extend(map(left_out_note, found.left_out.values()))
+    data.notes.extend(left_out_note(why) for why in found.left_out.values() if why)
     if len(found.left_out) == data.X.shape[1]:
         raise InputError(f"No feature is left. {' '.join(data.notes[-3:])}")
     groups = found.groups if data.groups is None else data.groups
@@ -127,11 +133,11 @@ def surveyed(data: Dataset, find_groups: bool, is_plain: bool = False) -> Datase
     )
 
 
-def _feature_numbers(keep: tuple[str, ...], width: int) -> tuple[int, ...]:
-    """The positions that --keep gives for features without names."""
+def _feature_numbers(width: int, keep: tuple[str, ...], flag: str) -> tuple[int, ...]:
+    """The positions that a flag gives for features without names."""
     numbers = [part.strip() for one in keep for part in str(one).split(",")]
     if not all(number.isdecimal() and 1 <= int(number) <= width for number in numbers):
-        raise InputError(f"These features have no names. Give --keep numbers from 1 to {width}.")
+        raise InputError(f"These features have no names. Give {flag} numbers from 1 to {width}.")
     return tuple(int(number) - 1 for number in numbers)
 
 

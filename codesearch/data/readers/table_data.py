@@ -46,7 +46,9 @@ class TableFile:
         group = self._given(table, options.groups, "--groups")
         weight = self._given(table, options.row_weights, "--row-weights")
         dropped = table.positions(options.drop, "--drop")
-        as_text = table.positions(options.text, "--text")
+        as_text = table.positions(options.text, "--text") | table.positions(
+            options.category, "--category"
+        )
         free = [at for at in range(len(table.names)) if at not in dropped | {target, group, weight}]
         # Whatever may turn out to be labels or text must keep its spelling.
         ends = (at for at in (*free[:2], *free[-2:]) if not table.has_fractions(at))

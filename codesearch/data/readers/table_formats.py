@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
+from codesearch.core.formula_guard import original_text
 from codesearch.core.read_options import ReadOptions
 from codesearch.data.formats.cells import decimal_mark, n_filled, name_key, point_is_doubtful
 from codesearch.data.formats.delimited import split_rows, take_separator
@@ -33,8 +34,9 @@ def open_table(
     elif is_arff(kind.opening):
         return arff_table(kind)
     else:
-        separator = take_separator(kind.opening, expected.names)
-        numbered = split_rows(kind.opening, separator)
+        separator = take_separator(kind.opening, expected.names, options.separator)
+        lines = split_rows(kind.opening, separator)
+        numbered = ((line, list(map(original_text, row))) for line, row in lines)
         all_rows = partial(_text_rows, kind, separator)
     opening = list(islice((pair for pair in numbered if n_filled(pair[1])), SAMPLE_ROWS))
     opening = opening[: max(SAMPLE_CELLS // len(opening[-1][1]), 10)] if opening else []
@@ -87,7 +89,7 @@ def _columns_aside(
     if not has_short_block(opening):
         return []
     flagged = [options.target, options.groups, options.row_weights]
-    flagged += [*options.keep, *options.text, *options.drop]
+    flagged += [*options.keep, *options.text, *options.category, *options.use, *options.drop]
     named = {name_key(part) for one in flagged if one for part in (one, *one.split(","))}
     aside = side_columns(all_rows, expected.names | named)
     if aside and (expected.names or expected.answered):

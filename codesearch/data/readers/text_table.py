@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from codesearch.core.errors import InputError
+from codesearch.core.formula_guard import original_text
 from codesearch.data.formats.cells import MISSING_TEXT, cell_kind, n_filled
 from codesearch.data.formats.delimited import SPACES, split_row
 from codesearch.data.formats.text import TextFile
@@ -19,6 +21,7 @@ from codesearch.data.readers.side_notes import cleared
 
 # While the decimal mark is unproved, pandas is given one that no number has.
 NO_DECIMAL = "\b"
+_GUARDED = re.compile(r"'\s*[-=+@\t\r]")
 
 
 @dataclass
@@ -42,8 +45,8 @@ class TextRows:
                 self.n_read += len(block)
             elif not (block := list(self._checked(iter(block), lines))):
                 continue
-            yield pd.read_csv(
-                io.BytesIO("".join(block).encode()),
+            frame = pd.read_csv(
+                io.BytesIO((text := "".join(block)).encode()),
                 sep=r"\s+" if self.separator == SPACES else self.separator,
                 header=None,
                 dtype=dict.fromkeys(as_typed, object),
@@ -53,6 +56,9 @@ class TextRows:
                 skipinitialspace=True,
                 low_memory=False,
             )
+            for at in frame.select_dtypes(exclude="number") if _GUARDED.search(text) else ():
+                frame[at] = frame[at].map(lambda c: original_text(c) if isinstance(c, str) else c)
+            yield frame
         if self.n_skipped:
             self.notes.append(f"Skipped {self.n_skipped:,} row(s) that are empty or a # comment.")
 

@@ -12,7 +12,6 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.data.survey.plain_columns import PlainColumn
 
-_TIME_NAME = re.compile(r"\b(t|ts|time(stamp)?|clock|date|day|epoch|elapsed|odometer|frame|step)\b")
 _LAST_NUMBER = re.compile(r"\d{1,18}(?=\D*$)")
 _FEWEST_ROWS = 20
 _ONE_WAY = 0.9  # of the steps down the file. A sort by class or by device turns the others.
@@ -38,7 +37,7 @@ def runs_with_the_file(column: PlainColumn) -> bool:
     if not goes_one_way(column):
         return False
     values = np.sort(column.filled)
-    if _TIME_NAME.search(column.words) or _are_timestamps(values):
+    if _are_timestamps(values):
         return True
     gaps = np.diff(values)
     return not column.has_repeats and (_are_regular(gaps) or not _are_uneven(gaps[gaps > 0]))

@@ -1,6 +1,6 @@
 """The whole survey: first the columns that are no features, then the groups among the rest."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from codesearch.core.errors import InputError
 from codesearch.data.fingerprints import row_fingerprints
 from codesearch.data.folds import groups_per_class
 from codesearch.data.preprocessing.categories import category_name
+from codesearch.data.preprocessing.column_kinds import KEEP, USE, Reading
 from codesearch.data.preprocessing.evidence_of_use import are_codes
 from codesearch.data.preprocessing.inputs import (
     as_features,
@@ -23,8 +24,8 @@ from codesearch.data.survey import clocks
 from codesearch.data.survey.identifiers import (
     ROW_NUMBER,
     Identifier,
-    has_id_name,
     identifier_in,
+    is_named_code,
     reason_if_unique,
 )
 from codesearch.data.survey.plain_columns import Columns, PlainColumn
@@ -43,10 +44,10 @@ _ENOUGH_GROUPS = 10
 class Survey:
     """What was found. `grouping` says in a sentence what the groups are, and what is done."""
 
-    left_out: dict[int, str] = field(default_factory=dict)  # by position: "NAME: the reason"
+    left_out: dict[int, str] = field(default_factory=dict)  # "NAME: the reason", or "" if asked for
     groups: Array | None = None
     grouping: str | None = None
-    kept: tuple[int, ...] = ()  # the columns that the user wants as they are
+    kept: Mapping[int, str] = field(default_factory=dict)  # as in `Reading`
     subject: int | None = None  # an ID that is left out of the features, and is looked up
 
 
@@ -54,25 +55,35 @@ def survey_of(
     X: Any,
     classes: Array,
     weights: Array | None = None,
-    keep: Any = (),
+    said: Mapping[str, Any] | None = None,
     find_groups: bool = True,
     is_plain: bool = False,
 ) -> Survey:
-    """`keep` has the names or positions of columns that are features whatever they hold."""
+    """`said` has the columns that `keep`, `text`, `category` and `use` name."""
     X = as_pandas(X)
     parse_strings, X = not is_frame(X), as_features(X)
     rows = np.arange(len(classes)) if weights is None else np.flatnonzero(weights > 0)
     if len(rows) < 2:
         return Survey()
-    kept, classes = _positions(keep, X), classes[rows]
-    columns = Columns(X, rows, parse_strings, is_plain, classes)
+    chosen, classes = (
+        {how: _positions(how, one, X) for how, one in (said or {}).items()},
+        classes[rows],
+    )
+    kept = dict.fromkeys(sorted(chosen.pop(USE, ())), USE)
+    unwanted = set(range(X.shape[1])).difference(kept, *chosen.values()) if kept else set()
+    for how, positions in sorted(chosen.items(), key=lambda pair: pair[0] != KEEP):
+        if any(kept.get(at, KEEP) not in (KEEP, USE) for at in positions):
+            raise InputError("A column is named both as text and as a category. Choose one.")
+        kept |= dict.fromkeys(positions, how)
+    columns = Columns(X, rows, parse_strings, Reading(is_plain, kept), classes)
     reasons, timers = _no_features(
         columns, classes, _originals(X, rows), [at for at in columns.positions if at not in kept]
     )
+    reasons |= dict.fromkeys(unwanted, "")  # They may still show the groups.
     features = [at for at in columns.positions if at not in reasons]
     if not features:  # Then the clocks are all that there is to learn from.
         reasons = {at: reason for at, reason in reasons.items() if reason != _COUNTS}
-        return Survey({at: f"{columns[at].title}: {reason}" for at, reason in reasons.items()})
+        return Survey({at: f"{columns[at].title}: {why}" for at, why in reasons.items()}, kept=kept)
     residuals = Residuals.of(columns, features, classes)
     not_tried = {*kept, *(one.position for one in timers)}
     tried = [at for at in columns.positions if at not in not_tried][:_MOST_TRIED]
@@ -88,14 +99,14 @@ def survey_of(
         reasons |= {at: _COUNTS for at in found.clocks if at not in kept}
         groups = np.zeros(X.shape[0], np.int64)
         groups[rows] = found.groups
-    subject = (
-        None
-        if is_plain
-        else _most_telling([one for one in ids if one.column.position in reasons], classes)
-    )
+    ids = [one for one in ids if one.column.position in reasons.keys() - unwanted]
+    subject = None if is_plain else _most_telling(ids, classes)
     reasons |= {} if subject is None else {subject: _LOOKED_UP}
-    left_out = {at: f"{columns[at].title}: {reasons[at]}" for at in sorted(reasons)}
-    return Survey(left_out, groups, found.sentence if found else None, tuple(sorted(kept)), subject)
+    left_out = {
+        at: "" if at in unwanted else f"{columns[at].title}: {reasons[at]}"
+        for at in sorted(reasons)
+    }
+    return Survey(left_out, groups, found.sentence if found else None, kept, subject)
 
 
 class _Grouping(NamedTuple):
@@ -123,7 +134,7 @@ def _no_features(
         once = replace(column, values=column.values[originals])
         if column.is_derived and not column.is_date and clocks.numbers_its_rows(once):
             reasons[column.position] = ROW_NUMBER
-        elif column.is_derived and not has_id_name(column.name or ""):
+        elif column.is_derived and not is_named_code(column):
             timers += [column] * column.is_date
         elif column.is_date or (may_tick and clocks.runs_with_the_file(once)):
             reasons[column.position] = _DATES if column.is_date else _COUNTS
@@ -193,7 +204,7 @@ def _by_time(residuals: Residuals, timers: list[PlainColumn]) -> _Grouping | Non
     return _Grouping(best.groups, sentence, best.clocks, True)
 
 
-def _positions(keep: Any, X: Any) -> Collection[int]:
+def _positions(setting: str, keep: Any, X: Any) -> Collection[int]:
     names, positions = column_names(X) or [], set()
     for one in [keep] if np.isscalar(keep) else (() if keep is None else keep):
         if category_name(one) in names:
@@ -202,7 +213,7 @@ def _positions(keep: Any, X: Any) -> Collection[int]:
             positions.add(int(one))
         else:
             raise InputError(
-                f"keep has {one!r}, which is no column. Give positions from 0 to {X.shape[1] - 1}"
-                + (f", or some of {listed(names)}." if names else ".")
+                f"{setting} has {one!r}, which is no column. Give positions from 0 to "
+                f"{X.shape[1] - 1}" + (f", or some of {listed(names)}." if names else ".")
             )
     return positions

@@ -26,7 +26,6 @@ _ROW_NAME = re.compile(
     r"#|no|nr|idx|index|row|unnamed \d+|index level \d+|(row|sample|record|case) (number|no|nr|num)"
 )
 _SOURCE_NAME = re.compile(rf"({_SOURCES})( name)?")
-_REMARK_NAME = re.compile(r"(comment|note|remark)s?")
 _CODE = re.compile(r"\s*[^\W\d]*[ _#-]?\d[\w-]*\s*|[0-9a-fA-F-]{8,}")
 _MOST_CATEGORIES = 20  # Up to so many values may be kinds, such as a `region_id`'s.
 _ROWS_FOR_PAIRS, _CLASSES_FOR_PAIRS = 20_000, 200
@@ -57,11 +56,14 @@ def has_id_name(name: str) -> bool:
     return any(pattern.fullmatch(words_of(name)) for pattern in (_ID_NAME, _ROW_NAME))
 
 
+def is_named_code(column: PlainColumn) -> bool:
+    """Whether both its name and its texts are those of an ID. Its terms could only leak."""
+    return has_id_name(column.name or "") and all(map(_CODE.fullmatch, column.texts or ()))
+
+
 def reason_if_unique(column: PlainColumn, classes: Array) -> str | None:
     """Why a column that is different in most rows is no feature; None if it may be one."""
     values, is_text = column.filled, column.texts is not None
-    if is_text and _REMARK_NAME.fullmatch(column.words):
-        return _NO_USEFUL_WORDS
     is_named = has_id_name(column.name or "") and (is_text or _are_whole(values))
     if not (is_named or is_text):
         return None
@@ -83,6 +85,7 @@ def identifier_in(
     """The column's groups, if it is an ID. Where rows are independent, only a name can say so."""
     values, is_text = column.filled, column.texts is not None
     is_id_name = bool(_ID_NAME.fullmatch(column.words))
+    is_id_name &= not column.is_derived or is_named_code(column)
     if column.is_date or (by_name_alone and not is_id_name) or not (is_text or _are_whole(values)):
         return None
     _, groups, sizes = np.unique(
@@ -121,7 +124,11 @@ def _resemblances(
     rows = np.random.default_rng(0).permutation(rows)  # The file's order must play no part.
     rows = rows[np.argsort(keys[rows], kind="stable")]
     is_same = np.diff(keys[rows]) == 0
-    first, second = rows[:-1][is_same], rows[1:][is_same]
+    # Where one value has most rows of a class, the class's mean has taken what they share.
+    cells, sizes = np.unique(keys, return_inverse=True, return_counts=True)[1:]
+    is_minor = 3 * sizes[cells] <= 2 * np.bincount(residuals.classes)[residuals.classes]
+    is_pair = is_same & is_minor[rows[1:]]
+    first, second = rows[:-1][is_pair], rows[1:][is_pair]
     features = np.array([one.position != column.position for one in residuals.columns])
     if not is_hinted:  # A category's other columns, such as a town's latitude, prove nothing.
         some = slice(None, None, len(first) // 1000 + 1)

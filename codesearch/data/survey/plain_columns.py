@@ -11,11 +11,10 @@ from scipy import sparse
 from codesearch.core.arrays import Array
 from codesearch.data.preprocessing import frames
 from codesearch.data.preprocessing.categories import factorize, trimmed
-from codesearch.data.preprocessing.column_kinds import gives_features
+from codesearch.data.preprocessing.column_kinds import Reading, times_and_texts
 from codesearch.data.preprocessing.inputs import column_names, is_frame
+from codesearch.data.preprocessing.times import holds_dates
 
-_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[./-]\d\d?[./-]\d{4}|\d\d?/\d\d?/\d\d$")
-_DATES_READ = 100
 _SPARSE_COLUMNS = 256
 
 
@@ -55,22 +54,22 @@ class Columns:
     """Some rows of what `as_features` returns. A column is read when it is asked for."""
 
     def __init__(
-        self,
-        X: Any,
-        rows: Array,
-        parse_strings: bool,
-        is_plain: bool = False,
-        classes: Array | None = None,
+        self, X: Any, rows: Array, parse_strings: bool, reading: Reading, classes: Array
     ) -> None:
-        self._classes = classes  # that text must say something about
-        self._is_plain, self._are_derived = is_plain, dict[int, bool]()
-        self._names, self._parse_strings, self.n_rows = column_names(X), parse_strings, len(rows)
+        self._names, self.n_rows = column_names(X), len(rows)
         self._rows = slice(None) if len(rows) == X.shape[0] else rows
         self.positions: list[int] = list(range(X.shape[1])) if not sparse.issparse(X) else []
         if sparse.issparse(X):  # Only a column that most rows have can be a clock or an ID.
             used, counts = np.unique(X.indices, return_counts=True)
             self.positions = np.sort(used[np.argsort(-counts)[:_SPARSE_COLUMNS]]).tolist()
         self._X = X[:, self.positions].tocsc() if sparse.issparse(X) else X
+        self._worded = {
+            at: cells
+            for at, (_, cells) in enumerate(X.iloc[self._rows].items() if is_frame(X) else ())
+            if cells.dtype.kind in "mM" or frames.is_text(cells, parse_strings)
+        }
+        times, texts = times_and_texts(self._worded, classes, reading, X.shape[1] == 1)
+        self._derived = {*texts, *(one.position for one in times)}
 
     def __getitem__(self, position: int) -> PlainColumn:
         X, name = self._X, self._names[position] if self._names else None
@@ -83,15 +82,11 @@ class Columns:
         if cells.dtype.kind in "mM":
             ranks = cells.rank(method="dense").to_numpy(np.float64)
             column = PlainColumn(position, name, ranks, is_date=cells.dtype.kind == "M")
-        elif frames.is_text(cells, self._parse_strings):
+        elif position in self._worded:
             column = _text_column(position, name, cells)
         else:
             return PlainColumn(position, name, frames.column_numbers(cells))
-        if position not in self._are_derived:
-            self._are_derived[position] = not self._is_plain and gives_features(
-                cells, self._classes, X.shape[1] == 1
-            )
-        return replace(column, is_derived=self._are_derived[position])
+        return replace(column, is_derived=position in self._derived)
 
 
 def _text_column(position: int, name: str | None, cells: Any) -> PlainColumn:
@@ -99,8 +94,7 @@ def _text_column(position: int, name: str | None, cells: Any) -> PlainColumn:
     texts = sorted({text for text in names if trimmed(text)})
     places = {text: place for place, text in enumerate(texts)}
     values = np.array([*(places.get(text, np.nan) for text in names), np.nan])[codes]
-    is_date = bool(texts) and all(map(_DATE.match, texts[:: -(-len(texts) // _DATES_READ)]))
-    return PlainColumn(position, name, values, texts, is_date)
+    return PlainColumn(position, name, values, texts, holds_dates(cells))
 
 
 def words_of(name: str) -> str:

@@ -59,7 +59,11 @@ class Residuals:
             _, level_of, counts = np.unique(values, return_inverse=True, return_counts=True)
             ranks = (np.cumsum(counts) - counts / 2)[level_of]
             marks = marks * np.uint64(0x9E3779B97F4A7C15) + (2 * ranks).astype(np.uint64)
-            table[:, place] = ranks / len(ranks)
+            is_filled = ~np.isnan(values)  # A gap is as usual as can be, and no highest value.
+            usual = np.bincount(classes, ranks * is_filled) / np.bincount(classes, is_filled).clip(
+                1
+            )
+            table[:, place] = np.where(is_filled, ranks, usual[classes]) / len(ranks)
         return cls(_standardised(table, classes), chosen, classes, marks)
 
     def within(self, blocks: Array) -> Self:
