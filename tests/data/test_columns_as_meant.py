@@ -72,9 +72,11 @@ def test_short_columns_do_no_worse_than_their_joined_text():
         return (X.a + " " + X.b + " " + X.c).to_frame("all"), y
 
     assert errors(source, 500) <= errors(joined, 500) + 0.02
+    rises = ECOCSearch().fit(*source(np.random.default_rng(1), 1000)).error_rises_
+    assert rises[1] > rises[0] > rises[2] > 0  # by how often each has the word that tells
 
 
-def test_a_column_gives_its_value_beside_its_terms_and_each_joined_column_has_its_worth():
+def test_a_column_gives_its_value_beside_its_terms():
     rng = np.random.default_rng(0)
     shops = rng.integers(150, size=900)
     names = LATIN[shops % 30] + " " + LATIN[100 + shops]
@@ -86,6 +88,13 @@ def test_a_column_gives_its_value_beside_its_terms_and_each_joined_column_has_it
     assert model.feature_importances_[1] > 0.95
     assert model.predict(X[:1].assign(shop=f"{LATIN[4]} unheard")).tolist() == [4]
     assert model.explain(X).features[0]["feature"] == "shop"
+
+
+def test_half_an_emoji_is_no_fault():
+    model = ECOCSearch().fit(
+        [f"{LATIN[n % 3]} {LATIN[9 + n]}" for n in range(60)], np.arange(60) % 3
+    )
+    assert model.predict([f"{LATIN[1]} \ud83d"]).tolist() == [1]
 
 
 def test_a_name_alone_drops_nothing():

@@ -61,6 +61,18 @@ def test_every_command_takes_a_stored_run(name, cli, stored, no_pictures):
     assert "eel" in found["classes"]
 
 
+def test_what_was_named_as_text_stays_a_category(cli, stored):
+    from codesearch.storage.run_folder import read_record
+
+    record = json.loads((path := Path("pooled/result.json")).read_text())
+    for part in ("settings", "identity"):
+        record[part]["text"] = ["zip"]
+    path.write_text(json.dumps(record))
+    found = read_record(Path("pooled"))
+    assert (found.settings.text, found.settings.category) == ((), ("zip",))
+    assert (found.identity["text"], found.identity["category"]) == ([], ["zip"])
+
+
 def test_a_finished_run_stays_finished_and_an_unfinished_one_goes_on(cli, stored, no_pictures):
     before = Path("pooled/model.json").read_bytes()
     cli("optimize --out pooled --resume")

@@ -17,7 +17,7 @@ from codesearch.data.preprocessing.categories import (
     trimmed,
 )
 from codesearch.data.preprocessing.encoder import Encoded
-from codesearch.data.preprocessing.evidence_of_use import text_tells
+from codesearch.data.preprocessing.evidence_of_use import joining_helps, text_tells
 from codesearch.data.preprocessing.lexicon import ANALYZERS, Lexicon, texts_of, words_in
 from codesearch.data.preprocessing.times import Dates, Durations, MonthNames
 
@@ -80,16 +80,19 @@ def times_and_texts(
     return times, sorted(texts)
 
 
-def text_features(columns: Mapping[int, Any], encoder: str | None) -> list[Derived]:
-    """Each column's own terms. Short ones also share theirs, as if they were one text."""
+def text_features(
+    columns: Mapping[int, Any], classes: Array | None, encoder: str | None
+) -> list[Derived]:
+    """Each column's own terms. Short ones also give those of their joined text, if that helps."""
     features: list[Derived] = []
     for at, column in columns.items():
         features += [Lexicon.of(at, column, analyzer) for analyzer in ANALYZERS]
         features += [Encoded.of(at, encoder)] if encoder else []
-    lengths = {at: np.median(list(map(len, texts_of(one)[1]))) for at, one in columns.items()}
-    if len(short := [at for at in columns if lengths[at] < _SHORT]) > 1:
-        text = _joined([columns[at] for at in short])
-        features += [replace(Lexicon.of(short[0], text, a), further=short[1:]) for a in ANALYZERS]
+    parts = list(columns.values())
+    if len(parts) > 1 and all(np.median([*map(len, texts_of(one)[1])]) < _SHORT for one in parts):
+        text, (first, *further) = _joined(parts), columns
+        if classes is None or joining_helps(parts, text, classes):
+            features += [replace(Lexicon.of(first, text, a), further=further) for a in ANALYZERS]
     return features
 
 

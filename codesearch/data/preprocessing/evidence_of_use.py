@@ -76,16 +76,10 @@ def text_tells(column: Any, classes: Array) -> bool:
 
     Sentences get the benefit of the doubt where they are too few to tell.
     """
-    codes, texts = texts_of(column)
-    ranks = np.argsort(np.argsort(np.array(texts, object)))[codes]  # free of the rows' order
-    rows = np.unique(classes * len(texts) + ranks, return_index=True)[1]
-    rows = rows[np.array([bool(text.strip()) for text in texts])[codes[rows]]]
-    rng = np.random.default_rng(0)
+    rows, rng = _different_rows(column, classes), np.random.default_rng(0)
     if len(rows) < _FEWEST_TEXTS and are_sentences(column):
         return True
-    # Runs of ten, which mostly share their class, so that a sample of many classes has pairs.
-    runs = rng.permutation(len(rows))[np.arange(len(rows)) // 10]
-    rows = rows[np.argsort(runs, kind="stable")[:_MOST_TEXTS]]
+    rows = _sample(rows, rng)
     some, own = column.iloc[rows], np.unique(classes[rows], return_inverse=True)[1]
     roots = np.sqrt(np.bincount(own))
 
@@ -98,3 +92,31 @@ def text_tells(column: Any, classes: Array) -> bool:
         return bool(spread(own) > np.mean(by_chance) + _ERRORS * np.std(by_chance) + 1e-3)
 
     return any(stands_out(Lexicon.of(0, some, one)(some)) for one in reversed(ANALYZERS))
+
+
+def joining_helps(columns: list[Any], joined: Any, classes: Array) -> bool:
+    """Whether the nearest other row has a row's class clearly more often with these joined."""
+    rows = _sample(_different_rows(joined, classes), np.random.default_rng(0))
+
+    def is_right(texts: list[Any]) -> Array:
+        some = [text.iloc[rows] for text in texts]
+        X = sparse.hstack([Lexicon.of(0, one, kind)(one) for one in some for kind in ANALYZERS])
+        likeness = (X @ X.T).toarray() - len(texts) * 2 * np.eye(len(rows))
+        return 1 * (classes[rows][likeness.argmax(axis=1)] == classes[rows])
+
+    gains = is_right([joined]) - is_right(columns)
+    return bool(gains.sum() > _ERRORS * np.linalg.norm(gains))
+
+
+def _different_rows(column: Any, classes: Array) -> Array:
+    """One for each text of each class, sorted by those and so free of the rows' order."""
+    codes, texts = texts_of(column)
+    ranks = np.argsort(np.argsort(np.array(texts, object)))[codes]
+    rows = np.unique(classes * len(texts) + ranks, return_index=True)[1]
+    return rows[np.array([bool(text.strip()) for text in texts])[codes[rows]]]
+
+
+def _sample(rows: Array, rng: np.random.Generator) -> Array:
+    """In runs of ten, which mostly share their class, so that even many classes have pairs."""
+    runs = rng.permutation(len(rows))[np.arange(len(rows)) // 10]
+    return rows[np.argsort(runs, kind="stable")[:_MOST_TEXTS]]

@@ -82,7 +82,8 @@ def as_frame(X: Any) -> Any:
     """Return an array or a sparse matrix as a DataFrame."""
     import pandas as pd
 
-    return pd.DataFrame(X.toarray() if sparse.issparse(X) else X)
+    # pandas's own type for strings cannot hold half an emoji.
+    return pd.DataFrame(X.toarray() if sparse.issparse(X) else X, dtype=X.dtype)
 
 
 def _as_array(X: Any) -> Array:

@@ -142,7 +142,10 @@ class Preprocessor:
             or frames.is_text(one, parse_strings=not self._is_frame)
         }
         times, texts = times_and_texts(worded, judges, reading, len(columns) == 1)
-        self.derived = [*times, *text_features({at: worded[at] for at in texts}, reading.encoder)]
+        self.derived = [
+            *times,
+            *text_features({at: worded[at] for at in texts}, judges, reading.encoder),
+        ]
         for at in sorted(columns.keys() - {one.position for one in times}):
             column, is_named = columns[at], said.get(at) == CATEGORY
             if at not in worded:
