@@ -200,7 +200,7 @@ def report(runs: dict[str, Run]) -> None:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--seed", type=int, default=1000, help="of the first generated source")
+    arguments.add_argument("--seed", type=int, default=2000, help="of the first generated source")
     arguments.add_argument("--sources", type=int, default=200)
     arguments.add_argument("--jobs", type=int, default=1)
     arguments.add_argument("--results", type=Path, default=RESULTS / "honesty.jsonl")

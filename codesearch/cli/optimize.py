@@ -38,7 +38,7 @@ def command(
         raise click.UsageError("--resume needs --out, and does not go with --force.")
     with guarded():
         from codesearch.batch.remote_columns import workers_on
-        from codesearch.report.terminal import summary
+        from codesearch.report.run_summary import summary
         from codesearch.runs.folder_run import optimize
         from codesearch.runs.identity import resumed_options
         from codesearch.storage.run_record import record_to_json

@@ -15,11 +15,11 @@ from codesearch.cli.guard import emit, guarded
 @flags.force
 @flags.as_json
 def command(run: str, pick: str | None, out: str | None, force: bool) -> None:
-    """Print a run's matrix and summary."""
+    """Print a run's matrix and details."""
     with guarded():
         flags.check_new(out, force)
         from codesearch.report.matrix_display import shown_matrix
-        from codesearch.report.terminal import summary
+        from codesearch.report.terminal import details
         from codesearch.storage.matrix_file import save_matrix
         from codesearch.storage.model_file import read_model
         from codesearch.storage.run_folder import RESULT, picked_folder, read_record
@@ -30,5 +30,5 @@ def command(run: str, pick: str | None, out: str | None, force: bool) -> None:
             save_matrix(model.code.entries, out, model.row_labels.tolist(), overwrite=True)
         record = read_record(run) if (Path(run) / RESULT).exists() else None
         shown, text = shown_matrix(model)
-        text += f"\n\n{summary(record)}" if record else ""
+        text += f"\n\n{details(record)}" if record else ""
         emit((record_to_json(record) if record else {}) | shown, text)

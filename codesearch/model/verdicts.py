@@ -11,6 +11,8 @@ from codesearch.decisions.suspects import suspects_among
 from codesearch.decisions.track_record import UNKNOWN_CLASS, TrackRecord
 from codesearch.model.answers import Answers
 
+_TOP = 5
+
 
 @dataclass(frozen=True)
 class Verdicts:
@@ -23,16 +25,18 @@ class Verdicts:
     likeliest: Array  # With costs, it need not be the answer.
     highest: Array
     kinds: Array
+    is_in_top: Array  # whether the row's class is among the five likeliest
 
     @classmethod
     def of(cls, answers: Answers, classes: Array, is_unknown: Array, kinds: Array) -> "Verdicts":
         """A row whose class counts as unknown is wrong, even if these answers could name it."""
-        predicted, (named, odds) = answers.predicted, answers.top(2)
+        predicted, (named, odds) = answers.predicted, answers.top(_TOP)
         other = np.where(named[:, 0] == classes, named[:, 1], named[:, 0])
         confidences = answers.probability_of(predicted)
         predicted = np.where(is_unknown & (predicted == classes), other, predicted)
         own = np.where(is_unknown, UNKNOWN_CLASS, answers.probability_of(classes * ~is_unknown))
-        return cls(classes, predicted, confidences, own, named[:, 0], odds[:, 0], kinds)
+        is_in_top = (named == classes[:, None]).any(axis=1) & ~is_unknown
+        return cls(classes, predicted, confidences, own, named[:, 0], odds[:, 0], kinds, is_in_top)
 
     @classmethod
     def joined(cls, parts: Iterable["Verdicts"]) -> "Verdicts":

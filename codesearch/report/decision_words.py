@@ -43,11 +43,16 @@ def acceptance_table(facts: AcceptanceFacts) -> Table:
     ]
 
 
-def acceptance_sentence(facts: AcceptanceFacts) -> str:
-    """At the usual accuracy."""
-    share = next(one.share for one in facts.levels if one.accuracy == _USUAL_ACCURACY)
+def accepted_rows(facts: AcceptanceFacts) -> str:
+    """The share of the rows that can be accepted at the usual accuracy, in words."""
+    share = next(level.share for level in facts.levels if level.accuracy == _USUAL_ACCURACY)
     rows = f"about {share:.0%} of the rows" if share else "no row"
-    return f"With {_USUAL_ACCURACY:.0%} of its answers right, it can take {rows} alone (--accept)."
+    return f"{rows}, at {_USUAL_ACCURACY:.0%} accuracy (--accept {_USUAL_ACCURACY})"
+
+
+def acceptance_sentence(facts: AcceptanceFacts) -> str:
+    """That share as a sentence."""
+    return f"The model can accept {accepted_rows(facts)}."
 
 
 def broken_promises(facts: AcceptanceFacts) -> list[str]:
@@ -75,14 +80,20 @@ def kind_table(facts: AcceptanceFacts) -> Table:
     ]
 
 
-def kind_sentences(facts: AcceptanceFacts) -> list[str]:
-    """The table in one line, if there are two kinds with rows enough for a figure."""
+def kind_errors(facts: AcceptanceFacts) -> list[str]:
+    """The error on each kind of row, if two kinds have rows enough for a figure."""
     parts = [
-        f"{one.error:.1%} on {_kind_phrase(one, facts)}"
-        for one in sorted(facts.kinds, key=lambda one: one.kind == "usual")
-        if one.n_rows >= _FEWEST_OF_A_KIND
+        f"{kind.error:.1%} on {_kind_phrase(kind, facts)}"
+        for kind in sorted(facts.kinds, key=lambda kind: kind.kind == "usual")
+        if kind.n_rows >= _FEWEST_OF_A_KIND
     ]
-    return [f"The error is {', '.join(parts[:-1])}, and {parts[-1]}."] if len(parts) > 1 else []
+    return parts if len(parts) > 1 else []
+
+
+def kind_sentences(facts: AcceptanceFacts) -> list[str]:
+    """Those errors in one sentence."""
+    parts = kind_errors(facts)
+    return [f"The error is {', '.join(parts[:-1])}, and {parts[-1]}."] if parts else []
 
 
 def _kind_phrase(one: KindFacts, facts: AcceptanceFacts) -> str:

@@ -112,6 +112,15 @@ def _on_test_rows(record: RunRecord) -> list[str]:
     ]
 
 
+def check_interval(record: RunRecord) -> tuple[float, float, float]:
+    """The standard error of the model's check figure, and the ends of its 95% interval."""
+    line, n_groups = record.comparison[0], record.validation and record.validation.n_groups
+    # Where no row was wrong, earlier releases stored a standard error of 0.
+    error = line.check_score_se or wilson_widened(0, 0, n_groups or record.rows.check)
+    score, worst = line.check_score or 0, 1 if reads_as_share(record.metric) else math.inf
+    return error, max(0, score - 2 * error), min(score + 2 * error, worst)
+
+
 def _on_check_rows(record: RunRecord) -> list[str]:
     lines, rows, facts = record.comparison, record.rows, record.validation
     if not lines or lines[0].check_score is None:
@@ -123,10 +132,7 @@ def _on_check_rows(record: RunRecord) -> list[str]:
     unseen = "that the search never saw" if is_apart else "of yours"
     if record.blocks and can_choose(record):
         unseen = "on which no choice was made"
-    # Where no row was wrong, earlier releases stored a standard error of 0.
-    error = lines[0].check_score_se or wilson_widened(0, 0, n_groups or rows.check)
-    worst = 1 if reads_as_share(record.metric) else math.inf
-    low, high = max(0, score - 2 * error), min(score + 2 * error, worst)
+    error, low, high = check_interval(record)
     sentences = [
         f"The model's {metric_name(record)} is {figure(score, record)} ± {figure(error, record)} "
         f"(95% interval {figure(low, record)} to {figure(high, record)}) on {rows.check:,} "

@@ -1,4 +1,4 @@
-"""A run's summary as plain text."""
+"""A run's details, and the results of other commands, as plain text."""
 
 import re
 import textwrap
@@ -39,8 +39,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(filter(None, map(aligned, lines)))
 
 
-def summary(record: RunRecord) -> str:
-    """The answer, the comparison and any front."""
+def details(record: RunRecord) -> str:
+    """The figures in sentences, the comparison of codes, any front, and the method."""
     if record.updates:
         return update_text(record.updates[-1])
     parts = [wrapped(" ".join([*sentences.answer(record), *sentences.on_the_code(record)]))]
@@ -51,9 +51,14 @@ def summary(record: RunRecord) -> str:
         parts.append(table(*words.comparison_table(record)))
         parts.append("\n".join(map(wrapped, words.footnotes(record))))
     if record.front:
-        parts.append("The front. Give a number as --pick to predict or evaluate.")
-        parts.append(table(*words.comparison_table(record, "front")))
+        parts.append(front_text(record))
     return "\n\n".join([*parts, *map(wrapped, sentences.method(record))])
+
+
+def front_text(record: RunRecord) -> str:
+    """The table of a run's front."""
+    title = "The front. Give a number as --pick to predict or evaluate."
+    return f"{title}\n\n{table(*words.comparison_table(record, 'front'))}"
 
 
 def update_text(facts: UpdateFacts) -> str:
@@ -115,9 +120,10 @@ def matrix_text(
     return "\n".join(f"{label}{' ' * (width - cell_len(label))}  {row}" for label, row in lines)
 
 
-def wrapped(text: str) -> str:
-    """In lines that fit a terminal."""
-    return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
+def wrapped(text: str, label: str = "") -> str:
+    """The text in lines that fit a terminal, to the right of any label."""
+    indents: dict[str, Any] = {"initial_indent": label, "subsequent_indent": " " * len(label)}
+    return textwrap.fill(text, _WIDTH, break_on_hyphens=False, **indents)
 
 
 def sweep_text(lines: Sequence[dict[str, Any]], picks: dict[str, Any]) -> str:

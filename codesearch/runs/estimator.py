@@ -22,7 +22,7 @@ from codesearch.data.readers import Dataset
 from codesearch.data.survey.identifiers import has_id_name
 from codesearch.learners.known_learners import SPECS
 from codesearch.model.predictor import Predictor
-from codesearch.report import terminal
+from codesearch.report import run_summary, terminal
 from codesearch.report.display import showing_progress
 from codesearch.runs.any_run import run_planned
 from codesearch.runs.from_flags import matrix_input
@@ -126,10 +126,11 @@ class ECOCSearch(SearchParameters, Predictor):
         self._record = updated_record(self._record, done.model, facts)
         return self
 
-    def summary(self) -> str:
-        """How good the model is and what it was compared with, as the command line prints it."""
+    def summary(self, *, details: bool = False) -> str:
+        """The model's main figures, as `optimize` prints them; with `details`, as `show` does."""
         record = self._known_record()
-        return _Text("\n\n".join([terminal.summary(record), *map(terminal.wrapped, record.notes)]))
+        text = terminal.details(record) if details else run_summary.summary(record)
+        return _Text("\n\n".join([text, *map(terminal.wrapped, record.notes)]))
 
     def report(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the report of the fit, as one HTML file."""

@@ -24,6 +24,7 @@ from codesearch.runs.acceptance_facts import acceptance_facts
 from codesearch.runs.device_facts import device_facts
 from codesearch.runs.evaluation import evaluate, numbered_suspects
 from codesearch.selection.result import Choice, Rated, SearchResult
+from codesearch.storage.model_state import model_to_state
 from codesearch.storage.run_record import RunRecord, record_from_json
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "deap", "networkx", "joblib")
@@ -105,6 +106,7 @@ def model_facts(model: AnyModel) -> dict[str, Any]:
         "device": msgspec.to_builtins(device_facts(model)),
     }
     if isinstance(model, RoutedModel):
+        facts["array_bytes"] = sum(array.nbytes for array in model_to_state(model)[1].values())
         return facts | {"decoder": SHORTLIST, "delta_kind": "leave-one-out", "delta_shares": None}
     support = model.support
     return facts | {

@@ -81,6 +81,7 @@ class Judge:
                 distinct.weights / n_given, distinct.weights[0] / n_given[0]
             ),
             plain_error=float(np.average(~checked.verdicts.is_right, weights=rows_alike)),
+            top_five_error=float(np.average(~checked.verdicts.is_in_top, weights=checked.weights)),
             unknown_share=float(np.average(~checked.verdicts.is_known, weights=checked.copies)),
             baseline=self.metric.of_best_constant(np.bincount(data.codewords, data.weights)),
             never_predicted=samples.labels[

@@ -28,6 +28,7 @@ class Validation:
     optimism: float  # what the figures were raised by, for the choice among them
     is_weighted: bool
     plain_error: float
+    top_five_error: float
     unknown_share: float  # of the rows, that are alone in their class and so count as errors
     baseline: float  # the metric of always giving one answer
     never_predicted: list[Any]

@@ -66,6 +66,7 @@ class CheckFacts:
     optimism: float | None
     is_weighted: bool
     plain_error: float
+    top_five_error: float | None = None
     unknown_share: float = 0.0
     baseline: float | None
     never_predicted: list[Any]
@@ -237,6 +238,7 @@ class RunRecord:
     decoder: str
     n_columns: int
     size: int | None = None
+    array_bytes: int | None = None  # of a model that has no exported size
     int8: bool = False
     cost: int | None
     peak_cost: int | None = None

@@ -101,7 +101,7 @@ def test_skewed_features_are_ranked_in_every_use_of_the_model(searched, tmp_path
     normal = rng.normal(size=(110, 12))[y] + rng.normal(0, 0.5, (len(y), 12))
     (X, new), (y, truth) = np.split(np.exp(2 * normal).astype(np.float32), 2), np.split(y, 2)
     search, unskewed = ECOCSearch().fit(X, y), KNeighborsClassifier(1).fit(np.log(X), y)
-    assert "ranks" in search.summary() and searched.model_.routed.ranks is None
+    assert "ranks" in search.summary(details=True) and searched.model_.routed.ranks is None
     assert search.score(new, truth) > unskewed.score(np.log(new), truth)
     assert (search.error_rises_ < 0.5).all() and search.error_rises_.sum() > 0.1
     lines, model = search.best_estimator_.explain(new, 0).columns, search.model_
@@ -157,7 +157,7 @@ def test_odd_data(kind, many):
     again = pickle.loads(pickle.dumps(search))
     assert again.score(X, y) > floor
     np.testing.assert_allclose(again.predict_proba(X).sum(axis=1), 1)
-    assert "ridge columns" in search.summary()
+    assert "ridge columns" in search.summary(details=True)
 
 
 def test_weights_and_costs_move_the_answers():
@@ -272,4 +272,4 @@ def test_a_stopped_run_resumes_without_training_a_block_again(
 def test_a_run_out_of_time_still_gives_a_model(many):
     search = ECOCSearch(max_time=1e-3).fit(*many())
     assert search.score(*many(seed=1)) > 0.5
-    assert "its time was up" in " ".join(search.summary().split())
+    assert "its time was up" in " ".join(search.summary(details=True).split())

@@ -164,7 +164,8 @@ def test_onnx_covers_dates_and_categories(cli, dropped):
     for name, seed in (("train", 0), ("new", 1)):
         X, y = tickets(500, seed)
         X.assign(label=y % 2 + 2 * (X["due"] < "J")).to_csv(f"{name}.csv", index=False)
-    summary = cli(f"optimize --data train.csv --drop {dropped} --evaluations 20 --out run").stdout
+    cli(f"optimize --data train.csv --drop {dropped} --evaluations 20 --out run")
+    summary = cli("show run").stdout
     assert all(f"\n{kind} " in summary for kind in ("date", "month", "duration", "left out"))
     line = "export --model run --with-training-rows --out"
     check = json.loads(cli(f"{line} m.onnx --check new.csv --json").stdout)["check"]

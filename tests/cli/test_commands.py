@@ -46,8 +46,9 @@ def test_test_rows_change_no_choice(cli, files):
     assert Path("with/model.json").read_text() == Path("without/model.json").read_text()
 
 
-def test_the_summary_names_its_rows_and_the_usual_codes(cli, files):
-    text = " ".join(cli(f"{QUICK} --out run").stdout.split())
+def test_the_summary_names_its_rows_and_show_the_usual_codes(cli, files):
+    assert "on 50 held-out rows" in cli(f"{QUICK} --out run").stdout
+    text = " ".join(cli("show run").stdout.split())
     for words in (
         "50 check rows",
         "one-vs-one",

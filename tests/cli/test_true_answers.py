@@ -66,7 +66,10 @@ def test_python_does_the_same(make):
     X = make()[:N]
     y = X.pop("label")
     search = ECOCSearch().fit(X, y)
-    assert "held out" in search.summary() and search.comparison_[0]["check_score"] > 0.3
+    assert (
+        "held out" in " ".join(search.summary().split())
+        and search.comparison_[0]["check_score"] > 0.3
+    )
     assert search.fit(X, y, groups="none").comparison_[0]["check_score"] < 0.2
 
 

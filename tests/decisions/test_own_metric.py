@@ -57,7 +57,7 @@ def test_the_model_leans_as_the_metric_wants(rows, settings):
     loss, line = dear_misses(y_test, own.predict(X_test)), own.comparison_[0]
     assert loss < 0.8 * dear_misses(y_test, plain.predict(X_test))
     assert loss == pytest.approx(line["check_score"], abs=3 * line["check_score_se"])
-    assert "The model's 'dear_misses' is 0." in own.summary()
+    assert "The model's 'dear_misses' is 0." in own.summary(details=True)
 
 
 def test_a_scorer_may_want_more_or_read_probabilities(rows):
@@ -65,7 +65,7 @@ def test_a_scorer_may_want_more_or_read_probabilities(rows):
     recall = make_scorer(recall_score, labels=["b"], average="macro")
     search = ECOCSearch("rbf", code="ovo", metric=recall).fit(X, y)
     assert recall(search, X_test, y_test) > 0.95
-    assert "1 - 'recall_score'" in search.summary()
+    assert "1 - 'recall_score'" in search.summary(details=True)
     own, built_in = (
         ECOCSearch("rbf", code="ovo", metric=one).fit(X, y).comparison_[0]
         for one in ("neg_log_loss", "log-loss")

@@ -50,7 +50,7 @@ def coverage(model, X, y):
 
 
 def summary(model):
-    return " ".join(model.summary().split())
+    return " ".join(model.summary(details=True).split())
 
 
 @pytest.mark.parametrize("with_amount", [False, True])
@@ -124,6 +124,19 @@ def test_a_vendor_with_usual_amounts_is_used_and_new_vendors_get_their_own_error
     model, X, y = fitted(source)
     assert model.score(X, y) > 0.99
     assert re.search(r"(100|[7-9]\d)\.\d% on rows with a new or empty value", summary(model))
+
+
+def test_the_summary_is_a_few_labelled_lines_whose_top_five_holds():
+    def source(rng, n):
+        return texts(rng, y := zipf(rng, 300, n), length=2), y
+
+    model, X, y = fitted(source, 2500)
+    lines = model.summary().splitlines()
+    labels = [line.split("  ")[0] for line in lines]
+    assert {"error", "top five", "baselines", "accepted", "size"} <= set(labels)
+    assert len(lines) <= 20 and "δ" not in model.summary() and "δ" in model.summary(details=True)
+    said = float(re.search(r"([\d.]+)%", lines[labels.index("top five")])[1]) / 100
+    assert said == pytest.approx((model.predict_top(X, 5)[0] == y[:, None]).any(1).mean(), abs=0.03)
 
 
 def test_short_phrases_that_repeat_do_as_well_as_a_linear_model():

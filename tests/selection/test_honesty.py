@@ -229,7 +229,8 @@ def test_the_summary_tells_what_a_colleague_would(cli, blobs):
     table = pd.DataFrame(X, columns=list("abcd")).assign(weight=1.5 + (y == 0), label=y)
     table.to_csv("train.csv", index=False)
     flags = "--learner rbf --evaluations 40 --row-weights weight --test train.csv --out run"
-    text = " ".join(cli(f"optimize --data train.csv {flags}").stdout.split())
+    summary = " ".join(cli(f"optimize --data train.csv {flags}").stdout.split())
+    text = " ".join(cli("show run").stdout.split())
     record = json.loads(Path("run/result.json").read_text())
     shares = table.groupby("label").weight.sum() / table.weight.sum()
     assert f"commonest class would give {1 - shares.max():.2%}" in text
@@ -240,6 +241,8 @@ def test_the_summary_tells_what_a_colleague_would(cli, blobs):
     assert "training rows too" in text
     assert "No choice was made" not in text
     assert "the best rival" in text
+    assert f"has a weighted error of {1 - shares.max():.2%}" in summary
+    assert all(words in summary for words in ("never predicted: 3", "are the training rows"))
 
 
 def test_a_feature_that_is_the_label_is_named(blobs):

@@ -105,7 +105,7 @@ def test_a_run_without_mistakes_gives_an_upper_end(settings, given, least, blobs
     line = search.fit(*blobs(3, rows=200, spread=30), **given).comparison_[0]
     assert line["check_score"] == pytest.approx(0)
     assert least < 2 * line["check_score_se"] < 3 * least
-    assert not re.search(r"± 0\.0+\b", terminal.summary(search._record))
+    assert not re.search(r"± 0\.0+\b", terminal.details(search._record))
 
 
 def test_the_grouping_follows_the_check_figure(blobs):
@@ -117,4 +117,4 @@ def test_the_grouping_follows_the_check_figure(blobs):
 def test_an_earlier_releases_record_gets_no_empty_interval():
     record = read_record(Path(__file__).parents[1] / "storage/stored/1/run")
     record.comparison[0] = replace(record.comparison[0], check_score=0.0003, check_score_se=0.0)
-    assert "0.03% ± 0.00%" not in terminal.summary(record)
+    assert "0.03% ± 0.00%" not in terminal.details(record)

@@ -27,7 +27,7 @@ def test_a_search_with_clipping_gaps_and_categories_is_whole(tmp_path):
     save(search, tmp_path)
     for model in (search, pickle.loads(pickle.dumps(search)), load(tmp_path)):
         np.testing.assert_allclose(model.predict_proba(X), X[["p0", "p1", "p2"]], atol=1e-4)
-    assert "check rows" in search.summary() and clone(search).keep == ()
+    assert "check rows" in search.summary(details=True) and clone(search).keep == ()
 
 
 FRESH = """
