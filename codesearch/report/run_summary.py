@@ -67,7 +67,7 @@ def _errors(record: RunRecord) -> Iterator[Line]:
     if facts and (facts.is_weighted or record.metric != "error"):  # Those are plain errors.
         yield (
             "guessing",
-            f"one class for all rows has a {metric_name(record)} of {figure(facts.baseline, record)}",
+            f"one class for all has a {metric_name(record)} of {figure(facts.baseline, record)}",
         )
     if record.grouping:
         yield "groups", record.grouping

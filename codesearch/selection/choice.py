@@ -20,7 +20,7 @@ from codesearch.scoring.metrics import mean_and_error
 from codesearch.selection import ranking
 from codesearch.selection.budget import overrun
 from codesearch.selection.dense_refits import refit_of, rises_of
-from codesearch.selection.final_fit import FinalFit, Fitted
+from codesearch.selection.final_fit import FinalFit, Fitted, merged_fit
 from codesearch.selection.finalist import Finalist
 from codesearch.selection.result import Choice, Rated
 from codesearch.selection.rivals import NamedCode
@@ -173,6 +173,11 @@ class _FinalModels:
                 return replace(checked, warnings=[_TOO_LATE])
         if not data.is_sampled:
             return replace(checked, model=traced(checked.model, data.samples))
+        if (
+            len(data.sample) == len(data.samples.observations.rows)
+            and one.named.code.centres is None
+        ):
+            return merged_fit(data, one.named, checked)
         decoder, loss = settings.decoder or one.decoder.name, settings.loss or one.decoder.loss
         return FinalFit(data, one.named, decoder, loss).by(self.deadline, checked)
 

@@ -8,9 +8,11 @@ from typing import Any
 
 from codesearch.core import stopping
 from codesearch.core.stopping import OutOfTime, until
-from codesearch.model.fitting import Recipe, fit_model
+from codesearch.model.fitting import Recipe, fit_model, traced
 from codesearch.model.model import Model
 from codesearch.model.rounding import rounded
+from codesearch.model.trainers import Trainers
+from codesearch.model.training import train_code
 from codesearch.selection.rivals import NamedCode
 from codesearch.selection.run_data import RunData
 
@@ -73,3 +75,18 @@ class FinalFit:
         model, converged = fit_model(self.data.samples, recipe, most_rows=n_rows)
         model = rounded(model) if settings.int8 else model
         return Fitted(model, converged, n_rows, time.monotonic() - started)
+
+
+def merged_fit(data: RunData, named: NamedCode, checked: Fitted) -> Fitted:
+    """Train a model of all observations again with each row's copies merged, for fewer vectors.
+
+    It is the same machine, so its views and its decoder stay.
+    """
+    settings, samples, learner = data.plan.settings, data.samples, named.learner
+    rest = learner.estimator, settings.resources(), settings.random_state, learner.views
+    trainers = replace(Trainers.on(samples.data, None, *rest), is_int8=settings.int8)
+    trainers.views.fitted = checked.model.views
+    trained = train_code(trainers, named.code)
+    support = trained.support and trained.support.for_given_rows(samples.distinct)
+    model = replace(checked.model, blocks=trained.blocks, support=support)
+    return replace(checked, model=traced(model, samples), converged=trained.converged)
