@@ -74,4 +74,5 @@ def test_prediction_budget_makes_the_model_cheaper():
 def test_each_is_short_and_runs_from_the_command_line(path, cli, files, no_pictures):
     assert len(path.read_text().splitlines()) < 40
     line = f"optimize --data train.npz --C 2 --gamma 0.3 --evaluations 30 --objective '{path}'"
-    assert "Chosen by your objective" in cli(line).stdout
+    assert "Your objective chose it" in " ".join(cli(f"{line} --out run").stdout.split())
+    assert "Chosen by your objective" in cli("show run").stdout

@@ -60,7 +60,8 @@ def test_the_order_flag(metric, cli, grades):
     np.savez("rows.npz", X=X, y=NAMES[y])
     line = f"optimize --data rows.npz --learner rbf --evaluations 20 --out run --metric {metric}"
     assert "['extreme']" in cli(f"{line} --order low,middle,high", 2).stderr
-    assert "ordinal" in cli(f"{line} --order 'low, middle,high,extreme'").stdout
+    cli(f"{line} --order 'low, middle,high,extreme'")
+    assert "ordinal" in cli("show run").stdout
     answers = [NAMES.tolist().index(name) for name in load("run").predict(X)]
     expected = {
         "mae": mean_absolute_error(y, answers),
