@@ -129,7 +129,7 @@ def logistic_regression(split: Split) -> dict:
 def is_covered(run: dict) -> bool:
     """Both the held-out rows and the test rows are a sample."""
     variance = COVERAGE * (1 - COVERAGE) * sum(1 / count for count in run["n_rows"])
-    return abs(run["coverage"] - COVERAGE) <= 2 * variance**0.5
+    return COVERAGE - run["coverage"] <= 2 * variance**0.5
 
 
 def summarise(runs: dict, peers: dict) -> None:
@@ -152,7 +152,7 @@ def summarise(runs: dict, peers: dict) -> None:
         ],
         "sets with more accepted": accepted > peer_accepted,
         "sets with fewer accepted": accepted < peer_accepted,
-        "runs covered within two standard errors": list(map(is_covered, runs.values())),
+        "runs covered within two standard errors, or above": list(map(is_covered, runs.values())),
         "sets with smaller candidate sets": size < peer_size,
         "sets with AUROC above the top probability": auroc > rivals[0],
         "sets with AUROC above the distance": auroc > rivals[1],

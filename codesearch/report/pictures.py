@@ -107,13 +107,12 @@ def plot_acceptance(facts: AcceptanceFacts, ax: Axes | None = None) -> Axes:
         if one.right is not None:
             point = one.share, 1 - one.right
             ax.plot(*point, "o", color=ORANGE, clip_on=False)
-            side = "right" if one.share > 0.25 else "left"
             ax.annotate(
-                f"--accept {one.accuracy:g}",
+                f"{one.accuracy:g}",
                 point,
-                (0, 7 if side == "right" else 16),  # There the curve may rise beside it.
+                (0, 7),
                 textcoords="offset points",
-                ha=side,
+                ha="right" if one.share > 0.1 else "left",
                 size=9,
             )
     ax.margins(y=0.15)

@@ -144,6 +144,13 @@ def test_the_user_can_say_what_a_column_is(table, cli):
     assert "cannot take text" in cli(f"optimize --data t.csv {flags} --max-size 8KB", 2).stderr
 
 
+def test_use_holds_where_its_columns_are_named_again_or_are_no_features(table, cli):
+    table.to_csv("t.csv", index=False)
+    cli("optimize --data t.csv --use kind --text kind --out run")
+    assert load("run").feature_names_in_.tolist() == ["kind"]
+    assert "names no column" in cli("optimize --data t.csv --use label", 2).stderr
+
+
 def test_columns_of_an_array_can_be_chosen_and_be_categories(table, cli):
     np.savez("t", X=(X := table[["zip", "z", "leak"]].to_numpy()), y=table.label)
     cli("optimize --data t.npz --category 1 --use 2 --learner linear --out run")

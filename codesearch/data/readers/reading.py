@@ -46,7 +46,11 @@ def read_dataset(
     check_classes(data.y, data.target, data.notes)
     if not is_frame(data.X):
         data = replace(data, kept=options.said(partial(_feature_numbers, data.X.shape[1])))
-    data = surveyed(data, not are_independent, is_plain)
+    if options.use and not data.kept:
+        raise InputError(
+            "--use names no column that can be a feature. Name others, or leave it out."
+        )
+    data = surveyed(data, not are_independent, is_plain, bool(options.use))
     if is_frame(data.X):  # Columns go by name, so a file to predict need not have those.
         data = data.features_only(with_subject="columns" in data.layout)
         if "columns" in data.layout:
@@ -109,14 +113,17 @@ def read_chunks_with_cells(
         warnings.warn(note, DataWarning, stacklevel=2)
 
 
-def surveyed(data: Dataset, find_groups: bool, is_plain: bool = False) -> Dataset:
+def surveyed(
+    data: Dataset, find_groups: bool, is_plain: bool = False, only_named: bool = False
+) -> Dataset:
     """With any groups that its rows show, and the columns that are no features marked."""
     classes = np.unique(data.y, return_inverse=True)[1]
+    said = data.columns_said | ({"use": list(data.kept)} if only_named else {})
     found = survey_of(
         data.X,
         classes,
         data.weights,
-        data.columns_said,
+        said,
         find_groups and data.groups is None,
         is_plain,
     )
