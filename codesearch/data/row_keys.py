@@ -42,6 +42,11 @@ class RowKeys:
     cells: Array  # as `cell_hashes` gives them
     copies: Array  # 0 for a row that has no weight, or was replaced
 
+    @classmethod
+    def of(cls, hashes: Array, cells: Array, copies: Array) -> "RowKeys":
+        """With the copies held to what 32 bits can count."""
+        return cls(hashes, cells, np.minimum(copies, 2**30).astype(np.int32))
+
     def __getitem__(self, some: Array) -> "RowKeys":
         return RowKeys(self.hashes[some], self.cells[some], self.copies[some])
 

@@ -88,10 +88,11 @@ class Room:
     def obstacle(self) -> str:
         """Why not even the smallest model fits, with the remedy."""
         least, device = self.smallest, self.settings.device
-        if self._is_over_stack(bank := self._blank(DeviceShape(ONE_LAYER, 1, _FEWEST_UNITS))):
+        bank = self._blank(DeviceShape(ONE_LAYER, 1, _FEWEST_UNITS))
+        if least.ram > (most := self._most_ram(bank)):
             return (
                 f"The smallest model of {len(self.labels)} classes takes {least.ram:,} bytes of "
-                f"stack, and {device} has room for {_AVR_RAM + 2 * bank.curves.width:,}. Merge "
+                f"stack, and {device} has room for {most:,}. Merge "
                 "some classes, or choose cortex-m0."
             )
         return (
@@ -110,12 +111,11 @@ class Room:
         return (
             footprint.flash > (settings.max_bytes or math.inf)
             or bank.cost > min(settings.max_cost or math.inf, _MOST_WEIGHTS)
-            or self._is_over_stack(bank)
+            or footprint.ram > self._most_ram(bank)
         )
 
-    def _is_over_stack(self, bank: IntegerBank) -> bool:
-        most = _AVR_RAM + 2 * bank.curves.width
-        return self.settings.device == AVR and Footprint.of(bank, self.labels).ram > most
+    def _most_ram(self, bank: IntegerBank) -> float:
+        return _AVR_RAM + 2 * bank.curves.width if self.settings.device == AVR else math.inf
 
     def _blank(self, shape: DeviceShape) -> IntegerBank:
         curves, layers = self.inputs.blank_curves(shape.n_pieces), list[Layer]()

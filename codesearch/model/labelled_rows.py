@@ -48,8 +48,8 @@ class LabelledRows:
             canonical(preprocessor.transform(X)),
             (preprocessor.has_numbers(X), preprocessor.subject_keys(X)),
         )
-        copies = np.minimum(copy_counts(weights), 2**30).astype(np.int32)
-        keys = RowKeys(preprocessor.hashes(rows), cell_hashes(preprocessor, X, unused), copies)
+        cells = cell_hashes(preprocessor, X, unused)
+        keys = RowKeys.of(preprocessor.hashes(rows), cells, copy_counts(weights))
         return cls(rows, y, weights, *cues, keys, group_numbers(groups, len(y)))
 
     @classmethod
@@ -73,9 +73,7 @@ class LabelledRows:
         """
         correctors = old.corrected_by(self.keys, override)
         counts = np.bincount(correctors + 1, old.copies, len(self.y) + 1)[1:].clip(1)
-        keys = replace(
-            self.keys, copies=(self.keys.copies * counts).clip(max=2**30).astype(np.int32)
-        )
+        keys = RowKeys.of(self.keys.hashes, self.keys.cells, self.keys.copies * counts)
         return replace(self, weights=self.weights * counts, keys=keys), correctors
 
     def followed_by(self, new: "LabelledRows", is_replaced: Array) -> "LabelledRows":

@@ -55,7 +55,7 @@ class Samples:
     subjects: Array  # the hash of its subject's ID, or 0
     cells: Array  # the hashes of the cells of the user's rows
     draws: Array | None = None  # where rows repeat by chance, the observations in each
-    table: Any = None  # the distinct rows as they were given, where they have text or dates
+    table: Any = None  # the distinct rows as they were given, where their texts are joined
     looks_up_repeats: bool = False  # A model of text does so in any case.
     is_small: bool = False  # whether the model is to be no more than its export
     order: Array | None = None  # each class's place, if y declared one
@@ -82,15 +82,21 @@ class Samples:
         elif not is_pairwise:
             n_numbers, n_given = len(data.preprocessor.numeric), copies_of(distinct, weights > 0)
             repeats = repeats_of(data.X, n_numbers, data.codewords, n_given, copies)
-        own = (
+        has_numbers, subjects = cues
+        return cls(
+            labels,
+            data.preprocessor,
+            data,
+            distinct,
+            repeats.groups,
             weights,
             copies,
             experience,
-            *(one[distinct.rows] for one in cues),
+            has_numbers[distinct.rows],
+            subjects[distinct.rows],
             cells,
             repeats.draws,
         )
-        return cls(labels, data.preprocessor, data, distinct, repeats.groups, *own)  # type: ignore[arg-type]
 
     @property
     def positions(self) -> Array | None:
@@ -108,7 +114,7 @@ class Samples:
         """Of the user's rows."""
         hashes = self.preprocessor.hashes(self.data.X)[self.distinct.position]
         copies = copy_counts(self.sample_weights) * (self.distinct.share > 0)
-        return RowKeys(hashes, self.cells, np.minimum(copies, 2**30).astype(np.int32))
+        return RowKeys.of(hashes, self.cells, copies)
 
     @cached_property
     def n_draws(self) -> Array:
@@ -177,10 +183,10 @@ class Samples:
     @cached_property
     def cues(self) -> Cues:
         """Those of each distinct row when it is held out."""
-        X, has_text = self.data.X, any(one.kind == "text" for one in self.preprocessor.derived)
+        X = self.data.X
         evidence = self._held_out_lookups.evidence(X, self.has_numbers)
         subjects = self.subjects if self.subjects.any() else None
-        is_looked_up = has_text or self.looks_up_repeats
+        is_looked_up = self.preprocessor.has_terms or self.looks_up_repeats
         return Cues(evidence, self.preprocessor.hashes(X) if is_looked_up else None, subjects)
 
     @cached_property
@@ -259,7 +265,7 @@ def prepare_samples(
         cell_hashes(preprocessor, X, unused),
         pairwise,
     )
-    table = X.iloc[distinct.rows] if preprocessor.derived else None
+    table = X.iloc[distinct.rows] if preprocessor.joined else None
     if not pairwise:
         given = preprocessor, X, distinct.rows
         histograms = Histograms.of(*given, samples.copies, samples.groups)

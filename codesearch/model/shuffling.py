@@ -9,7 +9,6 @@ from scipy import sparse
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.threads import thread_map
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.preprocessing.lexicon import Lexicon
 from codesearch.learners.trainer import TrainingSet
 
 MOST_SHUFFLED = 100  # Of more columns, each alone is worth too little to measure.
@@ -43,12 +42,10 @@ def error_rises(
         rng.integers(len(classes), size=count),
     )
     own, other, shares = X[rows], X[donors], weights[rows] / weights[rows].sum()
-    shared = (one for one in preprocessor.derived if isinstance(one, Lexicon) and one.further)
-    joined = {at for one in shared for at in (one.position, *one.further)}
 
     def error(position: int) -> float:
         is_shuffled = origins == position
-        if position in joined:
+        if position in preprocessor.joined:
             cells = table.iloc[rows].copy()
             cells.isetitem(position, table.iloc[donors, position].to_numpy())
             mixed = preprocessor.transform(cells)

@@ -9,7 +9,7 @@ from codesearch.report import decision_words, sentences, terminal
 from codesearch.report.words import figure, metric_name
 from codesearch.storage.run_record import RunRecord
 
-_MANY_CLASSES, _NOTABLE_SHARE = 20, 0.002
+_MANY_CLASSES = 20
 
 Line = tuple[str, str]  # a label and its text
 
@@ -57,7 +57,7 @@ def _errors(record: RunRecord) -> Iterator[Line]:
             "top five",
             f"the right class is among them for {1 - facts.top_five_error:.1%} of the rows",
         )
-    if facts and facts.unknown_share >= _NOTABLE_SHARE:
+    if facts and facts.unknown_share >= sentences.NOTABLE_SHARE:
         yield "new classes", f"about {facts.unknown_share:.1%} of new rows, which count as errors"
     if record.acceptance and (errors := decision_words.kind_errors(record.acceptance)):
         yield "by kind", "; ".join(errors)

@@ -20,7 +20,7 @@ from codesearch.report.words import (
 from codesearch.scoring.metrics import CLEAR_GAP, wilson_widened
 from codesearch.storage.run_record import CodeFigures, ObjectiveTerms, RunRecord
 
-_MOST_NAMED, _NOTABLE_SHARE = 10, 0.002
+_MOST_NAMED, NOTABLE_SHARE = 10, 0.002
 
 
 def answer(record: RunRecord) -> list[str]:
@@ -141,7 +141,7 @@ def _on_check_rows(record: RunRecord) -> list[str]:
     ]
     if grouping := record.grouping:
         sentences.append(grouping)
-    if facts and facts.unknown_share >= _NOTABLE_SHARE:
+    if facts and facts.unknown_share >= NOTABLE_SHARE:
         sentences.append(
             f"The figure counts {facts.unknown_share:.1%} of the rows as errors because their "
             f"class has no other {'group' if n_groups else 'row'}: about so many new rows will "

@@ -63,8 +63,7 @@ def exportable(model: AnyModel) -> AnyModel:
     preprocessor, experience = model.preprocessor, model.experience
     if not (experience and experience.lookups) or experience.lookups.tables.keys() <= {"blanks"}:
         return model
-    has_text = any(one.kind == "text" for one in preprocessor.derived)  # That is refused later.
-    if "repeats" in experience.lookups.tables and not has_text:
+    if "repeats" in experience.lookups.tables and not preprocessor.has_terms:  # Text is refused.
         message = "The export does not look up the labels of rows that repeat a training row."
         warnings.warn(f"{message} It may answer those otherwise.", DataWarning, stacklevel=3)
     if preprocessor.subject is not None:

@@ -12,7 +12,8 @@ from scipy import sparse
 from codesearch.core.arrays import Array, Rows
 
 MAX_CATEGORIES = 100  # of a plain model, and of dense rows
-MANY_VALUES = 20  # A category of more may bring new ones, as vendors do.
+# Up to so many values may be kinds, such as regions. With more, new ones may come, as vendors do.
+MANY_VALUES = 20
 SPACES = " \t\r\n\xa0"
 DECIMAL = re.compile(r"(-?[0-9]+)(?:\.([0-9]*?)0*)?")  # its whole part, and the digits that count
 _FEWEST_ROWS = 10  # to call a column free text

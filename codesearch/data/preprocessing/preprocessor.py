@@ -35,6 +35,7 @@ from codesearch.data.preprocessing.column_kinds import (
     times_and_texts,
 )
 from codesearch.data.preprocessing.evidence_of_use import are_codes, values_tell
+from codesearch.data.preprocessing.lexicon import Lexicon
 from codesearch.data.preprocessing.measuring import measure_dense, measure_sparse
 
 # Far beyond any kernel's reach, yet its square is finite in single precision.
@@ -107,7 +108,7 @@ class Preprocessor:
             self._read(X, wild_values.row_counts(weights), classes, reading)
         if reading.encoder and not any(one.kind == "encoded" for one in self.derived):
             raise InputError("An encoder needs a column of text, and none was found. Leave it out.")
-        self.gives_sparse = self.is_sparse or any(one.kind == "text" for one in self.derived)
+        self.gives_sparse = self.is_sparse or self.has_terms
         self.gives_sparse |= any(len(one) > MAX_CATEGORIES for one in self.categories.values())
         self._kept = _worth_keeping(X, weights, self.ignored) if self.is_sparse else None
         self._find_numeric()
@@ -279,6 +280,17 @@ class Preprocessor:
     def worded(self) -> list[int]:
         """The positions of the input features that are not read as numbers."""
         return sorted({*self.categories, *(one.position for one in self.derived)})
+
+    @property
+    def has_terms(self) -> bool:
+        """Whether any column is read as text."""
+        return any(isinstance(one, Lexicon) for one in self.derived)
+
+    @property
+    def joined(self) -> set[int]:
+        """The positions of the columns that also give the terms of their joined text."""
+        shared = (one for one in self.derived if isinstance(one, Lexicon) and one.further)
+        return {at for one in shared for at in (one.position, *one.further)}
 
     @property
     def plain_categories(self) -> dict[int, list[str]]:

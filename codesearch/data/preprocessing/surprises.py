@@ -52,15 +52,16 @@ class Surprises:
                 unseen.append((rows, np.full(len(rows), at)))
         unread, doubtful = [], []
         for one in self._preprocessor.derived:
-            if len(rows := np.flatnonzero(one.unread(X.iloc[:, one.position]))):
-                self._examples.setdefault(
-                    one.position, category_name(X.iloc[rows[0], one.position])
-                )
-                unread.append((rows, np.full(len(rows), one.position)))
+            column = X.iloc[:, at := one.position]
             if isinstance(one, Dates):
-                rows = np.flatnonzero(one.doubtful(column := X.iloc[:, one.position]))
-                self._n_dates[one.position] += column.count()
-                doubtful += [(rows, np.full(len(rows), one.position))] * (len(rows) > 0)
+                is_unread, is_doubtful = one.unread_and_doubtful(column)
+                self._n_dates[at] += column.count()
+                doubtful.append((rows := np.flatnonzero(is_doubtful), np.full(len(rows), at)))
+            else:
+                is_unread = one.unread(column)
+            if len(rows := np.flatnonzero(is_unread)):
+                self._examples.setdefault(at, category_name(column.iloc[rows[0]]))
+                unread.append((rows, np.full(len(rows), at)))
         self._doubtful.add(doubtful, self._n_rows)
         self._unread.add(unread, self._n_rows)
         self._far.add(self._preprocessor.far_values(X), self._n_rows)

@@ -79,20 +79,18 @@ class Dates:
         steps = (np.where(np.isnan(seconds), -1, _steps(seconds, c)) for c in self.cycles)
         return np.hstack([cycle_table(c)[own] for c, own in zip(self.cycles, steps, strict=True)])
 
-    def unread(self, column: Any) -> Array:
-        """The cells that are filled, and no date."""
-        return np.isnan(self.seconds(column)) & _is_filled(column)
+    def unread_and_doubtful(self, column: Any) -> tuple[Array, Array]:
+        """The cells that are filled and no date, and those in an order that training lacked."""
+        first, second = _readings(column)
+        is_unread = np.isnan(_chosen(first, second, self.day_first)) & _is_filled(column)
+        if self.day_first is None:
+            return is_unread, np.abs(first - second) > 0
+        own = first if self.day_first else second
+        return is_unread, np.isnan(own) & np.isfinite(np.fmax(first, second))
 
     def seconds(self, column: Any) -> Array:
         """Since 1970, to the hour; NaN for what is no date."""
         return _chosen(*_readings(column), self.day_first)
-
-    def doubtful(self, column: Any) -> Array:
-        """The cells in another order than the training rows', or in either if those had none."""
-        first, second = _readings(column)
-        if self.day_first is None:
-            return np.abs(first - second) > 0
-        return np.isnan(first if self.day_first else second) & np.isfinite(np.fmax(first, second))
 
 
 @dataclass(frozen=True)
@@ -192,7 +190,7 @@ def _readings(column: Any) -> tuple[Array, Array]:
     first, second = (np.full(len(distinct), np.nan) for _ in range(2))
     first[~is_open] = second[~is_open] = _seconds(_parsed(distinct[~is_open], False))
     leading = [int(re.findall(r"\d+", one)[0]) for one in distinct[is_open]]
-    for seconds, day_first in ((first, True), (second, False)):
+    for seconds, day_first in ((first, True), (second, False)) if leading else ():
         times = _parsed(distinct[is_open], day_first)  # It turns to the other order where it must.
         is_so = (times.day if day_first else times.month) == np.array(leading)
         seconds[is_open] = np.where(is_so, _seconds(times), np.nan)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -77,27 +77,10 @@ class TableFile:
         X, kept = training_features(table, frame, free, options, self.notes)
         if not X.shape[1]:
             raise InputError(f"No feature is left. {' '.join(self.notes[-3:])}")
-        rows, weights = frame.index.to_numpy() + 1, _weights(table, frame, weight)
-        ids = _ids(table, frame, target)
-        unused = [
-            column_texts(frame[at]).rename(table.names[at])
-            for at in free
-            if table.names[at] not in X
-        ]
-        return Dataset(
-            X,
-            y,
-            groups,
-            name,
-            self.notes,
-            None,
-            layout,
-            weights,
-            rows,
-            kept,
-            ids=ids,
-            unused=unused,
-        )
+        left_out = (at for at in free if table.names[at] not in X)
+        unused = [column_texts(frame[at]).rename(table.names[at]) for at in left_out]
+        data = self._dataset(table, frame, X, y, target, weight)
+        return replace(data, groups=groups, layout=layout, kept=kept, unused=unused)
 
     def for_evaluation(self, model: Preprocessor, layout: Layout) -> Dataset:
         table = self._open_for(model, layout, None)
@@ -116,29 +99,14 @@ class TableFile:
         self._check_calculated(table, frame, {*found.features, target})
         frame, y = self._labelled(table, frame, target, typed=False)
         X = model_features(table, frame, model, found.features, subject).reset_index(drop=True)
-        name = None if target is None else table.names[target]
         weight = self._given(table, self.options.row_weights, "--row-weights")
-        rows, weights = frame.index.to_numpy() + 1, _weights(table, frame, weight)
-        ids = _ids(table, frame, target)
         others = (
             table.lookup(one) if table.has_header else None for one in layout.get("unused", ())
         )
         unused = [None if at is None else column_texts(frame[at]) for at in others]
+        data = self._dataset(table, frame, X, y, target, weight)
         place = model.n_features_in if subject else None
-        return Dataset(
-            X,
-            y,
-            None,
-            name,
-            self.notes,
-            None,
-            layout,
-            weights,
-            rows,
-            ids=ids,
-            unused=unused,
-            subject=place,
-        )
+        return replace(data, layout=layout, unused=unused, subject=place)
 
     def for_prediction(self, model: Preprocessor, layout: Layout, ids: Copied) -> Iterator[Chunk]:
         table = self._open_for(model, layout, "filled" if ids == () else "all")
@@ -155,6 +123,20 @@ class TableFile:
             self._check_calculated(table, frame, {*features, *places})
             cells = {table.names[at]: list(map(_original, frame[at].tolist())) for at in places}
             yield Chunk(model_features(table, frame, model, features, subject), cells)
+
+    def _dataset(
+        self, table: Table, frame: Any, X: Any, y: Array, target: int | None, weight: int | None
+    ) -> Dataset:
+        """The labelled rows with their numbers, weights and IDs."""
+        return Dataset(
+            X,
+            y,
+            target=None if target is None else table.names[target],
+            notes=self.notes,
+            weights=_weights(table, frame, weight),
+            rows=frame.index.to_numpy() + 1,
+            ids=_ids(table, frame, target),
+        )
 
     def _open_for(self, model: Preprocessor, layout: Layout, answered: str | None) -> Table:
         names = frozenset(map(name_key, model.feature_names or ()))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.data.preprocessing.categories import is_free_text
+from codesearch.data.preprocessing.categories import MANY_VALUES, is_free_text
 from codesearch.data.preprocessing.evidence_of_use import values_tell
 from codesearch.data.survey.plain_columns import PlainColumn, words_of
 from codesearch.data.survey.resemblance import Resemblance, Residuals
@@ -27,7 +27,6 @@ _ROW_NAME = re.compile(
 )
 _SOURCE_NAME = re.compile(rf"({_SOURCES})( name)?")
 _CODE = re.compile(r"\s*[^\W\d]*[ _#-]?\d[\w-]*\s*|[0-9a-fA-F-]{8,}")
-_MOST_CATEGORIES = 20  # Up to so many values may be kinds, such as a `region_id`'s.
 _ROWS_FOR_PAIRS, _CLASSES_FOR_PAIRS = 20_000, 200
 _FEWEST_GROUPS, _FEWEST_UNNAMED_GROUPS = 3, 10
 # How alike the rows of a group must be: if its name says that it is one, if its values look
@@ -92,7 +91,7 @@ def identifier_in(
         column.values, return_inverse=True, return_counts=True, equal_nan=False
     )
     sizes = sizes[: len(sizes) - len(groups) + len(values)]  # The missing ones come last.
-    is_many, are_codes = len(sizes) > _MOST_CATEGORIES, _are_codes(column, sizes)
+    is_many, are_codes = len(sizes) > MANY_VALUES, _are_codes(column, sizes)
     is_hinted = is_id_name or bool(_SOURCE_NAME.fullmatch(column.words) and (is_many or are_codes))
     if is_id_name and is_many and are_codes:
         return Identifier(column, groups)
