@@ -34,9 +34,9 @@ from protocol import (
 from sklearn.svm import SVC
 from tuned_peers import peer
 
-from codesearch.config.checked import Settings
-from codesearch.distillation.student_finalists import run_with_students
-from codesearch.selection.preparation import prepare_run
+from codesearch.training.distillation.pipeline import run_with_students
+from codesearch.training.preparation import prepare_run
+from codesearch.training.settings import Settings
 
 LEARNERS = ("hmlsvm", "rbf", "linear")
 CASES = ("default", "groups", "published", *LEARNERS)

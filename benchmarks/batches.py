@@ -68,8 +68,8 @@ def resident_megabytes(pid: int) -> float:
 
 def kills(count: int) -> None:
     """Each run is a fork of this process, so that no kill is wasted on the start of Python."""
-    from codesearch.config.options import RunOptions
-    from codesearch.runs.folder_run import optimize
+    from codesearch.api.runs.optimize import optimize
+    from codesearch.core.options import RunOptions
     from codesearch.storage import checkpoint
 
     checkpoint._SECONDS_BETWEEN = 0  # More kills then land inside a write.

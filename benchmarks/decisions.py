@@ -28,7 +28,7 @@ from sklearn.preprocessing import FunctionTransformer
 from codesearch import ECOCSearch
 from codesearch.core.arrays import stacked
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.decisions.track_record import TrackRecord
+from codesearch.model.decisions.track_record import TrackRecord
 
 ACCURACY, COVERAGE, LEFT_OUT = 0.95, 0.9, 0.2
 FILE_SIZES = 10, 30, 100, 300, 1000, 3000

@@ -14,14 +14,14 @@ from scipy.optimize import nnls
 
 from codesearch.core.names import AVR, DEVICES, WITH_FLOATS
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.devices import footprint
-from codesearch.distillation import device_shapes as shapes
-from codesearch.distillation.device_inputs import DeviceInputs
-from codesearch.distillation.device_network import DeviceNetwork
-from codesearch.distillation.quantising import quantised
 from codesearch.exporting.integer_header import IntegerProgram
 from codesearch.exporting.running import raw_features
+from codesearch.model.device import footprint
 from codesearch.model.model import Model
+from codesearch.training.device import shapes
+from codesearch.training.device.inputs import DeviceInputs
+from codesearch.training.device.network import DeviceNetwork
+from codesearch.training.device.quantising import quantised
 
 FAMILIES = shapes.ONE_LAYER, shapes.TWO_LAYERS, shapes.RBF, shapes.LAPLACIAN
 

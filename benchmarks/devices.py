@@ -27,9 +27,9 @@ from protocol import (
 from small_models import SETS
 
 from codesearch import ECOCSearch
-from codesearch.distillation import device_run
 from codesearch.exporting.integer_header import IntegerProgram
 from codesearch.exporting.running import c_runner, raw_features
+from codesearch.training.device import method
 
 PEERS = Path(__file__).parent / "peers" / "devices.jsonl"
 AVR_FLASH = 28_000  # bytes for the model and the rows that it is tried on
@@ -37,13 +37,13 @@ AVR_FLASH = 28_000  # bytes for the model and the rows that it is tried on
 
 def measure(split: Split, device: str, kilobytes: int) -> dict:
     """The float model is the same network, just before any weight is rounded."""
-    started, networks, start = time.process_time(), [], device_run.start_rounding
+    started, networks, start = time.process_time(), [], method.start_rounding
 
     def keeping(network, n_bits):
         networks[:] = [deepcopy(network)]
         start(network, n_bits)
 
-    with patch.object(device_run, "start_rounding", keeping):
+    with patch.object(method, "start_rounding", keeping):
         search = ECOCSearch(device=device, max_size=1024 * kilobytes).fit(split.X, split.y)
     seconds, model, labels = time.process_time() - started, search.model_, search.classes_
     program, features = IntegerProgram(model, model.integers), search.integer_features(split.X_test)

@@ -25,17 +25,17 @@ from protocol import (
     raw_split_of,
 )
 
-from codesearch.config.checked import Settings
 from codesearch.core.threads import serial_blas
-from codesearch.model.training import KnownParts, train_code
-from codesearch.selection.journal import Journal
-from codesearch.selection.learner_plans import Tuned
-from codesearch.selection.pooling import pooled_finalist
-from codesearch.selection.preparation import prepare_run
-from codesearch.selection.run_data import RunData
-from codesearch.selection.searching import search_codes
-from codesearch.selection.tuning import Tuning
-from codesearch.selection.validation import finalist_of
+from codesearch.training.dense.columns import KnownParts, train_code
+from codesearch.training.dense.contest import finalist_of
+from codesearch.training.dense.learner_plans import Tuned
+from codesearch.training.dense.pooling import pooled_finalist
+from codesearch.training.dense.run_data import RunData
+from codesearch.training.dense.searching import search_codes
+from codesearch.training.dense.tuning import Tuning
+from codesearch.training.method import Journal
+from codesearch.training.preparation import prepare_run
+from codesearch.training.settings import Settings
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},

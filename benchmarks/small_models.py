@@ -24,12 +24,11 @@ from tuned_peers import STORED, peer
 
 import codesearch
 from codesearch import HMLSVM, ECOCClassifier, ECOCSearch, KernelSVM, LinearSVM
+from codesearch.api.export import exported
 from codesearch.exporting.program import Program
-from codesearch.exporting.running import c_runner, onnx_runner
+from codesearch.exporting.running import agreement, c_runner, onnx_runner
+from codesearch.model.dense.rounding import rounded
 from codesearch.model.model import Model
-from codesearch.model.rounding import rounded
-from codesearch.runs.export_check import agreement
-from codesearch.storage.export_file import exported
 
 SIZES = {"4KB": 4096, "16KB": 16384, "64KB": 65536}
 SETS = (

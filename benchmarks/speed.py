@@ -33,17 +33,17 @@ from threadpoolctl import threadpool_limits
 from tuned_peers import GRIDS
 
 from codesearch import ECOCClassifier, ECOCSearch, KernelSVM, LinearSVM, design
-from codesearch.codes.configs import PLAIN
-from codesearch.config.checked import Settings
+from codesearch.codes.matrix import PLAIN
 from codesearch.core.threads import serial_blas
 from codesearch.learners.kernel import loops, manhattan, smo
 from codesearch.learners.trainer import Resources, TrainingSet
-from codesearch.scoring.column import signs_of
+from codesearch.search.genes import signs_of
 from codesearch.search.state import SearchState
-from codesearch.selection.journal import Journal
-from codesearch.selection.preparation import prepare_run
-from codesearch.selection.searching import search_codes
-from codesearch.selection.tuning import Tuning
+from codesearch.training.dense.searching import search_codes
+from codesearch.training.dense.tuning import Tuning
+from codesearch.training.method import Journal
+from codesearch.training.preparation import prepare_run
+from codesearch.training.settings import Settings
 
 C = 10.0
 PEERS: dict[str, Callable[..., Any]] = {"sklearn": SVC}

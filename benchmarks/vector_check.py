@@ -11,7 +11,7 @@ def main() -> None:
     from codesearch import ECOCSearch, KernelSVM, LinearSVM
     from codesearch.learners.kernel import loops, manhattan, smo
     from codesearch.learners.linear import dcd
-    from codesearch.scoring import table_loops
+    from codesearch.training.dense import table_loops
 
     X, y = np.random.default_rng(0).normal(size=(300, 20)), np.arange(300) % 5
     ECOCSearch(C=1, gamma=0.1, max_evaluations=50).fit(X, y).predict(X)

@@ -7,7 +7,7 @@ seed 0 with at most 3,000 training rows.
 from protocol import SETS, chosen_sets, parser, print_table, split_of
 
 from codesearch import ECOCClassifier, KernelSVM
-from codesearch.runs.sweep import picks, sweep, usual_sigmas
+from codesearch.api.runs.sweep import picks, sweep, usual_sigmas
 
 
 def main() -> None:

@@ -12,56 +12,56 @@ __version__ = "0.3.0"
 
 # Each name is imported when first used, so that `codesearch --help` loads no NumPy.
 _HOMES = {
-    "HMLSVM": "learners.hmlsvm.hmlsvm",
-    "Candidate": "scoring.candidate",
+    "HMLSVM": "learners.hmlsvm.estimator",
+    "Candidate": "training.dense.candidate",
     "DataWarning": "core.errors",
-    "ECOCClassifier": "model.classifier",
-    "ECOCSearch": "runs.estimator",
-    "Evaluator": "selection.evaluator",
+    "ECOCClassifier": "api.classifier",
+    "ECOCSearch": "api.search",
+    "Evaluator": "api.evaluator",
     "Features": "data.features",
     "InputError": "core.errors",
     "KernelSVM": "learners.svm",
     "LinearSVM": "learners.svm",
-    "OutputCodeClassifier": "model.output_code",
-    "RidgeSVM": "learners.ridge.least_squares",
-    "View": "views.view",
-    "compare": "batch.compare_estimators",
+    "OutputCodeClassifier": "api.output_code",
+    "RidgeSVM": "learners.ridge.estimator",
+    "View": "learners.views.view",
+    "compare": "api.batch.compare",
     "design": "codes.named",
-    "export": "storage.export_file",
+    "export": "api.export",
     "hamming_distances": "codes.distances",
-    "load": "storage.classifier_file",
+    "load": "api.saving",
     "repair": "codes.repair",
-    "run_batch": "batch.runner",
-    "save": "storage.classifier_file",
+    "run_batch": "api.batch.runner",
+    "save": "api.saving",
     "save_matrix": "storage.matrix_file",
-    "stability": "model.stability",
+    "stability": "api.stability",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from codesearch.batch.compare_estimators import compare as compare
-    from codesearch.batch.runner import run_batch as run_batch
+    from codesearch.api.batch.compare import compare as compare
+    from codesearch.api.batch.runner import run_batch as run_batch
+    from codesearch.api.classifier import ECOCClassifier as ECOCClassifier
+    from codesearch.api.evaluator import Evaluator as Evaluator
+    from codesearch.api.export import export as export
+    from codesearch.api.output_code import OutputCodeClassifier as OutputCodeClassifier
+    from codesearch.api.saving import load as load
+    from codesearch.api.saving import save as save
+    from codesearch.api.search import ECOCSearch as ECOCSearch
+    from codesearch.api.stability import stability as stability
     from codesearch.codes.distances import hamming_distances as hamming_distances
     from codesearch.codes.named import design as design
     from codesearch.codes.repair import repair as repair
     from codesearch.core.errors import DataWarning as DataWarning
     from codesearch.core.errors import InputError as InputError
     from codesearch.data.features import Features as Features
-    from codesearch.learners.hmlsvm.hmlsvm import HMLSVM as HMLSVM
-    from codesearch.learners.ridge.least_squares import RidgeSVM as RidgeSVM
+    from codesearch.learners.hmlsvm.estimator import HMLSVM as HMLSVM
+    from codesearch.learners.ridge.estimator import RidgeSVM as RidgeSVM
     from codesearch.learners.svm import KernelSVM as KernelSVM
     from codesearch.learners.svm import LinearSVM as LinearSVM
-    from codesearch.model.classifier import ECOCClassifier as ECOCClassifier
-    from codesearch.model.output_code import OutputCodeClassifier as OutputCodeClassifier
-    from codesearch.model.stability import stability as stability
-    from codesearch.runs.estimator import ECOCSearch as ECOCSearch
-    from codesearch.scoring.candidate import Candidate as Candidate
-    from codesearch.selection.evaluator import Evaluator as Evaluator
-    from codesearch.storage.classifier_file import load as load
-    from codesearch.storage.classifier_file import save as save
-    from codesearch.storage.export_file import export as export
+    from codesearch.learners.views.view import View as View
     from codesearch.storage.matrix_file import save_matrix as save_matrix
-    from codesearch.views.view import View as View
+    from codesearch.training.dense.candidate import Candidate as Candidate
 
 
 def __getattr__(name: str) -> Any:

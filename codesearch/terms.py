@@ -6,7 +6,7 @@
 
 from operator import attrgetter
 
-from codesearch.scoring.objectives import Term, _closeness, _constant, _Operation, closeness
+from codesearch.objectives.terms import Term, _closeness, _constant, _Operation, closeness
 
 __all__ = [
     "Term",

@@ -14,7 +14,7 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import train_test_split
 
 from codesearch import ECOCClassifier, KernelSVM, stability
-from codesearch.plots import plot_sweep
+from codesearch.report.pictures import plot_sweep
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", nargs="?", help="an .npz file with X and y")

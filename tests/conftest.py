@@ -54,7 +54,7 @@ def _shared_compiling(tmp_path_factory):
 def forked_workers(monkeypatch):
     """For a batch whose subject is not how its processes start."""
     if forked.CAN_FORK:
-        monkeypatch.setattr("codesearch.batch.processes._start", forked.batch_worker)
+        monkeypatch.setattr("codesearch.api.batch.processes._start", forked.batch_worker)
 
 
 @pytest.fixture

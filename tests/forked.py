@@ -9,7 +9,7 @@ import threading
 import time
 
 CAN_FORK = sys.platform == "linux"
-_PRELOADED = ["codesearch.batch.worker", "numba.np.arraymath", "numba.np.linalg", "pytest"]
+_PRELOADED = ["codesearch.api.batch.worker", "numba.np.arraymath", "numba.np.linalg", "pytest"]
 _lock = threading.Lock()  # multiprocessing loses an exit status that two threads ask for.
 
 
@@ -66,7 +66,7 @@ def _run_module(name, arguments, output):
 
 
 def _serve(requests, replies):
-    from codesearch.batch import worker
+    from codesearch.api.batch import worker
     from codesearch.report import page
 
     page.drawn = lambda *_, **__: b""

@@ -15,13 +15,13 @@ from types import SimpleNamespace
 import pytest
 from packaging.requirements import Requirement
 
-from codesearch.batch import cluster, processes, worker
-from codesearch.batch.batch_file import BatchJob
-from codesearch.config.options import RunOptions
+from codesearch.api.batch import cluster, processes, worker
+from codesearch.api.batch.batch_file import BatchJob
 from codesearch.core import memory
 from codesearch.core.errors import InputError
-from codesearch.storage import atomic
-from codesearch.storage.run_folder import locked
+from codesearch.core.options import RunOptions
+from codesearch.files import atomic
+from codesearch.storage.folder_lock import locked
 
 
 def guarded_print(text, **streams):

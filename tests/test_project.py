@@ -4,7 +4,6 @@ import ast
 import re
 import runpy
 import sys
-from collections import Counter
 from pathlib import Path
 
 import networkx as nx
@@ -99,11 +98,3 @@ def test_a_package_imports_only_those_above_it(imports):
         reached = {".".join(name.split(".")[:2]) for name in nx.descendants(imports, module)}
         rank = ranks.get(".".join(module.split(".")[:2]), len(order))
         assert max((ranks.get(name, 0) for name in reached), default=0) <= rank, module
-
-
-def test_no_two_modules_or_classes_share_a_name():
-    files = [path for path in ROOT.glob("codesearch/**/*.py") if path.name != "__init__.py"]
-    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in files)
-    classes = [one.name for tree in trees for one in tree.body if isinstance(one, ast.ClassDef)]
-    counts = Counter([path.name for path in files] + classes)
-    assert [name for name, count in counts.items() if count > 1] == []

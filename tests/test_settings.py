@@ -6,10 +6,10 @@ from dataclasses import FrozenInstanceError, fields, replace
 import pytest
 
 from codesearch import HMLSVM, ECOCClassifier, ECOCSearch, InputError, KernelSVM, LinearSVM
-from codesearch.config.checked import Settings
-from codesearch.config.declarations import SearchParameters
-from codesearch.config.options import RunOptions
-from codesearch.runs.from_flags import plain_settings
+from codesearch.api.runs.from_flags import plain_settings
+from codesearch.core.declarations import SearchParameters
+from codesearch.core.options import RunOptions
+from codesearch.training.settings import Settings
 
 
 def test_the_estimator_has_and_documents_each_setting():

@@ -21,9 +21,9 @@ def command(file: str, out: str | None, dry_run: bool, jobs: int, **where: Any) 
     if out is None and not dry_run:
         raise click.UsageError("Give --out DIR, or --dry-run.")
     with guarded():
-        from codesearch.batch.batch_file import in_shard, read_jobs
-        from codesearch.batch.runner import run_batch
-        from codesearch.batch.summary import counts_text, ranking_table
+        from codesearch.api.batch.batch_file import in_shard, read_jobs
+        from codesearch.api.batch.runner import run_batch
+        from codesearch.api.batch.summary import counts_text, ranking_table
         from codesearch.report.terminal import table
 
         if dry_run or out is None:

@@ -9,8 +9,8 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.config.options import FLAGS, RunOptions
 from codesearch.core.names import BASELINES, EXAMPLES
+from codesearch.core.options import FLAGS, RunOptions
 
 _METHODS = f"searched, designs, matrix files, {', '.join(BASELINES)}"
 _OWN = ("data", "example", "test", "code", "memory", "jobs")
@@ -36,7 +36,7 @@ def command(out: str, methods: str | None, settings: str | None, **given: Any) -
     if not sources or not (methods or settings):
         raise click.UsageError("Give --data FILE or --example NAME, and --methods or --settings.")
     with guarded():
-        from codesearch.batch.compare_files import compare_files
+        from codesearch.api.batch.compare_files import compare_files
 
         names = [name.strip() for name in methods.split(",")] if methods else []
         own = {name: given.pop(name) for name in ("folds", "repeats", "scheduler", "shard")}

@@ -29,9 +29,9 @@ def command(model: str, data: str, out: str | None, jobs: int, **given: Any) -> 
             raise InputError(f"The report is a web page. End the name {out} in .html.")
         import msgspec
 
+        from codesearch.api.runs.evaluate import evaluate_file
+        from codesearch.api.runs.prediction import saved_model
         from codesearch.report.terminal import evaluation_text
-        from codesearch.runs.file_evaluation import evaluate_file
-        from codesearch.runs.prediction import saved_model
 
         fitted = saved_model(model, given["pick"], flags.own_files(given))
         found = evaluate_file(

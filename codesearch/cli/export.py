@@ -28,18 +28,11 @@ def command(model: str, out: str, name: str, check: str | None, **given: Any) ->
     """Write a model as a C header or an ONNX file."""
     with guarded():
         flags.check_new(out, given["force"])
-        from codesearch.data.readers import read_chunks
-        from codesearch.exporting.running import c_runner, onnx_runner, takes_integers
+        from codesearch.api.export import exportable, exported, format_of, program_of, write_export
+        from codesearch.exporting.running import agreement, c_runner, onnx_runner, takes_integers
+        from codesearch.files.reading import read_chunks
         from codesearch.report.device_words import footprint_sentence
-        from codesearch.runs.device_facts import device_facts
-        from codesearch.runs.export_check import agreement
-        from codesearch.storage.export_file import (
-            exportable,
-            exported,
-            format_of,
-            program_of,
-            write_export,
-        )
+        from codesearch.report.record import device_facts
         from codesearch.storage.model_file import read_model
         from codesearch.storage.run_folder import picked_folder
 

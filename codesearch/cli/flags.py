@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from codesearch.config.options import FLAGS, flag_of
 from codesearch.core.errors import InputError
+from codesearch.core.options import FLAGS, flag_of
 from codesearch.core.read_options import ReadOptions
 
 Decorator = Callable[[Any], Any]

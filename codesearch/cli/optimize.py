@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.config.options import FLAGS, RunOptions
+from codesearch.core.options import FLAGS, RunOptions
 
 
 @click.command("optimize")
@@ -37,10 +37,9 @@ def command(
     if resume and (force or out is None):
         raise click.UsageError("--resume needs --out, and does not go with --force.")
     with guarded():
-        from codesearch.batch.remote_columns import workers_on
+        from codesearch.api.batch.remote_columns import workers_on
+        from codesearch.api.runs.optimize import optimize, resumed_options
         from codesearch.report.run_summary import summary
-        from codesearch.runs.folder_run import optimize
-        from codesearch.runs.identity import resumed_options
         from codesearch.storage.run_record import record_to_json
 
         folder = None if out is None else Path(out)
@@ -68,10 +67,10 @@ def command(
 
 
 def _show_plan(options: RunOptions) -> None:
+    from codesearch.api.runs.from_flags import training_data
+    from codesearch.api.runs.optimize import planned_run
     from codesearch.report.plan_text import plan_sentences, plan_values
     from codesearch.report.terminal import wrapped
-    from codesearch.runs.folder_run import planned_run
-    from codesearch.runs.from_flags import training_data
 
     with redirect_stdout(sys.stderr):
         plan = planned_run(options, training_data(options)).plan

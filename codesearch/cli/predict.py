@@ -33,11 +33,10 @@ def command(model: str, data: str, out: str | None, **given: Any) -> None:
     """Write one label for each row of a file."""
     with guarded():
         flags.check_new(out, given["force"])
+        from codesearch.api.runs.prediction import PredictionTable, Wishes, saved_model
         from codesearch.core.threads import thread_count
-        from codesearch.data.readers import read_chunks_with_cells
-        from codesearch.runs.prediction import saved_model
-        from codesearch.runs.prediction_table import PredictionTable, Wishes
-        from codesearch.storage.table_files import stream_csv, write_table
+        from codesearch.files.reading import read_chunks_with_cells
+        from codesearch.files.writing import stream_csv, write_table
 
         fitted = saved_model(model, given["pick"], flags.own_files(given))
         wishes = Wishes(*(given[one.name] for one in fields(Wishes)))

@@ -6,8 +6,8 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.config.options import RunOptions
 from codesearch.core.names import LEARNERS
+from codesearch.core.options import RunOptions
 
 
 @click.command("score")
@@ -28,8 +28,8 @@ def command(**given: Any) -> None:
     with guarded():
         import numpy as np
 
-        from codesearch.runs.from_flags import training_data
-        from codesearch.runs.scoring import all_terms, classifier_to_score
+        from codesearch.api.runs.from_flags import training_data
+        from codesearch.api.runs.score import all_terms, classifier_to_score
 
         data = training_data(
             RunOptions(**{name: given[name] for name in flags.DATA})

@@ -7,7 +7,7 @@ import click
 
 from codesearch.cli import flags
 from codesearch.cli.guard import emit, guarded
-from codesearch.config.options import RunOptions
+from codesearch.core.options import RunOptions
 
 
 def _numbers(context: Any, option: Any, text: str | None) -> list[float] | None:
@@ -42,10 +42,10 @@ def command(cv: int | None, plot: str | None, force: bool, **given: Any) -> None
         raise click.UsageError("--plot must end in .png, .svg or .pdf.")
     with guarded():
         flags.check_new(plot, force)
+        from codesearch.api.runs.from_flags import given_classifier, training_data
+        from codesearch.api.runs.sweep import picks, sweep, usual_sigmas
         from codesearch.learners.svm import KernelSVM
         from codesearch.report.terminal import sweep_text
-        from codesearch.runs.from_flags import given_classifier, training_data
-        from codesearch.runs.sweep import picks, sweep, usual_sigmas
 
         model = given_classifier(KernelSVM(fit_intercept=not given["no_intercept"]), given)
         data = training_data(
@@ -65,7 +65,7 @@ def command(cv: int | None, plot: str | None, force: bool, **given: Any) -> None
             test=test,
         )
         if plot is not None:
-            from codesearch.report.sweep_figure import write_sweep_figure
+            from codesearch.report.pictures import write_sweep_figure
 
             write_sweep_figure(Path(plot), lines)
         emit(picks(lines) | {"settings": lines}, sweep_text(lines, picks(lines)))

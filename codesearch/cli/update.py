@@ -24,8 +24,8 @@ def command(model: str, data: str, out: str | None, **given: Any) -> None:
     with guarded():
         import msgspec
 
+        from codesearch.api.runs.update import update
         from codesearch.report.terminal import update_text
-        from codesearch.runs.update_run import update
 
         folder, facts = update(
             model,

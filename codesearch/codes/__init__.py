@@ -1,1 +1,1 @@
-"""The coding matrix, its validity and distances, and the designs."""
+"""The coding matrix, its designs and its decoders."""

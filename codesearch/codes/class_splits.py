@@ -6,9 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.cluster import KMeans
 
-from codesearch.codes.geometry import ClassGeometry
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.codes.trees import discriminant_tree
+from codesearch.codes.trees import ClassGeometry, discriminant_tree
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from codesearch.codes.geometry import leaning_column
 from codesearch.codes.matrix import oriented
+from codesearch.codes.trees import leaning_column
 from codesearch.core.arrays import Array
 
 _PATIENCE = 3  # pairs in a row that no column helped

@@ -1,4 +1,4 @@
-"""The coding matrix: codewords by columns, with entries −1, 0 and +1."""
+"""The coding matrix: codewords by columns, with entries −1, 0 and +1, and each column's config."""
 
 import math
 from collections.abc import Sequence
@@ -7,10 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from codesearch.codes.configs import PLAIN, ColumnConfig
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_COLUMNS
+from codesearch.core.names import STANDARD
+
+
+@dataclass(frozen=True)
+class ColumnConfig:
+    """A column's view, and how its learner differs from the classifier's own.
+
+    `settings` were tuned for the named `learner`, so an estimator of another class ignores them.
+    """
+
+    view: str = STANDARD
+    learner: str | None = None
+    settings: tuple[tuple[str, Any], ...] = ()
+    gamma_factor: float = 1.0
+    is_ridge: bool = False  # A kernel SVM's column then has the squared loss.
+
+
+PLAIN = ColumnConfig()
 
 
 @dataclass(frozen=True)

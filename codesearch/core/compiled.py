@@ -1,4 +1,4 @@
-"""How a hot loop is compiled.
+"""How a hot loop is compiled, and cached between runs.
 
 A cached function goes stale when a function that it calls in another file changes, so a compiled
 function calls only those of its own file.
@@ -8,19 +8,59 @@ type, so let Python make the arrays.
 """
 
 import gc
+import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import codegen, compiler
+from numba import types
+from numba.core import caching, codegen, compiler, serialize
 from numba.core.dispatcher import Dispatcher
-from numba.extending import register_jitable
-
-from codesearch.core.compile_cache import ForgivingCache
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _CheckedCode(caching.CompileResultCacheImpl):
+    """Damaged machine code would crash the process, so it is stored with a checksum."""
+
+    def reduce(self, result: Any) -> tuple[int, bytes]:
+        content = serialize.dumps(super().reduce(result))
+        return zlib.crc32(content), content
+
+    def rebuild(self, target_context: Any, payload: tuple[int, bytes]) -> Any:
+        checksum, content = payload
+        if zlib.crc32(content) != checksum:
+            raise ValueError("The cached code is damaged.")
+        return super().rebuild(target_context, pickle.loads(content))
+
+
+class ForgivingCache(caching.FunctionCache):
+    """Unpickling damaged bytes can raise any type of error."""
+
+    _impl_class = _CheckedCode
+
+    @property
+    def has_code(self) -> bool:
+        """Whether an earlier run compiled the function as it is now."""
+        with suppress(Exception):
+            return bool(self._cache_file._load_index())
+        return False
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(signature, target_context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()  # A damaged index would refuse the new code too.
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, result)
 
 
 class _Library(codegen.JITCodeLibrary):
@@ -98,3 +138,17 @@ def inlined(function: Function) -> Function:
     """A helper that is compiled into its callers. It makes no array, and Python never calls it."""
     options = {"forceinline": True, "_nrt": False, "no_rewrites": True, **_OPTIONS}
     return cast(Function, register_jitable(**options)(function))
+
+
+@intrinsic
+def _widest_vectors(_: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        # llvmlite's own `add` takes only the attributes that it lists.
+        if isinstance(attributes := builder.function.attributes, set):
+            set.add(attributes, '"prefer-vector-width"="512"')
+
+    return types.void(), generate
+
+
+# Called in a compiled function, it lets that one use 512-bit vectors, which LLVM avoids unasked.
+use_widest_vectors: Any = _widest_vectors

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array, row_chunks
-from codesearch.data.preprocessing import frames
+from codesearch.data.preprocessing import inputs
 from codesearch.data.preprocessing.categories import factorize
 from codesearch.data.preprocessing.inputs import is_frame
 
@@ -22,7 +22,7 @@ def row_fingerprints(X: Any) -> Array:
         is_number = np.array([dtype.kind in "biuf" for dtype in X.dtypes], bool)
         for at in np.flatnonzero(~is_number):
             prints += _terms(_text_numbers(X.iloc[:, at]), factors[at])
-        X, factors = frames.frame_numbers(X.iloc[:, is_number]), factors[is_number]
+        X, factors = inputs.frame_numbers(X.iloc[:, is_number]), factors[is_number]
     for chunk in row_chunks(*X.shape):
         prints[chunk] += _terms(X[chunk], factors).sum(axis=1)
     return prints

@@ -1,4 +1,4 @@
-"""A program as one C99 header."""
+"""A program as one C99 header, with the rows of its self test."""
 
 import re
 import textwrap
@@ -10,17 +10,41 @@ import jinja2
 import numpy as np
 
 from codesearch import __version__
-from codesearch.core.arrays import Rows
+from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.exporting.program import Program, encoded
 from codesearch.exporting.spellings import letter_forms
 from codesearch.exporting.steps import LARGEST, MARGINS, Step
-from codesearch.exporting.trial_rows import trial_rows
 from codesearch.learners.kernel.kernels import dense
+from codesearch.model.model import Model
 
+_TRIALS, _DRAWN, _MOST_CELLS = 3, 100, 2**22
+_CLEAR = 0.05  # the lead of an answer that rounding cannot undo
 _SCALARS = 96  # bytes of stack for saved registers and loop variables
 _BLOCK = 64  # support vectors whose kernel values are computed together
 _PLAIN_BYTES = frozenset(range(32, 127)) - set(b'"\\?')  # Two question marks start a trigraph.
+
+
+def trial_rows(model: Model) -> tuple[Array, Array, Array]:
+    """Raw features, their classes and their probabilities. A class of −1 is too close to call."""
+    preprocessor, rng = model.preprocessor, np.random.default_rng(0)
+    count = int(np.clip(_MOST_CELLS // preprocessor.n_features_in, _TRIALS, _DRAWN))
+    raw, noise = (
+        np.zeros((count, preprocessor.n_features_in), np.float32),
+        rng.normal(size=(count, len(preprocessor.means))),
+    )
+    raw[:, preprocessor.numeric] = preprocessor.means + preprocessor.spreads * noise
+    X = raw.astype(object) if preprocessor.worded else raw
+    for position, names in preprocessor.categories.items():
+        raw[:, position] = places = rng.integers(len(names) or 1, size=count)
+        X[:, position] = np.array([*names, None], object)[places]
+    ((_, answers),) = model.answers(X)
+    risks, shares = np.sort(answers.risks, axis=1), answers.probabilities
+    leads = (risks[:, 1] - risks[:, 0]) / (np.ptp(risks[:, :2], axis=1).max() or 1)
+    classes = np.where(leads > _CLEAR, answers.predicted, -1)
+    # Doubtful rows show a fault in their probabilities best.
+    chosen = np.lexsort((shares.max(axis=1), classes < 0))[:_TRIALS]
+    return raw[chosen], classes[chosen], shares[chosen]
 
 
 def c_header(program: Program, name: str) -> str:

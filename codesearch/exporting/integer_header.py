@@ -6,10 +6,10 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.names import AVR, WITH_FLOATS
-from codesearch.devices.arithmetic import LARGEST, MISSING
-from codesearch.devices.footprint import Footprint, label_width, tables_of
-from codesearch.devices.integer_bank import IntegerBank
 from codesearch.exporting.c_header import remark, template
+from codesearch.model.device.bank import IntegerBank
+from codesearch.model.device.footprint import Footprint, label_width, tables_of
+from codesearch.model.device.layers import LARGEST, MISSING
 from codesearch.model.model import Model
 
 _TRIALS, _DRAWN = 3, 200

@@ -5,19 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.exporting import onnx_columns
-from codesearch.exporting.column_steps import view_steps
-from codesearch.exporting.input_steps import blank_step, input_step
+from codesearch.exporting import onnx_model
+from codesearch.exporting.dense_steps import view_steps
 from codesearch.exporting.onnx_graph import OWN, Graph
 from codesearch.exporting.onnx_inputs import prepared_rows, write_outputs
 from codesearch.exporting.onnx_model import label_table, onnx_file
-from codesearch.exporting.steps import NotExportable
+from codesearch.exporting.steps import NotExportable, blank_step, input_step
 from codesearch.learners.kernel.kernels import dense
-from codesearch.model.routed_model import RoutedModel
-from codesearch.routed.routed_code import SEATS, RoutedCode
-from codesearch.routed.shortlist_decoder import KNEE
-from codesearch.routed.similarity import LARGEST_EXPONENT, Similarity
-from codesearch.views.view import single
+from codesearch.learners.views.view import single
+from codesearch.model.routed.code import SEATS, RoutedCode
+from codesearch.model.routed.decoder import KNEE
+from codesearch.model.routed.scorer import RoutedModel
+from codesearch.model.routed.similarity import LARGEST_EXPONENT, Similarity
 
 _MOST_BYTES = 2**31 - 2**26  # An ONNX file holds 2 GB.
 
@@ -51,7 +50,7 @@ class RoutedProgram:
         rows = given
         if (ranks := model.routed.ranks) is not None:
             (step,), origin = view_steps(ranks, origin)
-            rows = onnx_columns.ranks(graph, step, rows)
+            rows = onnx_model.ranks(graph, step, rows)
         row, n_classes = f"{OWN}row", len(model.labels)
         answer = _probabilities(body, model.routed, row, single(origin[None]), n_classes)
         ends = (

@@ -6,11 +6,9 @@ import numpy as np
 
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_EXPORTED_BYTES
-from codesearch.devices.footprint import Footprint
-from codesearch.exporting.column_steps import block_steps
-from codesearch.exporting.decoder_steps import decoding_steps
-from codesearch.exporting.input_steps import blank_step, input_step
-from codesearch.exporting.steps import NotExportable, Step
+from codesearch.exporting.dense_steps import block_steps, decoding_steps
+from codesearch.exporting.steps import NotExportable, Step, blank_step, input_step
+from codesearch.model.device.footprint import Footprint
 from codesearch.model.model import Model
 
 _POINTER = 4  # bytes, on a 32-bit processor

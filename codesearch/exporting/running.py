@@ -1,4 +1,4 @@
-"""Runs an exported file on rows, with the system's C compiler or with ONNX Runtime."""
+"""Runs an exported file, by a C compiler or ONNX Runtime, and sets its answers beside Python's."""
 
 import calendar
 import os
@@ -7,25 +7,27 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.names import WITH_FLOATS
-from codesearch.data.preprocessing import Preprocessor, frames
+from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing import inputs as frames
 from codesearch.data.preprocessing.categories import category_places
-from codesearch.data.preprocessing.inputs import is_frame
+from codesearch.data.preprocessing.inputs import is_frame, take_rows
 from codesearch.data.preprocessing.times import Dates, Durations, MonthNames
 from codesearch.exporting.onnx_graph import onnx_module
 from codesearch.exporting.onnx_model import label_table
 from codesearch.learners.kernel.kernels import dense
-from codesearch.model.base_model import BaseModel
-from codesearch.model.routed_model import AnyModel
+from codesearch.model.model import BaseModel
+from codesearch.model.routed.scorer import AnyModel
 
 Runner = Callable[[Array], tuple[Array, Array]]  # from raw features to classes and probabilities
 
@@ -45,6 +47,7 @@ int main(int argc, char **argv) {{
     return fclose(in) | fclose(out);
 }}
 """
+_MOST_ROWS, _MOST_CELLS = 2000, 2**22  # at a time
 
 
 def raw_features(preprocessor: Preprocessor, X: Any) -> Array:
@@ -157,3 +160,39 @@ def _call(command: list[str], folder: Path) -> None:
             f"The check could not run {Path(command[0]).name}: {fault.strip()}\n"
             "Name a C99 compiler for this machine in $CC."
         )
+
+
+def agreement(
+    run: Runner, model: AnyModel, unrounded: AnyModel, chunks: Iterable[Any]
+) -> dict[str, Any]:
+    """`unrounded` is the model before any rounding to int8."""
+    n_rows = n_same = n_changed = 0
+    largest, width = 0.0, max(model.preprocessor.n_features_in, len(model.labels))
+    size = int(np.clip(_MOST_CELLS // width, 1, min(_MOST_ROWS, model.chunk_rows)))
+    with progress.step("Checking") as step:
+        for X in chunks:
+            for start in range(0, X.shape[0], size):
+                rows = take_rows(X, slice(start, start + size))
+                ((_, answers),) = model.answers(rows)
+                if model.integers and takes_integers(model):
+                    raw = model.integers.features(model.preprocessor.transform(rows))
+                else:
+                    raw = raw_features(model.preprocessor, rows)
+                classes, probabilities = run(raw)
+                n_rows += len(classes)
+                n_same += int((classes == answers.predicted).sum())
+                gaps = np.abs(probabilities - answers.probabilities)
+                if model.integers:  # Both count in 255ths.
+                    gaps = np.rint(255 * gaps) / 255
+                largest = max(largest, float(np.nan_to_num(gaps, nan=1.0).max()))
+                if unrounded is not model:
+                    n_changed += int((model.labels[classes] != unrounded.predict(rows)).sum())
+                step.advance(len(classes))
+    if not n_rows:
+        raise InputError("The file to check on has no rows. Give at least one.")
+    return {
+        "n_rows": n_rows,
+        "same_labels": n_same,
+        "largest_probability_difference": largest,
+        "changed_by_int8": None if unrounded is model else n_changed,
+    }

@@ -11,9 +11,9 @@ from codesearch.core.errors import InputError
 from codesearch.core.threads import serial_blas
 from codesearch.data.weights import ClassWeight
 from codesearch.learners.binary import BinaryLearner
-from codesearch.learners.kernel.kernel_trainer import KernelSettings, KernelTrainer
 from codesearch.learners.kernel.kernels import KERNELS, Kernel, checked_power, scale_gamma
-from codesearch.learners.linear.linear_trainer import LinearSettings, LinearTrainer
+from codesearch.learners.kernel.trainer import KernelSettings, KernelTrainer
+from codesearch.learners.linear.trainer import LinearSettings, LinearTrainer
 from codesearch.learners.trainer import Resources, Trainer, TrainingSet, warn_unconverged
 
 _TWO_CLASSES = np.array([[-1, 1]], dtype=np.int8)

@@ -1,1 +1,1 @@
-"""The fitted model, how it is trained, and the classifier that holds one."""
+"""The fitted model and its scorers: all that prediction needs."""

@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
+from codesearch.codes.decoders.decoding import Decoding
 from codesearch.core.arrays import Array
-from codesearch.decoders.decoding import Decoding
 
 
 class Answers(Protocol):

@@ -1,7 +1,7 @@
 """What a run that built a routed code found, in sentences."""
 
+from codesearch.objectives.metrics import CLEAR_GAP
 from codesearch.report.words import STOPS, figure, metric_name
-from codesearch.scoring.metrics import CLEAR_GAP
 from codesearch.storage.run_record import BlockFacts, RunRecord
 
 

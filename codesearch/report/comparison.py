@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from codesearch.core.names import LEARNERS
+from codesearch.objectives.metrics import Resolution
 from codesearch.report import significance, terminal
 from codesearch.report.significance import LEVEL, Line
 from codesearch.report.words import Table, metric_value, reads_as_share
-from codesearch.scoring.metrics import Resolution
 
 
 @dataclass(frozen=True)

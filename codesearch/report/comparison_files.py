@@ -9,6 +9,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from codesearch.files.atomic import atomic_write
+from codesearch.files.writing import write_table
 from codesearch.report.comparison import Comparison
 from codesearch.report.filling import write_page
 from codesearch.report.page import drawn, picture_of
@@ -16,8 +18,6 @@ from codesearch.report.pictures import BLUE, GREY, shown_name
 from codesearch.report.significance import Line, alike_runs
 from codesearch.report.terminal import printable
 from codesearch.report.words import Table, reads_as_share
-from codesearch.storage.atomic import atomic_write
-from codesearch.storage.table_files import write_table
 
 SCORES, PAGE = "scores.csv", "index.html"
 MARKDOWN, LATEX, DIAGRAM = "table.md", "table.tex", "diagram.pdf"

@@ -6,8 +6,8 @@ from typing import Any
 
 import jinja2
 
+from codesearch.files.atomic import atomic_write
 from codesearch.report import decision_words, words
-from codesearch.storage.atomic import atomic_write
 from codesearch.storage.run_record import AcceptanceFacts, UpdateFacts
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.model.routed_model import AnyModel
+from codesearch.model.routed.matrix import BlockMatrix
+from codesearch.model.routed.scorer import AnyModel
 from codesearch.report.terminal import matrix_text
-from codesearch.routed.block_matrix import BlockMatrix
 
 _MOST_COLUMNS = 60
 

@@ -15,7 +15,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 
-from codesearch.model.routed_model import AnyModel, RoutedModel
+from codesearch.model.routed.scorer import AnyModel, RoutedModel
 from codesearch.report import pictures, sentences, words
 from codesearch.report.filling import write_page, write_update_page
 from codesearch.report.matrix_display import corner_of

@@ -1,15 +1,18 @@
 """Plots. Each draws on a matplotlib axis, or on the current one, and returns it."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, PowerNorm
+from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from codesearch.core.names import STANDARD
+from codesearch.files.atomic import atomic_write
 from codesearch.learners.kernel.kernels import dense
 from codesearch.report.terminal import printable
 from codesearch.report.words import CODE_NAMES, ordered_views, reads_as_share
@@ -259,3 +262,23 @@ def _metric_axis(axis: Any, metric: str) -> None:
 def _open_frame(ax: Axes) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def write_sweep_figure(path: Path, lines: Lines) -> None:
+    """The second panel has the test error or, without test rows, the cross-validated one."""
+    unseen = (
+        ("test_error", "test error")
+        if "test_error" in lines[0]
+        else ("cv_error", "cross-validated error")
+    )
+    panels = [
+        ("delta_normalized", "stability (support-vector fraction)"),
+        unseen,
+        ("training_error", "training error"),
+        ("estimate", "estimate: training error + stability"),
+    ]
+    figure = Figure(figsize=(9, 6.5), layout="constrained")
+    for letter, ax, (key, title) in zip("abcd", figure.subplots(2, 2).flat, panels, strict=True):
+        plot_sweep(lines, key, ax).set_title(f"({letter}) {title}")
+    with atomic_write(path, "wb") as stream:
+        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=110)

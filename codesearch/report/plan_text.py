@@ -5,10 +5,10 @@ from dataclasses import asdict
 from typing import Any
 
 from codesearch.report.words import CODE_NAMES
-from codesearch.selection.forecast import forecast
-from codesearch.selection.learner_plans import LearnerPlan
-from codesearch.selection.plan import Plan
-from codesearch.selection.routed_plan import RoutedPlan
+from codesearch.training.dense.learner_plans import LearnerPlan
+from codesearch.training.dense.plan import Plan
+from codesearch.training.forecast import forecast
+from codesearch.training.routed.plan import RoutedPlan
 
 _CHOOSERS = {
     "check rows": "The winner is chosen on the check rows.",

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 
 from codesearch.core.names import STANDARD
+from codesearch.objectives.metrics import CLEAR_GAP, wilson_widened
 from codesearch.report.block_words import block_answer, block_method
 from codesearch.report.decision_words import acceptance_sentence, baseline_sentence, kind_sentences
 from codesearch.report.device_words import device_method, footprint_sentence
@@ -17,7 +18,6 @@ from codesearch.report.words import (
     objective_decides,
     reads_as_share,
 )
-from codesearch.scoring.metrics import CLEAR_GAP, wilson_widened
 from codesearch.storage.run_record import CodeFigures, ObjectiveTerms, RunRecord
 
 _MOST_NAMED, NOTABLE_SHARE = 10, 0.002

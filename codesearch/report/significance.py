@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from codesearch.core.arrays import Array
-from codesearch.scoring.metrics import Resolution
+from codesearch.objectives.metrics import Resolution
 
 LEVEL = 0.05
 _DIGITS = 12  # Scores are rounded, so that the order of a sum cannot break a tie.

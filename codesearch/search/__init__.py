@@ -1,1 +1,1 @@
-"""The optimiser: it proposes matrices and keeps the best, and knows nothing of validation."""
+"""The genetic and local search. It knows nothing of how a code is trained."""

@@ -10,7 +10,7 @@ from typing import Any
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.stopping import OutOfTime
-from codesearch.scoring.column import Columns
+from codesearch.search.genes import Columns
 from codesearch.search.methods import Method
 from codesearch.search.population import has_front
 from codesearch.search.search import BudgetSpent, Search

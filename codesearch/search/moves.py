@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codesearch.codes.geometry import leaning_column
 from codesearch.codes.matrix import oriented
+from codesearch.codes.trees import leaning_column
 from codesearch.core.arrays import Array
 from codesearch.core.own_parts import OwnPart
-from codesearch.scoring.candidate import Candidate
-from codesearch.scoring.column import Column, signs_of
-from codesearch.scoring.scored import ScoredMatrix
+from codesearch.search.genes import Column, signs_of
+from codesearch.training.dense.candidate import Candidate
+from codesearch.training.dense.scored import ScoredMatrix
 
 _TRIES = 4  # for each column that is wanted
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 
 from codesearch.core.checks import check_count, check_positive
-from codesearch.scoring.candidate import Candidate
+from codesearch.training.dense.candidate import Candidate
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class SearchParams:
     most_zeros: float = 0.9  # in the random method's columns
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            check = check_count if field.type is int else check_positive
-            check(field.name, getattr(self, field.name))
+        for one in fields(self):
+            check = check_count if one.type is int else check_positive
+            check(one.name, getattr(self, one.name))
 
 
 # For an objective that has the last word: what it finds is what the user gets.

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from codesearch.core.arrays import Array
-from codesearch.scoring.column import Columns, signs_of
+from codesearch.search.genes import Columns, signs_of
 from codesearch.search.params import SearchParams
 
 

@@ -1,4 +1,4 @@
-"""A search under way: what a method works with. It scores each valid matrix once."""
+"""A search under way: what a method works with. It scores each valid code once."""
 
 import math
 from collections.abc import Sequence
@@ -11,14 +11,14 @@ from codesearch.codes.matrix import column_keys, ternary_entries
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.scoring.candidate import Candidate
-from codesearch.scoring.column import Column, Columns, columns_in_views
-from codesearch.scoring.objectives import Guarded, ObjectiveError
-from codesearch.scoring.scored import Problem, ScoredMatrix
+from codesearch.objectives.terms import Guarded, ObjectiveError
+from codesearch.search.genes import Column, Columns, columns_in_views
 from codesearch.search.moves import Move, Proposal, propose
 from codesearch.search.params import Limits, SearchParams
 from codesearch.search.population import Individual, has_front, survivors
 from codesearch.search.state import SearchState, matrix_mark
+from codesearch.training.dense.candidate import Candidate
+from codesearch.training.dense.scored import Problem, ScoredMatrix
 
 
 class BudgetSpent(Exception):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from codesearch.scoring.column import Column, Columns
+from codesearch.search.genes import Column, Columns
 from codesearch.search.population import Individual
 
 

@@ -1,1 +1,1 @@
-"""Data readers, the model format and the run folder."""
+"""The stored formats and their migrations: models, pickles, checkpoints and run folders."""

@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.config.options import flag_of
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.core.options import flag_of
 from codesearch.search.state import SearchState
-from codesearch.selection.journal import Journal
-from codesearch.selection.learner_plans import Tuned
 from codesearch.storage.documents import checksum, read_document, write_document
 from codesearch.storage.matrix_file import write_matrix
 from codesearch.storage.migrations import (
@@ -25,6 +23,8 @@ from codesearch.storage.migrations import (
 )
 from codesearch.storage.model_file import MATRIX, MODEL
 from codesearch.storage.run_folder import CHECKPOINT, read_record
+from codesearch.training.dense.learner_plans import Tuned
+from codesearch.training.method import Journal
 
 FORMAT_VERSION = 4
 _SECONDS_BETWEEN = 2.0

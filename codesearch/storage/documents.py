@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from codesearch.core.errors import InputError
-from codesearch.storage.atomic import atomic_write
+from codesearch.files.atomic import atomic_write
 
 
 def plain(value: Any) -> Any:

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, LeaseCompromise, SoftFileLease, Timeout
 
 from codesearch.core.errors import InputError
-from codesearch.storage.atomic import make_folder, write_error
+from codesearch.files.atomic import make_folder, write_error
 
 LOCK = ".lock"
 _NO_FLOCK = {errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP}

@@ -1,6 +1,7 @@
-"""Write and read coding matrices, and read tables of confusion costs."""
+"""Writes and reads coding matrices, also for MATLAB, and reads tables of confusion costs."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,27 +10,69 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from codesearch.codes.matrix import CodingMatrix, ternary_entries
+from codesearch.codes.matrix import CodingMatrix, ternary_entries, usable_columns, user_matrix
 from codesearch.core.arrays import Array
-from codesearch.core.errors import InputError
-from codesearch.core.formula_guard import original_text
-from codesearch.data.formats.cells import (
+from codesearch.core.errors import DataWarning, InputError
+from codesearch.files.atomic import atomic_write
+from codesearch.files.formats.arrays import mat_arrays
+from codesearch.files.formats.cells import (
     Cell,
     cell_kind,
     cell_number,
     cell_text,
     counts_up,
     n_filled,
+    original_text,
 )
-from codesearch.data.formats.grid import Grid, grid_numbers, is_word, read_grid
-from codesearch.routed.block_matrix import BlockMatrix
-from codesearch.storage.atomic import atomic_write
-from codesearch.storage.matlab_coding import read_coding, write_coding
-from codesearch.storage.table_files import write_table
+from codesearch.files.formats.files import file_format, reading
+from codesearch.files.formats.grid import Grid, grid_numbers, is_word, read_grid
+from codesearch.files.writing import write_table
+from codesearch.model.routed.matrix import BlockMatrix
 
 ENTRIES = (-1, 0, 1)
 _BLOCK_HEADER = ["class", "block", "role", "column", "rows"]
 _MOST_ENTRIES = 50_000_000  # that a sparse matrix is spelt out to
+
+
+def write_coding(path: Path, entries: Array, classes: Any) -> None:
+    """Refuse what MATLAB would. A repeated column, as views make, is written once."""
+    from scipy.io import savemat
+    from scipy.sparse.csgraph import connected_components
+
+    names = np.arange(1, len(entries) + 1) if classes is None else np.array(list(classes))
+    if len(set(names.tolist())) < len(names):
+        raise InputError("MATLAB takes one codeword for each class. Write this matrix as CSV.")
+    user_matrix(entries, names)
+    coding = usable_columns(entries.T).T.astype(np.float64)
+    opposed = np.maximum(coding, 0) @ np.maximum(-coding, 0).T
+    if connected_components(opposed, directed=False)[0] > 1:
+        raise InputError(
+            "MATLAB needs all classes to be linked by columns that oppose them, and these fall "
+            "into separate sets. Add a column that opposes the sets."
+        )
+    if n_repeated := entries.shape[1] - coding.shape[1]:
+        warnings.warn(
+            f"MATLAB takes no column twice, so {n_repeated:,} that repeat another's signs are "
+            f"left out of {path}.",
+            DataWarning,
+            stacklevel=3,
+        )
+    names = names.astype(float) if names.dtype.kind in "iuf" else names.astype(str).astype(object)
+    named = {} if classes is None else {"ClassNames": names[:, None]}
+    with atomic_write(path, "wb") as stream:
+        savemat(stream, {"Coding": coding} | named)
+
+
+def read_coding(path: Path) -> tuple[Array, list[str]] | None:
+    """The entries and class names, if this is a MAT file with both."""
+    with reading(path):
+        arrays = mat_arrays(path) if file_format(path) == "mat" else {}
+        if not {"Coding", "ClassNames"} <= arrays.keys():
+            return None
+        entries, names = arrays["Coding"].load(), np.ravel(arrays["ClassNames"].load()).tolist()
+    if len(names) != len(entries):
+        raise InputError(f"{path} has {len(names)} ClassNames for {len(entries)} rows. Match them.")
+    return entries, [n if isinstance(n, str) else str(n).removesuffix(".0") for n in names]
 
 
 def save_matrix(

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from codesearch.config.options import FLAGS, RunOptions
 from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.core.names import STANDARD
+from codesearch.core.options import FLAGS, RunOptions
 from codesearch.learners.spec import Arrays
 from codesearch.storage.documents import checksum, plain
 

@@ -16,8 +16,8 @@ from codesearch import __version__
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_UNPACKED_BYTES
 from codesearch.data.preprocessing.encoder import Encoded
-from codesearch.model.routed_model import AnyModel, RoutedModel
-from codesearch.storage.atomic import atomic_write, make_folder, write_error
+from codesearch.files.atomic import atomic_write, make_folder, write_error
+from codesearch.model.routed.scorer import AnyModel, RoutedModel
 from codesearch.storage.documents import (
     checksum,
     file_checksum,

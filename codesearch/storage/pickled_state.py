@@ -10,19 +10,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.decoders.catalog import parameters_of
+from codesearch.codes.matrix import CodingMatrix, ColumnConfig
 from codesearch.core.errors import InputError
 from codesearch.core.own_parts import MissingPart
-from codesearch.decoders.known_decoders import parameters_of
 from codesearch.learners.adapter import EstimatorBank, FittedColumn
+from codesearch.learners.catalog import SPECS
 from codesearch.learners.hmlsvm.forest import Forest
-from codesearch.learners.hmlsvm.row_store import RowStore
+from codesearch.learners.hmlsvm.online import RowStore
 from codesearch.learners.kernel.bank import KernelBank, PrecomputedBank
-from codesearch.learners.known_learners import SPECS
-from codesearch.learners.linear.linear_trainer import LinearBank
+from codesearch.learners.linear.trainer import LinearBank
 from codesearch.model.model import Model
-from codesearch.model.routed_model import RoutedModel
+from codesearch.model.routed.scorer import RoutedModel
 from codesearch.storage.migrations import migrated_model, migrated_record
 from codesearch.storage.model_file import FORMAT_VERSION
 from codesearch.storage.model_state import model_from_state, model_to_state

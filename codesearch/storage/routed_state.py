@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.learners.kernel.kernel_spec import packed, unpacked
+from codesearch.learners.kernel.spec import packed, unpacked
 from codesearch.learners.spec import Arrays
-from codesearch.routed.planes import Planes
-from codesearch.routed.routed_code import RidgeBlock, RoutedCode
-from codesearch.routed.router import Router
-from codesearch.routed.shortlist_decoder import ShortlistDecoder
-from codesearch.routed.similarity import Similarity
-from codesearch.views.ranked import RankedView
-from codesearch.views.view import single
+from codesearch.learners.views.ranked import RankedView
+from codesearch.learners.views.view import single
+from codesearch.model.routed.code import RidgeBlock, RoutedCode
+from codesearch.model.routed.decoder import ShortlistDecoder
+from codesearch.model.routed.router import Planes, Router
+from codesearch.model.routed.similarity import Similarity
 
 
 def routed_to_state(code: RoutedCode) -> tuple[dict[str, Any], Arrays]:

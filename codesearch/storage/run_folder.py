@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from codesearch.core.errors import InputError
-from codesearch.storage.atomic import make_folder, write_error
+from codesearch.files.atomic import make_folder, write_error
 from codesearch.storage.documents import read_document, write_document
 from codesearch.storage.folder_lock import locked as locked
 from codesearch.storage.migrations import migrated_record

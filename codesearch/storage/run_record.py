@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from codesearch.config.options import RunOptions
+from codesearch.core.options import RunOptions
 from codesearch.core.read_options import ReadOptions
 from codesearch.storage.documents import plain
 

@@ -14,9 +14,9 @@ from urllib.parse import quote
 import numpy as np
 
 from codesearch import __version__
+from codesearch.codes.decoders.regression import Correction
 from codesearch.core import memo
 from codesearch.core.errors import InputError
-from codesearch.decoders.regression import Correction
 from codesearch.learners.hmlsvm.forest import Forest
 
 _QUIET_SECONDS = 5.0  # A run that ends sooner writes nothing.

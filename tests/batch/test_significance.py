@@ -9,7 +9,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.naive_bayes import GaussianNB
 
 from codesearch import compare
-from codesearch.batch.summary import ranking
+from codesearch.api.batch.summary import ranking
 from codesearch.report import significance
 from codesearch.report.comparison import Comparison
 

@@ -10,7 +10,7 @@ from sklearn.naive_bayes import MultinomialNB
 
 import codesearch
 from codesearch import ECOCSearch
-from codesearch.block_search import block_plan, mean_planes
+from codesearch.training.routed import linear_scores, plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::codesearch.DataWarning")
 
@@ -34,8 +34,8 @@ def rare_words(n_rows, seed):
 
 @pytest.mark.parametrize("widest", [1024, 100])
 def test_embeddings_are_learned_as_well_as_by_discriminants(widest, monkeypatch, tmp_path):
-    monkeypatch.setattr(mean_planes, "_WIDEST", widest)
-    monkeypatch.setattr(mean_planes, "_MOST_AXES", 40)
+    monkeypatch.setattr(linear_scores, "_WIDEST", widest)
+    monkeypatch.setattr(linear_scores, "_MOST_AXES", 40)
     (X, y), (new, truth) = embeddings(1320, 0), embeddings(2000, 1)
     search, peer = ECOCSearch().fit(X, y), LinearDiscriminantAnalysis("lsqr", "auto").fit(X, y)
     error, line = 1 - search.score(new, truth), search.comparison_[0]
@@ -54,8 +54,8 @@ def test_embeddings_are_learned_as_well_as_by_discriminants(widest, monkeypatch,
 @pytest.mark.parametrize("has_svms", [True, False])
 def test_rare_words_reach_the_router(has_svms, monkeypatch):
     if not has_svms:
-        monkeypatch.setattr(block_plan, "_FEW_CLASSES", 0)
-        monkeypatch.setattr(block_plan, "_MOST_LINEAR", 0)
+        monkeypatch.setattr(plan, "_FEW_CLASSES", 0)
+        monkeypatch.setattr(plan, "_MOST_LINEAR", 0)
     (X, y), (new, truth) = rare_words(1200, 0), rare_words(1000, 1)
     search = ECOCSearch().fit(X, y)
     assert sparse.issparse(search.model_.routed.planes.weights) != has_svms

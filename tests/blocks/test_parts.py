@@ -6,18 +6,16 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from codesearch.block_search.bisection import subclasses_of
-from codesearch.block_search.block_candidate import BlockCandidate
-from codesearch.block_search.block_loop import BlockProduct, BlockSearch
-from codesearch.block_search.block_moves import Proposals
-from codesearch.block_search.block_plan import BlockPlan
-from codesearch.block_search.joint_view import FeatureKinds
-from codesearch.block_search.likelihood import Ascent, Likelihood
-from codesearch.block_search.view_learning import learn_views
-from codesearch.model.routed_fitting import design_blocks
-from codesearch.model.samples import prepare_samples
-from codesearch.routed.router import Router
-from codesearch.routed.similarity import Similarity
+from codesearch.model.routed.router import Router
+from codesearch.model.routed.similarity import Similarity
+from codesearch.training.routed.candidate import BlockCandidate
+from codesearch.training.routed.fitting import design_blocks
+from codesearch.training.routed.loop import BlockProduct, BlockSearch
+from codesearch.training.routed.moves import Proposals
+from codesearch.training.routed.plan import BlockPlan
+from codesearch.training.routed.subclasses import subclasses_of
+from codesearch.training.routed.views import Ascent, FeatureKinds, Likelihood, learn_views
+from codesearch.training.samples import prepare_samples
 
 SMALL = BlockPlan(block_rows=60, rival_rows=15, n_named=6, max_moves=60, patience=3)
 

@@ -15,8 +15,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import codesearch
 from codesearch import ECOCClassifier, ECOCSearch, InputError, terms
-from codesearch.block_search.block_job import BlockJob
 from codesearch.storage import work_file
+from codesearch.training.routed.blocks import BlockJob
 
 pytestmark = pytest.mark.filterwarnings("ignore::codesearch.DataWarning")
 

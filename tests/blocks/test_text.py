@@ -14,9 +14,8 @@ from sklearn.svm import LinearSVC
 
 import codesearch
 from codesearch import ECOCClassifier, ECOCSearch, InputError
-from codesearch.block_search.joint_view import FeatureKinds, joint_views
-from codesearch.block_search.likelihood import Ascent, Likelihood
 from codesearch.data.preprocessing import Preprocessor, encoder
+from codesearch.training.routed.views import Ascent, FeatureKinds, Likelihood, joint_views
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::codesearch.DataWarning"),
@@ -228,7 +227,7 @@ def test_an_encoder_knows_words_that_training_never_saw(encoder_folder, cli, mon
     )
     with monkeypatch.context() as stopped:
         stopped.setattr(
-            "codesearch.runs.folder_run.run_planned",
+            "codesearch.api.runs.optimize.run_planned",
             lambda *_: (_ for _ in ()).throw(KeyboardInterrupt),
         )
         cli(f"optimize --data train.csv --test new.csv --encoder {MODEL} --out run", status=130)

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from codesearch import load
+from codesearch.codes.decoders import fitted
 from codesearch.core import memo
-from codesearch.decoders import fitted
-from codesearch.learners.hmlsvm.tree_trainer import TreeTrainer
-from codesearch.learners.kernel.kernel_trainer import KernelTrainer
-from codesearch.learners.linear.linear_trainer import LinearTrainer
-from codesearch.selection import pipeline, tuning
+from codesearch.learners.hmlsvm.trainer import TreeTrainer
+from codesearch.learners.kernel.trainer import KernelTrainer
+from codesearch.learners.linear.trainer import LinearTrainer
 from codesearch.storage import work_file
+from codesearch.training.dense import method, tuning
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
@@ -65,11 +65,11 @@ def test_a_resumed_run_learns_no_decoder_or_student_again(cli, files, monkeypatc
         raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(pipeline, "_result", kill)
+        patch.setattr(method, "_result", kill)
         cli(f"{line} --out parts")
     for name in ("learn_correction", "fit_lda"):
         monkeypatch.setattr(fitted, name, kill)
-    monkeypatch.setattr("codesearch.model.student.Network._descended", kill)
+    monkeypatch.setattr("codesearch.training.distillation.network.Network._descended", kill)
     cli(f"{line} --out parts")
     assert outcome("parts") == outcome("whole")
 

@@ -9,7 +9,7 @@ from forked import python_module
 
 from codesearch import load
 from codesearch.storage import checkpoint
-from codesearch.storage.run_folder import locked
+from codesearch.storage.folder_lock import locked
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 

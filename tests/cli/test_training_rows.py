@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from codesearch.data.readers import read_dataset
-from codesearch.runs.row_sketch import shared_part, sketch_of
+from codesearch.api.runs.row_sketch import shared_part, sketch_of
+from codesearch.files.reading import read_dataset
 
 QUICK = "optimize --learner linear --code ova --C 1 --no-refit --out run"
 

@@ -5,12 +5,11 @@ import pandas as pd
 import pytest
 
 from codesearch import ECOCClassifier, InputError, LinearSVM, design, hamming_distances
-from codesearch.codes.geometry import ClassGeometry
 from codesearch.codes.graph_cuts import cut_columns, likeness_graph
 from codesearch.codes.matrix import min_columns, ternary_columns, user_matrix
 from codesearch.codes.repair import random_signs, repaired
 from codesearch.codes.transfer import transferred
-from codesearch.codes.trees import best_split
+from codesearch.codes.trees import ClassGeometry, best_split
 
 LENGTHS = {
     "ova": 6,

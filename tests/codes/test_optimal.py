@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from codesearch.codes.algebraic import extended_bch, lexicode, nordstrom_robinson
-from codesearch.codes.hadamard import hadamard_matrices
-from codesearch.codes.optimal import hadamard_code, max_distance_code, plotkin_bound
-from codesearch.codes.tabu import improve
+from codesearch.codes.algebraic import extended_bch, hadamard_matrices, lexicode, nordstrom_robinson
+from codesearch.codes.optimal import hadamard_code, improve, max_distance_code, plotkin_bound
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 

@@ -10,7 +10,8 @@ from scipy.io import savemat
 
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
-from codesearch.data.readers import example_dataset, read_dataset
+from codesearch.files.examples import example_dataset
+from codesearch.files.reading import read_dataset
 
 X = np.arange(24, dtype=np.float32).reshape(6, 4)
 Y = np.array([0, 1, 2, 2, 1, 0])

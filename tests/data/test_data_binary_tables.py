@@ -11,7 +11,7 @@ import xlwt
 
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
-from codesearch.data.readers import read_dataset
+from codesearch.files.reading import read_dataset
 
 ROWS = [["u", "v", "kind"], [1.5, 0.5, "a"], [2.5, 1.5, "b"], [3.5, 0.25, "a"], [4.5, 2.5, "b"]]
 FRAME = pd.DataFrame(ROWS[1:], columns=ROWS[0])

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.read_options import ReadOptions
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.readers import (
+from codesearch.files.reading import (
     read_chunks,
     read_chunks_with_cells,
     read_dataset,
@@ -77,7 +77,7 @@ def test_labels_take_the_type_of_the_classes(tmp_path):
 
 def test_every_row_comes_out_in_order(tmp_path, monkeypatch):
     model = Model(tmp_path, "a,b,class\n1,2,x\n3,4,y\n")
-    monkeypatch.setattr("codesearch.data.formats.text.BLOCK_SIZE", 8)
+    monkeypatch.setattr("codesearch.files.formats.text.BLOCK_SIZE", 8)
     text = "b,class,a\nNA,,NA\n" + "".join(f"{i},,-{i}\n" for i in range(100))
     assert model.rows(text) == [[2, 3]] + [[-i, i] for i in range(100)]
 
@@ -121,7 +121,7 @@ def test_a_short_row_that_starts_like_a_comment_is_not_lost(tmp_path):
 
 def test_missing_numbers_are_counted_over_all_chunks(tmp_path, monkeypatch):
     model = Model(tmp_path, "a,b,class\n1,2,x\n3,4,y\n")
-    monkeypatch.setattr("codesearch.data.formats.text.BLOCK_SIZE", 8)
+    monkeypatch.setattr("codesearch.files.formats.text.BLOCK_SIZE", 8)
     with pytest.warns(DataWarning, match="^9 missing .* in 'b'") as caught:
         model.rows("a,b\n" + "1,\n2,3\n" * 9)
     assert len(caught) == 1
@@ -141,7 +141,7 @@ def test_weights_are_not_needed_to_predict(tmp_path):
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
 def test_cells_are_copied_as_typed_for_every_row(tmp_path, monkeypatch, suffix):
     model = Model(tmp_path, "a,b,class\n1,2,x\n3,4,y\n")
-    monkeypatch.setattr("codesearch.data.formats.text.BLOCK_SIZE", 8)
+    monkeypatch.setattr("codesearch.files.formats.text.BLOCK_SIZE", 8)
     cells = {
         "id": ["007", "", "NA", "9" * 20],
         "a": ["1.50", "", "2", "3"],

@@ -13,7 +13,7 @@ from scipy.io import savemat
 from sklearn.datasets import dump_svmlight_file
 
 from codesearch.core.read_options import ReadOptions
-from codesearch.data.readers import read_dataset
+from codesearch.files.reading import read_dataset
 
 NUMBERS = st.floats(-1e9, 1e9, allow_subnormal=False).map(lambda number: round(number, 6))
 LABELS = st.text("ab é猫,;|\t\n\"'%#{}\\?1", max_size=6).map("k{}z".format)

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from codesearch.core import limits
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
-from codesearch.data.readers import read_dataset
+from codesearch.files.reading import read_dataset
 
 CLEAN = "length,width,kind\n1234.5,-0.25,été\n2.5,1,NA\n3.75,2,007\n4,3.5,None\n"
 VALUES = [[1234.5, -0.25], [2.5, 1], [3.75, 2], [4, 3.5]]
@@ -117,7 +117,7 @@ def test_a_table_of_words_with_and_without_header(read):
 
 
 def test_rows_survive_the_edges_of_blocks(read, monkeypatch):
-    monkeypatch.setattr("codesearch.data.formats.text.BLOCK_SIZE", 8)
+    monkeypatch.setattr("codesearch.files.formats.text.BLOCK_SIZE", 8)
     data = read("a,b,class\n" + '1.5,"two\nlines",x\n2.5,5" nail,y\n' + "?,c,x\n3,c,y\n" * 9)
     assert data.X["b"].tolist() == ["two\nlines", '5" nail'] + ["c"] * 18
     assert data.X["a"].isna().sum() == 9

@@ -11,8 +11,8 @@ import pytest
 
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
-from codesearch.data.formats import text
-from codesearch.data.readers import read_dataset
+from codesearch.files.formats import text
+from codesearch.files.reading import read_dataset
 
 BODY = "0.5,1.25,2.5,1\n1.5,0.25,3.5,2\n2.5,2.25,0.5,1\n"
 
@@ -180,7 +180,7 @@ def test_an_unusable_arff_attribute_is_named(read, kind):
 def test_reading_a_csv_imports_nothing_heavy(tmp_path):
     (tmp_path / "d.csv").write_text(BODY)
     program = (
-        "import sys; from codesearch.data.readers import read_dataset; "
+        "import sys; from codesearch.files.reading import read_dataset; "
         "read_dataset(sys.argv[1]); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", program, tmp_path / "d.csv"], text=True)

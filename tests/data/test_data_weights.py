@@ -3,7 +3,7 @@ import pytest
 
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
-from codesearch.data.readers import read_dataset
+from codesearch.files.reading import read_dataset
 
 
 @pytest.fixture(params=["csv", "npz"])

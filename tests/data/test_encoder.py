@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from codesearch import ECOCSearch, InputError, load, save
-from codesearch.data.preprocessing import encoder_files
+from codesearch.data.preprocessing import encoder as encoder_files
 from codesearch.data.preprocessing.encoder import Encoded
 
 onnx = pytest.importorskip("onnx")

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from codesearch import load
-from codesearch.data.readers import read_dataset
-from codesearch.data.readers.labels import match_classes
+from codesearch.files.labels import match_classes
+from codesearch.files.reading import read_dataset
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::codesearch.DataWarning"),

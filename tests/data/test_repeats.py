@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from codesearch.data.folds import Observations
-from codesearch.model.samples import prepare_samples
+from codesearch.training.samples import prepare_samples
 
 N = 600
 

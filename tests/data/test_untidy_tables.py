@@ -12,7 +12,7 @@ import pytest
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.read_options import ReadOptions
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.readers import (
+from codesearch.files.reading import (
     read_chunks,
     read_chunks_with_cells,
     read_dataset,

@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from codesearch import ECOCSearch, load
 from codesearch.learners.trainer import TrainingSet
-from codesearch.selection.baselines import baseline_answers
+from codesearch.training.baselines import baseline_answers
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])

@@ -9,8 +9,8 @@ from sklearn.metrics import accuracy_score, get_scorer, make_scorer, recall_scor
 
 from codesearch import ECOCSearch, InputError, load
 from codesearch.model.answers import ShortlistAnswers
-from codesearch.scoring.metrics import mean_and_error
-from codesearch.scoring.own_metric import OwnMetric
+from codesearch.objectives.metrics import mean_and_error
+from codesearch.objectives.own_metric import OwnMetric
 
 
 def dear_misses(y_true, y_pred):

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from codesearch.decisions.dependence import intraclass_correlation
-from codesearch.decisions.track_record import UNKNOWN_CLASS, TrackRecord
-from codesearch.routed.router import Shortlist
-from codesearch.routed.shortlist_decoder import ShortlistDecoder
+from codesearch.model.decisions.track_record import (
+    UNKNOWN_CLASS,
+    TrackRecord,
+    intraclass_correlation,
+)
+from codesearch.model.routed.decoder import ShortlistDecoder
+from codesearch.model.routed.router import Shortlist
 
 
 def record_of(confidences, is_right, groups=None, weights=None):

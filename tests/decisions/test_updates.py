@@ -22,9 +22,8 @@ from codesearch import (
     load,
     save,
 )
-from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.extension import with_codeword
-from codesearch.codes.matrix import CodingMatrix, column_keys
+from codesearch.codes.matrix import CodingMatrix, ColumnConfig, column_keys
+from codesearch.codes.transfer import with_codeword
 
 MODELS = {
     "search": lambda: ECOCSearch(),

@@ -13,13 +13,13 @@ from scipy import sparse
 
 import codesearch
 from codesearch import ECOCSearch, InputError, load
-from codesearch.distillation import device_run, device_shapes
 from codesearch.exporting.running import c_runner, raw_features
+from codesearch.training.device import method, shapes
 
 SHAPES = {
-    "cortex-m0": device_shapes.RBF,
-    "cortex-m4": device_shapes.TWO_LAYERS,
-    "avr": device_shapes.LAPLACIAN,
+    "cortex-m0": shapes.RBF,
+    "cortex-m4": shapes.TWO_LAYERS,
+    "avr": shapes.LAPLACIAN,
 }
 USE = """#include "model.h"
 int use(const void *in, void *out) { return model_labels[model_predict(in, out)][0] + EXTRA; }
@@ -32,12 +32,12 @@ def models(table):
     found = {}
     for device, family in SHAPES.items():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(device_run, "_FIRST_SHAPES", [(family, 0.1)])
-            patch.setattr(device_run, "_OTHER_SHARES", [])
-            patch.setattr(device_run, "_STEPS", (600, 600))
-            largest, n_bits = device_shapes.Room.largest, 4 if device == "cortex-m0" else 8
+            patch.setattr(method, "_FIRST_SHAPES", [(family, 0.1)])
+            patch.setattr(method, "_OTHER_SHARES", [])
+            patch.setattr(method, "_STEPS", (600, 600))
+            largest, n_bits = shapes.Room.largest, 4 if device == "cortex-m0" else 8
             patch.setattr(
-                device_shapes.Room,
+                shapes.Room,
                 "largest",
                 lambda *own: largest(*own[:3], n_bits),  # noqa: B023
             )

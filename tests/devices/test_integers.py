@@ -7,15 +7,15 @@ import pytest
 from scipy.special import log_softmax, softmax
 
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.devices.arithmetic import MISSING, TOP, fraction, half_to
-from codesearch.devices.units import Units
-from codesearch.distillation import device_shapes as shapes
-from codesearch.distillation.device_inputs import DeviceInputs
-from codesearch.distillation.device_network import DeviceNetwork
-from codesearch.distillation.made_up_rows import made_up_rows
-from codesearch.distillation.quantising import quantised, start_rounding
 from codesearch.learners.trainer import TrainingSet
-from codesearch.model.student import BATCH
+from codesearch.model.device.bank import Units
+from codesearch.model.device.layers import MISSING, TOP, fraction, half_to
+from codesearch.training.device import shapes
+from codesearch.training.device.inputs import DeviceInputs
+from codesearch.training.device.network import DeviceNetwork
+from codesearch.training.device.quantising import quantised, start_rounding
+from codesearch.training.distillation.network import BATCH
+from codesearch.training.distillation.teacher import made_up_rows
 
 FAMILIES = shapes.ONE_LAYER, shapes.TWO_LAYERS, shapes.RBF, shapes.LAPLACIAN
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from codesearch.api.export import exported
 from codesearch.exporting.program import Program
 from codesearch.exporting.running import c_runner, onnx_runner, raw_features
-from codesearch.storage.export_file import exported
 
 
 @pytest.fixture

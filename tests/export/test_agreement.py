@@ -10,15 +10,14 @@ from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 
 from codesearch import HMLSVM, ECOCClassifier, KernelSVM, LinearSVM, design, load
-from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.decoders.catalog import DECODERS
+from codesearch.codes.decoders.losses import LOSSES
+from codesearch.codes.matrix import CodingMatrix, ColumnConfig
 from codesearch.core.names import VIEWS
-from codesearch.decoders.known_decoders import DECODERS
-from codesearch.decoders.losses import LOSSES
 from codesearch.exporting.program import Program
 from codesearch.learners.kernel.kernels import dense
-from codesearch.model.rounding import rounded
-from codesearch.views import whitened
+from codesearch.learners.views import linear
+from codesearch.model.dense.rounding import rounded
 
 STORED = Path(__file__).parents[1] / "storage/stored/1"
 LEARNERS = {
@@ -160,7 +159,7 @@ def test_sparse_rows_with_unused_features(learner, data, assert_agrees):
 
 def test_wide_whitening_and_two_classes(data, assert_agrees, monkeypatch):
     X, y, new = data
-    monkeypatch.setattr(whitened, "_FULL_MATRIX_UP_TO", 2)
+    monkeypatch.setattr(linear, "_FULL_MATRIX_UP_TO", 2)
     code = CodingMatrix.of(np.array([[1], [-1]])).configured(ColumnConfig("whitened"))
     model = ECOCClassifier(KernelSVM(), code).fit(X + 5, y > 1).model_
     assert model.blocks[0].view.back is not None

@@ -7,11 +7,10 @@ import pytest
 
 import codesearch
 from codesearch import HMLSVM, ECOCClassifier, KernelSVM, LinearSVM, design
-from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.matrix import CodingMatrix
-from codesearch.model.rounding import rounded
-from codesearch.views import weighted
-from codesearch.views.view import BaseView, single
+from codesearch.codes.matrix import CodingMatrix, ColumnConfig
+from codesearch.learners.views import linear
+from codesearch.learners.views.view import BaseView, single
+from codesearch.model.dense.rounding import rounded
 
 
 @pytest.mark.parametrize(("learner", "width"), [(LinearSVM, 2), (KernelSVM, 9), (HMLSVM, 3)])
@@ -35,7 +34,7 @@ def test_a_view_of_another_width(learner, width, blobs, assert_agrees, monkeypat
         def operations(self):
             return [("product", self.state())]
 
-    monkeypatch.setattr(weighted, "WeightedView", Projected)
+    monkeypatch.setattr(linear, "WeightedView", Projected)
     X, y = blobs(4, n_features=5)
     X, configs = X + 3, [ColumnConfig("weighted")] * 3 + [ColumnConfig()]
     code = CodingMatrix.of(design("ova", 4)).configured(configs)

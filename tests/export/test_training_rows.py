@@ -13,9 +13,9 @@ from sklearn.svm import SVC
 import codesearch
 from codesearch import ECOCClassifier, ECOCSearch, InputError, KernelSVM
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.model.prototypes import taught_prototypes
-from codesearch.model.student import Lessons
-from codesearch.views.weighted import WeightedView
+from codesearch.learners.views.linear import WeightedView
+from codesearch.training.distillation.network import Lessons
+from codesearch.training.distillation.prototypes import taught_prototypes
 
 pytestmark = pytest.mark.filterwarnings("ignore::codesearch.DataWarning")
 

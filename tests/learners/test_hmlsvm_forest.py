@@ -12,7 +12,7 @@ from codesearch.learners.hmlsvm.forest import MIN_SHARE, Forest
 from codesearch.learners.hmlsvm.growth import fit_plane, nearest
 from codesearch.learners.hmlsvm.refit import prune
 from codesearch.learners.hmlsvm.settings import TreeSettings
-from codesearch.learners.hmlsvm.tree_column import grow_column
+from codesearch.learners.hmlsvm.trainer import grow_column
 
 X = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
 SIGNS = np.where(X[:, 0] * X[:, 1] + 0.3 * X[:, 2] > 0, 1, -1)

@@ -13,7 +13,7 @@ from codesearch import HMLSVM
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.learners.hmlsvm.forest import LEAF, MIN_SHARE, Tree
-from codesearch.learners.hmlsvm.row_store import RowStore
+from codesearch.learners.hmlsvm.online import RowStore
 
 
 def checkerboard(n: int, seed: int) -> tuple[Array, Array]:

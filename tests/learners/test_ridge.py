@@ -4,8 +4,8 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 from codesearch import ECOCClassifier, ECOCSearch, InputError, RidgeSVM, load, save
-from codesearch.learners.ridge import ridge_trainer
-from codesearch.learners.ridge.ridge_fit import RidgeSystem
+from codesearch.learners.ridge import trainer
+from codesearch.learners.ridge.system import RidgeSystem
 
 KERNELS = {"rbf": rbf_kernel, "laplacian": laplacian_kernel}
 
@@ -57,7 +57,7 @@ def test_columns_of_a_code_equal_single_machines_and_share_factorisations(blobs,
         sizes.append(len(gram))
         return RidgeSystem(gram, ridges)
 
-    monkeypatch.setattr(ridge_trainer, "RidgeSystem", counted)
+    monkeypatch.setattr(trainer, "RidgeSystem", counted)
     ECOCClassifier(RidgeSVM(gamma=0.2), "exhaustive").fit(X, y)
     assert sizes.count(len(y)) == 1
     model = ECOCClassifier(RidgeSVM(gamma=0.2), "sparse").fit(X, y)

@@ -9,7 +9,7 @@ from sklearn.svm import SVC, LinearSVC
 
 from codesearch import InputError, KernelSVM, LinearSVM
 from codesearch.learners.kernel import smo
-from codesearch.learners.kernel.row_sources import QuickRows
+from codesearch.learners.kernel.gram import QuickRows
 from codesearch.learners.trainer import Resources, TrainingSet
 
 

@@ -3,8 +3,8 @@ import pytest
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
-from codesearch.learners.kernel.kernel_trainer import KernelSettings, KernelTrainer
 from codesearch.learners.kernel.kernels import Kernel
+from codesearch.learners.kernel.trainer import KernelSettings, KernelTrainer
 from codesearch.learners.trainer import Resources, TrainingSet
 
 PATHS = [(30, True), (420, True), (30, False)]  # small columns, large ones, and rows on demand

@@ -20,8 +20,7 @@ from codesearch import (
     OutputCodeClassifier,
     design,
 )
-from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.matrix import CodingMatrix, ColumnConfig
 from codesearch.core.names import DECODERS
 from codesearch.data.folds import assign_folds, stratified_sample
 

@@ -5,13 +5,13 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 from codesearch import design
+from codesearch.codes.decoders.catalog import decoder_for
+from codesearch.codes.decoders.decoding import best_inverse_temperature
+from codesearch.codes.decoders.lda import _Gaussians
+from codesearch.codes.decoders.losses import LOSSES
+from codesearch.codes.decoders.regression import ridge_logits
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.names import DECODERS
-from codesearch.decoders.known_decoders import decoder_for
-from codesearch.decoders.lda import _Gaussians
-from codesearch.decoders.losses import LOSSES
-from codesearch.decoders.regression import ridge_logits
-from codesearch.decoders.temperature import best_inverse_temperature
 
 # With these margins, u is (2, −0.5, ·), (−2, ·, 1) and (·, 0.5, −1) for the three codewords.
 OVO, MARGINS = CodingMatrix.of(design("ovo", 3)), np.array([[2.0], [-0.5], [1.0]])

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from codesearch import HMLSVM, ECOCClassifier, ECOCSearch, KernelSVM, LinearSVM, load, save
-from codesearch.model.explaining import explanation_of
+from codesearch.model.explanation.explaining import explanation_of
 
 
 @pytest.fixture

@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codesearch import HMLSVM, ECOCClassifier, KernelSVM, LinearSVM, design, load, save
-from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.matrix import CodingMatrix, ColumnConfig
 from codesearch.core.names import DECODERS, VIEWS
 
 LEARNERS = [KernelSVM(3, gamma=0.2), LinearSVM(center=True, tol=1e-4), HMLSVM(n_trees=1)]

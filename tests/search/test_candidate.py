@@ -12,15 +12,15 @@ from codesearch import (
     stability,
     terms,
 )
-from codesearch.codes.configs import PLAIN, ColumnConfig
+from codesearch.codes.matrix import PLAIN, ColumnConfig
 from codesearch.core.names import VIEWS
 from codesearch.learners.trainer import Resources, TrainingSet
-from codesearch.model.trainers import Trainers
-from codesearch.scoring.cache import ColumnCache
-from codesearch.scoring.candidate import Candidate
-from codesearch.scoring.column import columns_of
-from codesearch.scoring.metrics import Metric
-from codesearch.scoring.scored import Problem
+from codesearch.objectives.metrics import Metric
+from codesearch.search.genes import columns_of
+from codesearch.training.dense.cache import ColumnCache
+from codesearch.training.dense.candidate import Candidate
+from codesearch.training.dense.cross_fitting import Trainers
+from codesearch.training.dense.scored import Problem
 
 IN_VIEWS = [ColumnConfig(view) for view in VIEWS]
 

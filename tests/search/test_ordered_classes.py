@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score, mean_absolute_error
 
 from codesearch import ECOCClassifier, ECOCSearch, InputError, LinearSVM, design, load
-from codesearch.scoring.metrics import Metric
+from codesearch.objectives.metrics import Metric
 
 NAMES = np.array(["low", "middle", "high", "extreme"])
 

@@ -15,19 +15,23 @@ from sklearn.base import clone
 
 import codesearch
 from codesearch import ECOCSearch, InputError
+from codesearch.codes.decoders.fitted import hinges
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.config.checked import Settings
-from codesearch.decoders.fitted import hinges
-from codesearch.distillation import student_finalists, teacher
-from codesearch.distillation.students import StudentShape
 from codesearch.learners.trainer import TrainingSet
-from codesearch.model.prototypes import PrototypeNetwork, summing_decoder, taught_prototypes
-from codesearch.model.rounding import row_bytes
-from codesearch.model.student import BATCH, HingeNetwork, Lessons
-from codesearch.selection.journal import Journal
-from codesearch.selection.pipeline import _tune_and_search
-from codesearch.selection.preparation import prepare_run
-from codesearch.views.catalog import available_views
+from codesearch.learners.views.catalog import available_views
+from codesearch.model.dense.rounding import row_bytes
+from codesearch.training.dense.method import _tune_and_search
+from codesearch.training.distillation import pipeline, teacher
+from codesearch.training.distillation.network import BATCH, HingeNetwork, Lessons
+from codesearch.training.distillation.prototypes import (
+    PrototypeNetwork,
+    summing_decoder,
+    taught_prototypes,
+)
+from codesearch.training.distillation.students import StudentShape
+from codesearch.training.method import Journal
+from codesearch.training.preparation import prepare_run
+from codesearch.training.settings import Settings
 
 QUICK = {"max_evaluations": 30}
 
@@ -127,7 +131,7 @@ def test_no_row_judges_a_student_or_teacher_that_saw_it(rings):
     job = prepare_run(settings, X, y, groups=np.arange(len(y)) // 2)
 
     def students(job):
-        school = student_finalists.Distillation(
+        school = pipeline.Distillation(
             job, [_tune_and_search(job, job.plan.learners[0], Journal(), math.inf)]
         )
         return school.halves, next(school.finalists()).trained.held_out.margins

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from codesearch import ECOCSearch, load, save
-from codesearch.data.readers import example_dataset
+from codesearch.files.examples import example_dataset
 
 SETS = {
     "digits": lambda: [part[:900] for part in load_digits(return_X_y=True)],

@@ -1,7 +1,8 @@
 import numpy as np
 
 from codesearch import ECOCSearch
-from codesearch.data.readers import example_dataset, examples
+from codesearch.files import examples
+from codesearch.files.examples import example_dataset
 
 
 def test_on_the_pumps_a_searched_code_of_several_views_beats_every_classical_one():

@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from codesearch import DataWarning, ECOCSearch
-from codesearch.config.checked import Settings
 from codesearch.core import stopping
-from codesearch.distillation import student_finalists
-from codesearch.model import fitting
-from codesearch.selection import final_fit, ranking, validation
-from codesearch.selection.preparation import prepare_run
-from codesearch.selection.rivals import unsearched_code
+from codesearch.training.dense import contest, final_fit, fitting, ranking
+from codesearch.training.dense.rivals import unsearched_code
+from codesearch.training.distillation import pipeline
+from codesearch.training.preparation import prepare_run
+from codesearch.training.settings import Settings
 
 
 def test_against_a_deadline_the_final_fit_grows_as_far_as_the_time_allows(blobs, monkeypatch):
@@ -37,14 +36,14 @@ def test_against_a_deadline_the_final_fit_grows_as_far_as_the_time_allows(blobs,
 
 
 def test_against_the_clock_one_vs_one_is_checked_first(blobs, monkeypatch):
-    real = validation.train_code
+    real = contest.train_code
 
     def only_ovo(trainers, code, title, *rest):
         if "ovo " not in title:
             raise stopping.OutOfTime
         return real(trainers, code, title, *rest)
 
-    monkeypatch.setattr(validation, "train_code", only_ovo)
+    monkeypatch.setattr(contest, "train_code", only_ovo)
     search = ECOCSearch("rbf", C=1, gamma=0.1, max_evaluations=20, max_time=1e4).fit(*blobs())
     assert search.best_code_ == "ovo"
     assert "no time to check a searched code" in " ".join(search.summary().split())
@@ -54,7 +53,7 @@ def test_a_student_without_time_for_all_rows_stays_as_it_was_checked(blobs, monk
     def late(*_):
         raise stopping.OutOfTime
 
-    monkeypatch.setattr(student_finalists.Distillation, "_final", late)
+    monkeypatch.setattr(pipeline.Distillation, "_final", late)
     monkeypatch.setattr(ranking, "rank_finalists", lambda _, finalists: finalists[::-1])
     X, y = blobs(4, spread=5)
     with pytest.warns(DataWarning, match="no time to refit on all rows"):

@@ -6,9 +6,9 @@ from unittest.mock import patch
 
 from sklearn.naive_bayes import GaussianNB
 
-from codesearch.config.checked import Settings
-from codesearch.selection.forecast import expected_seconds, forecast
-from codesearch.selection.preparation import prepare_run
+from codesearch.training.forecast import expected_seconds, forecast
+from codesearch.training.preparation import prepare_run
+from codesearch.training.settings import Settings
 
 
 def test_the_forecast_follows_the_rows_the_budget_and_the_limit(blobs):
@@ -37,7 +37,7 @@ def test_a_first_run_counts_the_compiler(blobs, tmp_path):
     told = [subprocess.check_output([sys.executable, "-c", script], env=cache) for _ in range(2)]
     assert [one.strip() for one in told] == [b"False", b"True"]
     plan = prepare_run(Settings(), *blobs()).plan
-    with patch("codesearch.selection.forecast.is_compiled", side_effect=[False, True]):
+    with patch("codesearch.training.forecast.is_compiled", side_effect=[False, True]):
         first, later = (int(forecast(plan).split()[-2]) for _ in range(2))
     assert first > 2 * later
 

@@ -16,20 +16,20 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 
 from codesearch import HMLSVM, DataWarning, ECOCClassifier, ECOCSearch, InputError, KernelSVM
-from codesearch.codes.configs import ColumnConfig
-from codesearch.config.checked import Settings
+from codesearch.codes.decoders import lda, regression
+from codesearch.codes.matrix import ColumnConfig
 from codesearch.core.names import DECODERS, VIEWS
 from codesearch.core.threads import serial_blas
 from codesearch.data.folds import assign_folds
-from codesearch.decoders import lda, regression
 from codesearch.learners.trainer import TrainingSet
-from codesearch.model.training import train_code
-from codesearch.scoring.metrics import mean_and_error, wilson_widened
-from codesearch.selection import choice
-from codesearch.selection.preparation import prepare_run
-from codesearch.selection.rivals import unsearched_code
-from codesearch.selection.subclass_run import Relabelling
-from codesearch.selection.validation import finalist_of
+from codesearch.objectives.metrics import mean_and_error, wilson_widened
+from codesearch.training.dense import choice
+from codesearch.training.dense.columns import train_code
+from codesearch.training.dense.contest import finalist_of
+from codesearch.training.dense.relabelling import Relabelling
+from codesearch.training.dense.rivals import unsearched_code
+from codesearch.training.preparation import prepare_run
+from codesearch.training.settings import Settings
 
 EXACT = {"tol": 1e-5}
 LEARNERS = {

@@ -6,11 +6,11 @@ from operator import attrgetter
 import pytest
 from sklearn.naive_bayes import GaussianNB
 
-from codesearch.config.checked import Settings
 from codesearch.core.errors import InputError
 from codesearch.core.names import VIEWS
-from codesearch.selection.data_shape import DataShape
-from codesearch.selection.plan import make_plan
+from codesearch.training.dense.plan import make_plan
+from codesearch.training.settings import Settings
+from codesearch.training.shape import DataShape
 
 CLASSICAL = ("ovo", "ova", "decoc", "dense", "sparse")
 

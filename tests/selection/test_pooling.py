@@ -11,14 +11,13 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 
 from codesearch import ECOCClassifier, ECOCSearch, KernelSVM, design, load, save
-from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.matrix import CodingMatrix, column_keys
-from codesearch.config.checked import Settings
-from codesearch.decoders.fixed import RULES, FixedDecoder
-from codesearch.decoders.part_weights import part_weights
-from codesearch.model.training import KnownParts, train_code
-from codesearch.selection.preparation import prepare_run
-from codesearch.views.fold_views import FoldViews
+from codesearch.codes.decoders.fixed import RULES, FixedDecoder
+from codesearch.codes.matrix import CodingMatrix, ColumnConfig, column_keys
+from codesearch.learners.views.fold_views import FoldViews
+from codesearch.training.dense.columns import KnownParts, train_code
+from codesearch.training.dense.pooling import part_weights
+from codesearch.training.preparation import prepare_run
+from codesearch.training.settings import Settings
 
 
 def mixed(n_rows, seed):

@@ -11,11 +11,11 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestCentroid
 
 from codesearch import DataWarning, ECOCSearch, InputError, design, hamming_distances, terms
-from codesearch.config.checked import Settings
 from codesearch.core.names import METHODS, METRICS
-from codesearch.scoring.column import columns_of
-from codesearch.selection.pipeline import run_pipeline
-from codesearch.selection.preparation import prepare_run
+from codesearch.search.genes import columns_of
+from codesearch.training.dense.method import run_pipeline
+from codesearch.training.preparation import prepare_run
+from codesearch.training.settings import Settings
 
 
 def whole(learner="linear", **settings):

@@ -5,13 +5,12 @@ import pytest
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 from codesearch import ECOCSearch, KernelSVM, design
-from codesearch.codes.configs import ColumnConfig
+from codesearch.codes.matrix import ColumnConfig
 from codesearch.core.threads import thread_map
-from codesearch.learners.kernel.gram import gram_matrix
+from codesearch.learners.kernel.gram import LaplacianRows, QuickRows, gram_matrix
 from codesearch.learners.kernel.kernels import Kernel, Points
-from codesearch.learners.kernel.row_sources import LaplacianRows, QuickRows
 from codesearch.learners.trainer import Resources, TrainingSet
-from codesearch.model.trainers import Trainers
+from codesearch.training.dense.cross_fitting import Trainers
 
 
 @pytest.mark.parametrize(

@@ -11,20 +11,20 @@ from sklearn.svm import SVC
 
 from codesearch import ECOCSearch, load, save
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.config.checked import Settings
 from codesearch.core.stopping import until
-from codesearch.learners.known_learners import SPECS
-from codesearch.learners.linear.linear_trainer import LinearBank
+from codesearch.learners.catalog import SPECS
+from codesearch.learners.linear.trainer import LinearBank
 from codesearch.learners.spec import Axis, LearnerSpec
 from codesearch.learners.trainer import RefittingTrainer
-from codesearch.scoring.metrics import Metric
-from codesearch.selection.data_shape import DataShape
-from codesearch.selection.finalist import Finalist
-from codesearch.selection.plan import make_plan
-from codesearch.selection.preparation import prepare_run
-from codesearch.selection.ranking import optimism, rank_finalists
-from codesearch.selection.rivals import NamedCode
-from codesearch.selection.tuning import Tuning
+from codesearch.objectives.metrics import Metric
+from codesearch.training.dense.plan import make_plan
+from codesearch.training.dense.ranking import optimism, rank_finalists
+from codesearch.training.dense.rivals import NamedCode
+from codesearch.training.dense.tuning import Tuning
+from codesearch.training.dense.validation import Finalist
+from codesearch.training.preparation import prepare_run
+from codesearch.training.settings import Settings
+from codesearch.training.shape import DataShape
 
 
 def tuned(X, y, **settings):

@@ -9,10 +9,10 @@ import pytest
 from scipy.stats import binom, binomtest
 
 from codesearch import ECOCSearch, terms
+from codesearch.objectives.metrics import CLEAR_GAP, Metric, gap_errors
 from codesearch.report import sentences, terminal
-from codesearch.scoring.metrics import CLEAR_GAP, Metric, gap_errors
-from codesearch.selection import choice, ranking
 from codesearch.storage.run_folder import read_record
+from codesearch.training.dense import choice, ranking
 
 pytestmark = pytest.mark.filterwarnings("ignore::codesearch.DataWarning")
 

@@ -20,8 +20,7 @@ from codesearch import (
     save,
     stability,
 )
-from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.matrix import CodingMatrix, ColumnConfig
 from codesearch.core.names import VIEWS
 from codesearch.storage.documents import checksum
 

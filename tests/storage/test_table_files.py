@@ -10,9 +10,9 @@ import pytest
 from python_calamine import load_workbook
 
 from codesearch import ECOCClassifier, InputError, LinearSVM, save
-from codesearch.storage import table_files
+from codesearch.files import writing
+from codesearch.files.writing import write_table
 from codesearch.storage.matrix_file import read_matrix
-from codesearch.storage.table_files import write_table
 
 read_excel = partial(pd.read_excel, engine="openpyxl")
 TEXTS = ["=1+1", "#N/A", "007", "-5", " é,\t", "a\r\nb\x01", "_x0041_", "2024-01-01"]
@@ -71,7 +71,7 @@ def test_text_stays_text_in_a_workbook(tmp_path):
 
 
 def test_parquet_keeps_text_over_several_row_groups(tmp_path, monkeypatch):
-    monkeypatch.setattr(table_files, "_GROUP_CELLS", 6)
+    monkeypatch.setattr(writing, "_GROUP_CELLS", 6)
     write_table(tmp_path / "t.parquet", ["n", "=a"], enumerate(TEXTS))
     assert pd.read_parquet(tmp_path / "t.parquet")["=a"].tolist() == TEXTS
 
@@ -80,7 +80,7 @@ def test_parquet_keeps_text_over_several_row_groups(tmp_path, monkeypatch):
     ("rows", "noun"), [([[1]] * 3, "rows"), ([[1] * 16_385], "columns"), ([["x" * 32_768]], "char")]
 )
 def test_what_a_sheet_cannot_hold_is_refused(tmp_path, monkeypatch, rows, noun):
-    monkeypatch.setattr(table_files, "SHEET_ROWS", 3)
+    monkeypatch.setattr(writing, "SHEET_ROWS", 3)
     write_table(path := tmp_path / "t.xlsx", ["a"], [[1], [2]])
     with pytest.raises(InputError, match=f"at most .* {noun}"):
         write_table(path, ["a"] * len(rows[0]), rows)
@@ -93,7 +93,7 @@ def test_a_late_fault_leaves_no_file(tmp_path, monkeypatch, name):
         yield from [[1]] * 5
         raise InputError("late")
 
-    monkeypatch.setattr(table_files, "_GROUP_CELLS", 2)
+    monkeypatch.setattr(writing, "_GROUP_CELLS", 2)
     with pytest.raises(InputError, match="late"):
         write_table(tmp_path / name, ["a"], rows())
     assert not list(tmp_path.iterdir())

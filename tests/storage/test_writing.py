@@ -1,9 +1,9 @@
 import pytest
 
 from codesearch.core.errors import InputError
-from codesearch.core.formula_guard import original_text, spreadsheet_text
-from codesearch.storage.atomic import atomic_write
-from codesearch.storage.table_files import write_table
+from codesearch.files.atomic import atomic_write
+from codesearch.files.formats.cells import original_text, spreadsheet_text
+from codesearch.files.writing import write_table
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

@@ -5,12 +5,12 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import expit, log_softmax
 
+from codesearch.learners.adam import adam
 from codesearch.learners.kernel.kernels import TIP
-from codesearch.views.adam import adam
-from codesearch.views.curves import Curves
-from codesearch.views.descent import Descent
-from codesearch.views.linear_map import LinearMap
-from codesearch.views.view import Effort
+from codesearch.learners.views.descent import Descent
+from codesearch.learners.views.linear import LinearMap
+from codesearch.learners.views.ranked import Curves
+from codesearch.learners.views.view import Effort
 
 ROWS = np.arange(24)
 

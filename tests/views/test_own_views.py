@@ -13,11 +13,10 @@ from sklearn.base import clone
 
 import codesearch
 from codesearch import ECOCClassifier, ECOCSearch, Evaluator, InputError, View, design
-from codesearch.codes.configs import ColumnConfig
-from codesearch.codes.matrix import CodingMatrix
-from codesearch.model.samples import prepare_samples
-from codesearch.views.catalog import available_views
-from codesearch.views.fold_views import FULL, FoldViews
+from codesearch.codes.matrix import CodingMatrix, ColumnConfig
+from codesearch.learners.views.catalog import available_views
+from codesearch.learners.views.fold_views import FULL, FoldViews
+from codesearch.training.samples import prepare_samples
 
 
 class Radius:

@@ -11,13 +11,13 @@ from scipy.stats import rankdata
 from sklearn.svm import SVC
 
 from codesearch import ECOCClassifier, ECOCSearch, InputError, KernelSVM, load
-from codesearch.learners.kernel.gradients import margin_gradients
 from codesearch.learners.kernel.kernels import Kernel, Points
+from codesearch.learners.kernel.spec import margin_gradients
 from codesearch.learners.trainer import TrainingSet
-from codesearch.views import whitened
-from codesearch.views.fold_views import FULL, FoldViews
-from codesearch.views.ranked import RankedView, mid_ranks
-from codesearch.views.view import Effort
+from codesearch.learners.views import linear
+from codesearch.learners.views.fold_views import FULL, FoldViews
+from codesearch.learners.views.ranked import RankedView, mid_ranks
+from codesearch.learners.views.view import Effort
 
 
 def training_set(X, y):
@@ -48,10 +48,10 @@ def test_ranks_are_mid_ranks_with_weights_as_copies_and_new_values_between():
 
 @pytest.mark.parametrize("widest_full_matrix", [100, 2])
 def test_whitening_starts_from_round_classes(widest_full_matrix, blobs, monkeypatch):
-    monkeypatch.setattr(whitened, "_FULL_MATRIX_UP_TO", widest_full_matrix)
+    monkeypatch.setattr(linear, "_FULL_MATRIX_UP_TO", widest_full_matrix)
     X, y = blobs(3, 400)
     data = training_set(X @ (np.eye(4) + 0.6), y)
-    view = whitened.WhitenedView(effort=Effort(n_steps=0))
+    view = linear.WhitenedView(effort=Effort(n_steps=0))
     rows = view.fit(data.features, data.codewords, data.weights, np.random.default_rng(0))(data.X)
     within = np.mean([np.cov(rows[data.codewords == c].T) for c in range(3)], axis=0)
     np.testing.assert_allclose(within / within[0, 0], np.eye(4), atol=0.05)

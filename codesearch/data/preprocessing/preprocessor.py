@@ -10,7 +10,8 @@ from scipy import sparse
 
 from codesearch.core.arrays import CHUNK_CELLS, Array, Rows, row_chunks
 from codesearch.core.errors import InputError
-from codesearch.data.preprocessing import frames, inputs, statistics, wild_values
+from codesearch.data.preprocessing import inputs, measuring, wild_values
+from codesearch.data.preprocessing import inputs as frames
 from codesearch.data.preprocessing.bounds import Bounds
 from codesearch.data.preprocessing.categories import (
     MANY_VALUES,
@@ -113,7 +114,7 @@ class Preprocessor:
         self._kept = _worth_keeping(X, weights, self.ignored) if self.is_sparse else None
         self._find_numeric()
         if self.is_sparse:
-            statistics.check_sparse_finite(X)
+            measuring.check_sparse_finite(X)
             found = measure_sparse(self._narrowed(X), weights, classes, self.numeric, self.scale)
         else:
             found = measure_dense(
@@ -477,7 +478,7 @@ class Preprocessor:
 
     def _transform_sparse(self, X: Any, rows: Array | None, dtype: type) -> Rows:
         part = self._as_sparse(X if rows is None else inputs.take_rows(X, rows))
-        statistics.check_sparse_finite(part, rows)
+        measuring.check_sparse_finite(part, rows)
         part = self._narrowed(part)
         data = np.empty(part.nnz, dtype)
         for chunk in row_chunks(part.nnz, 1):
@@ -495,7 +496,7 @@ def _are_places(places: Any, size: int) -> bool:
 
 
 def _worth_keeping(X: Rows, weights: Array, ignored: list[int]) -> Array | None:
-    occurring = np.setdiff1d(statistics.occurring_features(X, weights), ignored)
+    occurring = np.setdiff1d(measuring.occurring_features(X, weights), ignored)
     n_unused = X.shape[1] - len(occurring)
     is_worth = ignored or n_unused > max(_MANY_UNUSED, len(occurring))
     return occurring if len(occurring) and is_worth else None

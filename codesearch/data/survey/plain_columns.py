@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array
-from codesearch.data.preprocessing import frames
+from codesearch.data.preprocessing import inputs
 from codesearch.data.preprocessing.categories import factorize, trimmed
 from codesearch.data.preprocessing.column_kinds import Reading, times_and_texts
 from codesearch.data.preprocessing.inputs import column_names, is_frame
@@ -66,7 +66,7 @@ class Columns:
         self._worded = {
             at: cells
             for at, (_, cells) in enumerate(X.iloc[self._rows].items() if is_frame(X) else ())
-            if cells.dtype.kind in "mM" or frames.is_text(cells, parse_strings)
+            if cells.dtype.kind in "mM" or inputs.is_text(cells, parse_strings)
         }
         times, texts = times_and_texts(self._worded, classes, reading, X.shape[1] == 1)
         self._derived = {*texts, *(one.position for one in times)}
@@ -85,7 +85,7 @@ class Columns:
         elif position in self._worded:
             column = _text_column(position, name, cells)
         else:
-            return PlainColumn(position, name, frames.column_numbers(cells))
+            return PlainColumn(position, name, inputs.column_numbers(cells))
         return replace(column, is_derived=position in self._derived)
 
 

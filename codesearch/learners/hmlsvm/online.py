@@ -1,4 +1,4 @@
-"""One step of online learning: the trees and the stored rows, after one more part."""
+"""Online learning: a bounded sample of the rows so far, and one step on the trees."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.data.distinct import distinct_rows
 from codesearch.learners.hmlsvm.forest import Forest, Tree
 from codesearch.learners.hmlsvm.refined import linear_is_enough, linear_tree, soft_tree
-from codesearch.learners.hmlsvm.row_store import RowStore
-from codesearch.learners.hmlsvm.sample import LIGHTEST, Sample, constant_tree
-from codesearch.learners.hmlsvm.scaling import Scaling
+from codesearch.learners.hmlsvm.sample import LIGHTEST, Sample, Scaling, constant_tree
 from codesearch.learners.hmlsvm.settings import TreeSettings
 from codesearch.learners.hmlsvm.tree_update import TreeUpdate
 
+_MIN_CLASS_ODDS = 1 / 3  # of a class's priorities to the other's, so that a rare one is not lost
 _ROWS_PER_PLANE = 4  # Splits stop at one hyperplane for this many rows of the store's bound.
 _EASY_PRIORITY = 0.05  # of a row with the full margin; a misclassified one has 1 more
 _TRIAL_SHARE = 0.1  # One hyperplane is challenged about whenever this share of the rows is new.
@@ -22,6 +22,54 @@ _TRIAL_SLACK = 1.0  # in standard errors: the lead that trees need
 _RARE_ROWS = 25  # A class counts for at least this many of its stored rows.
 _MADE_UP_WEIGHT = 0.5  # against a real row
 _MADE_UP_RADII = (0.2, 1.5)  # Plain normal rows would all lie on one shell in many dimensions.
+
+
+@dataclass(frozen=True, eq=False)
+class RowStore:
+    """Rows in their own units. Once joined, they are distinct, and those of class 0 come first."""
+
+    X: Array
+    classes: Array
+    weights: Array  # of all the rows that each one stands for, before any class weight
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    @property
+    def signs(self) -> Array:
+        return (2 * self.classes - 1).astype(np.float32)
+
+    def joined(self, part: "RowStore") -> tuple["RowStore", Array]:
+        """The rows of both, with repeats merged, and the places of the part's rows among them."""
+        X = np.concatenate([self.X, part.X])
+        classes = np.concatenate([self.classes, part.classes])
+        distinct = distinct_rows(X, classes, np.concatenate([self.weights, part.weights]))
+        store = RowStore(X[distinct.rows], classes[distinct.rows], distinct.weights)
+        return store, np.unique(distinct.position[len(self) :][part.weights > 0])
+
+    def thinned(self, size: int, priorities: Array, rng: np.random.Generator) -> "RowStore":
+        """At most `size` rows, drawn in proportion to their priorities.
+
+        A row's weight is divided by its chance, so the weight expected in any region is unchanged.
+        """
+        totals = np.bincount(self.classes, priorities)
+        raised = np.maximum(totals, _MIN_CLASS_ODDS * totals.max())
+        chances = _chances(priorities / totals[self.classes] * raised[self.classes], size)
+        order = rng.permutation(len(self))
+        order = order[np.argsort(self.classes[order], kind="stable")]
+        # Evenly spaced draws give the exact number of rows, and each class its share of them.
+        draws = np.searchsorted(np.cumsum(chances[order])[:-1], np.arange(size) + rng.random())
+        kept = np.unique(order[draws])
+        return RowStore(self.X[kept], self.classes[kept], self.weights[kept] / chances[kept])
+
+
+def _chances(priorities: Array, size: int) -> Array:
+    """min(1, c × priority), with the c that makes them sum to `size`."""
+    ascending = np.sort(priorities)
+    # Entry k is c where the k highest priorities are certain.
+    factors = (size - np.arange(size)) / np.cumsum(ascending)[::-1][:size]
+    n_certain = np.argmax(factors * ascending[::-1][:size] <= 1 + 1e-9)
+    return np.minimum(1, factors[n_certain] * priorities)
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import borrowing, inlined
-from codesearch.core.vectors import use_widest_vectors
+from codesearch.core.compiled import borrowing, inlined, use_widest_vectors
 
 _F = np.float32
 

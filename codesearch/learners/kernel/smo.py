@@ -17,8 +17,7 @@ from typing import Any
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import borrowing, inlined
-from codesearch.core.vectors import use_widest_vectors
+from codesearch.core.compiled import borrowing, inlined, use_widest_vectors
 
 SOLVED, CAPPED, PAUSED, NEEDS_ROWS = 0, 1, 2, 3
 # The entries of `progress`, which carries a solve across pauses.

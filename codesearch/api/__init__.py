@@ -1,0 +1,1 @@
+"""The classifier, the search estimator, and all else that a user calls."""

@@ -1,0 +1,1 @@
+"""Many runs: batches and comparisons, here or on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""The work of each command, from its flags to its results."""

@@ -1,0 +1,93 @@
+"""Reads the rows that a run's model has learned from their files, which it knows by their rows."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
+
+from codesearch.api.runs.from_flags import plain_settings
+from codesearch.api.runs.row_sketch import Sketch, sketch_of
+from codesearch.core import progress
+from codesearch.core.errors import InputError
+from codesearch.core.read_options import ReadOptions
+from codesearch.data.dataset import Dataset
+from codesearch.files.examples import example_dataset
+from codesearch.files.reading import read_dataset, read_labelled
+from codesearch.model.routed.scorer import AnyModel
+from codesearch.storage.run_record import RunRecord
+from codesearch.training.dense.learner_plans import needs_plain_features
+from codesearch.training.labelled_rows import LabelledRows
+
+
+def learned_rows(
+    model: AnyModel, folder: str, record: RunRecord | None, given: Sequence[str]
+) -> LabelledRows:
+    """`given` are files to try first. Without a record, they are taken on trust."""
+
+    def read_as(flags: ReadOptions) -> Callable[[str], Dataset]:
+        return lambda path: read_further_rows(model, path, flags)
+
+    with progress.step("Reading the old rows"), warnings.catch_warnings(action="ignore"):
+        if record is None or record.row_sketch is None:
+            if not given:
+                raise InputError(
+                    f"{folder} does not say what its model has learned. Give those files to --with."
+                )
+            parts = list(map(read_as(ReadOptions()), given))
+        else:
+            options = record.settings
+            is_plain = needs_plain_features(plain_settings(options))
+
+            def as_trained(path: str) -> Dataset:
+                data = read_dataset(path, options, is_plain)
+                return replace(data, X=model.matched(data.X), subject=model.preprocessor.subject)
+
+            parts = [
+                example_dataset(options.example or "")
+                if options.data is None
+                else _found(options.data, record.row_sketch, as_trained, folder, given)
+            ]
+            parts += [
+                _found(one.data, one.row_sketch, read_as(one.flags), folder, given)
+                for one in record.updates
+            ]
+    if model.labels.dtype.kind == "U":  # An update may have brought a code that is no number.
+        parts = [replace(one, y=one.y.astype(str)) for one in parts]
+    first, *later = (
+        LabelledRows.of(model, one.X, one.y, one.weights, one.groups, one.unused) for one in parts
+    )
+    overrides = [one.override for one in record.updates] if record and record.row_sketch else []
+    for one, override in zip_longest(later, overrides):
+        one, correctors = one.replacing(first.keys, bool(override))
+        first = first.followed_by(one, correctors >= 0)
+    return first
+
+
+def read_further_rows(model: AnyModel, path: str, flags: ReadOptions) -> Dataset:
+    """Labelled rows for a model to learn."""
+    return read_labelled(path, flags, model.preprocessor, model.labels, model.layout, to_learn=True)
+
+
+def _found(
+    name: str, sketch: Sketch, read: Callable[[str], Dataset], folder: str, given: Sequence[str]
+) -> Dataset:
+    """A run's file is looked for from here, and from beside the run."""
+    places = [*given, name, str(Path(folder).resolve().parent / name)]
+    unread = ""
+    for path in dict.fromkeys(places):
+        try:
+            data = read(path)
+        except InputError as error:
+            unread += f" In {path}: {error}" * (path in given)
+            continue
+        if sketch_of(data.features, data.y)["digest"] == sketch["digest"]:
+            return data
+    fault = (
+        "has other rows now" if any(Path(one).exists() for one in places[-2:]) else "is not there"
+    )
+    raise InputError(
+        f"The model needs the {sketch['n_samples']:,} rows that it learned from {name}, which "
+        f"{fault}{', and no file of --with has just those rows' * bool(given)}. Give --with a "
+        f"file of those rows, or run optimize on the rows that you have.{unread}"
+    )

@@ -1,1 +1,0 @@
-"""Many runs: on this machine, or on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""From the columns' margins to class losses and probabilities."""

@@ -1,1 +1,0 @@
-"""From the columns' margins to classes and probabilities."""

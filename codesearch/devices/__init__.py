@@ -1,1 +1,0 @@
-"""A model in integers, as a board computes it, and what it takes there."""

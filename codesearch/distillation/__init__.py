@@ -1,1 +1,0 @@
-"""Small models that a kernel model teaches, as further finalists of a run."""

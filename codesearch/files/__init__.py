@@ -1,0 +1,1 @@
+"""Reads data files into data sets, and writes tables."""

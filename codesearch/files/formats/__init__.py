@@ -1,0 +1,1 @@
+"""The file formats, down to their cells and arrays."""

@@ -1,0 +1,65 @@
+"""A model's profile: all that it keeps of its training, beside its columns.
+
+A row has a few oddities: the model's doubt, the weakness of its best score, and its distance from
+the training rows. Each misses some unknown classes. So each becomes a tail probability among the
+held-out rows, and Fisher's method joins those.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from codesearch.core.arrays import Array, Rows
+from codesearch.model.decisions.histograms import Histograms
+from codesearch.model.decisions.lookups import Lookups
+from codesearch.model.decisions.track_record import TrackRecord
+from codesearch.model.decisions.typical import Typical
+
+MOST_USUAL = 2000  # held-out rows
+VERY_UNFAMILIAR = 0.99
+_TAIL = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Familiarity:
+    """`usual` is oddities × held-out rows."""
+
+    usual: Array
+
+    def unfamiliarity(self, oddities: Array) -> Array:
+        """For oddities × samples: the share of the held-out rows that look more usual."""
+        return np.searchsorted(self._totals, self._total(oddities)) / len(self._totals)
+
+    @cached_property
+    def _totals(self) -> Array:
+        return np.sort(self._total(self.usual))
+
+    def _total(self, oddities: Array) -> Array:
+        """Past the oddest held-out row the tail goes on exponentially, so one oddity can do."""
+        total, n_rows = np.zeros(oddities.shape[1]), self.usual.shape[1]
+        for usual, own in zip(np.sort(self.usual, axis=1), oddities, strict=True):
+            tail = usual[int((1 - _TAIL) * (n_rows - 1)) :]
+            total -= np.log1p(-np.searchsorted(usual, own) / (n_rows + 1))
+            if decay := tail.mean() - tail[0]:
+                total += np.maximum(own - usual[-1], 0) / decay
+        return total
+
+
+def doubts(confidences: Array) -> Array:
+    """The oddity of each row's highest probability."""
+    return np.log(np.maximum(1 - confidences, 1e-12))
+
+
+@dataclass(frozen=True, eq=False)
+class Experience:
+    """A precomputed kernel has no columns to describe. Without held-out rows there is no record."""
+
+    n_rows: int  # that were given to learn from
+    histograms: Histograms | None = None
+    typical: Typical | None = None
+    record: TrackRecord | None = None
+    familiarity: Familiarity | None = None
+    lookups: Lookups | None = None  # Release 0.3 kept none.
+    landmarks: Rows | None = None  # A routed code has its router's centres instead.
+    n_view_rows: int = 0  # distinct ones, when `familiarity` was measured: they decide its views

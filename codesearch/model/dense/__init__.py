@@ -1,0 +1,1 @@
+"""A code in which every column answers every row."""

@@ -1,0 +1,1 @@
+"""A model in integers, as a board computes it."""

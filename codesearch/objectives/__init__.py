@@ -1,0 +1,1 @@
+"""What a search minimises: the candidate, its terms, and the metrics."""

@@ -1,1 +1,0 @@
-"""One run, from the flags of `optimize` to its folder."""

@@ -1,1 +1,0 @@
-"""The column cache, the candidate, its terms and the objectives."""

@@ -1,0 +1,1 @@
+"""The skeleton of a run, and a folder for each method."""

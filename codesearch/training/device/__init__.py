@@ -1,0 +1,1 @@
+"""The method that finds a model in integers for a device."""

@@ -1,0 +1,1 @@
+"""Small models that a kernel model teaches."""

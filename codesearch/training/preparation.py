@@ -1,0 +1,101 @@
+"""From a user's data and settings to a plan and its rows, with all checks before the work."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from codesearch.core.arrays import Array
+from codesearch.core.errors import DataWarning
+from codesearch.data.data_warnings import data_warnings
+from codesearch.data.folds import groups_per_class
+from codesearch.data.labels import encode_labels, given_groups
+from codesearch.data.preprocessing.column_kinds import Reading
+from codesearch.data.preprocessing.inputs import listed
+from codesearch.data.survey import Survey
+from codesearch.training.dense.learner_plans import is_small, learner_specs, needs_plain_features
+from codesearch.training.dense.plan import make_plan
+from codesearch.training.dense.run_data import RunData, metric_of
+from codesearch.training.routed.method import RoutedRun
+from codesearch.training.routed.plan import routed_plan
+from codesearch.training.samples import Samples, prepare_samples, surveyed
+from codesearch.training.settings import Settings
+from codesearch.training.shape import DataShape
+
+_SMALL_CLASS = 3  # different rows
+
+
+def prepare_run(
+    settings: Settings,
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    row_numbers: Array | None = None,
+    survey: Survey | None = None,
+    unused: Any = None,
+    may_route: bool = True,
+) -> RunData | RoutedRun:
+    """`row_numbers`, `survey` and `unused` are the reader's, if these rows come from a file."""
+    specs, doubts = learner_specs(settings), []
+    is_plain = needs_plain_features(settings)
+    if survey is None:
+        survey = surveyed(X, y, sample_weight, settings.columns_said, groups is None, is_plain)
+        doubts += [f"Left out {why}. `keep` uses it." for why in survey.left_out.values() if why]
+    samples = prepare_samples(
+        X,
+        y,
+        scale=settings.scale or all(spec.needs_scaling for spec in specs),
+        class_weight=settings.class_weights,
+        sample_weight=sample_weight,
+        groups=survey.groups if given_groups(groups) is None else groups,
+        merge=all(spec.merges_rows for spec in specs),
+        ignored=survey.left_out,
+        unused=unused,
+        reading=Reading(
+            is_plain, survey.kept, settings.encoder and str(settings.encoder), survey.subject
+        ),
+    )
+    samples = replace(samples, grouping=survey.grouping, is_small=is_small(settings))
+    data, shape, notes = None, DataShape.of(samples), list[str]()
+    if may_route and not settings.device and (plan := routed_plan(settings, shape, notes)):
+        data = RoutedRun(plan, samples.for_router(), metric_of(settings, samples))
+    run = data or RunData.split(make_plan(settings, shape, notes), samples)
+    if settings.device:
+        plain = samples.preprocessor.unscaled()
+        raw = replace(samples.data, X=plain.transform(X, samples.distinct.rows), preprocessor=plain)
+        run = replace(cast(RunData, run), raw=raw)
+    classes = encode_labels(y, len(samples.distinct.position))[1]
+    doubts += _class_warnings(samples)
+    doubts += data_warnings(X, classes, samples.preprocessor, row_numbers)
+    for message in doubts:
+        warnings.warn(message, DataWarning, stacklevel=3)
+    return replace(run, warnings=tuple(doubts))
+
+
+def _class_warnings(samples: Samples) -> Iterator[str]:
+    """Classes that are too small, or that the groups leave nothing to be checked on."""
+    classes, labels = samples.data.codewords, samples.labels
+    if small := labels[np.bincount(classes, samples.draws, len(labels)) < _SMALL_CLASS].tolist():
+        yield (
+            f"These classes have fewer than {_SMALL_CLASS} different rows, too few to learn and "
+            f"to check: {listed(small)}."
+        )
+    if samples.groups is None:
+        return
+    if samples.groups.max() + 1 == len(samples.distinct.position):
+        yield "Each row is its own group, so the groups keep no rows together. Check them."
+    counts = groups_per_class(classes, samples.groups)
+    if (counts <= 1).all():
+        yield (
+            "Each class lies wholly in one group, so no row can be held out and no error can be "
+            "estimated. Get rows of each class from more groups, or leave the groups out."
+        )
+    elif lone := labels[np.flatnonzero((counts == 1) & (np.bincount(classes) > 1))].tolist():
+        yield (
+            f"These classes lie wholly in one group each: {listed(lone)}. Their rows count as "
+            "errors, as those of a new class would. Get more groups of them."
+        )

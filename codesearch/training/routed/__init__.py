@@ -1,0 +1,1 @@
+"""The method that searches a code of blocks behind a router."""

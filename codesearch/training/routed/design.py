@@ -1,0 +1,197 @@
+"""The steps of a routed design: views, router, kernels, the first blocks, and blind ones."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.core import progress
+from codesearch.core.arrays import Array, Rows, row_chunks
+from codesearch.core.threads import thread_map
+from codesearch.learners.kernel.kernels import dense
+from codesearch.model.routed.code import RoutedCode, within_reach
+from codesearch.model.routed.router import Planes
+from codesearch.model.routed.similarity import Similarity
+from codesearch.training.routed.blocks import BlockLayout, BlockTraining, JobRunner, TrainedBlock
+from codesearch.training.routed.candidate import BlockCandidate
+from codesearch.training.routed.kernels import choose_kernels
+from codesearch.training.routed.linear_scores import LinearScores
+from codesearch.training.routed.moves import merged_by_confusion
+from codesearch.training.routed.plan import BlockPlan
+from codesearch.training.routed.roles import FoldRoles
+from codesearch.training.routed.routing import HeldOutRouting
+from codesearch.training.routed.subclasses import means_of
+from codesearch.training.routed.views import FeatureKinds, chosen_ranks, learn_views
+
+_VIEWS_BY, _KERNELS_BY = 0.2, 0.45  # shares of the time limit
+_RIVALS_IN_HASTE = 100
+
+
+@dataclass(frozen=True)
+class BlockDesign:
+    """The first code of blocks, with what is needed to train others."""
+
+    training: BlockTraining
+    candidate: BlockCandidate
+    was_hurried: bool  # whether the time ran out, so that the last blocks got few rivals
+
+    @classmethod
+    def of(
+        cls,
+        roles: FoldRoles,
+        labels: Array,
+        kinds: FeatureKinds,
+        plan: BlockPlan,
+        rng: np.random.Generator,
+        n_threads: int,
+        runner: JobRunner | None = None,
+        seconds: float = math.inf,
+    ) -> "BlockDesign":
+        """With `seconds`, the steps before the blocks end early."""
+        started = time.monotonic()
+        with progress.step("Learning the views"):
+            if ranks := chosen_ranks(roles, kinds.units, rng.spawn(1)[0], n_threads):
+                roles = replace(roles, X=ranks(roles.X))
+                kinds = replace(kinds, units=np.ones_like(kinds.units))
+            views = learn_views(roles, kinds, rng, n_threads, started + _VIEWS_BY * seconds)
+        projected = _viewed(views[0], roles.X)
+        linear = LinearScores.of(roles, plan.has_svms, rng.spawn(1)[0], n_threads)
+        routing = HeldOutRouting.of(projected, linear, roles, plan.n_named, n_threads)
+        runner = runner or JobRunner(n_threads)
+        training = BlockTraining(roles, routing, views[0], projected, tuple(views), runner, ranks)
+        blocks = merged_by_confusion(routing.confusion, routing.sizes, plan.block_rows)
+        with progress.step("Tuning"):
+            trials = [
+                training.layout(one, plan.rival_rows) for one in _hard(blocks, training, plan, rng)
+            ]
+            kernels = choose_kernels(training, trials, started + _KERNELS_BY * seconds)
+        training, was_hurried = replace(training, similarities=kernels), False
+
+        def train(subclasses: Array) -> TrainedBlock:
+            nonlocal was_hurried
+            was_hurried |= time.monotonic() > started + 0.8 * seconds
+            n_rivals = _RIVALS_IN_HASTE if was_hurried else plan.rival_rows
+            return training.train(training.layout(subclasses, n_rivals))
+
+        trained = []
+        with progress.step("Training the blocks", len(blocks)) as step:
+            for one in thread_map(train, blocks, runner.n_slots):
+                trained.append(one)
+                step.advance(1)
+        return cls(training, BlockCandidate(training, trained, labels), was_hurried)
+
+    def blind(self, rng: np.random.Generator, most_work: float) -> BlockCandidate | None:
+        """Blocks of random subclasses and rivals, at the same cost for a prediction.
+
+        A row's likely classes hardly share such a block, so it asks more, and each is smaller.
+        They have the same views and router, and answer only the check rows and the tuning rows.
+        None where training them would take longer than `most_work` searched blocks.
+        """
+        training, routing, roles = self.training, self.training.routing, self.training.roles
+        n_rows, width = routing.shortlist.classes.shape
+        share = self._share_of_equal_cost()
+        if len(self.candidate.blocks) * share**2 > most_work:
+            return None
+        size = round(share * np.mean([len(one.block.rows) for one in self.candidate.blocks]))
+        n_blocks = min(len(routing.sizes), round(len(self.candidate.blocks) / share))
+        blocks = np.array_split(rng.permutation(len(routing.sizes)), n_blocks)
+        seeds, is_asking = (
+            rng.integers(2**63, size=n_blocks),
+            roles.is_check | roles.is_tuning | roles.is_lone,
+        )
+
+        def train(number: int) -> TrainedBlock:
+            subclasses = np.sort(blocks[number])
+            rivals = np.random.default_rng(seeds[number]).choice(n_rows, size, False)
+            rivals = rivals[~np.isin(routing.subclasses[rivals], subclasses)]
+            rivals = rivals[: max(0, size - routing.sizes[subclasses].sum())]
+            questions = np.concatenate([routing.questions[one] for one in subclasses])
+            n_askers = len(np.unique(questions // width))
+            layout = BlockLayout(subclasses, rivals, questions[is_asking[questions // width]])
+            one = training.train(layout)
+            # Only their number matters, and the coefficients would double the memory.
+            blank = np.broadcast_to(np.float32(0), one.block.coefficients.shape)
+            outputs = one.outputs._replace(coefficients=blank)
+            block = replace(one.block, coefficients=blank)
+            return replace(one, block=block, outputs=outputs, n_askers=n_askers)
+
+        trained = []
+        with progress.step("Training blind blocks to compare", len(blocks)) as step:
+            for one in thread_map(train, range(len(blocks)), training.runner.n_slots):
+                trained.append(one)
+                step.advance(1)
+        return BlockCandidate(training, trained, self.candidate.classes)
+
+    def _share_of_equal_cost(self) -> float:
+        """The size of blind blocks, over that of the searched ones."""
+        candidate, training, routing = self.candidate, self.training, self.training.routing
+        questions = within_reach(routing.shortlist, routing.reach).sum(axis=1)
+        probes, views = training.roles.X[:: 1 + len(questions) // 100], training.similarities
+        width = sum(one(probes).size for one in views) / probes.shape[0]
+        columns = np.mean([len(one.block.classes) for one in candidate.blocks])
+        work, share = candidate.blocks_asked * (width + len(views) * columns), 1.0
+        for _ in range(20):  # Smaller blocks have fewer columns, and a row asks more of them.
+            count = len(candidate.blocks) / share
+            asked = np.mean(count * (1 - (1 - 1 / count) ** questions))
+            columns = training.roles.n_classes * -np.expm1(
+                -len(routing.sizes) / count / training.roles.n_classes
+            )
+            share = min(1.0, float(share * work / asked / (width + len(views) * columns)) ** 0.5)
+        return share
+
+    def without(
+        self, code: RoutedCode, is_out: Array, planes: Planes | None, numbers: Sequence[int]
+    ) -> RoutedCode:
+        """The finished code, with its centres and the blocks of these numbers lacking some rows."""
+        training, routing, blocks = self.training, self.training.routing, list(code.blocks)
+        lacking = replace(
+            training, roles=replace(training.roles, weights=training.roles.weights * ~is_out)
+        )
+        layouts = [
+            BlockLayout(
+                one.subclasses, one.rows[routing.sizes[one.subclasses].sum() :], np.arange(0)
+            )
+            for one in map(blocks.__getitem__, numbers)
+        ]
+        for number, trained in zip(numbers, lacking.train_all(layouts), strict=True):
+            blocks[number] = trained.block
+        centres = means_of(training.projected, routing.subclasses, ~is_out)
+        router = replace(code.router, centres=centres)
+        return replace(code, router=router, blocks=tuple(blocks), planes=planes)
+
+    def finished(self) -> RoutedCode:
+        """The candidate as it stands, with its decoder fitted again."""
+        training = self.training
+        self.candidate.decoder = self.candidate.fitted_decoder(self.candidate.decoder.offsets)
+        vectors = tuple(
+            _viewed(one, training.roles.X) if one.axes is None else training.projected
+            for one in training.similarities
+        )
+        return self.candidate.code(vectors)
+
+
+def _viewed(similarity: Similarity, X: Rows) -> Rows:
+    """A few rows at a time, so that no copy of all is made on the way."""
+    if sparse.issparse(similarity(X[:1])) or not similarity.cost:
+        return similarity(X)
+    viewed = np.empty((X.shape[0], similarity(X[:1]).shape[1]), np.float32)
+    for rows in row_chunks(*viewed.shape):
+        viewed[rows] = dense(similarity(X[rows]))
+    return viewed
+
+
+def _hard(
+    blocks: list[Array], training: BlockTraining, plan: BlockPlan, rng: np.random.Generator
+) -> list[Array]:
+    """A few blocks, drawn by how many of their rows the router names, but not first."""
+    roles, routing = training.roles, training.routing
+    is_wrong = (routing.shortlist.classes[:, 1:] == roles.classes[:, None]).any(
+        axis=1
+    ) & roles.is_searched
+    mistakes = np.bincount(routing.subclasses, is_wrong + 0.01)
+    odds = np.array([mistakes[own].sum() for own in blocks])
+    count = min(plan.n_tuning_blocks, len(blocks))
+    return [blocks[at] for at in rng.choice(len(blocks), count, False, odds / odds.sum())]
