@@ -34,8 +34,9 @@ from protocol import (
 from sklearn.svm import SVC
 from tuned_peers import peer
 
-from codesearch.training.distillation.pipeline import run_with_students
+from codesearch.api.classifier import fitted_classifier
 from codesearch.training.preparation import prepare_run
+from codesearch.training.run import run_planned
 from codesearch.training.settings import Settings
 
 LEARNERS = ("hmlsvm", "rbf", "linear")
@@ -56,23 +57,22 @@ def measure(folder: Path, case: str, name: str, seed: int, results: Path) -> Non
     warnings.simplefilter("ignore")
     split, started = split_for(folder, case, name, seed), time.process_time()
     settings = Settings(case if case in LEARNERS else None)
-    choice = run_with_students(prepare_run(settings, split.X, split.y, groups=split.groups)).choice
+    choice = run_planned(prepare_run(settings, split.X, split.y, groups=split.groups)).contest
+    winner = fitted_classifier(choice.winner, settings)
     seconds = time.process_time() - started
     rivals = [one for one in choice.comparison if one.figures["code"] not in SEARCHED]
     rival = min(rivals, key=lambda one: one.figures["check_score"] or 0)
     result = {
         "seconds": round(seconds, 1),
-        "wrong": split.wrong_rows(choice.classifier),
+        "wrong": split.wrong_rows(winner),
         "n_test": len(split.y_test),
-        "code": choice.code,
+        "code": choice.winner.figures["code"],
         "views": choice.comparison[0].figures["views"],
-        "length": round(
-            len(choice.classifier.column_views_) / math.comb(split.n_classes + 1, 2), 3
-        ),
-        "classical": len(split.wrong_rows(rival.classifier)),
+        "length": round(len(winner.column_views_) / math.comb(split.n_classes + 1, 2), 3),
+        "classical": len(split.wrong_rows(fitted_classifier(rival, settings))),
     }
     if case in LEARNERS:
-        result["faster"] = round(prediction_speed(split, choice.classifier), 2)
+        result["faster"] = round(prediction_speed(split, winner), 2)
     Store(results).put(f"{case}/{name}/{seed}", result)
 
 

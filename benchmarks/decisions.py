@@ -53,7 +53,7 @@ def ours(split: Split) -> dict:
     return accepted_figures(model.predict_accepted(X, ACCURACY), model.predict(X) == y) | {
         "coverage": float(np.mean([label in own for label, own in zip(y, sets, strict=True)])),
         "size": float(np.mean(list(map(len, sets)))),
-        "n_rows": [len(model.model_.experience.record.weights), len(y)],
+        "n_rows": [len(model.model_.profile.record.weights), len(y)],
         "unfamiliar": [float(np.mean(shares >= level)) for level in (0.5, 0.9, 0.99)],
         "notices": [bool(model.drifted_features(take[rows])) for rows in [*files, slice(None)]],
     }

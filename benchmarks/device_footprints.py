@@ -14,9 +14,12 @@ from scipy.optimize import nnls
 
 from codesearch.core.names import AVR, DEVICES, WITH_FLOATS
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.exporting.integer_header import IntegerProgram
-from codesearch.exporting.running import raw_features
+from codesearch.exporting.exporter import raw_features
+from codesearch.exporting.integer_header import DeviceExporter
+from codesearch.learners.views.view import StandardView
+from codesearch.model.dense.columns import ColumnSet
 from codesearch.model.device import footprint
+from codesearch.model.device.scorer import DeviceScorer
 from codesearch.model.model import Model
 from codesearch.training.device import shapes
 from codesearch.training.device.inputs import DeviceInputs
@@ -26,7 +29,7 @@ from codesearch.training.device.quantising import quantised
 FAMILIES = shapes.ONE_LAYER, shapes.TWO_LAYERS, shapes.RBF, shapes.LAPLACIAN
 
 
-def random_program(device: str, seed: int) -> tuple[IntegerProgram, pd.DataFrame]:
+def random_program(device: str, seed: int) -> tuple[DeviceExporter, pd.DataFrame]:
     """With any mix of numbers and categories."""
     rng = np.random.default_rng(seed)
     n_numbers, n_categories = [(1, 0), (1, 0), (1, 1), (0, 1)][seed // 4 % 4] * rng.choice(
@@ -49,10 +52,9 @@ def random_program(device: str, seed: int) -> tuple[IntegerProgram, pd.DataFrame
         levels, curves.sizes, shape.layers(curves.width, n_classes), n_classes, places, rng
     )
     network.parts[-1][:] = rng.normal(0, 10 ** rng.uniform(-0.5, 1), network.parts[-1].shape)
-    model = Model(np.arange(n_classes), preprocessor.unscaled(), (), None)
-    return IntegerProgram(
-        model, quantised(network, inputs, curves, places, rng.choice([4, 8]).item())
-    ), X
+    bank = quantised(network, inputs, curves, places, rng.choice([4, 8]).item())
+    scorer = DeviceScorer((ColumnSet(StandardView(), bank, np.arange(n_classes), None),), None)
+    return DeviceExporter(Model(np.arange(n_classes), preprocessor.unscaled(), scorer)), X
 
 
 def measure(device: str, seed: int) -> dict:

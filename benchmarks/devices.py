@@ -27,8 +27,9 @@ from protocol import (
 from small_models import SETS
 
 from codesearch import ECOCSearch
-from codesearch.exporting.integer_header import IntegerProgram
-from codesearch.exporting.running import c_runner, raw_features
+from codesearch.exporting.exporter import raw_features
+from codesearch.exporting.integer_header import DeviceExporter
+from codesearch.exporting.running import c_runner
 from codesearch.training.device import method
 
 PEERS = Path(__file__).parent / "peers" / "devices.jsonl"
@@ -46,9 +47,14 @@ def measure(split: Split, device: str, kilobytes: int) -> dict:
     with patch.object(method, "start_rounding", keeping):
         search = ECOCSearch(device=device, max_size=1024 * kilobytes).fit(split.X, split.y)
     seconds, model, labels = time.process_time() - started, search.model_, search.classes_
-    program, features = IntegerProgram(model, model.integers), search.integer_features(split.X_test)
+    program, features = (
+        DeviceExporter(model),
+        search.integer_features(split.X_test),
+    )
     header, (classes, shares) = program.header("model"), search.predict_integers(features)
-    in_floats = networks[0].scores((model.integers.curves.places(features) / 256).astype("f4"))
+    in_floats = networks[0].scores(
+        (model.scorer.integers.curves.places(features) / 256).astype("f4")
+    )
     rows = raw_features(model.preprocessor, split.X_test) if device == "cortex-m4" else features
     with c_runner(header.encode(), "model", is_integer=rows is features) as run:
         on_host = run(rows)
@@ -73,7 +79,7 @@ def measure(split: Split, device: str, kilobytes: int) -> dict:
         "flash": [added_flash(header, device), program.size],
         "instructions": [round(board.work), program.footprint.instructions],
         "check": [search.comparison_[0][key] for key in ("check_score", "check_score_se")],
-        "shape": search.best_code_ + ", four bits" * model.integers.is_packed,
+        "shape": search.best_code_ + ", four bits" * model.scorer.integers.is_packed,
         "seconds": round(seconds, 1),
     }
 

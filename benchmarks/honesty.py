@@ -46,7 +46,7 @@ def measure(train: Rows, new: Rows, groups: Any = None, peers: tuple[str, ...] =
         except InputError:
             pass
         answers = {name: peer_answers(name, train, new.X) for name in peers}
-    record = search.model_.experience.record
+    record = search.model_.profile.record
     return {
         "reported": [search.comparison_[0][key] for key in ("check_score", "check_score_se")],
         "true": mean_of(is_wrong, new.weights, new.units),

@@ -1,4 +1,4 @@
-"""What the views, the pool, ridge, the search, δ and the distance each add, by the quick protocol.
+"""What the views, the pool, the search, δ and the distance each add, by the quick protocol.
 
 Every variant is judged by the test error of its own searched code, with no comparison to fall
 back on. Those with the same views share what those have learned.
@@ -41,7 +41,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
     "no views": {"views": "none"},
     "no pool: the search's matrix alone": {"pooled": ()},
-    "no ridge": {"pooled": ("ova", "ovo")},
     "no generations: the best start, pooled": {"callbacks": [lambda generation: True]},
     "no δ and no distance": {"weights": {"delta": 0, "distance": 0}},
 }
@@ -58,7 +57,7 @@ def figures(run: RunData, tuned: Tuned, changes: dict[str, Any], split: Split) -
         one = pooled_finalist(run, named, trainers, KnownParts())
     else:
         one = finalist_of(run, named, train_code(trainers, named.code), plan.settings.first_decoder)
-    model = run.model_of(one.trained.blocks, one.result.decoding)
+    model = run.model_of(one.trained.column_sets, one.result.decoding)
     predicted = model.labels[model.table(split.X_test, lambda answers: answers.predicted)]
     return [int((predicted != split.y_test).sum()), one.named.code.n_columns, one.cost]
 

@@ -24,7 +24,7 @@ from tuned_peers import STORED, peer
 
 import codesearch
 from codesearch import HMLSVM, ECOCClassifier, ECOCSearch, KernelSVM, LinearSVM
-from codesearch.api.export import exported
+from codesearch.exporting.kinds import DenseExporter
 from codesearch.exporting.program import Program
 from codesearch.exporting.running import agreement, c_runner, onnx_runner
 from codesearch.model.dense.rounding import rounded
@@ -188,7 +188,7 @@ class Bench:
         slow = min(seconds_for_a_row(session, rows) for _ in range(20))
         models = {budget: self.model(split, budget) for budget in self.budgets}
         budget = min(models, key=lambda b: (max(split.error(models[b]), theirs), models[b].cost))
-        Path("model.h").write_bytes(exported(Program.of(models[budget]), "c", "model"))
+        Path("model.h").write_bytes(DenseExporter(models[budget]).content("c", "model"))
         Path("timer.c").write_text(TIMER)
         rows.tofile("rows")
         output("gcc", "-O3", "-march=native", f"-DN_ROWS={len(rows)}", "timer.c", "-lm")
@@ -212,23 +212,25 @@ def rivals(split: Split, size: int | None, cost: float = 0) -> list[int]:
 
 
 def wrong(split: Split, model: Model) -> dict[str, Any]:
-    views = "+".join(dict.fromkeys(model.column_views))
+    views = "+".join(dict.fromkeys(model.scorer.column_views))
     return {
         "float": len(split.wrong_rows(model)),
         "int8": len(split.wrong_rows(rounded(model))),
-        "cost": round(model.cost),
+        "cost": round(model.scorer.cost),
         "size": Program.of(model).size,
-        "kind": f"{model.code.n_columns} {model.blocks[0].learner}, {views}",
+        "kind": f"{model.scorer.code.n_columns} {model.scorer.column_sets[0].learner}, {views}",
     }
 
 
 def agreed(split: Split, model: Model) -> dict[str, list[float]]:
     """For each format: the rows, the other labels, and the largest difference of a probability."""
     program = Program.of(model)
-    with c_runner(exported(program, "c", "model"), "model") as in_c:
+    with c_runner(DenseExporter(program.model).content("c", "model"), "model") as in_c:
         runners = {
             "C": in_c,
-            "ONNX": onnx_runner(exported(program, "onnx", "model"), program.model),
+            "ONNX": onnx_runner(
+                DenseExporter(program.model).content("onnx", "model"), program.model
+            ),
         }
         found = {
             name: agreement(run, model, model, [split.X_test]) for name, run in runners.items()
@@ -259,7 +261,7 @@ def sizes(split: Split, model: Model) -> list[list[int]]:
     pairs = []
     Path("use.c").write_text(USE)
     for program in (Program.of(model), Program.of(rounded(model))):
-        Path("model.h").write_bytes(exported(program, "c", "model"))
+        Path("model.h").write_bytes(DenseExporter(program.model).content("c", "model"))
         output("arm-none-eabi-gcc", *CORTEX_M4, "-c", "use.c")
         lines = [line.split() for line in output("arm-none-eabi-size", "-A", "use.o").splitlines()]
         sections = [one for one in lines if one and one[0].startswith((".rodata", ".data"))]

@@ -162,7 +162,7 @@ def models(whole: Split, split: Split) -> dict[str, float]:
     fit = {name: seconds(partial(model.fit, X, y), 5) for name, model in fitted.items()}
     bulk = {name: seconds(partial(model.predict, many), 3) for name, model in fitted.items()}
     one = {name: seconds(partial(model.predict, many[:1]), 100) for name, model in fitted.items()}
-    vectors, rows = ours.model_.blocks[0].bank.vectors.astype("f4"), many.astype("f4")  # type: ignore[attr-defined]
+    vectors, rows = ours.model_.scorer.column_sets[0].bank.vectors.astype("f4"), many.astype("f4")  # type: ignore[attr-defined]
     product = seconds(lambda: [(part @ vectors.T).shape for part in np.split(rows, 40)], 5)
     return {
         "ovo fit": min(fit[name] for name in PEERS) / fit["ours"],

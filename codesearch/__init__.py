@@ -61,7 +61,8 @@ if TYPE_CHECKING:
     from codesearch.learners.svm import LinearSVM as LinearSVM
     from codesearch.learners.views.view import View as View
     from codesearch.storage.matrix_file import save_matrix as save_matrix
-    from codesearch.training.dense.candidate import Candidate as Candidate
+
+    pass
 
 
 def __getattr__(name: str) -> Any:

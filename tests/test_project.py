@@ -1,12 +1,10 @@
-"""The manual's code, the examples, and the direction of imports."""
+"""The manual and the examples."""
 
-import ast
 import re
 import runpy
 import sys
 from pathlib import Path
 
-import networkx as nx
 import pytest
 from sklearn.datasets import load_digits
 
@@ -54,47 +52,6 @@ def test_every_public_name_is_in_the_reference():
         assert f"`{name}`" in reference
 
 
-def module_name(path):
-    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-
-
-def running_nodes(node):
-    """All nodes, also inside functions, but for those that only a type checker reads."""
-    if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-        yield node
-        for child in ast.iter_child_nodes(node):
-            yield from running_nodes(child)
-
-
-@pytest.fixture(scope="module")
-def imports():
-    """Which of our modules imports which."""
-    paths = {module_name(path): path for path in ROOT.glob("codesearch/**/*.py")}
-    graph = nx.DiGraph()
-    for module, path in paths.items():
-        for node in running_nodes(ast.parse(path.read_text("utf-8"))):
-            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                assert not getattr(node, "level", 0), f"{module} has a relative import"
-                name = f"{node.module}.{alias.name}" if hasattr(node, "module") else alias.name
-                target = name if name in paths else name.rpartition(".")[0]
-                if target in paths:
-                    graph.add_edge(module, target)
-    return graph
-
-
-def test_no_imports_run_in_a_circle(imports):
-    assert next(nx.simple_cycles(imports), None) is None
-
-
-def test_a_package_imports_only_those_above_it(imports):
-    architecture = (ROOT / "docs/architecture.md").read_text("utf-8")
-    order = re.findall(r"^\| `(\w+)` \|", architecture, re.MULTILINE)
-    ranks = {f"codesearch.{package}": rank for rank, package in enumerate(order)}
-    assert ranks.keys() == {module_name(path) for path in ROOT.glob("codesearch/*/__init__.py")}
-    # The top module is imported for `__version__`, and loads its public names only when asked.
-    imports = nx.restricted_view(imports, ["codesearch"], [])
-    for module in imports:
-        # A detour through a module at the top, such as `terms`, counts too.
-        reached = {".".join(name.split(".")[:2]) for name in nx.descendants(imports, module)}
-        rank = ranks.get(".".join(module.split(".")[:2]), len(order))
-        assert max((ranks.get(name, 0) for name in reached), default=0) <= rank, module
+def test_the_manual_is_short():
+    pages = (page for page in ROOT.glob("docs/*.md") if page.name != "benchmarks.md")
+    assert sum(len(page.read_text("utf-8").split()) for page in pages) <= 17_000

@@ -1,14 +1,14 @@
 """The multiclass classifier that a coding matrix defines."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags, get_tags
 
 from codesearch.api.predictor import Predictor
-from codesearch.codes.decoders.catalog import check_decoder, check_loss_applies, parameters_of
+from codesearch.codes.decoders.catalog import check_decoder, check_loss_applies
 from codesearch.codes.matrix import CodingMatrix, user_matrix
 from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning, InputError
@@ -25,16 +25,18 @@ from codesearch.learners.catalog import SPECS, spec_of
 from codesearch.learners.svm import KernelSVM
 from codesearch.learners.trainer import Resources, warn_unconverged
 from codesearch.learners.views.catalog import available_views
-from codesearch.model.decisions.deciding import experience_of
-from codesearch.model.routed.scorer import AnyModel, RoutedModel, dense_model
+from codesearch.model.decisions.deciding import profile_of
+from codesearch.model.model import Model, with_scorer
 from codesearch.objectives.metrics import cost_table
 from codesearch.training.dense.designs import FROM_FEATURES
 from codesearch.training.dense.fitting import Recipe, fit_model
 from codesearch.training.labelled_rows import LabelledRows
-from codesearch.training.routed.fitting import design_blocks, routed_model
-from codesearch.training.routed.plan import BlockPlan
+from codesearch.training.method import Finalist
+from codesearch.training.methods import updater_of
+from codesearch.training.routed.fitting import fit_blocks
 from codesearch.training.samples import Samples, prepare_samples, surveyed
-from codesearch.training.updating import Update, Updater, needs_old_rows
+from codesearch.training.settings import Settings
+from codesearch.training.updating import Update
 
 _DROP_IT = "Such a column can spoil the model. Drop it, unless you mean to use it."
 
@@ -142,12 +144,9 @@ class ECOCClassifier(Predictor):
         code, costs = self._code_for(samples.labels), cost_table(self.costs, samples.labels)
         resources = Resources(self._n_threads, memory_bytes(self.memory))
         seed = seed_of(self.random_state)
-        if isinstance(code, str) and code == BLOCKS:
-            samples = samples.for_router()
-            plan = BlockPlan.of(len(samples.data), len(samples.labels), samples.n_nonzeros)
-            with serial_blas():
-                design = design_blocks(samples, plan, seed, resources.n_threads)
-            self.model_ = routed_model(samples, design, costs)
+        if code is BLOCKS:
+            own = self.decoder if callable(self.decoder) else None
+            self.model_ = fit_blocks(samples, costs, own, seed, resources.n_threads)
             return self
         recipe = Recipe(
             self._learner,
@@ -161,7 +160,9 @@ class ECOCClassifier(Predictor):
         )
         with serial_blas():
             model, converged = fit_model(samples, recipe)
-        self.model_ = replace(model, kernel_columns=samples.distinct.rows if is_pairwise else None)
+        self.model_ = with_scorer(
+            model, kernel_columns=samples.distinct.rows if is_pairwise else None
+        )
         if not converged:
             warn_unconverged()
         return self
@@ -190,7 +191,12 @@ class ECOCClassifier(Predictor):
 
     def _update(self, given: Dataset, old: Any, override: bool) -> Update:
         model, rows = self.model_, getattr(self, "_rows", None)
-        if needs_old_rows(model) and old is None and rows is None:
+        resources = Resources(self._n_threads, memory_bytes(self.memory))
+        updater = updater_of(model)(
+            self._learner, self.class_weight, resources, seed_of(self.random_state)
+        )
+        needs_old_rows = updater.needs_old_rows(model)
+        if needs_old_rows and old is None and rows is None:
             raise InputError(
                 "A loaded model of this kind lacks the rows that it has learned, and needs them "
                 "to learn more. Give them as old=(X, y)."
@@ -199,22 +205,22 @@ class ECOCClassifier(Predictor):
             if not (isinstance(old, tuple) and 2 <= len(old) <= 4):
                 raise InputError("old must be (X, y), or (X, y, sample_weight, groups).")
             old = _old_rows(model, *old)
-        elif old is None and needs_old_rows(model):
+        elif old is None and needs_old_rows:
             old = LabelledRows.behind(rows) if isinstance(rows, Samples) else rows
-        resources = Resources(self._n_threads, memory_bytes(self.memory))
-        updater = Updater(self._learner, self.class_weight, resources, seed_of(self.random_state))
         update = updater.update(model, old, given, override)
         self.model_, self._rows = update.model, update.learned
         self._inspected(given.X)
         is_given = not (isinstance(self.code, str) or callable(self.code))
         if is_given and len(self.classes_) > len(model.labels):  # A refit needs every codeword.
-            self.code = dense_model(update.model, "a matrix").code.as_parameter
+            self.code = update.model.scorer.parameters["code"]
         return update
 
     def column_margins(self, X: Any) -> Array:
         """Each column's output, as samples × columns."""
         X = self._matched(X)
-        return dense_model(self.model_, "column_margins").margins(X, self._n_threads)
+        scorer = self.model_.scorer.as_dense("column_margins")
+        parts = self.model_.each_chunk(X, lambda _, rows: scorer.margins(rows).T, self._n_threads)
+        return np.concatenate(list(parts))
 
     def class_losses(self, X: Any) -> Array:
         """The decoder's loss for each class, as samples × classes. The smallest is the best."""
@@ -223,7 +229,7 @@ class ECOCClassifier(Predictor):
 
     @property
     def code_matrix_(self) -> Any:
-        return self.model_.code.entries
+        return self.model_.scorer.code.entries
 
     @property
     def row_classes_(self) -> Array:
@@ -231,17 +237,15 @@ class ECOCClassifier(Predictor):
 
     @property
     def gamma_factors_(self) -> Array:
-        if isinstance(self.model_, RoutedModel):
-            return np.ones(self.model_.code.n_columns)
-        return np.array([config.gamma_factor for config in self.model_.code.column_configs])
+        return self.model_.scorer.gamma_factors
 
     @property
     def column_views_(self) -> list[str]:
-        return self.model_.column_views
+        return self.model_.scorer.column_views
 
     @property
     def cost_(self) -> float:
-        return self.model_.cost
+        return self.model_.scorer.cost
 
     def _code_for(self, labels: Array) -> Any:
         if isinstance(self.code, str) and self.code == BLOCKS:
@@ -287,21 +291,18 @@ class ECOCClassifier(Predictor):
 
 
 def _old_rows(
-    model: AnyModel, X: Any, y: Any, weights: Any = None, groups: Any = None
+    model: Model, X: Any, y: Any, weights: Any = None, groups: Any = None
 ) -> LabelledRows:
     """With the groups that a search found in them, if the model had any."""
-    histograms = experience_of(model).histograms
+    histograms = profile_of(model).histograms
     if groups is None and histograms and histograms.group_size > 1:
         groups = surveyed(X, y, weights, (), True, False).groups
     return LabelledRows.of(model, X, y, weights, groups)
 
 
-def classifier_of(model: AnyModel, estimator: Any, **parameters: Any) -> ECOCClassifier:
+def classifier_of(model: Model, estimator: Any, **parameters: Any) -> ECOCClassifier:
     """A fitted classifier that holds the model. The parameters are those that a refit needs."""
-    known: dict[str, Any] = {"code": BLOCKS}
-    if not isinstance(model, RoutedModel):
-        known = {"code": model.code.as_parameter, "views": model.own_views or None}
-        known |= parameters_of(model.decoding.decoder)
+    known = model.scorer.parameters
     known["encoder"] = next(
         (
             getattr(one, "source", None)
@@ -310,6 +311,15 @@ def classifier_of(model: AnyModel, estimator: Any, **parameters: Any) -> ECOCCla
         ),
         None,
     )
-    classifier = ECOCClassifier(estimator, costs=model.costs, **known | parameters)
+    classifier = ECOCClassifier(estimator, costs=model.scorer.costs, **known | parameters)
     classifier.model_ = model
     return classifier
+
+
+def fitted_classifier(finalist: Finalist, settings: Settings) -> ECOCClassifier:
+    """The classifier of a run's finalist."""
+    assert finalist.model is not None
+    same = {name: getattr(settings, name) for name in ("scale", "memory", "n_jobs", "random_state")}
+    return classifier_of(
+        finalist.model, finalist.estimator, class_weight=settings.class_weights, **same
+    )

@@ -15,13 +15,16 @@ from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
 from codesearch.core.seeds import seed_of
 from codesearch.core.threads import serial_blas
-from codesearch.search.genes import Columns, columns_in_views
+from codesearch.objectives.candidate import Candidate
+from codesearch.search.genes import Genes, columns_in_views
 from codesearch.search.state import SearchState
-from codesearch.training.dense.candidate import Candidate
+from codesearch.training.dense.candidate import DenseCandidate
+from codesearch.training.dense.problem import tables_of
 from codesearch.training.dense.run_data import RunData
 from codesearch.training.dense.scored import ScoredMatrix
 from codesearch.training.dense.searching import set_up_search
 from codesearch.training.dense.tuning import Tuning
+from codesearch.training.methods import DENSE
 from codesearch.training.preparation import prepare_run
 from codesearch.training.settings import Settings
 
@@ -86,11 +89,9 @@ class Evaluator:
         for name in settings:
             check_choice("A setting of Evaluator", name, _SETTINGS)
         settings["random_state"] = seed_of(settings.get("random_state", 0))
-        checked, rows = (
-            Settings(learner, **settings),
-            {"groups": groups, "sample_weight": sample_weight},
-        )
-        data = cast(RunData, prepare_run(checked, X, y, **rows, may_route=False))
+        checked = Settings(learner, **settings)
+        rows = {"groups": groups, "sample_weight": sample_weight}
+        data = cast(RunData, prepare_run(checked, X, y, **rows, methods=[DENSE]))
         planned, *others = data.plan.learners
         if others:
             raise InputError('An Evaluator has one learner, so it takes no "auto". Name one.')
@@ -98,10 +99,10 @@ class Evaluator:
         with serial_blas():
             tuned = planned.with_settings(Tuning.of(data, planned).run())
             search, _ = set_up_search(data, tuned, SearchState(np.random.default_rng(0)))
-        self._problem, self._objective = search.problem, search.objective
+        self._tables, self._objective = tables_of(search), search.objective
         self._bases: deque[ScoredMatrix] = deque(maxlen=_BASES)
         self.classes: Array = data.samples.labels
-        self.views = tuple(config.view for config in self._problem.cache.configs)
+        self.views = tuple(config.view for config in self._tables.cache.configs)
         self.learner = tuned.estimator
 
     def __call__(self, matrix: Any, views: Any = None) -> Candidate:
@@ -110,17 +111,17 @@ class Evaluator:
 
     def many(self, matrices: Iterable[Any], views: Any = None) -> list[Candidate]:
         """The same for several, whose new columns are trained together on the threads."""
-        wanted, cache = [self._columns(one, views) for one in matrices], self._problem.cache
+        wanted, cache = [self._columns(one, views) for one in matrices], self._tables.cache
         if new := [c for c in dict.fromkeys(c for own in wanted for c in own) if c not in cache]:
             with serial_blas():
                 cache.get(new)
-        return [Candidate(self._scored(columns)) for columns in wanted]
+        return [DenseCandidate(self._scored(columns)) for columns in wanted]
 
     def objective(self, candidate: Candidate) -> tuple[float, ...]:
         """What `ECOCSearch` would minimise with these settings: a tuple, as DEAP takes it."""
         return self._objective(candidate)
 
-    def _columns(self, matrix: Any, views: Any) -> Columns:
+    def _columns(self, matrix: Any, views: Any) -> Genes:
         has_names = hasattr(matrix, "columns")
         entries = user_matrix(matrix, self.classes).entries if has_names else matrix
         signs = ternary_entries(entries).T
@@ -131,7 +132,7 @@ class Evaluator:
             )
         if (keys := valid_keys(signs.T)) is None:
             raise InputError(f"{self._fault(signs)} {_REMEDY}")
-        columns = columns_in_views(keys, views, self._problem.cache.configs)
+        columns = columns_in_views(keys, views, self.views)
         if len(set(columns)) < len(columns):
             twin = next(place for place, one in enumerate(columns) if one in columns[:place])
             raise InputError(
@@ -146,14 +147,14 @@ class Evaluator:
         pair = np.argwhere(np.triu(hamming_distances(signs.T) == 0, 1))[0]
         return "No column opposes the classes {!r} and {!r}.".format(*self.classes[pair].tolist())
 
-    def _scored(self, columns: Columns) -> ScoredMatrix:
+    def _scored(self, columns: Genes) -> ScoredMatrix:
         """By its difference from the nearest base, which changes the speed and never a score."""
         own = frozenset(columns)
         gaps = [len(own ^ base.column_set) for base in self._bases]
         gap = min(gaps, default=len(own))
         base = self._bases[gaps.index(gap)] if gap < len(own) else None
         if base is None or (gap == 0 and base.columns != columns):
-            scored = self._problem.scored(columns)
+            scored = self._tables.scored(columns)
         else:
             scored = base.varied(columns)
         if base is None or gap > _NEAR:

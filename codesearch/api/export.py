@@ -7,21 +7,14 @@ from typing import Any
 
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import DataWarning, InputError
-from codesearch.exporting.c_header import c_header, check_name
-from codesearch.exporting.integer_header import IntegerProgram
-from codesearch.exporting.onnx_model import onnx_bytes
-from codesearch.exporting.onnx_routed import RoutedProgram
-from codesearch.exporting.program import Program
-from codesearch.exporting.steps import NotExportable, input_step
+from codesearch.exporting.c_header import check_name
+from codesearch.exporting.exporter import Exporter
+from codesearch.exporting.kinds import exporter_type
 from codesearch.files.atomic import atomic_write
-from codesearch.model.dense.rounding import rounded
 from codesearch.model.model import Model
-from codesearch.model.routed.scorer import AnyModel, RoutedModel
 from codesearch.storage.model_file import read_model
 
 _FORMATS = {".h": "c", ".hpp": "c", ".onnx": "onnx"}
-
-AnyProgram = Program | RoutedProgram | IntegerProgram
 
 
 def export(
@@ -47,22 +40,24 @@ def export(
     fitted = (
         read_model(model)[0] if isinstance(model, str | Path) else getattr(model, "model_", None)
     )
-    if not isinstance(fitted, AnyModel):
+    if not isinstance(fitted, Model):
         raise InputError(
             f"Cannot export this {type(model).__name__}. Pass a fitted ECOCClassifier or "
             "ECOCSearch, or a run folder."
         )
-    program = program_of(exportable(fitted), format, int8, with_training_rows)
-    write_export(exported(program, format, name), path)
-    return program.size
+    exporter = exporter_of(exportable(fitted), format, int8, with_training_rows, name)
+    content = exporter.content(format, name)
+    with atomic_write(path, "wb") as stream:
+        stream.write(content)
+    return exporter.size
 
 
-def exportable(model: AnyModel) -> AnyModel:
+def exportable(model: Model) -> Model:
     """Without the labels of known IDs and rows, which must not leave with an exported file."""
-    preprocessor, experience = model.preprocessor, model.experience
-    if not (experience and experience.lookups) or experience.lookups.tables.keys() <= {"blanks"}:
+    preprocessor, profile = model.preprocessor, model.profile
+    if not (profile and profile.lookups) or profile.lookups.tables.keys() <= {"blanks"}:
         return model
-    if "repeats" in experience.lookups.tables and not preprocessor.has_terms:  # Text is refused.
+    if "repeats" in profile.lookups.tables and not preprocessor.has_terms:  # Text is refused.
         message = "The export does not look up the labels of rows that repeat a training row."
         warnings.warn(f"{message} It may answer those otherwise.", DataWarning, stacklevel=3)
     if preprocessor.subject is not None:
@@ -73,46 +68,27 @@ def exportable(model: AnyModel) -> AnyModel:
             DataWarning,
             stacklevel=3,
         )
-    tables = {name: one for name, one in experience.lookups.tables.items() if name == "blanks"}
-    experience = replace(experience, lookups=replace(experience.lookups, tables=tables))
+    tables = {name: one for name, one in profile.lookups.tables.items() if name == "blanks"}
+    profile = replace(profile, lookups=replace(profile.lookups, tables=tables))
     if "columns" in (model.layout or {}):
         preprocessor = preprocessor.without_subject()
-    return replace(model, preprocessor=preprocessor, experience=experience)
+    return replace(model, preprocessor=preprocessor, profile=profile)
 
 
-def program_of(model: AnyModel, format: str, int8: bool, with_training_rows: bool) -> AnyProgram:
-    """What to write, if it may be written."""
-    program: AnyProgram
-    if isinstance(model, Model) and model.integers:
-        if format != "c":
-            raise NotExportable("A model for a device is written as C. Name the file model.h.")
-        return IntegerProgram(model, model.integers)
-    input_step(model.preprocessor)  # Text is refused first, since no other flag would help.
-    if format == "c" and (derived := model.preprocessor.derived):
-        raise NotExportable(
-            f"{model.preprocessor.name_of(derived[0].position)!r} is a {derived[0].kind}, which "
-            "the C header cannot read. Export to ONNX, or train with that column in --drop, or "
-            "under --max-size."
-        )
-    if isinstance(model, RoutedModel):
-        program = RoutedProgram(model)
-        if format == "c" or int8:
-            raise NotExportable(
-                "A code of blocks keeps all its training rows, in single precision, so it has no "
-                "form in C or in int8. Export it as ONNX, or run optimize again under --max-size "
-                "(max_size=) for a model that fits a device."
-            )
-    else:
-        program = Program.of(model)  # What cannot be exported is refused before it is rounded.
-        program = Program.of(rounded(model)) if int8 else program
-    if model.exports_rows and not with_training_rows:
+def exporter_of(
+    model: Model, format: str, int8: bool, with_training_rows: bool, name: str
+) -> Exporter:
+    """The exporter of a model that may be written."""
+    check_name(name)
+    exporter = exporter_type(model).of(model, format, int8)
+    if model.scorer.holds_rows and not with_training_rows:
         raise InputError(
             "This model holds training rows: its support vectors could be read back from the "
             "exported file. To export it all the same, add --with-training-rows (in Python, "
             "with_training_rows=True). For a model that holds none, run optimize again under "
             "--max-size (max_size=), such as --max-size 64KB."
         )
-    return program
+    return exporter
 
 
 def format_of(path: str | Path, format: str | None) -> str:
@@ -122,19 +98,3 @@ def format_of(path: str | Path, format: str | None) -> str:
         raise InputError(f"The format of {path} is unclear. End it in .h or .onnx, or name one.")
     check_choice("format", format, ("c", "onnx"))
     return format
-
-
-def exported(program: AnyProgram, format: str, name: str) -> bytes:
-    """The content of the file."""
-    check_name(name)
-    if isinstance(program, IntegerProgram):
-        return program.header(name).encode()
-    if isinstance(program, RoutedProgram):
-        return program.onnx_bytes(name)
-    return c_header(program, name).encode() if format == "c" else onnx_bytes(program, name)
-
-
-def write_export(content: bytes, path: str | Path) -> None:
-    """All of it, or nothing."""
-    with atomic_write(path, "wb") as stream:
-        stream.write(content)

@@ -17,20 +17,19 @@ from codesearch.model.decisions.deciding import (
     Acceptance,
     drift_watch,
     examined,
-    experience_of,
     lowest_candidates,
+    profile_of,
 )
-from codesearch.model.dense.scorer import linear_form
 from codesearch.model.device.bank import IntegerBank
 from codesearch.model.explanation.explaining import explanation_of
 from codesearch.model.explanation.explanation import Explanation
-from codesearch.model.routed.scorer import AnyModel, RoutedModel
+from codesearch.model.model import Model
 
 
 class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
     """A scikit-learn classifier round the model in `model_`."""
 
-    model_: AnyModel
+    model_: Model
     n_jobs: int | None
 
     def predict(self, X: Any) -> Array:
@@ -80,7 +79,7 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
     def drifted_features(self, X: Any) -> list[str]:
         """The names of the features that are clearly spread otherwise than in training."""
         X = self._matched(X)
-        experience_of(self.model_)
+        profile_of(self.model_)
         watch = drift_watch(self.model_)
         return list(
             map(self.model_.preprocessor.name_of, watch.add(X).positions() if watch else ())
@@ -109,20 +108,15 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
 
     @property
     def support_(self) -> Array:
-        if isinstance(self.model_, RoutedModel):
-            return np.sort(self.model_.origins)
-        support, blocks = self.model_.support, self.model_.blocks
-        if support is None or not all(b.spec.has_gram or b.learner is None for b in blocks):
-            raise AttributeError("Only kernel columns have support vectors.")
-        return np.flatnonzero(support.row_counts)
+        return self.model_.scorer.support_rows
 
     @property
     def coef_(self) -> Array:
-        return linear_form(self.model_)[0]
+        return self._linear_form[0]
 
     @property
     def intercept_(self) -> Array:
-        return linear_form(self.model_)[1]
+        return self._linear_form[1]
 
     @property
     def classes_(self) -> Array:
@@ -154,23 +148,32 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
 
     @property
     def feature_offsets_(self) -> Array:
-        return self._scaling[0]
+        return self._integer_bank(AttributeError).scaling[0]
 
     @property
     def feature_scales_(self) -> Array:
-        return self._scaling[1]
+        return self._integer_bank(AttributeError).scaling[1]
 
     @property
-    def _scaling(self) -> tuple[Array, Array]:
-        if self.model_.integers is None:
-            raise AttributeError("Only a model for a device scales its features to integers.")
-        return self.model_.integers.scaling
+    def _linear_form(self) -> tuple[Array, Array]:
+        """The columns' weights and intercepts, in the units of the user's own features."""
+        preprocessor = self.model_.preprocessor
+        weights, biases = self.model_.scorer.hyperplanes(preprocessor.n_features_out)
+        numeric = weights[:, : len(preprocessor.means)]
+        if preprocessor.scale:
+            numeric /= preprocessor.spreads
+            biases -= 0 if preprocessor.is_sparse else numeric @ preprocessor.means
+        if preprocessor.categories:
+            return weights[:, : weights.shape[1] - len(preprocessor.flagged)], biases
+        whole = np.zeros((len(weights), preprocessor.n_features_in))
+        whole[:, preprocessor.numeric] = numeric
+        return whole, biases
 
-    def _integer_bank(self) -> IntegerBank:
+    def _integer_bank(self, fault: type[Exception] = InputError) -> IntegerBank:
         check_is_fitted(self, "model_")
-        if self.model_.integers is None:
-            raise InputError("This model computes in floating point. Search with device=.")
-        return self.model_.integers
+        if (bank := self.model_.scorer.integers) is None:
+            raise fault("This model computes in floating point. Search with device=.")
+        return bank
 
     @property
     def _n_threads(self) -> int:

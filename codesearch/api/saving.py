@@ -51,7 +51,7 @@ def load(
     Code is never saved, so a model with your own `decoder`, `loss` or `views` needs them again.
     """
     model, content = read_model(folder)
-    model = model.with_own_parts(decoder, loss, views)
+    model = model.with_own_parts(decoder=decoder, loss=loss, views=views)
     with reporting_damage(folder):
         types = {spec.estimator_type().__name__: spec.estimator_type() for spec in SPECS.values()}
         stored, weights = content["estimator"], content["class_weight"]

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from codesearch.api.classifier import fitted_classifier
 from codesearch.api.predictor import Predictor
 from codesearch.api.runs.from_flags import matrix_input
 from codesearch.api.runs.update_record import check_limits, update_facts, updated_record
@@ -88,15 +89,16 @@ class ECOCSearch(SearchParameters, Predictor):
         self._record = fit_record(
             _as_options(settings), Dataset(None, np.empty(0), ids=_ids_in(X)), result
         )
-        choice = result.choice
-        self.best_estimator_, self.model_ = choice.classifier, choice.classifier.model_
-        self.best_estimator_._rows = data.samples
-        self.best_matrix_, self.best_code_ = choice.classifier.code_matrix_, choice.code
-        self.searched_matrix_, self.history_ = result.searched_matrix, result.history
-        self.comparison_ = [rated.figures for rated in choice.comparison]
-        self.front_ = [rated.figures | {"estimator": rated.classifier} for rated in choice.front]
-        if result.failure is not None:
-            raise result.failure
+        contest, winner = result.contest, fitted_classifier(result.contest.winner, settings)
+        self.best_estimator_, self.model_, winner._rows = winner, winner.model_, data.samples
+        self.best_matrix_, self.best_code_ = winner.code_matrix_, contest.winner.figures["code"]
+        self.searched_matrix_, self.history_ = contest.searched_matrix, contest.history
+        self.comparison_ = [one.figures for one in contest.comparison]
+        self.front_ = [
+            one.figures | {"estimator": fitted_classifier(one, settings)} for one in contest.front
+        ]
+        if contest.failure is not None:
+            raise contest.failure
         return self
 
     def partial_fit(

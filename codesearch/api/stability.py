@@ -13,8 +13,7 @@ from codesearch.api.classifier import ECOCClassifier
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.model.model import Model
-from codesearch.model.routed.scorer import dense_model
+from codesearch.model.dense.scorer import DenseScorer
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,8 @@ class Stability:
     Attributes
     ----------
     kind : {"exact", "stand-in", "before-refit", "retrained"}
-        "exact" comes from dual variables. "stand-in" is for HMLSVM and for ridge columns among
-        SVMs, which Theorem 1 does not cover. "before-refit" is that of the SVMs from which
+        "exact" comes from dual variables. "stand-in" is for HMLSVM,
+        which Theorem 1 does not cover. "before-refit" is that of the SVMs from which
         refitted columns started. "retrained" is measured by leaving each row out.
     training_error : float
     margins : ndarray of shape (n_samples,)
@@ -76,15 +75,15 @@ def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stab
     """
     classifier = getattr(classifier, "best_estimator_", classifier)
     check_is_fitted(classifier, "model_")
-    model, y = dense_model(classifier.model_, "stability"), np.ravel(y)
+    scorer, y = classifier.model_.scorer.as_dense("stability"), np.ravel(y)
     if not np.isin(y, classifier.classes_).all():
         raise InputError("y has labels that the classifier does not know. Pass its training rows.")
     classes, outputs = np.searchsorted(classifier.classes_, y), classifier.column_margins(X)
     error = float(np.mean(classifier.predict(X) != y))
-    margins = _multiclass_margins(model, outputs, classes)
+    margins = _multiclass_margins(scorer, outputs, classes)
     if retrain:
-        left_out = _left_out_margins(classifier, model, X, y)
-        changes = np.abs(margins - _multiclass_margins(model, left_out, classes))
+        left_out = _left_out_margins(classifier, scorer, X, y)
+        changes = np.abs(margins - _multiclass_margins(scorer, left_out, classes))
         moved = np.abs(outputs - left_out)
         return Stability(
             "retrained",
@@ -96,7 +95,7 @@ def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stab
             _shares(changes),
             _shares(moved.sum(axis=0)),
         )
-    support = model.support
+    support = scorer.support
     if support is None:
         raise InputError(
             f"{type(classifier.estimator).__name__} gives no support vectors here, so δ cannot "
@@ -120,18 +119,18 @@ def stability(classifier: Any, X: Any, y: Any, *, retrain: bool = False) -> Stab
     )
 
 
-def _multiclass_margins(model: Model, outputs: Array, classes: Array) -> Array:
-    code, own = model.code, (classes, np.arange(len(classes)))
-    distances = model.decoding.by_class(-(code.entries @ outputs.T.astype(np.float64)))
+def _multiclass_margins(scorer: DenseScorer, outputs: Array, classes: Array) -> Array:
+    code, own = scorer.code, (classes, np.arange(len(classes)))
+    distances = scorer.decoding.by_class(-(code.entries @ outputs.T.astype(np.float64)))
     own_distance = distances[own]
     distances[own] = np.inf
     return distances.min(axis=0) - own_distance
 
 
-def _left_out_margins(classifier: ECOCClassifier, model: Model, X: Any, y: Array) -> Array:
-    if model.kernel_columns is not None or np.unique(y, return_counts=True)[1].min() < 2:
+def _left_out_margins(classifier: ECOCClassifier, scorer: DenseScorer, X: Any, y: Array) -> Array:
+    if scorer.kernel_columns is not None or np.unique(y, return_counts=True)[1].min() < 2:
         raise InputError("Retraining needs features, and two or more rows of each class.")
-    template = clone(classifier).set_params(code=model.code, decoder="loss-weighted")
+    template = clone(classifier).set_params(code=scorer.code, decoder="loss-weighted")
     outputs = []
     with progress.step("Leaving each row out", len(y)) as step:
         for row in range(len(y)):

@@ -28,55 +28,58 @@ def command(model: str, out: str, name: str, check: str | None, **given: Any) ->
     """Write a model as a C header or an ONNX file."""
     with guarded():
         flags.check_new(out, given["force"])
-        from codesearch.api.export import exportable, exported, format_of, program_of, write_export
-        from codesearch.exporting.running import agreement, c_runner, onnx_runner, takes_integers
+        import msgspec
+
+        from codesearch.api.export import exportable, exporter_of, format_of
+        from codesearch.exporting.running import agreement, c_runner, onnx_runner
+        from codesearch.files.atomic import atomic_write
         from codesearch.files.reading import read_chunks
-        from codesearch.report.device_words import footprint_sentence
-        from codesearch.report.record import device_facts
+        from codesearch.report.wording.device import footprint_sentence
         from codesearch.storage.model_file import read_model
         from codesearch.storage.run_folder import picked_folder
+        from codesearch.storage.run_record import DeviceFacts
 
         format = format_of(out, given["format"])
         saved = exportable(read_model(picked_folder(model, given["pick"]))[0])
-        program = program_of(saved, format, given["int8"], given["with_training_rows"])
-        content, checked = exported(program, format, name), None
+        exporter = exporter_of(saved, format, given["int8"], given["with_training_rows"], name)
+        content, checked = exporter.content(format, name), None
         if check is not None:  # First, so that a fault in its file leaves nothing to overwrite.
             chunks = read_chunks(check, flags.read_options(given), saved.preprocessor, saved.layout)
             is_c = format == "c"
             runner = (
-                c_runner(content, name, is_integer=takes_integers(saved))
+                c_runner(content, name, is_integer=exporter.takes_integers)
                 if is_c
                 else nullcontext(onnx_runner(content, saved))
             )
             with runner as run:
-                checked = agreement(run, program.model, saved, chunks)
-        write_export(content, out)
+                checked = agreement(run, exporter, saved, chunks)
+        with atomic_write(out, "wb") as stream:
+            stream.write(content)
         figures = {
             "out": out,
             "format": format,
-            "size": program.size,
-            "cost": round(saved.cost),
-            "int8": program.model.is_int8,
+            "size": exporter.size,
+            "cost": round(saved.scorer.cost),
+            "int8": exporter.model.scorer.is_int8,
             "check": checked,
         }
         written = (
-            f"Wrote {out}: {program.size:,} bytes of data"
-            f"{' with int8 weights' * program.model.is_int8}, and {round(saved.cost):,} "
-            "multiply-adds for one prediction."
+            f"Wrote {out}: {exporter.size:,} bytes of data"
+            f"{' with int8 weights' * exporter.model.scorer.is_int8}, and "
+            f"{round(saved.scorer.cost):,} multiply-adds for one prediction."
         )
-        if facts := device_facts(saved):
-            figures["device"], written = vars(facts), f"Wrote {out}. {footprint_sentence(facts)}"
+        if facts := saved.scorer.facts(saved.labels).get("device"):
+            sentence = footprint_sentence(msgspec.convert(facts, DeviceFacts))
+            figures["device"], written = facts, f"Wrote {out}. {sentence}"
         emit(figures, "\n".join([written, *_on_the_check(checked)]))
 
 
 def _on_the_check(check: dict[str, Any] | None) -> Iterator[str]:
     if check is None:
         return
-    same, n_rows, gap = (
-        check["same_labels"],
-        check["n_rows"],
-        check["largest_probability_difference"],
-    )
+    same = check["same_labels"]
+    n_rows = check["n_rows"]
+    gap = check["largest_probability_difference"]
     yield (
         f"It gives Python's label for {same:,} of {n_rows:,} rows ({same / n_rows:.2%}). "
         + (f"Probabilities differ by at most {gap:.2g}." if gap else "Every probability is equal.")

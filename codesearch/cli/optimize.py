@@ -69,9 +69,8 @@ def command(
 def _show_plan(options: RunOptions) -> None:
     from codesearch.api.runs.from_flags import training_data
     from codesearch.api.runs.optimize import planned_run
-    from codesearch.report.plan_text import plan_sentences, plan_values
     from codesearch.report.terminal import wrapped
 
     with redirect_stdout(sys.stderr):
         plan = planned_run(options, training_data(options)).plan
-    emit({"plan": plan_values(plan)}, "\n".join(map(wrapped, plan_sentences(plan))))
+    emit({"plan": plan.values()}, "\n".join(map(wrapped, plan.sentences())))

@@ -18,8 +18,7 @@ def command(run: str, pick: str | None, out: str | None, force: bool) -> None:
     """Print a run's matrix and details."""
     with guarded():
         flags.check_new(out, force)
-        from codesearch.report.matrix_display import shown_matrix
-        from codesearch.report.terminal import details
+        from codesearch.report.terminal import details, shown_matrix
         from codesearch.storage.matrix_file import save_matrix
         from codesearch.storage.model_file import read_model
         from codesearch.storage.run_folder import RESULT, picked_folder, read_record
@@ -27,7 +26,7 @@ def command(run: str, pick: str | None, out: str | None, force: bool) -> None:
 
         model, _ = read_model(picked_folder(run, pick))
         if out is not None:
-            save_matrix(model.code.entries, out, model.row_labels.tolist(), overwrite=True)
+            save_matrix(model.scorer.code.entries, out, model.row_labels.tolist(), overwrite=True)
         record = read_record(run) if (Path(run) / RESULT).exists() else None
         shown, text = shown_matrix(model)
         text += f"\n\n{details(record)}" if record else ""

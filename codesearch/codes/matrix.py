@@ -1,9 +1,9 @@
 """The coding matrix: codewords by columns, with entries −1, 0 and +1, and each column's config."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,10 +24,34 @@ class ColumnConfig:
     learner: str | None = None
     settings: tuple[tuple[str, Any], ...] = ()
     gamma_factor: float = 1.0
-    is_ridge: bool = False  # A kernel SVM's column then has the squared loss.
 
 
 PLAIN = ColumnConfig()
+
+
+class Code(Protocol):
+    """A model's coding matrix, however it is stored."""
+
+    @property
+    def entries(self) -> Any:
+        """Codewords × columns: an array, or a SciPy sparse one."""
+
+    @property
+    def n_columns(self) -> int:
+        """The length of the code."""
+
+    @property
+    def row_classes(self) -> Array:
+        """The class of each codeword."""
+
+    def corner(self) -> tuple[Array, Array]:
+        """The part that there is room to show, and its codewords' numbers."""
+
+    def table(self, names: Sequence[str]) -> tuple[list[str], Iterator[list[Any]]]:
+        """The header and the lines of its file, from the name of each codeword."""
+
+    def as_json(self, names: Sequence[Any]) -> dict[str, Any]:
+        """Its values in the output of `show`."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +116,18 @@ class CodingMatrix:
     def signs(self) -> Array:
         """Columns × codewords, as trainers take it."""
         return np.ascontiguousarray(self.entries.T)
+
+    def corner(self) -> tuple[Array, Array]:
+        return self.entries, np.arange(len(self.entries))
+
+    def table(self, names: Sequence[str]) -> tuple[list[str], Iterator[list[Any]]]:
+        header = ["class", *(f"column {number + 1}" for number in range(self.n_columns))]
+        return header, (
+            [name, *row.tolist()] for name, row in zip(names, self.entries, strict=True)
+        )
+
+    def as_json(self, names: Sequence[Any]) -> dict[str, Any]:
+        return {"matrix": self.entries.tolist()}
 
 
 def first_signs(signs: Array) -> Array:

@@ -67,7 +67,7 @@ def _reach(
     seed: int,
     conflicts: Array,
     tabu_until: Array,
-    pull: Array,
+    gains: Array,
 ) -> int:
     """Minimise Σ max(0, target − distance)² over pairs, in place. Returns the work left."""
     n_classes, n_columns = code.shape
@@ -89,17 +89,17 @@ def _reach(
             # A flip moves the row away from those it agrees with there, and towards the others.
             base = 0
             for column in range(n_columns):
-                pull[column] = 0
+                gains[column] = 0
             for other in range(n_classes):
                 lack = target - distances[row, other]
                 if lack >= 0:
                     loss, gain = 2 * lack + 1, max(2 * lack - 1, 0)
                     base += loss - gain
                     for column in range(n_columns):
-                        pull[column] += (loss + gain) * code[other, column]
+                        gains[column] += (loss + gain) * code[other, column]
                     work -= 8 + n_columns // 4
             for column in range(n_columns):
-                change = base - pull[column] * code[row, column]
+                change = base - gains[column] * code[row, column]
                 if change <= best_change and tabu_until[row, column] < step:
                     seed = seed * 48271 % 2147483647
                     if change < best_change or seed % 3 == 0:

@@ -108,21 +108,21 @@ def best_split(geometry: ClassGeometry, group: Array, avoid: Set[bytes] = frozen
 def _floating_search(Q: Array, shares: Array) -> list[Array]:
     """Sequential forward floating search. Gives the best side of each size, the best first."""
     side = np.zeros(len(shares), dtype=bool)
-    pull = np.zeros(len(shares))  # Q @ side
+    products = np.zeros(len(shares))  # Q @ side
     best: dict[int, tuple[float, Array]] = {}
 
     def move(removing: bool) -> bool:
         sign = -1 if removing else 1
         share = shares @ side + sign * shares
         spread = np.maximum(share * (1 - share), 1e-12)
-        scores = (pull @ side + 2 * sign * pull + np.diagonal(Q)) / spread
+        scores = (products @ side + 2 * sign * products + np.diagonal(Q)) / spread
         chosen = int(np.argmax(np.where(side == removing, scores, -np.inf)))
         size = int(side.sum()) + sign
         is_record = size not in best or scores[chosen] > best[size][0] + 1e-9
         if removing and not is_record:
             return False
         side[chosen] = not removing
-        pull[:] += sign * Q[chosen]
+        products[:] += sign * Q[chosen]
         if is_record:
             best[size] = (scores[chosen], side.copy())
         return True

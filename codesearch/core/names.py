@@ -43,3 +43,19 @@ WITH_FLOATS, AVR = "cortex-m4", "avr"
 DEVICES = ("cortex-m0", WITH_FLOATS, AVR)
 EXAMPLES = ("digits", "iris", "wine", "pumps", "signals")
 INDEPENDENT = "none"  # as groups: no rows belong together
+
+
+CODE_NAMES = {
+    "refined": "searched, refined",
+    "refitted": "searched, refitted",
+    "prototypes": "refitted on prototypes",
+    "blind": "blind blocks",
+    "ovo": "one-vs-one",
+    "ova": "one-vs-all",
+    "ovo+ova": "one-vs-one + one-vs-all",
+    "ova-views": "one-vs-all, every view",
+    "given": "your code",
+    "dense": "dense random",
+    "sparse": "sparse random",
+    "decoc": "discriminant tree",
+}

@@ -69,3 +69,13 @@ def place_in(sources: dict[str, int], error: Exception | None = None) -> str:
         if frame.filename in sources:
             return f"{frame.filename}, line {frame.lineno}"
     return " or ".join(f"{file}, line {line}" for file, line in sources.items())
+
+
+def check_own_part(kind: str, known: Any, given: Any) -> None:
+    """Refuse a part for a loaded model, unless it takes the place of a user's function."""
+    if not callable(known):
+        raise InputError(
+            f"The model's {kind} is {known!r}, and no function of yours. Give no {kind}."
+        )
+    if not callable(given):
+        raise InputError(f"The {kind} is {given!r}. Give the function that it was trained with.")

@@ -66,10 +66,8 @@ class Dataset:
         """Without the ignored columns. The subject's can stay, after all others."""
         if not self.ignored:
             return self
-        X, last = (
-            as_features(self.X),
-            [self.subject] if with_subject and self.subject is not None else [],
-        )
+        X = as_features(self.X)
+        last = [self.subject] if with_subject and self.subject is not None else []
         used = np.delete(np.arange(X.shape[1]), self.ignored)
         test = self.test and replace(self.test, ignored=self.ignored, subject=self.subject)
         return replace(

@@ -29,10 +29,8 @@ def trial_rows(model: Model) -> tuple[Array, Array, Array]:
     """Raw features, their classes and their probabilities. A class of −1 is too close to call."""
     preprocessor, rng = model.preprocessor, np.random.default_rng(0)
     count = int(np.clip(_MOST_CELLS // preprocessor.n_features_in, _TRIALS, _DRAWN))
-    raw, noise = (
-        np.zeros((count, preprocessor.n_features_in), np.float32),
-        rng.normal(size=(count, len(preprocessor.means))),
-    )
+    raw = np.zeros((count, preprocessor.n_features_in), np.float32)
+    noise = rng.normal(size=(count, len(preprocessor.means)))
     raw[:, preprocessor.numeric] = preprocessor.means + preprocessor.spreads * noise
     X = raw.astype(object) if preprocessor.worded else raw
     for position, names in preprocessor.categories.items():
@@ -54,10 +52,8 @@ def c_header(program: Program, name: str) -> str:
     for step in program.steps:
         buffers[step.target] = max(buffers.get(step.target, 1), step.offset + step.width)
     scratch = sum(sum(_scratch(step).values()) for step in program.steps)
-    stack, preprocessor = (
-        4 * (sum(buffers.values()) + scratch) + _SCALARS,
-        program.model.preprocessor,
-    )
+    stack = 4 * (sum(buffers.values()) + scratch) + _SCALARS
+    preprocessor = program.model.preprocessor
     forms = letter_forms(chain(*preprocessor.categories.values()))
     parts = {"program": program, "preprocessor": preprocessor, "letter_forms": forms}
     return template("header.h.jinja").render(

@@ -34,17 +34,19 @@ from codesearch.learners.kernel.bank import KernelBank
 from codesearch.learners.kernel.kernels import TIP, dense
 from codesearch.learners.linear.trainer import LinearBank
 from codesearch.learners.views.view import BaseView
-from codesearch.model.dense.columns import Block
+from codesearch.model.dense.columns import ColumnSet
 from codesearch.model.dense.rounding import LEVELS, feature_bytes
 
 _SIDES = "sides"  # a loss of each margin, then of each margin negated
 
 
-def block_steps(block: Block, origin: Array, offset: int, is_int8: bool) -> Iterator[Step]:
+def column_steps(
+    column_set: ColumnSet, origin: Array, offset: int, is_int8: bool
+) -> Iterator[Step]:
     """Its view, then its columns, whose margins start at `offset`."""
-    views, origin = view_steps(block.view, origin)
+    views, origin = view_steps(column_set.view, origin)
     yield from views
-    bank, source = block.bank, views[-1].target if views else ROWS
+    bank, source = column_set.bank, views[-1].target if views else ROWS
     if isinstance(bank, LinearBank):
         step = affine(source, MARGINS, bank.weights, bank.biases + bank.weights @ origin, is_int8)
     elif isinstance(bank, KernelBank):

@@ -1,26 +1,55 @@
 """A model for a device, as a C99 header that computes in integers."""
 
-from dataclasses import dataclass
+from typing import Any, Self, cast
 
 import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.names import AVR, WITH_FLOATS
 from codesearch.exporting.c_header import remark, template
+from codesearch.exporting.exporter import Exporter
+from codesearch.exporting.steps import NotExportable
 from codesearch.model.device.bank import IntegerBank
 from codesearch.model.device.footprint import Footprint, label_width, tables_of
 from codesearch.model.device.layers import LARGEST, MISSING
+from codesearch.model.device.scorer import DeviceScorer
 from codesearch.model.model import Model
 
 _TRIALS, _DRAWN = 3, 200
 
 
-@dataclass(frozen=True, eq=False)
-class IntegerProgram:
-    """The counterpart of a `Program`."""
+class DeviceExporter(Exporter):
+    """Writes a model in integers."""
 
-    model: Model
-    bank: IntegerBank
+    @classmethod
+    def of(cls, model: Model, format: str, int8: bool) -> Self:
+        if format != "c":
+            raise NotExportable("A model for a device is written as C. Name the file model.h.")
+        return cls(model)
+
+    @classmethod
+    def size_of(cls, model: Model) -> int:
+        return cls(model).size
+
+    @property
+    def bank(self) -> IntegerBank:
+        """All that the board computes."""
+        return cast(DeviceScorer, self.model.scorer).integers
+
+    @property
+    def takes_integers(self) -> bool:
+        return self.bank.device != WITH_FLOATS
+
+    def raw_rows(self, X: Any) -> Array:
+        if not self.takes_integers:
+            return super().raw_rows(X)
+        return self.bank.features(self.model.preprocessor.transform(X))
+
+    def gaps(self, exported: Array, own: Array) -> Array:
+        return np.rint(255 * np.abs(exported - own)) / 255  # Both count in 255ths.
+
+    def content(self, format: str, name: str) -> bytes:
+        return self.header(name).encode()
 
     @property
     def footprint(self) -> Footprint:

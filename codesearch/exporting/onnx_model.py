@@ -15,7 +15,7 @@ from codesearch.exporting.onnx_graph import OUTPUTS, OWN, Graph
 from codesearch.exporting.onnx_inputs import prepared_rows, write_outputs
 from codesearch.exporting.program import Program, encoded
 from codesearch.exporting.steps import LARGEST, LOSSES, MARGINS, ROWS, Step
-from codesearch.model.model import BaseModel
+from codesearch.model.model import Model
 
 _OPSET, _IR_VERSION = 20, 9  # the first that matches regular expressions
 
@@ -157,7 +157,7 @@ def onnx_bytes(program: Program, name: str) -> bytes:
     return onnx_file(graph, program.model, name, inputs)
 
 
-def onnx_file(graph: Graph, fitted: BaseModel, name: str, inputs: list[Any]) -> bytes:
+def onnx_file(graph: Graph, fitted: Model, name: str, inputs: list[Any]) -> bytes:
     """Of a graph that has made the `OUTPUTS`."""
     helper, (label, probabilities) = graph.onnx.helper, OUTPUTS
     outputs = [
@@ -173,7 +173,7 @@ def onnx_file(graph: Graph, fitted: BaseModel, name: str, inputs: list[Any]) -> 
     return model.SerializeToString()
 
 
-def label_table(model: BaseModel) -> Array:
+def label_table(model: Model) -> Array:
     """Numbers and truth values keep their kind; any other label is a string."""
     labels = np.array(model.labels.tolist())
     kind = {"b": np.bool_, "i": np.int64, "f": np.float64}.get(labels.dtype.kind)

@@ -1,58 +1,71 @@
 """A routed model in ONNX: a scan over the rows, each of which fetches only its own blocks."""
 
-from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.exporting import onnx_model
 from codesearch.exporting.dense_steps import view_steps
+from codesearch.exporting.exporter import Exporter, check_inputs
 from codesearch.exporting.onnx_graph import OWN, Graph
 from codesearch.exporting.onnx_inputs import prepared_rows, write_outputs
 from codesearch.exporting.onnx_model import label_table, onnx_file
 from codesearch.exporting.steps import NotExportable, blank_step, input_step
-from codesearch.learners.kernel.kernels import dense
+from codesearch.learners.kernel.kernels import LARGEST_EXPONENT, dense
 from codesearch.learners.views.view import single
-from codesearch.model.routed.code import SEATS, RoutedCode
+from codesearch.model.model import Model
+from codesearch.model.routed.code import MOST_MEMBERSHIPS, RoutedCode
 from codesearch.model.routed.decoder import KNEE
-from codesearch.model.routed.scorer import RoutedModel
-from codesearch.model.routed.similarity import LARGEST_EXPONENT, Similarity
+from codesearch.model.routed.scorer import routed_scorer
+from codesearch.model.routed.similarity import Similarity
 
 _MOST_BYTES = 2**31 - 2**26  # An ONNX file holds 2 GB.
 
 
-@dataclass(frozen=True, eq=False)
-class RoutedProgram:
-    """What is exported of a routed model."""
+class RoutedExporter(Exporter):
+    """Writes a code of blocks, with all its training rows."""
 
-    model: RoutedModel
+    @classmethod
+    def of(cls, model: Model, format: str, int8: bool) -> Self:
+        check_inputs(model, format)
+        if format == "c" or int8:
+            raise NotExportable(
+                "A code of blocks keeps all its training rows, in single precision, so it has no "
+                "form in C or in int8. Export it as ONNX, or run optimize again under --max-size "
+                "(max_size=) for a model that fits a device."
+            )
+        if routed_scorer(model).routed.decoder.function is not None:
+            raise NotExportable(
+                "Your own decoder is Python code, and cannot be exported. Train without it."
+            )
+        return cls(model)
 
     @property
     def size(self) -> int:
         """The bytes of its tables, in which every block is as long as the longest."""
-        code = self.model.routed
+        code = routed_scorer(self.model).routed
         longest, n_views = max(len(one.rows) for one in code.blocks), len(code.similarities)
         padded = longest * (len(code.blocks) + n_views * code.matrix.n_columns)
         vectors = sum(one.shape[0] * one.shape[1] for one in code.vectors)
         planes = 0 if code.planes is None else int(np.prod(code.planes.weights.shape))
         return 4 * (padded + vectors + planes + code.router.centres.size + code.projection.cost)
 
-    def onnx_bytes(self, name: str) -> bytes:
-        """The content of the file."""
+    def content(self, format: str, name: str) -> bytes:
         if self.size > _MOST_BYTES:
             raise NotExportable(
                 f"The model's tables take {self.size / 2**30:.1f} GB, and an ONNX file holds 2 GB. "
                 "Use the saved model from Python, or train on fewer rows."
             )
         model, graph, body = self.model, Graph(), Graph(f"{OWN}row/", _MOST_BYTES)
-        step, origin = input_step(model.preprocessor)
+        (step, origin), code = input_step(model.preprocessor), routed_scorer(model).routed
         inputs, given, numbers = prepared_rows(graph, step, model.preprocessor)
         rows = given
-        if (ranks := model.routed.ranks) is not None:
+        if (ranks := code.ranks) is not None:
             (step,), origin = view_steps(ranks, origin)
             rows = onnx_model.ranks(graph, step, rows)
         row, n_classes = f"{OWN}row", len(model.labels)
-        answer = _probabilities(body, model.routed, row, single(origin[None]), n_classes)
+        answer = _probabilities(body, code, row, single(origin[None]), n_classes)
         ends = (
             [body.declared(row, np.float32, [len(origin)])],
             [body.declared(answer, np.float32, [n_classes])],
@@ -60,8 +73,8 @@ class RoutedProgram:
         probabilities = graph.Scan(rows, body=body.finished("row", *ends), num_scan_inputs=1)
         risks = (
             graph.Neg(probabilities)
-            if model.costs is None
-            else graph.MatMul(probabilities, single(model.costs))
+            if model.scorer.costs is None
+            else graph.MatMul(probabilities, single(model.scorer.costs))
         )
         found = graph.ArgMin(risks, axis=1, keepdims=0), probabilities
         write_outputs(graph, found, label_table(model), blank_step(model), given, numbers)
@@ -70,11 +83,9 @@ class RoutedProgram:
 
 def _probabilities(g: Graph, code: RoutedCode, row: str, origin: Array, n_classes: int) -> str:
     """Of every class, for one row that is measured from the origin."""
-    router, weights, n_views = (
-        code.router,
-        single(code.decoder.weights),
-        (len(code.decoder.weights) - 4) // 2,
-    )
+    router = code.router
+    weights = single(code.decoder.weights)
+    n_views = (len(code.decoder.weights) - 4) // 2
     projected = g.MatMul(row, code.projection.axes)
     centres = router.centres - code.projection(origin)
     squares = g.ReduceSumSquare(g.Sub(centres, projected), [1], keepdims=0)
@@ -91,9 +102,11 @@ def _probabilities(g: Graph, code: RoutedCode, row: str, origin: Array, n_classe
     logs = g.Log(g.Add(lowest, max(router.floor, 1e-30)))
     gaps = g.Sub(logs, g.ReduceMin(logs, [0]))
 
-    seats = g.Gather(_seat_columns(code), subclasses)
-    is_asked = g.And(g.GreaterOrEqual(seats, 0), g.Unsqueeze(g.LessOrEqual(gaps, code.reach), [1]))
-    columns = g.Compress(g.Reshape(seats, [-1]), g.Reshape(is_asked, [-1]))
+    memberships = g.Gather(_member_columns(code), subclasses)
+    is_asked = g.And(
+        g.GreaterOrEqual(memberships, 0), g.Unsqueeze(g.LessOrEqual(gaps, code.reach), [1])
+    )
+    columns = g.Compress(g.Reshape(memberships, [-1]), g.Reshape(is_asked, [-1]))
     places = g.Gather(g.NonZero(is_asked), 0)
     counts = g.Max(g.ReduceSum(g.cast(is_asked), [1], keepdims=0), 1.0)
     blocks = g.Gather(code.matrix.column_blocks.astype(np.int64), columns)
@@ -137,13 +150,13 @@ def _kernel(g: Graph, similarity: Similarity, differences: str) -> str:
     return g.Exp(g.Max(g.Mul(distances, -float(similarity.gamma)), -LARGEST_EXPONENT))
 
 
-def _seat_columns(code: RoutedCode) -> Array:
-    """Subclasses × `SEATS`: the column that answers for each in each of its blocks, or −1."""
-    columns = np.full((len(code.router.classes), SEATS), -1, np.int64)
+def _member_columns(code: RoutedCode) -> Array:
+    """For each subclass, the column that answers for it in each of its blocks, or −1."""
+    columns = np.full((len(code.router.classes), MOST_MEMBERSHIPS), -1, np.int64)
     for number, block in enumerate(code.blocks):
         own = np.searchsorted(block.classes, code.router.classes[block.subclasses])
-        seats = (code.seats[block.subclasses] == number).argmax(axis=1)
-        columns[block.subclasses, seats] = code.matrix.members.indptr[number] + own
+        memberships = (code.memberships[block.subclasses] == number).argmax(axis=1)
+        columns[block.subclasses, memberships] = code.matrix.members.indptr[number] + own
     return columns
 
 

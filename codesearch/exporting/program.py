@@ -6,9 +6,9 @@ import numpy as np
 
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_EXPORTED_BYTES
-from codesearch.exporting.dense_steps import block_steps, decoding_steps
-from codesearch.exporting.steps import NotExportable, Step, blank_step, input_step
-from codesearch.model.device.footprint import Footprint
+from codesearch.exporting.dense_steps import column_steps, decoding_steps
+from codesearch.exporting.steps import Step, blank_step, input_step
+from codesearch.model.dense.scorer import dense_scorer
 from codesearch.model.model import Model
 
 _POINTER = 4  # bytes, on a 32-bit processor
@@ -16,7 +16,7 @@ _POINTER = 4  # bytes, on a 32-bit processor
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """The steps run in order."""
+    """A dense code as steps, which run in order."""
 
     model: Model
     steps: list[Step]
@@ -25,16 +25,17 @@ class Program:
     @np.errstate(all="ignore")  # What single precision cannot hold is refused by `check`.
     def of(cls, model: Model) -> "Program":
         """Raises NotExportable, with the reason."""
-        (first, origin), blocks, offset = input_step(model.preprocessor), model.blocks, 0
+        scorer = dense_scorer(model)
+        (first, origin), column_sets, offset = input_step(model.preprocessor), scorer.column_sets, 0
         steps = [first, *filter(None, [blank_step(model)])]
-        for block in blocks:
-            steps += block_steps(block, origin, offset, model.is_int8)
-            offset += len(block.places)
-        order = np.concatenate([block.places for block in blocks])
+        for column_set in column_sets:
+            steps += column_steps(column_set, origin, offset, scorer.is_int8)
+            offset += len(column_set.places)
+        order = np.concatenate([column_set.places for column_set in column_sets])
         # Margins of exactly ±1 give sums that differ by their rounding alone. To get Python's
         # answer there, they are added in Python's order, and divided without a further rounding.
         is_exact = {"exact": any("is_min_max" in step.tables for step in steps)}
-        for step in decoding_steps(model.decoding, order, model.is_int8):
+        for step in decoding_steps(scorer.decoding, order, scorer.is_int8):
             steps.append(replace(step, settings=step.settings | is_exact))
         return cls(model, steps)
 
@@ -61,16 +62,6 @@ class Program:
         names = self.labels + [name for own in categories for name in own]
         text = sum(len(encoded(name)) + 1 for name in set(names)) + _POINTER * len(names)
         return text + sum(step.size for step in self.steps)
-
-
-def size_of(model: Model) -> int | None:
-    """The bytes of the exported model's data, or all its flash on a device; None if unknown."""
-    if model.integers:
-        return Footprint.of(model.integers, model.labels).flash
-    try:
-        return Program.of(model).size
-    except NotExportable:
-        return None
 
 
 def check_size(n_bytes: int, most: int) -> None:

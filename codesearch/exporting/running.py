@@ -17,21 +17,14 @@ import numpy as np
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.core.names import WITH_FLOATS
-from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.preprocessing import inputs as frames
-from codesearch.data.preprocessing.categories import category_places
-from codesearch.data.preprocessing.inputs import is_frame, take_rows
-from codesearch.data.preprocessing.times import Dates, Durations, MonthNames
+from codesearch.data.preprocessing.inputs import take_rows
+from codesearch.exporting.exporter import HOUR, Exporter
 from codesearch.exporting.onnx_graph import onnx_module
 from codesearch.exporting.onnx_model import label_table
-from codesearch.learners.kernel.kernels import dense
-from codesearch.model.model import BaseModel
-from codesearch.model.routed.scorer import AnyModel
+from codesearch.model.model import Model
 
 Runner = Callable[[Array], tuple[Array, Array]]  # from raw features to classes and probabilities
 
-_HOUR = 3600
 _MAIN = """#include <stdio.h>
 #include "exported.h"
 int main(int argc, char **argv) {{
@@ -48,33 +41,6 @@ int main(int argc, char **argv) {{
 }}
 """
 _MOST_ROWS, _MOST_CELLS = 2000, 2**22  # at a time
-
-
-def raw_features(preprocessor: Preprocessor, X: Any) -> Array:
-    """The rows as the C function takes them."""
-    X = preprocessor.matched(X)
-    if not is_frame(X):
-        return dense(X).astype(np.float32)
-    raw = np.full(X.shape, np.nan, np.float32)
-    raw[:, preprocessor.numeric] = frames.frame_numbers(X.iloc[:, preprocessor.numeric])
-    for position, categories in preprocessor.categories.items():
-        places = category_places(X.iloc[:, position], categories)
-        raw[:, position] = np.where(places == -1, np.nan, np.maximum(places, -1))
-    for one in preprocessor.derived:
-        if isinstance(one, Dates | Durations):  # Single precision holds a date's hours exactly.
-            raw[:, one.position] = (
-                one.seconds(X.iloc[:, one.position]) // _HOUR
-                if isinstance(one, Dates)
-                else one.seconds(X.iloc[:, one.position])
-            )
-        elif isinstance(one, MonthNames):
-            raw[:, one.position] = one.months(X.iloc[:, one.position])
-    return raw
-
-
-def takes_integers(model: AnyModel) -> bool:
-    """Whether its C function does."""
-    return model.integers is not None and model.integers.device != WITH_FLOATS
 
 
 def c_compiler() -> list[str]:
@@ -111,15 +77,13 @@ def c_runner(
         yield run
 
 
-def onnx_runner(content: bytes, model: BaseModel) -> Runner:
+def onnx_runner(content: bytes, model: Model) -> Runner:
     """Loads the model into ONNX Runtime."""
     runtime = onnx_module("onnxruntime")
     session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
     preprocessor, labels = model.preprocessor, label_table(model).tolist()
-    categories, kinds = (
-        preprocessor.categories,
-        {one.position: one.kind for one in preprocessor.derived},
-    )
+    categories = preprocessor.categories
+    kinds = {one.position: one.kind for one in preprocessor.derived}
     used = [at for at in range(preprocessor.n_features_in) if at not in preprocessor.ignored]
     places = {one.decode() if isinstance(one, bytes) else one: at for at, one in enumerate(labels)}
 
@@ -129,7 +93,7 @@ def onnx_runner(content: bytes, model: BaseModel) -> Runner:
                 raw[:, [position]].astype(np.int64)
             ]
         if kind:
-            return raw[:, [position]].astype(np.float64) * (_HOUR if kind == "date" else 1)
+            return raw[:, [position]].astype(np.float64) * (HOUR if kind == "date" else 1)
         if position not in categories:
             return raw[:, [position]]
         names = categories[position]
@@ -163,27 +127,22 @@ def _call(command: list[str], folder: Path) -> None:
 
 
 def agreement(
-    run: Runner, model: AnyModel, unrounded: AnyModel, chunks: Iterable[Any]
+    run: Runner, exporter: Exporter, unrounded: Model, chunks: Iterable[Any]
 ) -> dict[str, Any]:
-    """`unrounded` is the model before any rounding to int8."""
+    """How the exported file agrees with Python. `unrounded` is the model before any int8."""
+    model = exporter.model
     n_rows = n_same = n_changed = 0
     largest, width = 0.0, max(model.preprocessor.n_features_in, len(model.labels))
-    size = int(np.clip(_MOST_CELLS // width, 1, min(_MOST_ROWS, model.chunk_rows)))
+    size = int(np.clip(_MOST_CELLS // width, 1, min(_MOST_ROWS, model.scorer.chunk_rows)))
     with progress.step("Checking") as step:
         for X in chunks:
             for start in range(0, X.shape[0], size):
                 rows = take_rows(X, slice(start, start + size))
                 ((_, answers),) = model.answers(rows)
-                if model.integers and takes_integers(model):
-                    raw = model.integers.features(model.preprocessor.transform(rows))
-                else:
-                    raw = raw_features(model.preprocessor, rows)
-                classes, probabilities = run(raw)
+                classes, probabilities = run(exporter.raw_rows(rows))
                 n_rows += len(classes)
                 n_same += int((classes == answers.predicted).sum())
-                gaps = np.abs(probabilities - answers.probabilities)
-                if model.integers:  # Both count in 255ths.
-                    gaps = np.rint(255 * gaps) / 255
+                gaps = exporter.gaps(probabilities, answers.probabilities)
                 largest = max(largest, float(np.nan_to_num(gaps, nan=1.0).max()))
                 if unrounded is not model:
                     n_changed += int((model.labels[classes] != unrounded.predict(rows)).sum())

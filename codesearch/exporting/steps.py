@@ -13,7 +13,7 @@ from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.bounds import STEP, Bounds
 from codesearch.model.decisions.lookups import Cues, Findings
 from codesearch.model.dense.rounding import row_bytes
-from codesearch.model.routed.scorer import AnyModel
+from codesearch.model.model import Model
 
 FEATURES, ROWS, MARGINS, LOSSES = "features", "rows", "margins", "losses"  # buffers
 LARGEST = 1e15  # Rows and margins are held below it, so that their squares are finite.
@@ -109,13 +109,13 @@ def input_step(preprocessor: Preprocessor) -> tuple[Step, Array]:
     return Step("inputs", FEATURES, ROWS, len(origin), tables, settings), origin
 
 
-def blank_step(model: AnyModel) -> Step | None:
+def blank_step(model: Model) -> Step | None:
     """The answer for a row without evidence; None where the columns answer such a row too."""
-    lookups, preprocessor = model.experience and model.experience.lookups, model.preprocessor
+    lookups, preprocessor = model.profile and model.profile.lookups, model.preprocessor
     if not lookups or lookups.shares is None or preprocessor.is_sparse:
         return None
     rows = np.zeros((1, preprocessor.n_features_out), np.float32)
-    of_columns = model.answers_of(sparse.csr_array(rows) if preprocessor.gives_sparse else rows)
+    of_columns = model.scorer.answers(sparse.csr_array(rows) if preprocessor.gives_sparse else rows)
     answers = Findings.of_cues(lookups, Cues(np.zeros(1))).mixed_into(of_columns)
     settings = {"answer": int(answers.predicted[0]), "is_evidence": lookups.worths > 0}
     return Step("blank", FEATURES, ROWS, 0, floats(shares=answers.probabilities[0]), settings)

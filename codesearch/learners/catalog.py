@@ -5,7 +5,6 @@ from typing import Any
 
 from codesearch.codes.matrix import ColumnConfig
 from codesearch.learners.hmlsvm.trainer import TREES
-from codesearch.learners.kernel.kernels import RADIAL_KERNELS
 from codesearch.learners.kernel.spec import KERNEL, POLY, RBF
 from codesearch.learners.linear.trainer import LINEAR
 from codesearch.learners.ridge.spec import LEAST_SQUARES
@@ -45,7 +44,4 @@ def configured(estimator: Any, config: ColumnConfig, data: TrainingSet) -> Any:
         estimator = type(estimator)(**estimator.get_params() | dict(config.settings))
     if config.gamma_factor != 1:
         estimator = spec_of(estimator).narrowed(estimator, config.gamma_factor, data)
-    if config.is_ridge and KERNEL.serves(estimator) and estimator.kernel in RADIAL_KERNELS:
-        same = {name: getattr(estimator, name) for name in ("C", "kernel", "gamma", "power")}
-        return LEAST_SQUARES.estimator(**same, exact=False)
     return estimator

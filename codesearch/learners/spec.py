@@ -24,7 +24,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Pace:
+class Timing:
     """A run's seconds on one core of the benchmarks' machine, fitted to runs there."""
 
     # Tuning and searching, for each thousand of the search's rows:
@@ -53,7 +53,7 @@ class LearnerSpec:
     search_rows: int = 3000
 
     uses_views: bool = False  # unless the user says otherwise
-    pools: bool = False  # whether its columns are pooled with ridge's
+    pools: bool = False  # whether its columns are pooled over the views
     starts: tuple[str, ...] = ("ova", "ovo")  # the classical codes that a search starts from
     # The fitted decoders that compete. Where one is too dear for a code, the next stands in.
     decoders: tuple[tuple[str, ...], ...] = (("learned", "lda"),)
@@ -74,7 +74,7 @@ class LearnerSpec:
     vectors_per_row: float = 0.0
     cost_growth: float = 0.9  # A column's cost grows with the rows to this power.
     time_growth: float = 1.2  # The same for the time that it takes to train.
-    pace: Pace | None = None
+    timing: Timing | None = None
     bytes_per_feature: int = 0  # that a column's fits hold
 
     def estimator(self, **settings: Any) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import ndtr, stdtrit
 
 from codesearch.codes.matrix import rows_by_name
@@ -144,6 +145,9 @@ class Metric:
 
     def of_confusion(self, confusion: Array) -> float:
         """The metric of true classes × answers. Not for the log loss."""
+        if sparse.issparse(confusion):
+            cells = sparse.coo_array(confusion)
+            return self.of_answers(cells.row, cells.col, cells.data, cells.shape[0])
         classes = np.arange(len(confusion))
         totals = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
         losses = self._losses(classes[:, None], classes, confusion, *totals)
@@ -259,6 +263,6 @@ def wilson_widened(share: float, error: float, n_observations: float) -> float:
 
     A share that rests on one or two wrong observations understates its own spread.
     """
-    share, pull = min(share, 1 - share), 4 / n_observations
-    upper = (share + pull / 2 + 2 * float(np.hypot(error, pull / 4))) / (1 + pull)
+    share, shift = min(share, 1 - share), 4 / n_observations
+    upper = (share + shift / 2 + 2 * float(np.hypot(error, shift / 4))) / (1 + shift)
     return max(error, (upper - share) / 2)

@@ -102,9 +102,9 @@ class OwnMetric:
         without = np.array(
             [self.value(classes[one], answers_of(one), weights[one]) for one in others]
         )
-        pulls = self._sign * count * np.nan_to_num(np.nanmean(without) - without)
-        # A block's units all get its pull, and will be taken for independent.
-        losses = (pulls * np.sqrt(np.bincount(np.unique(units) % _BLOCKS)))[blocks]
+        influences = self._sign * count * np.nan_to_num(np.nanmean(without) - without)
+        # A block's units all get its influence, and will be taken for independent.
+        losses = (influences * np.sqrt(np.bincount(np.unique(units) % _BLOCKS)))[blocks]
         return whole + losses - np.average(losses, weights=weights)
 
     def best_offsets(

@@ -13,7 +13,7 @@ import numpy as np
 from codesearch.core.errors import InputError
 from codesearch.core.own_parts import PartError, place_in, source_of
 from codesearch.core.stopping import OutOfTime
-from codesearch.training.dense.candidate import Candidate
+from codesearch.objectives.candidate import Candidate
 
 Objective = Callable[[Candidate], Any]
 
@@ -134,6 +134,11 @@ class Guarded:
                     )
                 values.append(float(value))
         return tuple(values)
+
+    def formula(self, candidate: Candidate) -> str | None:
+        """The first objective in words, if it is a built-in one."""
+        formula = getattr(self.objectives[0], "formula", None)
+        return formula(candidate) if callable(formula) else formula
 
 
 def _place(objective: Any, error: Exception | None = None) -> str:

@@ -10,19 +10,19 @@ from codesearch.data.dataset import Dataset
 from codesearch.files.formats.cells import cell_text
 from codesearch.model.decisions.deciding import examined
 from codesearch.model.decisions.verdicts import Verdicts
-from codesearch.model.routed.scorer import AnyModel
+from codesearch.model.model import Model
 from codesearch.objectives.metrics import Metric, confusion_cells
 
 _Z = 1.96
 
 
 def verdicts_of(
-    model: AnyModel, X: Any, y: Array, n_threads: int, with_unfamiliarity: bool = False
+    model: Model, X: Any, y: Array, n_threads: int, with_unfamiliarity: bool = False
 ) -> tuple[Verdicts, Array]:
     """On labelled rows, with their unfamiliarity. An unknown label counts as one more class."""
     places = {one: at for at, one in enumerate(model.labels.tolist())}
     classes = np.array([places.get(label, len(places)) for label in y.tolist()])
-    with_unfamiliarity &= bool(model.experience and model.experience.familiarity)
+    with_unfamiliarity &= bool(model.profile and model.profile.familiarity)
     parts, shares = [], []
     for rows, answers, kinds, unfamiliarity in examined(model, X, n_threads, 0, with_unfamiliarity):
         parts.append(Verdicts.of(answers, classes[rows], classes[rows] == len(places), kinds))
@@ -31,20 +31,18 @@ def verdicts_of(
 
 
 def evaluate(
-    model: AnyModel, X: Any, y: Array, n_threads: int = 1, metric: str | None = None
+    model: Model, X: Any, y: Array, n_threads: int = 1, metric: str | None = None
 ) -> dict[str, Any]:
     """A label that the model does not know counts as an error."""
     return figures_of(model, verdicts_of(model, X, y, n_threads)[0], metric)
 
 
-def figures_of(model: AnyModel, found: Verdicts, metric: str | None) -> dict[str, Any]:
+def figures_of(model: Model, found: Verdicts, metric: str | None) -> dict[str, Any]:
     """As JSON values."""
     classes, predicted, n_classes = found.classes, found.predicted, len(model.labels)
     is_known, n_rows = classes < n_classes, len(classes)
-    tally, known = (
-        (classes, predicted, np.ones(n_rows), n_classes + 1),
-        (classes[is_known], predicted[is_known]),
-    )
+    tally = (classes, predicted, np.ones(n_rows), n_classes + 1)
+    known = (classes[is_known], predicted[is_known])
     error = float(np.mean(predicted != classes))
     figures = {
         "error": error,
@@ -54,13 +52,15 @@ def figures_of(model: AnyModel, found: Verdicts, metric: str | None) -> dict[str
         "log_loss": float(-np.log(np.maximum(found.likelihoods, 1e-15)).mean()),
         "n_samples": n_rows,
         "n_unknown_labels": int(np.count_nonzero(classes == n_classes)),
-        "n_columns": model.code.n_columns,
-        "cost": round(model.cost),
+        "n_columns": model.scorer.code.n_columns,
+        "cost": round(model.scorer.cost),
         "confusion": confusion_cells(*known),
     }
-    if model.costs is not None and is_known.any():
+    if model.scorer.costs is not None and is_known.any():
         name = metric if metric in ORDERED_METRICS else "mean_cost"
-        value = Metric(name, model.costs).of_answers(*known, np.ones(is_known.sum()), n_classes)
+        value = Metric(name, model.scorer.costs).of_answers(
+            *known, np.ones(is_known.sum()), n_classes
+        )
         figures[name] = 1 - value if name == "kappa" else value
     return figures
 
@@ -77,6 +77,8 @@ def numbered_suspects(suspects: list[dict[str, Any]], data: Dataset) -> list[dic
 
 def error_interval(error: float, n_samples: int) -> list[float]:
     """Wilson's 95% interval, which stays sensible at an error of zero."""
-    pull = _Z**2 / n_samples
-    half = _Z * np.sqrt(error * (1 - error) / n_samples + pull / (4 * n_samples))
-    return [float(np.clip((error + pull / 2 + side * half) / (1 + pull), 0, 1)) for side in (-1, 1)]
+    shift = _Z**2 / n_samples
+    half = _Z * np.sqrt(error * (1 - error) / n_samples + shift / (4 * n_samples))
+    return [
+        float(np.clip((error + shift / 2 + side * half) / (1 + shift), 0, 1)) for side in (-1, 1)
+    ]

@@ -15,14 +15,14 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 
-from codesearch.model.routed.scorer import AnyModel, RoutedModel
+from codesearch.model.model import Model
 from codesearch.report import pictures, sentences, words
 from codesearch.report.filling import write_page, write_update_page
-from codesearch.report.matrix_display import corner_of
+from codesearch.report.wording.dense import MOST_DRAWN
+from codesearch.report.wording.kinds import wording_of
 from codesearch.storage.run_record import AcceptanceFacts, Evaluation, RunRecord
 
 _WIDTH = 5.4  # inches: text stays readable when a phone shrinks the picture
-_MOST_COLUMNS = 400  # More would be thinner than a pixel.
 _MOST_FEATURES = 20
 _ROW = 0.125  # inches for a class, when there are many
 
@@ -35,7 +35,7 @@ class Picture:
     is_wide: bool
 
 
-def write_report(path: Path, record: RunRecord, model: AnyModel) -> None:
+def write_report(path: Path, record: RunRecord, model: Model) -> None:
     """The page of one run."""
     settings = record.settings
     if record.updates:
@@ -47,7 +47,7 @@ def write_report(path: Path, record: RunRecord, model: AnyModel) -> None:
         title=Path(settings.data or settings.example or "your data").name,
         record=record,
         sentences=sentences,
-        most_columns=_MOST_COLUMNS,
+        wording=wording_of(record),
         pictures=_pictures(record, model),
     )
 
@@ -81,15 +81,14 @@ def _decision_pictures(
     return shown
 
 
-def _pictures(record: RunRecord, model: AnyModel) -> dict[str, Picture]:
+def _pictures(record: RunRecord, model: Model) -> dict[str, Picture]:
     lines, metric = record.comparison, record.metric
-    shown = _decision_pictures(record.acceptance, words.confusion_cells(record)[0], record.classes)
-    if isinstance(model, RoutedModel):
-        (entries, classes), views = corner_of(model.code), []
-        labels = model.labels[classes].tolist()
-    else:
-        entries, views = model.code.entries[:, :_MOST_COLUMNS], model.column_views[:_MOST_COLUMNS]
-        labels = model.row_labels.tolist()
+    shown = _decision_pictures(
+        record.acceptance, sentences.confusion_cells(record)[0], record.classes
+    )
+    corner, codewords = model.scorer.code.corner()
+    entries, labels = corner[:, :MOST_DRAWN], model.row_labels[codewords].tolist()
+    views = (record.column_views or [])[:MOST_DRAWN]
     matrix = partial(pictures.plot_matrix, entries, labels, views=views or None)
     shown["matrix"] = picture_of(matrix, 1.1 + _side(len(entries)) + 0.22 * len(set(views)))
     if shares := (record.error_rises or record.importances or [])[:_MOST_FEATURES]:

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
-from codesearch.core.names import STANDARD
+from codesearch.core.names import CODE_NAMES, STANDARD
 from codesearch.files.atomic import atomic_write
 from codesearch.learners.kernel.kernels import dense
 from codesearch.report.terminal import printable
-from codesearch.report.words import CODE_NAMES, ordered_views, reads_as_share
+from codesearch.report.words import ordered_views, reads_as_share
 from codesearch.storage.run_record import AcceptanceFacts
 
 Lines = Sequence[Mapping[str, Any]]

@@ -6,6 +6,7 @@ from rich.filesize import decimal
 
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.report import decision_words, sentences, terminal
+from codesearch.report.wording.kinds import wording_of
 from codesearch.report.words import figure, metric_name
 from codesearch.storage.run_record import RunRecord
 
@@ -23,7 +24,7 @@ def summary(record: RunRecord) -> str:
     width = max(len(label) for label, _ in lines) + 2
     parts = [
         "\n".join(terminal.wrapped(text, label.ljust(width)) for label, text in lines),
-        terminal.wrapped(" ".join(sentences.on_the_code(record))),
+        terminal.wrapped(" ".join(wording_of(record).on_the_code())),
     ]
     if record.front:
         parts.append(terminal.front_text(record))
@@ -86,7 +87,7 @@ def _uses(record: RunRecord) -> Iterator[Line]:
         sizes.append(f"{decimal(record.array_bytes)}, with the training rows")
     if record.cost is not None:
         sizes.append(f"{record.cost:,} multiply-adds for a row")
-    if sizes and not record.device:
+    if sizes and wording_of(record).has_size_line:
         yield "size", "; ".join(sizes)
     if record.columns:
         kinds = record.columns.items()

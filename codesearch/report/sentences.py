@@ -1,24 +1,15 @@
 """What a run found, in sentences, for the terminal and the page alike."""
 
 import math
-from collections import Counter
 
-from codesearch.core.names import STANDARD
-from codesearch.objectives.metrics import CLEAR_GAP, wilson_widened
-from codesearch.report.block_words import block_answer, block_method
 from codesearch.report.decision_words import acceptance_sentence, baseline_sentence, kind_sentences
-from codesearch.report.device_words import device_method, footprint_sentence
+from codesearch.report.wording.kinds import wording_of
 from codesearch.report.words import (
-    STOPS,
-    can_choose,
-    choice_measure,
-    code_phrase,
     figure,
     metric_name,
-    objective_decides,
     reads_as_share,
 )
-from codesearch.storage.run_record import CodeFigures, ObjectiveTerms, RunRecord
+from codesearch.storage.run_record import RunRecord
 
 _MOST_NAMED, NOTABLE_SHARE = 10, 0.002
 
@@ -33,15 +24,6 @@ def answer(record: RunRecord) -> list[str]:
     return sentences
 
 
-def on_the_code(record: RunRecord) -> list[str]:
-    """What it is, and how its rivals did."""
-    if record.device:
-        return [footprint_sentence(record.device)]
-    if record.blocks:
-        return block_answer(record, record.blocks)
-    return [_code(record), *_against(record)]
-
-
 def warnings(record: RunRecord) -> list[str]:
     """What the run warned of, and the classes that the model neglects."""
     found = list(record.warnings)
@@ -52,51 +34,6 @@ def warnings(record: RunRecord) -> list[str]:
             "use --metric balanced or --costs, or get more rows of them."
         )
     return found
-
-
-def method(record: RunRecord) -> list[str]:
-    """What was done, and what the search minimised."""
-    if record.device:
-        return device_method(record, record.device)
-    if record.blocks:
-        return block_method(record, record.blocks)
-    work, rows, tuned = record.work, record.rows, record.tuned
-    settings = "; ".join(
-        f"{view} view " * (list(tuned) != [STANDARD]) + text
-        for view, own in tuned.items()
-        if (text := ", ".join(f"{name} = {value:g}" for name, value in own.items() if value))
-    )
-    search = (
-        "The code was given, so nothing was searched."
-        if record.stopped == "skipped"
-        else f"The search scored {work.get('evaluations', 0):,} matrices on {rows.search:,} of "
-        f"the {rows.given:,} rows, until {STOPS[record.stopped]}."
-    )
-    cost = ""
-    if (record.peak_cost or 0) > (record.cost or 0):
-        cost = (
-            f" A prediction takes {record.cost:,} multiply-adds on average, and "
-            f"{record.peak_cost:,} for the dearest training row."
-        )
-    return [
-        f"Learner: {record.learner}{', ' * bool(settings)}{settings}. Decoder: "
-        f"{record.decoder}.{cost} {search} The run took {work['seconds']:.0f} s.",
-        *([_objective(record.objective)] if record.objective else []),
-    ]
-
-
-def _objective(terms: ObjectiveTerms) -> str:
-    values = ", ".join("inf" if value is None else f"{value:.4g}" for value in terms.values)
-    parts = [f"training error {terms.training_error:.2%} (smoothed {terms.smoothed_error:.2%})"]
-    if terms.brier_score is not None:
-        parts.append(f"out-of-fold Brier score {terms.brier_score:.4g}")
-    parts.append(f"distance {terms.min_distance} (normalised {terms.min_distance_normalized:.3g})")
-    if terms.delta is not None:
-        parts.append(f"δ {terms.delta:.4g} (normalised {terms.delta_normalized:.3g})")
-    return (
-        f"Objective: {terms.formula or 'your own'} = {values}. On the search's rows, the "
-        f"search's best matrix has {', '.join(parts)}."
-    )
 
 
 def _on_test_rows(record: RunRecord) -> list[str]:
@@ -114,9 +51,8 @@ def _on_test_rows(record: RunRecord) -> list[str]:
 
 def check_interval(record: RunRecord) -> tuple[float, float, float]:
     """The standard error of the model's check figure, and the ends of its 95% interval."""
-    line, n_groups = record.comparison[0], record.validation and record.validation.n_groups
-    # Where no row was wrong, earlier releases stored a standard error of 0.
-    error = line.check_score_se or wilson_widened(0, 0, n_groups or record.rows.check)
+    line = record.comparison[0]
+    error = line.check_score_se or 0.0
     score, worst = line.check_score or 0, 1 if reads_as_share(record.metric) else math.inf
     return error, max(0, score - 2 * error), min(score + 2 * error, worst)
 
@@ -128,10 +64,7 @@ def _on_check_rows(record: RunRecord) -> list[str]:
         return [*[unchecked] * (not record.test), *filter(None, [record.grouping])]
     score, n_groups = lines[0].check_score, facts.n_groups if facts else None
     groups, unit = (f" in {n_groups:,} groups", "its group") if n_groups else ("", "it")
-    is_apart = can_choose(record) and not (record.plan or {}).get("rows", {}).get("n_judges")
-    unseen = "that the search never saw" if is_apart else "of yours"
-    if record.blocks and can_choose(record):
-        unseen = "on which no choice was made"
+    unseen = wording_of(record).check_rows()
     error, low, high = check_interval(record)
     sentences = [
         f"The model's {metric_name(record)} is {figure(score, record)} ± {figure(error, record)} "
@@ -161,79 +94,8 @@ def _on_check_rows(record: RunRecord) -> list[str]:
     return sentences
 
 
-def _code(record: RunRecord) -> str:
-    lines, views = record.comparison, Counter(record.column_views or [STANDARD])
-    length = f"{record.n_columns:,} column{'s' * (record.n_columns != 1)}"
-    if len(views) > 1:
-        length += " in several views: " + ", ".join(f"{n:,} {v}" for v, n in views.most_common())
-    elif STANDARD not in views:
-        length += f" in the {next(iter(views))} view"
-    if record.code == "refitted":
-        return f"It uses a searched code of {length}, refitted together with the decoder."
-    if record.code == "prototypes":
-        return f"It uses a tree code of {length}, refitted on shared prototypes."
-    if lines and (count := lines[0].n_ridge_columns):
-        length += f"; {count:,} by ridge, and {record.n_columns - count:,} by SVMs"
-    if record.code in ("searched", "refined"):
-        return f"It uses a searched code of {length}."
-    if record.stopped == "skipped":
-        return f"It uses the given code, of {length}."
-    if not lines:
-        return f"No matrix was scored in time, so it uses a classical code of {length}."
-    reason = "No searched code proved better than a classical one, so it uses"
-    searched = [line for line in lines if line.terms is not None]
-    if not any(map(_is_allowed, searched)):
-        reason = "No searched code kept to your limits and held up, so it uses"
-    if not searched:
-        reason = "There was no time to check a searched code, so it uses"
-    if not _was_chosen(record):
-        reason = "There are too few groups to choose between codes, so it keeps the safe choice,"
-    return f"{reason} {code_phrase(lines[0], record)}, of {length}."
-
-
-def _was_chosen(record: RunRecord) -> bool:
-    return can_choose(record) and record.comparison[0].check_score is not None
-
-
-def _against(record: RunRecord) -> list[str]:
-    """A verdict is given only on rivals that could have been chosen, by the choice's own test."""
-    rivals = [line for line in record.comparison[1:] if line.difference is not None]
-    if not rivals or not _was_chosen(record):
-        return []
-    rivals.sort(key=lambda line: line.difference or 0)
-    lowest, allowed, name = rivals[0], list(filter(_is_allowed, rivals)), metric_name(record)
-    if objective_decides(record):
-        return [
-            f"Your objective chose it, whatever its {name}. On the same rows, the lowest {name} "
-            f"of the other codes is {figure(lowest.check_score, record)}, for "
-            f"{code_phrase(lowest, record)}."
-        ]
-    sentences = [_verdict(allowed[0], record)] if allowed else []
-    if not _is_allowed(lowest) and (lowest.difference or 0) < 0:
-        why = "it is outside your limits"
-        if lowest.fits_limits:
-            why = "its model of all rows broke a limit or failed the last check"
-        sentences.append(
-            f"The {name} of {code_phrase(lowest, record)} is "
-            f"{figure(lowest.check_score, record)}, but {why}."
-        )
-    return sentences
-
-
-def _verdict(rival: CodeFigures, record: RunRecord) -> str:
-    verdict, gap = "clearly worse", rival.difference or 0
-    chance = CLEAR_GAP * (rival.difference_se or 0)
-    if gap <= chance and record.comparison[0].is_pooled:
-        verdict = "a difference within chance"
-    elif gap <= chance:
-        # Only an earlier release's choice can have left a rival that is so far ahead.
-        verdict = "lower, but" if gap < -chance else "a difference within chance, so"
-        verdict += f" the choice went by the prediction cost and the {choice_measure(record)}"
-    return (
-        f"By {metric_name(record)} on the same rows, the best rival is "
-        f"{code_phrase(rival, record)}, with {figure(rival.check_score, record)}: {verdict}."
-    )
-
-
-def _is_allowed(line: CodeFigures) -> bool:
-    return line.fits_limits and not line.passed_over
+def confusion_cells(record: RunRecord) -> tuple[list[list[int]], str]:
+    """The best confusion matrix that the run has, and which rows it counts."""
+    if record.test:
+        return record.test["confusion"], "test rows"
+    return record.check_confusion or [], wording_of(record).confused_rows

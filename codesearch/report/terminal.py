@@ -8,7 +8,9 @@ from typing import Any
 from rich.cells import cell_len
 
 from codesearch.core.names import STANDARD
+from codesearch.model.model import Model
 from codesearch.report import decision_words, sentences, words
+from codesearch.report.wording.kinds import wording_of
 from codesearch.storage.run_record import Evaluation, RunRecord, UpdateFacts
 
 _WIDTH, _MOST_LISTED = 96, 10
@@ -43,22 +45,22 @@ def details(record: RunRecord) -> str:
     """The figures in sentences, the comparison of codes, any front, and the method."""
     if record.updates:
         return update_text(record.updates[-1])
-    parts = [wrapped(" ".join([*sentences.answer(record), *sentences.on_the_code(record)]))]
+    parts = [wrapped(" ".join([*sentences.answer(record), *wording_of(record).on_the_code()]))]
     parts += [wrapped(f"Warning: {text}") for text in sentences.warnings(record)]
     if record.columns:
         parts.append(table(*words.column_table(record)))
     if record.comparison:
-        parts.append(table(*words.comparison_table(record)))
-        parts.append("\n".join(map(wrapped, words.footnotes(record))))
+        parts.append(table(*wording_of(record).comparison_table()))
+        parts.append("\n".join(map(wrapped, wording_of(record).footnotes())))
     if record.front:
         parts.append(front_text(record))
-    return "\n\n".join([*parts, *map(wrapped, sentences.method(record))])
+    return "\n\n".join([*parts, *map(wrapped, wording_of(record).method())])
 
 
 def front_text(record: RunRecord) -> str:
     """The table of a run's front."""
     title = "The front. Give a number as --pick to predict or evaluate."
-    return f"{title}\n\n{table(*words.comparison_table(record, 'front'))}"
+    return f"{title}\n\n{table(*wording_of(record).comparison_table('front'))}"
 
 
 def update_text(facts: UpdateFacts) -> str:
@@ -118,6 +120,20 @@ def matrix_text(
         lines.append(("(view)", f"{marks}  {words.view_legend(views)}"))
     width = max(cell_len(label) for label, _ in lines)
     return "\n".join(f"{label}{' ' * (width - cell_len(label))}  {row}" for label, row in lines)
+
+
+def shown_matrix(model: Model) -> tuple[dict[str, Any], str]:
+    """A model's matrix as JSON values, and as text."""
+    names, code, views = model.row_labels.tolist(), model.scorer.code, model.scorer.column_views
+    corner, codewords = code.corner()
+    is_whole = corner.shape == (len(names), code.n_columns)
+    text = matrix_text(corner.tolist(), [names[at] for at in codewords], views[: corner.shape[1]])
+    if not is_whole:
+        text += (
+            f"\n\nThat is a corner of {len(names):,} classes × {code.n_columns:,} columns. "
+            "matrix.csv has all."
+        )
+    return code.as_json(names) | {"row_classes": names, "column_views": views}, text
 
 
 def wrapped(text: str, label: str = "") -> str:

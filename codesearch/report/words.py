@@ -3,28 +3,13 @@
 import math
 from typing import Any
 
-from codesearch.core.names import STANDARD, VIEW_MARKS, VIEWS
+from codesearch.core.names import CODE_NAMES, VIEW_MARKS, VIEWS
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.report.column_roles import CHANGED_BY
 from codesearch.storage.run_record import CodeFigures, RunRecord
 
 Table = tuple[list[str], list[list[str]]]
 
-CODE_NAMES = {
-    "ridge": "one-vs-all by ridge",
-    "refined": "searched, refined",
-    "refitted": "searched, refitted",
-    "prototypes": "refitted on prototypes",
-    "blind": "blind blocks",
-    "ovo": "one-vs-one",
-    "ova": "one-vs-all",
-    "ovo+ova": "one-vs-one + one-vs-all",
-    "ova-views": "one-vs-all, every view",
-    "given": "your code",
-    "dense": "dense random",
-    "sparse": "sparse random",
-    "decoc": "discriminant tree",
-}
 STOPS = {
     "converged": "it stopped gaining",
     "evaluations": "its budget was spent",
@@ -109,108 +94,6 @@ def metric_name(record: RunRecord) -> str:
     return "weighted " * bool(is_weighted) + record.metric
 
 
-def comparison_table(record: RunRecord, part: str = "comparison") -> Table:
-    """The winner beside the other codes, or the points of the front."""
-    lines, is_front = getattr(record, part), part == "front"
-    has_terms = is_front and objective_decides(record)
-    has_views = any(set(line.views) != {STANDARD} for line in lines)
-    columns = {
-        "pick": (is_front, lambda line: str(lines.index(line) + 1)),
-        "code": (True, lambda line: code_name(line, record) + _mark(line)),
-        f"check {record.metric}": (True, lambda line: figure(line.check_score, record)),
-        "vs chosen": (not is_front, lambda line: _difference(line, record)),
-        "test error": (bool(record.test), lambda line: _number(line.test_error, ".2%")),
-        "objectives": (has_terms, lambda line: ", ".join(_number(t, ".4g") for t in line.terms)),
-        "columns": (True, lambda line: f"{line.n_columns:,}"),
-        "views": (has_views, _views),
-        "support vectors": (
-            not (is_front or record.blocks),
-            lambda line: _number(line.n_support_vectors, ","),
-        ),
-        "min distance": (not (is_front or record.blocks), lambda line: str(line.min_distance)),
-        "weighted distance": (bool(record.blocks), lambda line: f"{line.confusion_distance:.2f}"),
-        "δ": (not is_front, _delta),
-        "cost": (True, lambda line: _number(line.cost, ",")),
-        "bytes": (bool(record.size), lambda line: _number(line.size, ",")),
-        "decoder": (True, lambda line: line.decoder),
-    }
-    if record.device:
-        kept = "code", f"check {record.metric}", "vs chosen", "test error", "cost", "bytes"
-        renamed = {"code": "shape", "bytes": "flash"}
-        columns = {renamed.get(title, title): columns[title] for title in kept}
-    shown = {title: cell for title, (is_shown, cell) in columns.items() if is_shown}
-    return list(shown), [[cell(line) for cell in shown.values()] for line in lines]
-
-
-def footnotes(record: RunRecord) -> list[str]:
-    """How to read the comparison."""
-    lines, rows = record.comparison, record.rows
-    if record.blocks:
-        return [
-            f"* The model. Check figures are held-out {metric_name(record)}, ± one standard error. "
-            "Only --test rows are a test.",
-            *["Blind blocks have the same views and router, and random classes and rivals."]
-            * (len(lines) > 1),
-            "The distance counts the entries that oppose a row's class and those that it is taken "
-            "for. δ is how far a row's loss moves when it is left out. Cost is multiply-adds for a "
-            "typical prediction.",
-            f"Views: {view_legend(lines[0].views)}.",
-        ]
-    optimism = record.validation and record.validation.optimism
-    has_trees = any(line.delta_kind == "stand-in" and not line.n_ridge_columns for line in lines)
-    lift = (
-        f", and raised by {figure(optimism, record)} for the luck of the best"
-        if optimism and optimism >= 5e-5
-        else ""
-    )
-    notes = [
-        f"* {_why_chosen(record)}",
-        f"Check figures are cross-validated {metric_name(record)}, ± one standard error{lift}. "
-        "Only --test rows are a test.",
-        "Cost is multiply-adds for one prediction"
-        + ("; for hmlsvm, their mean over rows." if has_trees else "."),
-    ]
-    if not can_choose(record) and any(line.terms is not None for line in lines):
-        notes.append(
-            "Codes made from the search's rows are judged on fewer rows than the others. Each "
-            '"vs chosen" is taken on the rows that both share, so it need not match the check '
-            "figures."
-        )
-    if record.device:
-        notes.append("Each shape stands at its best size. Flash is in bytes, with the code.")
-    elif record.size:
-        weights = ", with int8 weights, as are all figures" * record.int8
-        notes.append(f"Bytes are those of the exported model's data{weights}.")
-    if any(line.code in ("refitted", "prototypes") for line in lines):
-        notes.append(
-            "Refitted columns are no longer plain SVMs: they were trained on with the decoder, "
-            "taught by a kernel model. Their δ and support vectors are from before that."
-        )
-    if (views := {view for line in lines for view in line.views}) != {STANDARD}:
-        notes.append(f"Views: {view_legend(views)}.")
-    if not all(line.fits_limits for line in lines):
-        notes.append("† Outside your limits.")
-    if any(line.passed_over for line in lines):
-        notes.append("‡ Passed over: its model of all rows broke a limit or failed the last check.")
-    if has_trees:
-        notes.append("~ A stand-in: HMLSVM has no support vectors, so it counts low-margin rows.")
-    if any(line.n_ridge_columns for line in lines):
-        notes.append("~ A stand-in: a ridge column counts every row as a support vector.")
-    if rows.sample < rows.distinct:
-        notes.append(
-            f"The table's models were trained on a sample of {rows.sample:,} rows, and only "
-            "the chosen one again on more."
-        )
-    return notes
-
-
-def confusion_cells(record: RunRecord) -> tuple[list[list[int]], str]:
-    """The best confusion matrix that the run has, and which rows it counts."""
-    if record.test:
-        return record.test["confusion"], "test rows"
-    return record.check_confusion or [], "held-out training rows" if record.blocks else "check rows"
-
-
 def class_figures(cells: list[list[int]], classes: list[Any]) -> list[dict[str, Any]]:
     """Each class's rows, recall and precision; None where there is nothing to divide by."""
     sizes, answers, hits = ([0] * len(classes) for _ in range(3))
@@ -246,7 +129,7 @@ def class_table(figures: list[dict[str, Any]]) -> Table:
         [
             str(own["class"]),
             f"{own['n_samples']:,}",
-            *(_number(own[key], ".1%") for key in ("recall", "precision")),
+            *(number_or_dash(own[key], ".1%") for key in ("recall", "precision")),
         ]
         for own in figures
     ]
@@ -284,37 +167,6 @@ def view_legend(views: Any) -> str:
     return ", ".join(f"{view_mark(view)} {view}" for view in ordered_views(views))
 
 
-def _why_chosen(record: RunRecord) -> str:
-    if objective_decides(record):
-        return "Chosen by your objective; the other codes are only shown."
-    if not can_choose(record):
-        return "Kept as the safe choice; the other codes are only shown."
-    if record.comparison[0].is_pooled:
-        return f"Chosen, since no rival clearly beats it on {metric_name(record)}."
-    rule = f"the prediction cost and the {choice_measure(record)}. Its figure need not be lowest."
-    if not (record.validation and record.validation.measure):  # an earlier release's record
-        return f"Chosen by {rule}"
-    return f"Chosen, of the codes that no rival clearly beats on {metric_name(record)}, by {rule}"
-
-
-def _views(line: CodeFigures) -> str:
-    return "".join(map(view_mark, line.views))
-
-
-def _mark(line: CodeFigures) -> str:
-    return " *" * line.chosen + " †" * (not line.fits_limits) + " ‡" * line.passed_over
-
-
-def _difference(line: CodeFigures, record: RunRecord) -> str:
-    if line.chosen or line.difference is None:
-        return ""
-    return f"{figure(line.difference, record, '+')} ± {figure(line.difference_se, record)}"
-
-
-def _delta(line: CodeFigures) -> str:
-    text = _number(line.delta, ",.0f" if (line.delta or 0) >= 100 else ".3g")
-    return "~" * (line.delta_kind == "stand-in") + text
-
-
-def _number(value: float | None, form: str) -> str:
+def number_or_dash(value: float | None, form: str) -> str:
+    """A figure in this format, or a dash."""
     return "-" if value is None else format(value, form)

@@ -3,16 +3,15 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 from codesearch.core import progress
-from codesearch.core.arrays import Array
 from codesearch.core.stopping import OutOfTime
-from codesearch.search.genes import Columns
-from codesearch.search.methods import Method
-from codesearch.search.population import has_front
+from codesearch.search.genes import Genes
+from codesearch.search.methods import SearchMethod
+from codesearch.search.population import Individual, has_front
 from codesearch.search.search import BudgetSpent, Search
 from codesearch.search.state import SearchState
 
@@ -24,8 +23,13 @@ class Generation:
     number: int
     evaluations: int
     best_score: float
-    best_matrix: Array
     seconds: float
+    _best: Individual = field(repr=False)
+
+    @property
+    def best_matrix(self) -> Any:
+        """The best code so far, as codewords × columns."""
+        return self._best.matrix
 
 
 Callback = Callable[[Generation], Any]
@@ -33,8 +37,8 @@ Callback = Callable[[Generation], Any]
 
 def run_generations(
     search: Search,
-    starts: Iterable[Columns],
-    method: Method,
+    starts: Iterable[Genes],
+    method: SearchMethod,
     *,
     is_patient: bool = False,
     callbacks: Sequence[Callback] = (),
@@ -94,8 +98,8 @@ def _record(search: Search, started: float) -> Generation:
             "generation": number,
             "evaluations": state.evaluations,
             "best_score": score,
-            "n_columns": len(best.columns),
+            "n_columns": search.problem.n_columns(best.columns),
             "seconds": round(seconds, 3),
         }
     )
-    return Generation(number, state.evaluations, score, best.matrix, seconds)
+    return Generation(number, state.evaluations, score, seconds, best)

@@ -1,88 +1,43 @@
 """Moves propose new columns for a matrix. Each is a small function of a random generator."""
 
-from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from codesearch.codes.matrix import oriented
 from codesearch.codes.trees import leaning_column
 from codesearch.core.arrays import Array
 from codesearch.core.own_parts import OwnPart
-from codesearch.search.genes import Column, signs_of
-from codesearch.training.dense.candidate import Candidate
-from codesearch.training.dense.scored import ScoredMatrix
-
-_TRIES = 4  # for each column that is wanted
+from codesearch.objectives.candidate import Candidate
 
 
-@dataclass
 class Site:
     """Where a move works: one column of the matrix, and two classes that the matrix confuses."""
 
-    signs: Array  # a copy of the column
-    view: str  # the new column's, which a move may set to another of `views`
-    first: int
-    second: int
-    margins: Array  # the column's, on the search's rows
-    codewords: Array  # of those rows
-    distances: Array  # between the classes
-    views: tuple[str, ...]
-    candidate: Candidate
-    replaces: bool = True  # whether the new column is also tried in the old one's place
+    def __init__(
+        self, candidate: Candidate, place: int, first: int, second: int, problem: Any
+    ) -> None:
+        self.candidate, self.first, self.second = candidate, first, second
+        self.signs, self.codewords = candidate.column(place), candidate.rows.classes
+        self.views: tuple[str, ...] = problem.views
+        # A move may set these: the new column's view, and whether it is tried in the old one's
+        # place.
+        self.view, self.replaces = candidate.views[place if len(self.views) > 1 else 0], True
+        self._place, self._problem = place, problem
+
+    @property
+    def margins(self) -> Array:
+        """The column's held-out margins on the search's rows."""
+        return self.candidate.holdout.column_margins(self._place)
+
+    @property
+    def distances(self) -> Array:
+        """How far each two classes lie apart."""
+        return self._problem.distances
 
 
 Move = Callable[[Site, np.random.Generator], Any]  # It returns the new column's signs.
-
-
-class Proposal(NamedTuple):
-    """A new column, and the one that it was made from, if any."""
-
-    column: Column
-    parent: Column | None
-
-
-def propose(
-    scored: ScoredMatrix,
-    moves: Sequence[tuple[Move, float]],
-    distances: Array,
-    count: int,
-    known: Container[Column],
-    rng: np.random.Generator,
-) -> list[Proposal]:
-    """Up to `count` columns that are not known yet, many aimed at the rows now in doubt."""
-    problem, candidate = scored.problem, Candidate(scored)
-    codewords, views = problem.cache.data.codewords, tuple(c.view for c in problem.cache.configs)
-    _, rivals, soft_errors = scored.standing(is_holdout=True)
-    outputs, odds = scored.outputs(is_holdout=True), problem.shares * soft_errors + 1e-12
-    rows = rng.choice(len(odds), _TRIES * count, p=odds / odds.sum())
-    weights = np.array([weight for _, weight in moves])
-    proposals: dict[Column, Proposal] = {}
-    for row, kind in zip(
-        rows, rng.choice(len(moves), len(rows), p=weights / weights.sum()), strict=True
-    ):
-        parent = scored.columns[place := int(rng.integers(len(outputs)))]
-        site = Site(
-            signs_of([parent])[0],
-            views[parent.config],
-            int(codewords[row]),
-            int(rivals[row]),
-            outputs[place].margins,
-            codewords,
-            distances,
-            views,
-            candidate,
-        )
-        signs = np.asarray(moves[kind][0](site, rng), np.int8)
-        if signs.max() > 0 > signs.min():
-            column = Column(bytes(oriented(signs)), views.index(site.view))
-            if column not in known:
-                proposals[column] = Proposal(column, parent if site.replaces else None)
-            if len(proposals) == count:
-                break
-    return list(proposals.values())
 
 
 def flip_entry(site: Site, rng: np.random.Generator) -> Array:

@@ -1,11 +1,12 @@
 """The search's numbers, and its hard limits."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 
 from codesearch.core.checks import check_count, check_positive
-from codesearch.training.dense.candidate import Candidate
+from codesearch.objectives.candidate import Candidate
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,8 @@ THOROUGH_PARAMS = SearchParams(patience=10, notable_gain=0.003)
 class Limits:
     """Hard limits on a matrix, and on the search."""
 
-    min_columns: int
-    max_columns: int
+    min_columns: int = 1
+    max_columns: int = sys.maxsize
     max_cost: float = math.inf
     max_evaluations: float = math.inf
     size_excess: Callable[[Candidate], float] | None = None  # the bytes over the limit, or 0

@@ -1,27 +1,29 @@
 """Scored matrices, and which of them survive. All use of DEAP is here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
 from codesearch.core.arrays import Array
-from codesearch.search.genes import Columns, signs_of
+from codesearch.search.genes import Genes, signs_of
 from codesearch.search.params import SearchParams
 
 
 @dataclass(frozen=True, eq=False)
 class Individual:
-    """A scored matrix. `violation` is how far it is over the cost limit."""
+    """A scored code. Its `columns` are genes, and `violation` is how far it is over a limit."""
 
-    columns: Columns
+    columns: Genes
     violation: float
     objectives: tuple[float, ...]
+    matrix_of: Callable[[Genes], Any] = lambda columns: signs_of(columns).T
 
     @property
     def matrix(self) -> Array:
         """Codewords × columns."""
-        return signs_of(self.columns).T
+        return self.matrix_of(self.columns)
 
     def rank(self) -> tuple[float, tuple[float, ...]]:
         """Sorts those within the limit first, then by each objective in turn."""

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from codesearch.search.genes import Column, Columns
+from codesearch.search.genes import Gene, Genes
 from codesearch.search.population import Individual
 
 
 @lru_cache(maxsize=2**14)
-def _column_mark(column: Column) -> int:
+def _column_mark(column: Gene) -> int:
     return int.from_bytes(
-        hashlib.blake2b(column.signs + bytes(column.config), digest_size=8).digest()
+        hashlib.blake2b(column.key + bytes(column.config), digest_size=8).digest()
     )
 
 
-def matrix_mark(columns: Columns) -> int:
+def matrix_mark(columns: Genes) -> int:
     """A 64-bit fingerprint that ignores the order of the columns."""
     return sum(map(_column_mark, columns)) % 2**64
 
@@ -29,10 +29,10 @@ class SearchState:
 
     rng: np.random.Generator
     population: list[Individual] = field(default_factory=list)
-    pool: dict[Column, None] = field(default_factory=dict)  # a set that keeps its order
+    pool: dict[Gene, None] = field(default_factory=dict)  # a set that keeps its order
     seen: set[int] = field(default_factory=set)
     history: list[dict[str, Any]] = field(default_factory=list)
-    starts: list[Columns] = field(default_factory=list)  # carried over, and not scored yet
+    starts: list[Genes] = field(default_factory=list)  # carried over, and not scored yet
 
     @property
     def evaluations(self) -> int:
@@ -78,10 +78,10 @@ class SearchState:
         return cls(rng, population, pool, set(stored["seen"]), list(stored["history"]), starts)
 
 
-def _text(column: Column) -> str:
-    return column.signs.hex() + (f":{column.config}" if column.config else "")
+def _text(column: Gene) -> str:
+    return column.key.hex() + (f":{column.config}" if column.config else "")
 
 
-def _column(text: str) -> Column:
+def _column(text: str) -> Gene:
     signs, _, config = text.partition(":")
-    return Column(bytes.fromhex(signs), int(config or 0))
+    return Gene(bytes.fromhex(signs), int(config or 0))

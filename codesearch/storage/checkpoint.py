@@ -12,7 +12,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.options import flag_of
 from codesearch.search.state import SearchState
 from codesearch.storage.documents import checksum, read_document, write_document
-from codesearch.storage.matrix_file import write_matrix
+from codesearch.storage.matrix_file import write_code
 from codesearch.storage.migrations import (
     checkpoint_from_version_1,
     checkpoint_from_version_2,
@@ -67,7 +67,7 @@ class Checkpoint(Journal):
     def flush(self, best: CodingMatrix, labels: Array) -> None:
         self.write()
         if not (self._folder / MODEL).exists():  # Beside a model stands that model's matrix.
-            write_matrix(self._folder / MATRIX, best.entries, labels[best.row_classes])
+            write_code(self._folder / MATRIX, best, labels[best.row_classes])
 
     def discard_if_empty(self) -> None:
         """A run that failed before it had searched must not stand in the way of the next."""

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from codesearch.codes.matrix import CodingMatrix, ternary_entries, usable_columns, user_matrix
+from codesearch.codes.matrix import Code, CodingMatrix, ternary_entries, usable_columns, user_matrix
 from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.files.atomic import atomic_write
@@ -27,10 +27,9 @@ from codesearch.files.formats.cells import (
 from codesearch.files.formats.files import file_format, reading
 from codesearch.files.formats.grid import Grid, grid_numbers, is_word, read_grid
 from codesearch.files.writing import write_table
-from codesearch.model.routed.matrix import BlockMatrix
+from codesearch.model.routed.matrix import BLOCK_HEADER
 
 ENTRIES = (-1, 0, 1)
-_BLOCK_HEADER = ["class", "block", "role", "column", "rows"]
 _MOST_ENTRIES = 50_000_000  # that a sparse matrix is spelt out to
 
 
@@ -102,39 +101,14 @@ def save_matrix(
         with atomic_write(path, "wb") as stream:
             np.save(stream, entries)
     elif classes is None:
-        write_table(path, _column_names(entries), entries.tolist())
+        write_table(path, CodingMatrix.of(entries).table([])[0][1:], entries.tolist())
     else:
-        write_matrix(path, entries, list(classes))
+        write_code(path, CodingMatrix.of(entries), classes)
 
 
-def _column_names(entries: Array) -> list[str]:
-    return [f"column {number + 1}" for number in range(entries.shape[1])]
-
-
-def write_matrix(path: str | Path, entries: Array, row_names: Sequence[Any] | Array) -> None:
-    """Write a coding matrix as a table, each codeword after the name of its class."""
-    header = ["class", *_column_names(entries)]
-    cells = (_name_cell(str(name)) for name in row_names)
-    rows = ([cell, *row.tolist()] for cell, row in zip(cells, entries, strict=True))
-    write_table(path, header, rows)
-
-
-def write_code(path: str | Path, code: CodingMatrix | BlockMatrix, row_names: Array) -> None:
-    """Write a model's matrix. One of blocks gets a line for each class in each block."""
-    if isinstance(code, CodingMatrix):
-        write_matrix(path, code.entries, row_names)
-        return
-    names = [_name_cell(str(name)) for name in row_names]
-    lines = (
-        [
-            names[own],
-            block + 1,
-            *(("rival", "") if column is None else ("member", column + 1)),
-            rows,
-        ]
-        for block, own, column, rows in code.lines()
-    )
-    write_table(path, _BLOCK_HEADER, lines)
+def write_code(path: str | Path, code: Code, row_names: Iterable[Any]) -> None:
+    """Write a coding matrix as a table, with the name of each codeword's class."""
+    write_table(path, *code.table([_name_cell(str(name)) for name in row_names]))
 
 
 def read_matrix(path: str | Path) -> tuple[Array, list[str] | None]:
@@ -142,7 +116,7 @@ def read_matrix(path: str | Path) -> tuple[Array, list[str] | None]:
     if coding := read_coding(Path(path)):
         return ternary_entries(coding[0]), coding[1]
     rows = read_grid(Path(path))
-    if list(map(cell_text, rows[0])) == _BLOCK_HEADER:
+    if list(map(cell_text, rows[0])) == BLOCK_HEADER:
         raise InputError(
             f"{path} is a code of blocks, which only serves with the rows that it was made for. "
             "Give a matrix with one row for each class, or leave it out."

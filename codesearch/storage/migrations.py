@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from codesearch.codes.matrix import ColumnConfig
 from codesearch.core.limits import DEFAULT_MEMORY
-from codesearch.core.names import STANDARD
+from codesearch.core.names import SHORTLIST, STANDARD
 from codesearch.core.options import FLAGS, RunOptions
 from codesearch.learners.spec import Arrays
+from codesearch.objectives.metrics import wilson_widened
 from codesearch.storage.documents import checksum, plain
 
 _LEARNERS = {"kernel": "rbf", "linear": "linear", "trees": "hmlsvm"}
@@ -98,11 +100,20 @@ def model_from_version_3(content: dict[str, Any], arrays: Arrays) -> tuple[dict[
         keys |= {"cells": np.zeros((size, 1), "u8"), "vectors": np.zeros(size, "i4")}
         keys["hashes"][origins], keys["vectors"][origins] = hashes, np.arange(len(origins))
         keys["copies"][origins], keys["shares"][origins] = 1, 1
-        arrays = arrays | {f"learned/{name}": one for name, one in keys.items()}
+        of_keys = "hashes", "cells", "copies"
+        arrays = arrays | {f"learned/{'keys.' * (n in of_keys)}{n}": a for n, a in keys.items()}
     if (weights := arrays.get("experience/record.weights")) is not None:
         added: Arrays = {"counts": np.ones(len(weights)), "kinds": np.zeros(len(weights), np.int8)}
         arrays = arrays | {f"experience/record.{name}": one for name, one in added.items()}
-    return content | {"preprocessor": settings}, arrays
+    if "routed" in content:
+        kind: dict[str, Any] = {
+            "kind": "routed",
+            "routed": content["routed"] | {"decoder": SHORTLIST},
+        }
+    else:  # A distilled model was known only by the kind of its δ.
+        kind = {"kind": "device" if content["columns"][0]["learner"] == "integer" else "dense"}
+        kind["distilled"] = (content["support"] or {}).get("kind") == "before-refit"
+    return content | kind | {"preprocessor": settings}, arrays
 
 
 def _some_columns(bank: Arrays, places: Any) -> Arrays:
@@ -215,7 +226,21 @@ def migrated_record(record: dict[str, Any], version: int) -> dict[str, Any]:
     if version <= 2 and not record.get("tuned"):
         tuned = {name: record[name] for name in ("C", "gamma") if record[name] is not None}
         record = record | {"tuned": {STANDARD: tuned}}
+    if version <= 2:  # Where no row was wrong, the standard error was stored as 0.
+        count = (record.get("validation") or {}).get("n_groups") or record["rows"]["check"]
+        for line in (one for one in record["comparison"][:1] if one["check_score_se"] == 0):
+            line["check_score_se"] = wilson_widened(0, 0, count)
+    if version <= 3:
+        is_routed = record.get("decoder") == SHORTLIST
+        record = record | {
+            "kind": "routed" if is_routed else "device" if record.get("device") else "dense"
+        }
     if version <= 3 and "identity" in record:  # An estimator's record has none.
         record = record | {"identity": identity_from_version_3(record["identity"])}
         record["settings"] = flags_from_version_3(record["settings"])
     return record
+
+
+def migrated_config(stored: dict[str, Any]) -> ColumnConfig:
+    """A pickled column's config. Version 3 marked some as ridge, which a refit trains as SVMs."""
+    return ColumnConfig(**{name: value for name, value in stored.items() if name != "is_ridge"})

@@ -17,7 +17,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_UNPACKED_BYTES
 from codesearch.data.preprocessing.encoder import Encoded
 from codesearch.files.atomic import atomic_write, make_folder, write_error
-from codesearch.model.routed.scorer import AnyModel, RoutedModel
+from codesearch.model.model import Model
 from codesearch.storage.documents import (
     checksum,
     file_checksum,
@@ -27,7 +27,7 @@ from codesearch.storage.documents import (
 )
 from codesearch.storage.matrix_file import write_code
 from codesearch.storage.migrations import migrated_model
-from codesearch.storage.model_state import model_from_state, model_to_state
+from codesearch.storage.model_state import format_for, model_from_state, model_to_state
 
 FORMAT_VERSION = 4
 MODEL, MATRIX = "model.json", "matrix.csv"
@@ -36,14 +36,13 @@ _MOST_IN_MEMORY = 2**25
 _REMEDY = "Restore it from a copy, or train the model again."
 
 
-def write_model(model: AnyModel, folder: Path, recipe: dict[str, Any]) -> None:
+def write_model(model: Model, folder: Path, recipe: dict[str, Any]) -> None:
     """Write the model and its matrix. `recipe` is what a refit would need beside them."""
     content, arrays = model_to_state(model)
     make_folder(folder)
     # The arrays get a name of their own, so that the one rename of model.json swaps the model.
     with tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY, dir=str(folder)) as packed:
-        # Blocks are large, and their numbers hardly shrink.
-        pack = np.savez if isinstance(model, RoutedModel) else np.savez_compressed
+        pack = np.savez_compressed if format_for(model).compresses else np.savez
         try:
             pack(packed, allow_pickle=False, **arrays)
         except OSError as error:
@@ -55,11 +54,11 @@ def write_model(model: AnyModel, folder: Path, recipe: dict[str, Any]) -> None:
             shutil.copyfileobj(packed, stream)
     content = plain(recipe | content | {"written_by": __version__, "arrays_sha256": digest})
     write_document(folder / MODEL, "model", FORMAT_VERSION, content | {"sha256": checksum(content)})
-    write_code(folder / MATRIX, model.code, model.row_labels)
+    write_code(folder / MATRIX, model.scorer.code, model.row_labels)
     remove_arrays(folder, keep=arrays_path)
 
 
-def read_model(folder: str | Path) -> tuple[AnyModel, dict[str, Any]]:
+def read_model(folder: str | Path) -> tuple[Model, dict[str, Any]]:
     """The model of a folder, and the content of its `model.json`."""
     folder = Path(folder).parent if Path(folder).name == MODEL else Path(folder)
     content, version = read_document(folder / MODEL, "model", FORMAT_VERSION, _REMEDY)

@@ -35,7 +35,9 @@ def state_of_old_pickle(old: Attributes) -> dict[str, Any]:
         learner, settings, arrays = _bank(bank := old.pop("_bank"))
         loadable = {"settings": settings, "arrays": arrays, "n_features": old["n_features_in_"]}
         parts["_bank"] = _foreign_bank(bank) or (learner, loadable)
-    if "forest_" in old:
+    if "forest_" in old:  # It did not count its rows, but `support_` numbers them.
+        n_rows = int(old["support_"].max(initial=0)) + 1
+        old["_history"] = {"fit_rows": n_rows, "fit_weight": n_rows, "later_weight": 0.0, "seed": 0}
         parts["forest_"] = "forest", _arrays("", _attributes(old.pop("forest_")))
     if "_decoding" in old:
         old["_inverse_temperature"] = _attributes(old.pop("_decoding"))["inverse_temperature"]
@@ -97,10 +99,8 @@ def _model_of_release_2(model: Attributes) -> dict[str, Any]:
 
 def _shared(model: Attributes, decoder: Attributes) -> dict[str, Any]:
     """What format versions 1 and 2 store alike."""
-    preprocessor, support = (
-        _attributes(model["preprocessor"]),
-        model["support"] and _attributes(model["support"]),
-    )
+    preprocessor = _attributes(model["preprocessor"])
+    support = model["support"] and _attributes(model["support"])
     settings = {name: preprocessor[name] for name in ("scale", "n_features_in", "feature_names")}
     settings["sparse"] = preprocessor["is_sparse"]
     settings["categories"] = list(preprocessor["categories"].items())

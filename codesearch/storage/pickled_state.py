@@ -6,12 +6,11 @@ A user's own functions, estimators and views stand in it as the objects that the
 import inspect
 from dataclasses import asdict, replace
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from codesearch.codes.decoders.catalog import parameters_of
-from codesearch.codes.matrix import CodingMatrix, ColumnConfig
+from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.errors import InputError
 from codesearch.core.own_parts import MissingPart
 from codesearch.learners.adapter import EstimatorBank, FittedColumn
@@ -20,9 +19,9 @@ from codesearch.learners.hmlsvm.forest import Forest
 from codesearch.learners.hmlsvm.online import RowStore
 from codesearch.learners.kernel.bank import KernelBank, PrecomputedBank
 from codesearch.learners.linear.trainer import LinearBank
-from codesearch.model.model import Model
-from codesearch.model.routed.scorer import RoutedModel
-from codesearch.storage.migrations import migrated_model, migrated_record
+from codesearch.model.dense.scorer import dense_scorer
+from codesearch.model.model import Model, with_scorer
+from codesearch.storage.migrations import migrated_config, migrated_model, migrated_record
 from codesearch.storage.model_file import FORMAT_VERSION
 from codesearch.storage.model_state import model_from_state, model_to_state
 from codesearch.storage.pickle_migration import Part, state_of_old_pickle
@@ -67,9 +66,6 @@ def _to_part(value: Any) -> Part | None:
     match value:
         case Model():
             return "model", _model_part(value)
-        case RoutedModel():
-            content, arrays = model_to_state(value)
-            return "routed", {"content": content, "arrays": arrays, "version": FORMAT_VERSION}
         case CodingMatrix():
             return "code", vars(value) | {"configs": list(map(asdict, value.column_configs))}
         case RunRecord():
@@ -94,15 +90,13 @@ def _to_part(value: Any) -> Part | None:
 
 def _from_part(kind: str, state: dict[str, Any]) -> Any:
     match kind:
-        case "model":
+        case "model" | "routed":
             return _model_from_part(state)
-        case "routed":
-            return model_from_state(*migrated_model(**state))
         case "code":
             code = CodingMatrix(**{name: state[name] for name in state.keys() - {"configs"}})
             if code.class_offsets is not None and len(code.class_offsets) < len(code.entries):
                 code = replace(code, class_offsets=code.class_offsets[code.row_classes])  # of 0.2
-            return code.configured([ColumnConfig(**config) for config in state["configs"]])
+            return code.configured([migrated_config(config) for config in state["configs"]])
         case "record":
             return record_from_json(migrated_record(**state))
         case "missing":
@@ -122,24 +116,26 @@ def _from_part(kind: str, state: dict[str, Any]) -> Any:
 
 def _model_part(model: Model) -> dict[str, Any]:
     """What a saved model cannot hold stands beside its state, in which a blank keeps its place."""
-    blocks, banks, views = [], {}, {}
-    for number, block in enumerate(model.blocks):
+    column_sets, banks, views = [], {}, {}
+    for number, column_set in enumerate(getattr(model.scorer, "column_sets", ())):
         try:
-            block.spec.bank_state(block.bank)
+            column_set.spec.bank_state(column_set.bank)
         except InputError:
             banks[number] = (
-                block.learner,
-                _to_part(block.bank) or ("object", {"object": block.bank}),
+                column_set.learner,
+                _to_part(column_set.bank) or ("object", {"object": column_set.bank}),
             )
-            blank = LinearBank(np.empty(0), np.zeros(len(block.places)))
-            block = replace(block, bank=blank, learner="linear")
-        view: Any = block.view
+            blank = LinearBank(np.empty(0), np.zeros(len(column_set.places)))
+            column_set = replace(column_set, bank=blank, learner="linear")
+        view: Any = column_set.view
         if getattr(view, "fitted", None) is not None:
             views[number] = {"given": view.given, "fitted": view.fitted}
-            block = replace(block, view=replace(view, fitted=SimpleNamespace()))
-        blocks.append(block)
-    content, arrays = model_to_state(replace(model, blocks=tuple(blocks)))
-    functions = parameters_of(model.decoding.decoder).items()
+            column_set = replace(column_set, view=replace(view, fitted=SimpleNamespace()))
+        column_sets.append(column_set)
+    content, arrays = model_to_state(
+        with_scorer(model, column_sets=tuple(column_sets)) if banks or views else model
+    )
+    functions = [(kind, model.scorer.parameters.get(kind)) for kind in ("decoder", "loss")]
     return {
         "version": FORMAT_VERSION,
         "content": content,
@@ -147,22 +143,25 @@ def _model_part(model: Model) -> dict[str, Any]:
         "banks": banks,
         "views": views,
         "functions": {k: f for k, f in functions if callable(f) and not isinstance(f, MissingPart)},
-        "kernel_columns": model.kernel_columns,
+        "kernel_columns": model.scorer.kernel_columns,
     }
 
 
 def _model_from_part(state: dict[str, Any]) -> Model:
     content, arrays = migrated_model(state["content"], state["arrays"], state["version"])
-    blanks: Any = {f"columns{number}/weights": _ZeroWeights() for number in state["banks"]}
-    model = cast(Model, model_from_state(content, arrays | blanks)).with_own_parts(
-        **state["functions"]
-    )
-    blocks = list(model.blocks)
-    for number, (learner, bank) in state["banks"].items():
-        blocks[number] = replace(blocks[number], bank=_from_part(*bank), learner=learner)
-    for number, own in state["views"].items():
-        blocks[number] = replace(blocks[number], view=replace(blocks[number].view, **own))
-    return replace(model, blocks=tuple(blocks), kernel_columns=state["kernel_columns"])
+    banks = state.get("banks", {})
+    views = state.get("views", {})
+    needed = state.get("kernel_columns")
+    blanks: Any = {f"columns{number}/weights": _ZeroWeights() for number in banks}
+    model = model_from_state(content, arrays | blanks).with_own_parts(**state.get("functions", {}))
+    if not (banks or views) and needed is None:
+        return model
+    sets = list(dense_scorer(model).column_sets)
+    for number, (learner, bank) in banks.items():
+        sets[number] = replace(sets[number], bank=_from_part(*bank), learner=learner)
+    for number, own in views.items():
+        sets[number] = replace(sets[number], view=replace(sets[number].view, **own))
+    return with_scorer(model, column_sets=tuple(sets), kernel_columns=needed)
 
 
 class _ZeroWeights:

@@ -1,10 +1,14 @@
 """A routed code as JSON values and plain arrays, and back."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from codesearch.core.arrays import Array
+from codesearch.core.own_parts import OWN, MissingPart
+from codesearch.data.preprocessing.preprocessor import Preprocessor
 from codesearch.learners.kernel.spec import packed, unpacked
 from codesearch.learners.spec import Arrays
 from codesearch.learners.views.ranked import RankedView
@@ -12,10 +16,36 @@ from codesearch.learners.views.view import single
 from codesearch.model.routed.code import RidgeBlock, RoutedCode
 from codesearch.model.routed.decoder import ShortlistDecoder
 from codesearch.model.routed.router import Planes, Router
+from codesearch.model.routed.scorer import LearnedRows, RoutedScorer
 from codesearch.model.routed.similarity import Similarity
+from codesearch.storage.flattening import flattened, part_of, rebuilt
 
 
-def routed_to_state(code: RoutedCode) -> tuple[dict[str, Any], Arrays]:
+def routed_to_state(scorer: RoutedScorer) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its JSON values, and the arrays of each of its parts."""
+    content, arrays = _code_to_state(scorer.routed)
+    parts = {"model": {"origins": scorer.origins}, "learned": flattened(scorer.learned)}
+    return {"routed": content}, parts | {"routed": arrays}
+
+
+def routed_from_state(
+    content: dict[str, Any], arrays: Arrays, preprocessor: Preprocessor
+) -> RoutedScorer:
+    """Raises ValueError, KeyError, TypeError or IndexError if the parts do not fit."""
+    code = _code_from_state(
+        content["routed"], part_of(arrays, "routed"), len(arrays["model/labels"])
+    )
+    origins = arrays["model/origins"].reshape(len(code.vector_weights))
+    blank = np.zeros((1, preprocessor.n_features_out))
+    shortlist, margins = code.margins(
+        sparse.csr_array(blank) if preprocessor.gives_sparse else blank
+    )
+    replace(code.decoder, function=None).probabilities(shortlist, margins)
+    learned = rebuilt(LearnedRows, part_of(arrays, "learned"))
+    return RoutedScorer(code, origins, learned, arrays.get("model/costs"))
+
+
+def _code_to_state(code: RoutedCode) -> tuple[dict[str, Any], Arrays]:
     """The blocks' arrays stand one after another."""
     arrays: dict[str, Any] = {
         "axes": code.projection.axes,
@@ -52,11 +82,11 @@ def routed_to_state(code: RoutedCode) -> tuple[dict[str, Any], Arrays]:
         "floor": code.router.floor,
         "penalty": code.router.penalty,
         "views": views,
+        "decoder": code.decoder.name,
     }, arrays
 
 
-def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -> RoutedCode:
-    """Raises ValueError, KeyError, TypeError or IndexError if the parts do not fit."""
+def _code_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -> RoutedCode:
     projection, views, vectors = Similarity(single(arrays["axes"])), [], []
     terms = float(content["floor"]), float(content["penalty"])
     router, planes = Router(single(arrays["centres"]), arrays["centre_classes"], *terms), None
@@ -103,7 +133,12 @@ def routed_from_state(content: dict[str, Any], arrays: Arrays, n_classes: int) -
         homes,
         arrays["vector_weights"],
         tuple(blocks),
-        ShortlistDecoder(arrays["weights"], arrays["priors"], arrays.get("offsets")),
+        ShortlistDecoder(
+            arrays["weights"],
+            arrays["priors"],
+            arrays.get("offsets"),
+            MissingPart("decoder") if content["decoder"] == OWN else None,
+        ),
         float(content["blocks_asked"]),
         planes,
         ranks,

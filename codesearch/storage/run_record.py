@@ -23,7 +23,7 @@ class CodeFigures:
     learner: str
     decoder: str
     n_columns: int
-    n_ridge_columns: int = 0  # beside SVMs
+    n_ridge_columns: int = 0  # beside SVMs, in a pooled code of version 3
     is_pooled: bool = False
     views: dict[str, int]
     min_distance: int
@@ -233,6 +233,7 @@ class RunRecord:
     """Only a run of the command line has a `command`, an `identity` and a `row_sketch`."""
 
     status: str
+    kind: str  # of the model's scorer
     code: str
     learner: str
     decoder: str

@@ -16,12 +16,10 @@ from codesearch.learners.kernel.kernels import dense, squared_norms
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.routed.similarity import Similarity
 
-MODEL, COMMONEST, NEAREST, LOGISTIC = (
-    "model",
-    "commonest class",
-    "nearest row",
-    "logistic regression",
-)
+MODEL = "model"
+COMMONEST = "commonest class"
+NEAREST = "nearest row"
+LOGISTIC = "logistic regression"
 
 _FEWEST_ROWS, _MOST_ROWS = 300, 5000  # that are answered
 _NEAREST_WORK, _DENSE_WORK, _SPARSE_WORK = 4e10, 6e10, 1e9  # multiply-adds

@@ -37,10 +37,8 @@ def error_rises(
     assert preprocessor is not None
     origins, count = preprocessor.feature_of_output, rows_to_shuffle(preprocessor)
     # Where the rows are few, each is used several times, with other donors.
-    rows, donors = (
-        np.resize(rng.permutation(held_out), count),
-        rng.integers(len(classes), size=count),
-    )
+    rows = np.resize(rng.permutation(held_out), count)
+    donors = rng.integers(len(classes), size=count)
     own, other, shares = X[rows], X[donors], weights[rows] / weights[rows].sum()
 
     def error(position: int) -> float:
@@ -61,8 +59,3 @@ def error_rises(
     whole, *errors = thread_map(error, [-1, *positions], n_threads)
     rises[positions] = np.array(errors) - whole
     return rises
-
-
-def shares_of(rises: Array | None) -> Array | None:
-    """Each feature's part of all rises; None if there are none."""
-    return None if rises is None or rises.max() <= 0 else rises.clip(0) / rises.clip(0).sum()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,38 @@ from codesearch.objectives.metrics import (
 )
 from codesearch.training.baselines import MODEL, affordable_rows, baseline_answers, errors_of
 from codesearch.training.held_out import HeldOutAnswers
-from codesearch.training.result import Validation
 
 _ROWS_TO_MISS, _SHARE_TO_MISS = 10, 0.01  # A class below both can go unpredicted by chance.
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How the winner did on the check rows."""
+
+    n_rows: int
+    n_groups: int | None
+    measure: str  # what decides among codes that the metric cannot tell apart
+    can_choose: bool  # False with too few groups, where the safe code is kept
+    optimism: float  # what the figures were raised by, for the choice among them
+    is_weighted: bool
+    plain_error: float
+    top_five_error: float
+    unknown_share: float  # of the rows, that are alone in their class and so count as errors
+    baseline: float  # the metric of always giving one answer
+    never_predicted: list[Any]
+    confusion: list[list[int]]  # true class, answer and rows, of each cell that has any
+    column_errors: Array | None  # on the rows that each column uses
+    suspects: list[dict[str, Any]]  # held-out rows that were surely put in another class
+
+
+class BaselineRows(NamedTuple):
+    """What the baselines learn from, and how they hold out the winner's check rows."""
+
+    data: TrainingSet
+    places: Array  # of the check rows, in `data`
+    # Each is for all of `data`, and then for the check rows; as for `baseline_answers`.
+    folds: tuple[Array, Array]
+    units: tuple[Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,24 +121,14 @@ class Judge:
             suspects=found.suspects(distinct.rows[every.rows], samples.labels),
         )
 
-    def baselines(
-        self,
-        data: TrainingSet,
-        places: Array,
-        folds: tuple[Array, Array],
-        units: tuple[Array, Array],
-        seed: int,
-    ) -> dict[str, Any] | None:
-        """Trained on `data`, in which the entries have these places. The pairs are as for
-        `baseline_answers`, with one value for each entry.
-        """
+    def baselines(self, rows: BaselineRows, seed: int) -> dict[str, Any] | None:
+        """The errors of plain classifiers, and the model's on the same rows."""
+        data, places, folds, units = rows
         if not len(places):
             return None
         some, weights = affordable_rows(data, self.checked.copies, seed)
-        found, pairs = (
-            self.checked.verdicts[some],
-            ((one, own[some]) for one, own in (folds, units)),
-        )
+        found = self.checked.verdicts[some]
+        pairs = ((one, own[some]) for one, own in (folds, units))
         answers = {MODEL: found.predicted} | baseline_answers(data, data.X[places[some]], *pairs)
         errors = errors_of(answers, np.where(found.is_known, found.classes, -1), weights)
         errors[MODEL] += self.optimism * (self.metric.title == "error")

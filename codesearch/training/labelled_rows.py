@@ -16,7 +16,7 @@ from codesearch.data.row_keys import RowKeys, cell_hashes
 from codesearch.data.weights import ClassWeight, copy_counts, row_weights, sample_weights
 from codesearch.learners.binary import canonical
 from codesearch.learners.trainer import TrainingSet
-from codesearch.model.routed.scorer import AnyModel
+from codesearch.model.model import Model
 from codesearch.training.samples import Samples
 
 
@@ -35,7 +35,7 @@ class LabelledRows:
     @classmethod
     def of(
         cls,
-        model: AnyModel,
+        model: Model,
         X: Any,
         y: Any,
         sample_weight: Any = None,
@@ -45,10 +45,8 @@ class LabelledRows:
         """From a user's rows. `unused` has the columns of their file that X lacks."""
         X, preprocessor = model.matched(X), model.preprocessor
         y, weights = checked_labels(y, X.shape[0]), sample_weights(sample_weight, X.shape[0])
-        rows, cues = (
-            canonical(preprocessor.transform(X)),
-            (preprocessor.has_numbers(X), preprocessor.subject_keys(X)),
-        )
+        rows = canonical(preprocessor.transform(X))
+        cues = (preprocessor.has_numbers(X), preprocessor.subject_keys(X))
         cells = cell_hashes(preprocessor, X, unused)
         keys = RowKeys.of(preprocessor.hashes(rows), cells, copy_counts(weights))
         return cls(rows, y, weights, *cues, keys, group_numbers(groups, len(y)))
@@ -88,7 +86,7 @@ class LabelledRows:
         keys = self.keys.followed_by(new.keys, is_replaced)
         return LabelledRows(X, np.r_[self.y, new.y], weights, *cues, keys, groups)
 
-    def as_samples(self, model: AnyModel, class_weight: ClassWeight, merge: bool) -> Samples:
+    def as_samples(self, model: Model, class_weight: ClassWeight, merge: bool) -> Samples:
         """For a model that has all their labels."""
         labels, classes = model.labels, np.searchsorted(model.labels, self.y)
         weights = row_weights(labels, classes, self.weights, class_weight)
@@ -97,14 +95,12 @@ class LabelledRows:
         data = TrainingSet(
             self.X[rows], classes[rows], distinct.weights, len(labels), model.preprocessor
         )
-        experience, cues = model.experience, (self.has_numbers, self.subjects)
-        assert experience is not None
+        profile, cues = model.profile, (self.has_numbers, self.subjects)
+        assert profile is not None
         samples = Samples.of(
-            labels, data, distinct, self.weights, self.groups, experience, cues, self.keys.cells
+            labels, data, distinct, self.weights, self.groups, profile, cues, self.keys.cells
         )
-        return replace(
-            samples, is_small=not experience.lookups or experience.lookups.shares is None
-        )
+        return replace(samples, is_small=not profile.lookups or profile.lookups.shares is None)
 
 
 def joined_labels(known: Array, y: Array) -> Array:

@@ -1,9 +1,9 @@
 """From a user's data and settings to a plan and its rows, with all checks before the work."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +16,8 @@ from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.data.survey import Survey
 from codesearch.training.dense.learner_plans import is_small, learner_specs, needs_plain_features
-from codesearch.training.dense.plan import make_plan
-from codesearch.training.dense.run_data import RunData, metric_of
-from codesearch.training.routed.method import RoutedRun
-from codesearch.training.routed.plan import routed_plan
+from codesearch.training.method import Method, Run
+from codesearch.training.methods import METHODS, check_demands, method_for_run
 from codesearch.training.samples import Samples, prepare_samples, surveyed
 from codesearch.training.settings import Settings
 from codesearch.training.shape import DataShape
@@ -37,9 +35,12 @@ def prepare_run(
     row_numbers: Array | None = None,
     survey: Survey | None = None,
     unused: Any = None,
-    may_route: bool = True,
-) -> RunData | RoutedRun:
-    """`row_numbers`, `survey` and `unused` are the reader's, if these rows come from a file."""
+    methods: Sequence[Method] = METHODS,
+) -> Run:
+    """Pick the method, and plan the run.
+
+    `row_numbers`, `survey` and `unused` are the reader's, if these rows come from a file."""
+    check_demands(settings)
     specs, doubts = learner_specs(settings), []
     is_plain = needs_plain_features(settings)
     if survey is None:
@@ -60,20 +61,14 @@ def prepare_run(
         ),
     )
     samples = replace(samples, grouping=survey.grouping, is_small=is_small(settings))
-    data, shape, notes = None, DataShape.of(samples), list[str]()
-    if may_route and not settings.device and (plan := routed_plan(settings, shape, notes)):
-        data = RoutedRun(plan, samples.for_router(), metric_of(settings, samples))
-    run = data or RunData.split(make_plan(settings, shape, notes), samples)
-    if settings.device:
-        plain = samples.preprocessor.unscaled()
-        raw = replace(samples.data, X=plain.transform(X, samples.distinct.rows), preprocessor=plain)
-        run = replace(cast(RunData, run), raw=raw)
+    method = method_for_run(settings, DataShape.of(samples), notes := list[str](), methods)
+    run = method.prepare(settings, samples, X, notes)
     classes = encode_labels(y, len(samples.distinct.position))[1]
     doubts += _class_warnings(samples)
     doubts += data_warnings(X, classes, samples.preprocessor, row_numbers)
     for message in doubts:
         warnings.warn(message, DataWarning, stacklevel=3)
-    return replace(run, warnings=tuple(doubts))
+    return replace(run, method=method, warnings=tuple(doubts))
 
 
 def _class_warnings(samples: Samples) -> Iterator[str]:

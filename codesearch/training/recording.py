@@ -14,7 +14,7 @@ from codesearch.core import progress
 from codesearch.core.arrays import Array, Rows
 from codesearch.data.folds import assign_folds
 from codesearch.model.answers import Answers
-from codesearch.model.decisions.profile import Experience
+from codesearch.model.decisions.profile import Profile
 from codesearch.model.decisions.track_record import RowKind, TrackRecord
 from codesearch.training.held_out import HeldOutAnswers
 
@@ -25,13 +25,11 @@ _ENOUGH = 100  # observations of a kind in the main split
 _WANTED, _FOLDS = 1000, 4  # rows that further fits answer; the most such fits
 
 
-def with_record(
-    experience: Experience, held_out: HeldOutAnswers, refit: Refit | None = None
-) -> Experience:
+def with_record(profile: Profile, held_out: HeldOutAnswers, refit: Refit | None = None) -> Profile:
     """With the lookups tuned on the held-out answers, and the record of those."""
     held_out = held_out.with_fitted("repeats").with_fitted("subjects")
     if not len(held_out.rows):
-        return replace(experience, lookups=held_out.lookups, record=None)
+        return replace(profile, lookups=held_out.lookups, record=None)
     lookups, record = held_out.lookups, held_out.record()
     if "subjects" in lookups.tables and _lacks(record, RowKind.KNOWN_SUBJECT):
         if parts := _known_subjects(held_out, refit):
@@ -40,7 +38,7 @@ def with_record(
         record = _with_kind(record, found, RowKind.KNOWN_SUBJECT)
     if refit is not None and _lacks(record, RowKind.NEW_VALUE):
         record = _with_kind(record, _new_values(held_out, refit), RowKind.NEW_VALUE)
-    return replace(experience, lookups=lookups, record=record)
+    return replace(profile, lookups=lookups, record=record)
 
 
 def _lacks(record: TrackRecord, kind: RowKind) -> bool:

@@ -24,7 +24,7 @@ from codesearch.learners.svm import select_rows
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.decisions.histograms import Histograms
 from codesearch.model.decisions.lookups import STRENGTHS, TABLES, Cues, LabelCounts, Lookups
-from codesearch.model.decisions.profile import Experience
+from codesearch.model.decisions.profile import Profile
 from codesearch.model.decisions.typical import Typical
 
 _OFTEN = 1.1  # copies of a row, on average
@@ -43,7 +43,7 @@ class Samples:
     groups: Array | None
     sample_weights: Array  # of the user's rows
     copies: Array  # the user's rows in each of `data`
-    experience: Experience  # as far as the rows alone give it
+    profile: Profile  # as far as the rows alone give it
     has_numbers: Array  # whether each of `data` has a number that is not missing
     subjects: Array  # the hash of its subject's ID, or 0
     cells: Array  # the hashes of the cells of the user's rows
@@ -62,7 +62,7 @@ class Samples:
         distinct: DistinctRows,
         weights: Array,
         groups: Array | None,
-        experience: Experience,
+        profile: Profile,
         cues: tuple[Array, Array],
         cells: Array,
         is_pairwise: bool = False,
@@ -84,7 +84,7 @@ class Samples:
             repeats.groups,
             weights,
             copies,
-            experience,
+            profile,
             has_numbers[distinct.rows],
             subjects[distinct.rows],
             cells,
@@ -243,17 +243,15 @@ def prepare_samples(
         rows = select_rows(rows, distinct.rows, pairwise)
     data = TrainingSet(rows, classes[distinct.rows], distinct.weights, len(labels), preprocessor)
     weights, X = sample_weights(sample_weight, len(classes)), preprocessor.matched(X)
-    cues, experience = (
-        (preprocessor.has_numbers(X), preprocessor.subject_keys(X)),
-        Experience(len(classes)),
-    )
+    cues = (preprocessor.has_numbers(X), preprocessor.subject_keys(X))
+    profile = Profile(len(classes))
     samples = Samples.of(
         labels,
         data,
         distinct,
         weights,
         groups,
-        experience,
+        profile,
         cues,
         cell_hashes(preprocessor, X, unused),
         pairwise,
@@ -263,8 +261,8 @@ def prepare_samples(
         given = preprocessor, X, distinct.rows
         histograms = Histograms.of(*given, samples.copies, samples.groups)
         typical = Typical.of(*given, data.codewords, len(labels), histograms.positions)
-        experience = Experience(len(classes), histograms, typical)
-    return replace(samples, experience=experience, order=declared_positions(y, labels), table=table)
+        profile = Profile(len(classes), histograms, typical)
+    return replace(samples, profile=profile, order=declared_positions(y, labels), table=table)
 
 
 def surveyed(

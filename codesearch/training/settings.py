@@ -13,7 +13,7 @@ from codesearch.core.checks import check_choice
 from codesearch.core.declarations import SearchParameters
 from codesearch.core.errors import InputError
 from codesearch.core.memory import bytes_in, memory_bytes
-from codesearch.core.names import DEVICES, METRICS, ORDERED_METRICS, VIEWS
+from codesearch.core.names import DEVICES, METRICS, VIEWS
 from codesearch.core.threads import thread_count
 from codesearch.data.weights import ClassWeight
 from codesearch.learners.catalog import SPECS
@@ -25,10 +25,6 @@ from codesearch.search.moves import MOVES
 
 _USUAL_FLASH = 2**14
 _OF_COLUMNS = "keep", "text", "category", "use"
-_FOR_DEVICES = (
-    *("device", "max_size", "max_cost", "int8", *_OF_COLUMNS, "metric", "class_weight", "max_time"),
-    *("random_state", "n_jobs", "memory"),
-)
 
 
 class Settings(SearchParameters):
@@ -61,7 +57,7 @@ class Settings(SearchParameters):
                 "A model with your own decoder, loss or view cannot be exported, so it has no "
                 "size. Limit its cost instead."
             )
-        self._check_device()
+        check_choice("device", self.device or DEVICES[0], DEVICES)
         self._check_search()
         self._check_objective()
         self._check_learner()
@@ -134,18 +130,6 @@ class Settings(SearchParameters):
             if not (isinstance(value, str | bool | tuple | None) and value == defaults[name])
             and not (isinstance(value, list) and not value and defaults[name] == ())
         ]
-
-    def _check_device(self) -> None:
-        if self.device is None:
-            return
-        check_choice("device", self.device, DEVICES)
-        given = self.changed(one.name for one in fields(self) if one.name not in _FOR_DEVICES)
-        given += ["metric"] * (self.has_own_metric or self.metric in ORDERED_METRICS)
-        if given:
-            raise InputError(
-                "A model for a device has its own layers and gives the likeliest class, so it "
-                f"cannot follow these settings: {', '.join(given)}. Leave them out."
-            )
 
     def _check_search(self) -> None:
         if not callable(self.method):

@@ -1,44 +1,41 @@
 """Learns new rows and new classes without a search: the views and settings stay."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.core.limits import MAX_CLASSES, MAX_DENSE_CLASSES
+from codesearch.core.limits import MAX_CLASSES
 from codesearch.core.threads import serial_blas
 from codesearch.data.dataset import Dataset
 from codesearch.data.labels import checked_labels
 from codesearch.data.preprocessing.inputs import listed, take_rows
 from codesearch.data.preprocessing.new_values import widened, with_new_values
+from codesearch.data.preprocessing.preprocessor import Preprocessor
 from codesearch.data.row_keys import RowKeys
 from codesearch.data.weights import ClassWeight, sample_weights
-from codesearch.learners.catalog import spec_of
 from codesearch.learners.trainer import Resources
-from codesearch.model.decisions.deciding import experience_of
+from codesearch.model.decisions.deciding import profile_of
 from codesearch.model.decisions.histograms import column_values
 from codesearch.model.decisions.lookups import Cues, LabelCounts, Lookups
-from codesearch.model.decisions.profile import Experience
-from codesearch.model.decisions.track_record import TrackRecord
-from codesearch.model.decisions.verdicts import Verdicts
-from codesearch.model.routed.scorer import AnyModel, RoutedModel
-from codesearch.training.dense.update import retrained
+from codesearch.model.decisions.profile import Profile
+from codesearch.model.model import Model
 from codesearch.training.labelled_rows import LabelledRows, joined_labels
-from codesearch.training.routed import update
 from codesearch.training.routed.subclasses import runs_of
 
-_AGAIN = "Search again on all the rows."
+SEARCH_AGAIN = "Search again on all the rows."
 
 
 @dataclass(frozen=True)
 class LookupChanges:
     """The `model` has the old classes and the new features."""
 
-    model: AnyModel
+    model: Model
     labels: Array
     new: LabelledRows
     old: RowKeys
@@ -85,41 +82,62 @@ class LookupChanges:
 class Update:
     """The new model, and what was done."""
 
-    model: AnyModel
+    model: Model
     learned: LabelledRows | None  # all that it has learned, if the old rows were at hand
     is_seen: Array  # for each new row, whether the earlier model had learned one like it
     corrections: Array  # each replaced row, with the new row that took its place and its old class
     n_trained: int  # columns or blocks
-
-
-def needs_old_rows(model: AnyModel) -> bool:
-    """Raises an InputError if the model cannot be updated at all."""
-    experience_of(model)
-    if isinstance(model, RoutedModel):
-        return update.lacks_rows(model)
-    if model.integers:
-        raise InputError(f"A model for a device is taught as a whole. {_AGAIN}")
-    if model.kernel_columns is not None:
-        raise InputError("A precomputed kernel has no place for new rows. Fit on all the rows.")
-    if model.support is not None and model.support.kind == "before-refit":
-        raise InputError(
-            "This model's columns were refitted together with its decoder, by a teacher, so they "
-            f"cannot be trained alone. {_AGAIN} A run with --no-refit can be updated."
-        )
-    return True
+    n_blocks: int | None
 
 
 @dataclass(frozen=True)
-class Updater:
-    """What the model was fitted with, beside its rows."""
+class Addition:
+    """The rows that an update brings, as the widened model prepares them."""
+
+    labels: Array  # the model's, and any new ones
+    new: LabelledRows
+    old: LabelledRows | None
+    is_replaced: Array  # for each old row
+    is_old: Array  # for each prepared feature
+
+    @cached_property
+    def every(self) -> LabelledRows | None:
+        """The old rows and then the new, if the old ones are at hand."""
+        return self.old and self.old.followed_by(self.new, self.is_replaced)
+
+
+@dataclass(frozen=True)
+class Updater(ABC):
+    """Adds rows to one kind of model. Its fields are what the model was fitted with."""
 
     estimator: Any
     class_weight: ClassWeight
     resources: Resources
     seed: int
 
+    most_classes = MAX_CLASSES
+
+    @classmethod
+    @abstractmethod
+    def needs_old_rows(cls, model: Model) -> bool:
+        """Whether an update needs the rows that the model has learned. Raises if none can work."""
+
+    @abstractmethod
+    def old_keys(
+        self, model: Model, old: LabelledRows | None, override: bool
+    ) -> tuple[RowKeys, Array]:
+        """The keys and the labels of all rows that the model has learned."""
+
+    def widened(self, model: Model, preprocessor: Preprocessor, is_old: Array) -> Model:
+        """The model with a preprocessor that has more features."""
+        return replace(model, preprocessor=preprocessor)
+
+    @abstractmethod
+    def learned(self, model: Model, addition: "Addition") -> tuple[Model, int, int | None]:
+        """The widened model with the new rows; the parts that were trained, and all its blocks."""
+
     def update(
-        self, model: AnyModel, old: LabelledRows | None, given: Dataset, override: bool
+        self, model: Model, old: LabelledRows | None, given: Dataset, override: bool
     ) -> Update:
         """`old` may be None unless the model `needs_old_rows`."""
         X = model.matched(given.X)
@@ -127,16 +145,14 @@ class Updater:
         if not len(rows := np.flatnonzero(weights)):
             raise InputError("All the new rows have a weight of zero. Give some a weight.")
         labels = joined_labels(model.labels, y[rows])
-        _check_classes(model, labels, old)
+        _check_classes(model, labels, old, self.most_classes)
         y = np.where(weights > 0, y, labels[0]).astype(labels.dtype)
         rows = rows[np.argsort(y[rows], kind="stable")]
         classes = np.searchsorted(labels, y[rows])
         preprocessor = _with_room(model, X, rows, classes)
         preprocessor, is_old = with_new_values(preprocessor, take_rows(X, rows))
-        wider = replace(model, preprocessor=preprocessor)
-        if isinstance(model, RoutedModel):
-            wider = update.with_features(model, preprocessor, is_old)
-        keys, old_y = _learned_rows(model, old, override)
+        wider = self.widened(model, preprocessor, is_old)
+        keys, old_y = self.old_keys(model, old, override)
         new, correctors = LabelledRows.of(
             wider, X, y, weights, given.groups, given.unused
         ).replacing(keys, override)
@@ -148,111 +164,51 @@ class Updater:
         ):
             raise InputError(
                 f"The new rows give every row of {listed(lost.tolist())} another label, and an "
-                f"update cannot remove a class. {_AGAIN}"
+                f"update cannot remove a class. {SEARCH_AGAIN}"
             )
         old = old and replace(old, X=widened(old.X, is_old))
-
-        def learned(some: LabelledRows) -> tuple[AnyModel, int]:
-            every = old and old.followed_by(some, is_replaced)
-            if isinstance(wider, RoutedModel):
-                rest = self.class_weight, self.seed, self.resources.n_threads
-                return update.with_rows(wider, labels, every, some, is_replaced, *rest)
-            assert every is not None
-            merge = spec_of(self.estimator).merges_rows
-            samples = every.as_samples(replace(wider, labels=labels), self.class_weight, merge)
-            larger = retrained(wider, samples, is_old, self.estimator, self.resources, self.seed)
-            return larger, larger.code.n_columns
-
+        addition = Addition(labels, new, old, is_replaced, is_old)
         with serial_blas():
-            larger, n_trained = learned(new)
-            experience, before = experience_of(larger), experience_of(model).lookups
-            if isinstance(model, RoutedModel):
-                experience = replace(experience, record=_record(model, labels, new, learned))
+            larger, *counts = self.learned(wider, addition)
+        profile, before = profile_of(larger), profile_of(model).lookups
         places = np.flatnonzero(is_replaced)
         corrections = np.c_[places, correctors[places], np.searchsorted(labels, old_y[places])]
-        if before is None and (record := experience.record):  # Such a model knows one kind of row.
-            experience = replace(experience, record=replace(record, kinds=0 * record.kinds))
-        if before is None or experience.lookups is before:
+        if before is None and (record := profile.record):  # Such a model knows one kind of row.
+            profile = replace(profile, record=replace(record, kinds=0 * record.kinds))
+        if before is None or profile.lookups is before:
             changes = LookupChanges(wider, labels, new, keys, corrections, is_old)
-            experience = replace(experience, lookups=before and changes.applied_to(before))
-        experience = _described(experience, wider, labels, X, rows, classes)
-        every, is_seen = (
-            old and old.followed_by(new, is_replaced),
-            np.isin(new.keys.hashes, keys.hashes),
-        )
-        return Update(
-            replace(larger, experience=experience), every, is_seen, corrections, n_trained
-        )
-
-
-def _learned_rows(
-    model: AnyModel, old: LabelledRows | None, override: bool
-) -> tuple[RowKeys, Array]:
-    """The keys and the labels of all that the model has learned."""
-    if not isinstance(model, RoutedModel):
-        assert old is not None
-        return old.keys, old.y
-    if override and (model.learned.keys.hashes == np.iinfo(np.uint64).max).any():
-        raise InputError(
-            "This model is from release 0.3, which did not note which rows it had seen several "
-            "times, so it cannot override them. Train it again, or leave the override out."
-        )
-    return model.learned.keys, model.labels[model.routed.vector_classes[model.learned.vectors]]
-
-
-def _record(
-    model: AnyModel, labels: Array, new: LabelledRows, learned: Callable[[LabelledRows], Any]
-) -> TrackRecord | None:
-    """Half the rows of each new class are answered by a model that has learned the others.
-
-    New rows of known classes stay out, since corrections are no fair sample.
-    """
-    record = experience_of(model).record
-    rows = np.flatnonzero(~np.isin(new.y, model.labels))
-    rows = rows[np.unique(new.keys.hashes[rows], return_index=True)[1]]
-    rows = rows[np.argsort(new.y[rows], kind="stable")]
-    asked = rows[(np.arange(len(rows)) - np.searchsorted(new.y[rows], new.y[rows])) % 2 == 1]
-    if record is None or not len(asked):
-        return record
-    answers = learned(new[np.delete(np.arange(len(new.y)), asked)])[0].answers_of(new.X[asked])
-    usual = np.zeros(len(asked), np.int8)
-    found = Verdicts.of(answers, np.searchsorted(labels, new.y[asked]), usual > 0, usual)
-    return record.joined(found.record(len(rows) / len(asked)))
+            profile = replace(profile, lookups=before and changes.applied_to(before))
+        profile = _described(profile, wider, labels, X, rows, classes)
+        larger, is_seen = replace(larger, profile=profile), np.isin(new.keys.hashes, keys.hashes)
+        return Update(larger, addition.every, is_seen, corrections, *cast(Any, counts))
 
 
 def _described(
-    experience: Experience, model: AnyModel, labels: Array, X: Any, rows: Array, classes: Array
-) -> Experience:
+    profile: Profile, model: Model, labels: Array, X: Any, rows: Array, classes: Array
+) -> Profile:
     """With the new rows in its histograms, and with the typical values of their new classes."""
-    assert experience.histograms and experience.typical
+    assert profile.histograms and profile.typical
     is_new = ~np.isin(labels[classes], model.labels)
-    table = np.full((len(labels), len(experience.typical.positions)), np.nan, np.float32)
-    table[np.searchsorted(labels, model.labels)] = experience.typical.values
-    typical = replace(experience.typical, values=table)
+    table = np.full((len(labels), len(profile.typical.positions)), np.nan, np.float32)
+    table[np.searchsorted(labels, model.labels)] = profile.typical.values
+    typical = replace(profile.typical, values=table)
     if is_new.any():
         typical = typical.including(model.preprocessor, X, rows[is_new], classes[is_new])
-    histograms = experience.histograms.including(model.preprocessor, X)
+    histograms = profile.histograms.including(model.preprocessor, X)
     return replace(
-        experience, histograms=histograms, typical=typical, n_rows=experience.n_rows + X.shape[0]
+        profile, histograms=histograms, typical=typical, n_rows=profile.n_rows + X.shape[0]
     )
 
 
-def _check_classes(model: AnyModel, labels: Array, old: LabelledRows | None) -> None:
-    most = MAX_CLASSES if isinstance(model, RoutedModel) else MAX_DENSE_CLASSES
+def _check_classes(model: Model, labels: Array, old: LabelledRows | None, most: int) -> None:
     if len(labels) > most:
         raise InputError(
-            f"The model would have {len(labels):,} classes; its limit is {most:,}. {_AGAIN}"
+            f"The model would have {len(labels):,} classes; its limit is {most:,}. {SEARCH_AGAIN}"
         )
-    if model.costs is not None and len(labels) > len(model.labels):
+    if model.scorer.costs is not None and len(labels) > len(model.labels):
         new = listed(np.setdiff1d(labels, model.labels).tolist())
-        raise InputError(f"The model's costs say nothing about the new class {new}. {_AGAIN}")
-    n_rows, histograms = experience_of(model).n_rows, experience_of(model).histograms
-    is_refolded = len(labels) > len(model.labels) and not isinstance(model, RoutedModel)
-    if is_refolded and old and old.groups is None and histograms and histograms.group_size > 1:
-        raise InputError(
-            "The model was trained with groups, and needs them to learn a new class. Give "
-            "old=(X, y, sample_weight, groups)."
-        )
+        raise InputError(f"The model's costs say nothing about the new class {new}. {SEARCH_AGAIN}")
+    n_rows = profile_of(model).n_rows
     if old is not None and not (len(old.y) == n_rows and np.isin(old.y, model.labels).all()):
         raise InputError(
             f"The {len(old.y):,} old rows are not the {n_rows:,} that the model has learned. Give "
@@ -260,9 +216,9 @@ def _check_classes(model: AnyModel, labels: Array, old: LabelledRows | None) -> 
         )
 
 
-def _with_room(model: AnyModel, X: Any, rows: Array, classes: Array) -> Any:
+def _with_room(model: Model, X: Any, rows: Array, classes: Array) -> Any:
     """A new class may lie past the bounds, where its numbers would be clipped or go missing."""
-    preprocessor, histograms = copy(model.preprocessor), experience_of(model).histograms
+    preprocessor, histograms = copy(model.preprocessor), profile_of(model).histograms
     assert histograms is not None
     if (bounds := preprocessor.bounds) is None:
         return preprocessor

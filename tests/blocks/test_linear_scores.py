@@ -58,11 +58,11 @@ def test_rare_words_reach_the_router(has_svms, monkeypatch):
         monkeypatch.setattr(plan, "_MOST_LINEAR", 0)
     (X, y), (new, truth) = rare_words(1200, 0), rare_words(1000, 1)
     search = ECOCSearch().fit(X, y)
-    assert sparse.issparse(search.model_.routed.planes.weights) != has_svms
+    assert sparse.issparse(search.model_.scorer.routed.planes.weights) != has_svms
     assert search.score(new, truth) > MultinomialNB().fit(X, y).score(new, truth) - 0.03
     copy = pickle.loads(pickle.dumps(search))
     assert np.array_equal(copy.predict_proba(new), search.predict_proba(new))
 
 
 def test_a_router_that_needs_no_linear_scores_has_none(searched):
-    assert searched.model_.routed.planes is None
+    assert searched.model_.scorer.routed.planes is None

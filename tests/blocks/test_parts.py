@@ -8,16 +8,20 @@ from scipy.spatial.distance import cdist
 
 from codesearch.model.routed.router import Router
 from codesearch.model.routed.similarity import Similarity
+from codesearch.search.params import Limits, SearchParams
+from codesearch.search.state import SearchState
 from codesearch.training.routed.candidate import BlockCandidate
 from codesearch.training.routed.fitting import design_blocks
-from codesearch.training.routed.loop import BlockProduct, BlockSearch
 from codesearch.training.routed.moves import Proposals
 from codesearch.training.routed.plan import BlockPlan
+from codesearch.training.routed.problem import BlockProblem
 from codesearch.training.routed.subclasses import subclasses_of
-from codesearch.training.routed.views import Ascent, FeatureKinds, Likelihood, learn_views
+from codesearch.training.routed.views import FeatureKinds, learn_views
 from codesearch.training.samples import prepare_samples
+from codesearch.training.searching import new_search, run_search
+from codesearch.training.settings import Settings
 
-SMALL = BlockPlan(block_rows=60, rival_rows=15, n_named=6, max_moves=60, patience=3)
+SMALL = BlockPlan(block_rows=60, rival_rows=15, n_named=6, max_moves=60)
 
 
 def designed(many, groups=None):
@@ -78,37 +82,6 @@ def test_subclasses_are_small_and_pure_also_for_equal_rows():
     assert len(set(zip(subclasses, classes, strict=True))) == subclasses.max() + 1
 
 
-def test_the_views_gradients_match_finite_differences(many, monkeypatch):
-    """Each view's gradient is taken along a random direction, against the loss itself."""
-    roles, losses, checked = designed(many).training.roles, [], []
-    of, rng = Likelihood.of, np.random.default_rng(0)
-
-    def recording(exponents, classes, ridge):
-        losses.append(of(exponents.astype(np.float64), classes, ridge))
-        return losses[-1]
-
-    def run(self, start, rates, draw, gradient):
-        values, rows = [one + rng.normal(0, 0.05, one.shape) for one in start], draw()
-        for at, slope in enumerate(gradient(values, rows)):
-            step = 3e-3 * rng.normal(size=slope.shape)
-            for sign in (1, -1):
-                gradient(
-                    [
-                        one + sign * step * (n == at) if n == at else one
-                        for n, one in enumerate(values)
-                    ],
-                    rows,
-                )
-            checked.append(((losses[-2].loss - losses[-1].loss) / 2, np.vdot(slope, step)))
-        return start
-
-    monkeypatch.setattr(Likelihood, "of", recording)
-    monkeypatch.setattr(Ascent, "run", run)
-    learn_views(roles, FeatureKinds(np.ones(7)), rng, 1, np.inf)
-    assert len(checked) == 6
-    np.testing.assert_allclose(*zip(*checked, strict=True), rtol=0.03, atol=2e-6)
-
-
 @pytest.mark.parametrize("has_groups", [False, True])
 def test_a_blocks_held_out_margins_equal_retraining(many, has_groups):
     design = designed(many, np.arange(360) % 40 if has_groups else None)
@@ -116,10 +89,10 @@ def test_a_blocks_held_out_margins_equal_retraining(many, has_groups):
     roles, view, shortlist = training.roles, training.similarities[0], training.routing.shortlist
     groups, points = roles.groups if has_groups else np.arange(360), view(roles.X)
     gram = view.kernel(view.distances(points, points, np.float64)).astype(np.float64)
-    askers = trained.questions // shortlist.classes.shape[1]
-    assert 0 < np.isin(askers, trained.block.rows).mean() < 1
+    query_rows = trained.queries // shortlist.classes.shape[1]
+    assert 0 < np.isin(query_rows, trained.block.rows).mean() < 1
     expected = []
-    for row, named in zip(askers, shortlist.classes.flat[trained.questions], strict=True):
+    for row, named in zip(query_rows, shortlist.classes.flat[trained.queries], strict=True):
         rows = trained.block.rows[groups[trained.block.rows] != groups[row]]
         system = gram[np.ix_(rows, rows)] + view.ridge * np.eye(len(rows))
         expected.append(gram[row, rows] @ np.linalg.solve(system, roles.classes[rows] == named))
@@ -133,23 +106,32 @@ def test_every_move_keeps_each_subclass_in_one_block_or_two(many):
         moves = list(getattr(proposals, kind)())
         assert moves, kind
         for move in moves:
-            kept = [one.block.subclasses for one in design.candidate.blocks if one not in move.old]
-            seats = np.bincount(np.concatenate([*kept, *move.new]))
-            assert len(seats) == len(design.training.routing.sizes)
-            assert seats.min() == 1
-            assert seats.max() == 1 + (kind == "overlap")
+            kept = [
+                one.block.subclasses
+                for at, one in enumerate(design.candidate.blocks)
+                if at not in move.old
+            ]
+            memberships = np.bincount(np.concatenate([*kept, *move.new]))
+            assert len(memberships) == len(design.training.routing.sizes)
+            assert memberships.min() == 1
+            assert memberships.max() == 1 + (kind == "overlap")
 
 
-def test_the_search_lowers_the_objective_and_its_running_terms_are_exact(many):
-    design, objective = designed(many), BlockProduct({"error": 1, "distance": 0.02, "delta": 0.02})
-    candidate, first = design.candidate, objective(design.candidate)
-    search = BlockSearch(candidate, design.training, SMALL, objective)
-    search.run(np.inf)
-    assert 0 < search.kept.total() < search.tried.total() <= SMALL.max_moves
-    fresh = BlockCandidate(design.training, candidate.blocks, candidate.classes)
-    fresh.decoder = candidate.decoder
-    assert objective(fresh) == pytest.approx(search.score, rel=1e-4)
-    assert search.score < first
+@pytest.mark.parametrize("method", ["hybrid", "genetic"])
+def test_the_search_lowers_the_objective_and_its_running_terms_are_exact(many, method):
+    design, settings = designed(many), Settings(method=method)
+    problem = BlockProblem(design.candidate, design.training, SMALL, has_own_moves=False)
+    limits, state = Limits(max_evaluations=SMALL.max_moves), SearchState(np.random.default_rng(0))
+    search = new_search(problem, settings, limits, state, SearchParams(children=4, brood=8))
+    first = search.objective(design.candidate)
+    run_search(search, [problem.start], settings)
+    best = search.population[0]
+    assert 1 < state.evaluations <= SMALL.max_moves
+    assert method == "genetic" or 0 < problem.kept.total() < problem.tried.total()
+    fresh = BlockCandidate(design.training, problem.blocks(best.columns), design.candidate.classes)
+    fresh.decoder = design.candidate.decoder
+    assert search.objective(fresh) == pytest.approx(best.objectives, rel=1e-4)
+    assert best.objectives < first
 
 
 def test_no_check_rows_label_reaches_a_view_or_a_subclass(many):
@@ -165,7 +147,7 @@ def test_no_check_rows_label_reaches_a_view_or_a_subclass(many):
 
 def test_the_matrix_is_ternary_and_follows_from_its_blocks(many):
     candidate = (design := designed(many)).candidate
-    matrix, classes, expected = candidate.matrix.toarray(), design.training.roles.classes, []
+    matrix, classes, expected = candidate.matrix, design.training.roles.classes, []
     for block in (one.block for one in candidate.blocks):
         present = np.isin(np.arange(30), classes[block.rows])
         expected += [np.where(np.arange(30) == own, 1, -1 * present) for own in block.classes]

@@ -93,7 +93,7 @@ def test_large_classes_are_cut_up_and_all_rows_are_kept():
     search = ECOCSearch("ridge").fit(X[:5000], y[:5000])
     assert search.score(X[5000:], y[5000:]) > 0.93
     assert len(search.support_) == 5000
-    assert max(len(block.rows) for block in search.model_.routed.blocks) <= 1600
+    assert max(len(block.rows) for block in search.model_.scorer.routed.blocks) <= 1600
 
 
 def test_skewed_features_are_ranked_in_every_use_of_the_model(searched, tmp_path):
@@ -101,11 +101,11 @@ def test_skewed_features_are_ranked_in_every_use_of_the_model(searched, tmp_path
     normal = rng.normal(size=(110, 12))[y] + rng.normal(0, 0.5, (len(y), 12))
     (X, new), (y, truth) = np.split(np.exp(2 * normal).astype(np.float32), 2), np.split(y, 2)
     search, unskewed = ECOCSearch().fit(X, y), KNeighborsClassifier(1).fit(np.log(X), y)
-    assert "ranks" in search.summary(details=True) and searched.model_.routed.ranks is None
+    assert "ranks" in search.summary(details=True) and searched.model_.scorer.routed.ranks is None
     assert search.score(new, truth) > unskewed.score(np.log(new), truth)
     assert (search.error_rises_ < 0.5).all() and search.error_rises_.sum() > 0.1
     lines, model = search.best_estimator_.explain(new, 0).columns, search.model_
-    margins = 2 * model.routed.margins(model.preprocessor.transform(new[:1]))[1] - 1
+    margins = 2 * model.scorer.routed.margins(model.preprocessor.transform(new[:1]))[1] - 1
     assert lines and all(abs(margins - line["margin"]).min() < 1e-4 for line in lines)
     assert np.ptp([line["margin"] for line in lines]) > 0.01
     probabilities = search.predict_proba(new)
@@ -192,10 +192,13 @@ def test_a_users_objective_steers_the_blocks(many):
             assert 1 - rows.confusion.trace() / rows.confusion.sum() == pytest.approx(rows.error)
             assert rows.smoothed_confusion.sum() == pytest.approx(len(candidate.y))
         assert candidate.training_error < candidate.holdout.error
-        return candidate.cost + candidate.delta + candidate.duals.sum()
+        margins, wanted = candidate.holdout.margins, candidate.matrix.toarray()[candidate.y]
+        assert margins.shape == candidate.duals.shape == wanted.shape
+        assert margins[wanted > 0].mean() > margins[(wanted < 0) & (margins != 0)].mean() + 0.5
+        assert (candidate.holdout.class_losses.argmin(1) == candidate.holdout.answers).mean() > 0.99
+        return candidate.cost + candidate.delta + candidate.column_errors.mean()
 
-    with pytest.raises(InputError, match="no table of duals"):
-        ECOCSearch(objective=reading_all).fit(X, y)
+    assert ECOCSearch(objective=reading_all, max_evaluations=2).fit(X, y).history_
 
 
 def test_what_blocks_cannot_do_is_refused_with_a_remedy(searched, many, tmp_path):

@@ -14,8 +14,7 @@ from sklearn.svm import LinearSVC
 
 import codesearch
 from codesearch import ECOCClassifier, ECOCSearch, InputError
-from codesearch.data.preprocessing import Preprocessor, encoder
-from codesearch.training.routed.views import Ascent, FeatureKinds, Likelihood, joint_views
+from codesearch.data.preprocessing import encoder
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::codesearch.DataWarning"),
@@ -126,35 +125,6 @@ def test_a_file_of_one_text_column_is_not_cut_at_its_spaces_or_commas(cli):
         Path("new.csv").write_text("\n".join(lines))
         cli(f"predict --model run --data new.csv --header {header} --out labels.csv --force")
         assert np.mean(pd.read_csv("labels.csv")["label"] == table["queue"].to_numpy()) > 0.95
-
-
-def test_the_joint_views_gradient_matches_finite_differences(monkeypatch):
-    (X, y), losses, checked, of = tickets(60), [], [], Likelihood.of
-    fitted = Preprocessor(True).fit(X)
-    parts = np.repeat(np.arange(len(fitted.part_sizes)), fitted.part_sizes)
-
-    def recording(exponents, classes, ridge):
-        losses.append(of(exponents.astype(np.float64), classes, ridge))
-        return losses[-1]
-
-    def run(self, start, rates, draw, gradient):
-        slopes = gradient(start, draw())[0]
-        for step in 0.02 * np.eye(len(slopes)):
-            gradient([step, start[1]], draw()), gradient([-step, start[1]], draw())
-            checked.append(((losses[-2].loss - losses[-1].loss) / 2, slopes @ step))
-        return start
-
-    monkeypatch.setattr(Likelihood, "of", recording)
-    monkeypatch.setattr(Ascent, "run", run)
-    joint_views(
-        fitted.transform(X),
-        y,
-        FeatureKinds(None, parts, 1),
-        lambda *_: np.arange(60),
-        Ascent(1, 1, 0),
-    )
-    assert len(checked) > 8
-    np.testing.assert_allclose(*zip(*checked, strict=True), rtol=0.02, atol=1e-6)
 
 
 @pytest.mark.parametrize("dropped", ["subject", "subject,vendor"])

@@ -11,7 +11,7 @@ from codesearch.learners.hmlsvm.trainer import TreeTrainer
 from codesearch.learners.kernel.trainer import KernelTrainer
 from codesearch.learners.linear.trainer import LinearTrainer
 from codesearch.storage import work_file
-from codesearch.training.dense import method, tuning
+from codesearch.training.dense import tuning
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
@@ -65,7 +65,7 @@ def test_a_resumed_run_learns_no_decoder_or_student_again(cli, files, monkeypatc
         raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(method, "_result", kill)
+        patch.setattr("codesearch.training.run._judged", kill)
         cli(f"{line} --out parts")
     for name in ("learn_correction", "fit_lda"):
         monkeypatch.setattr(fitted, name, kill)

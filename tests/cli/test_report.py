@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from codesearch import ECOCSearch, plots
 from codesearch.cli import main
 from codesearch.report import words
+from codesearch.report.wording.kinds import wording_of
 from codesearch.storage.run_folder import read_record
 from codesearch.storage.run_record import CheckFacts
 
@@ -94,5 +95,5 @@ def test_a_footnote_says_when_codes_are_judged_on_different_rows():
     facts = {"n_rows": 9, "n_groups": 3, "optimism": 0, "is_weighted": False, "plain_error": 0.1}
     for can_choose in (True, False):
         checked = CheckFacts(**facts, can_choose=can_choose, baseline=0.5, never_predicted=[])
-        notes = " ".join(words.footnotes(replace(record, validation=checked)))
+        notes = " ".join(wording_of(replace(record, validation=checked)).footnotes())
         assert ("judged on fewer rows" in notes) != can_choose

@@ -256,7 +256,7 @@ def test_settings_that_only_steer_a_search_keep_the_blocks_and_others_are_named(
     for settings in ({"callbacks": []}, {"population": 12}):
         assert ECOCSearch(**settings).fit(X, y).comparison_[0]["learner"] == "ridge"
     said = " ".join(ECOCSearch(code="ova", C=1).fit(X, y).summary().split())
-    assert "Blocks cannot follow these settings: C, code." in said
+    assert "A code of blocks cannot follow these settings: C, code." in said
 
 
 def test_compare_says_where_the_learners_differ(blobs):

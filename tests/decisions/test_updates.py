@@ -22,7 +22,7 @@ from codesearch import (
     load,
     save,
 )
-from codesearch.codes.matrix import CodingMatrix, ColumnConfig, column_keys
+from codesearch.codes.matrix import CodingMatrix, column_keys
 from codesearch.codes.transfer import with_codeword
 
 MODELS = {
@@ -55,13 +55,6 @@ def test_any_code_stays_valid_and_keeps_its_old_codewords(assert_valid):
         assert (np.delete(longer, seed % 7, 0)[:, :9] == code.entries).all()
 
 
-def test_ridge_and_svm_columns_of_one_view_may_alternate(blobs):
-    X, y = blobs(spread=4)
-    configs = [ColumnConfig(is_ridge=bool(at % 2)) for at in range(10)]
-    code = CodingMatrix.of(design("ovo", 5)).configured(configs)
-    assert error(ECOCClassifier(code=code).fit(X, y), X, y) < 0.05
-
-
 @pytest.mark.parametrize("name", MODELS)
 def test_an_update_is_about_as_good_as_a_new_fit(name, blobs):
     X, y = blobs(6, rows=400, n_features=5, spread=2, seed=3)
@@ -87,8 +80,8 @@ def test_a_dense_update_is_a_fit_on_all_rows_with_the_same_views(blobs):
     whole = ECOCClassifier(LinearSVM()).fit(X, y)
     assert parts.column_margins(X) == pytest.approx(whole.column_margins(X), abs=1e-6)
     search = ECOCSearch(views=["whitened"], code="ovo").fit(X[:100], y[:100])
-    view = search.model_.spaces(10**6)[0]
-    assert search.partial_fit(X[100:], y[100:]).model_.spaces(10**6)[0] is view
+    view = search.model_.scorer.spaces(10**6)[0]
+    assert search.partial_fit(X[100:], y[100:]).model_.scorer.spaces(10**6)[0] is view
     assert "50 new rows wrong" in " ".join(search.summary().split())
     assert search.support_.max() >= 100
 
@@ -105,9 +98,9 @@ def test_only_the_blocks_that_new_rows_touch_are_trained(grid, tmp_path):
     X, y = grid
     save(ECOCClassifier(code="blocks").fit(X[y != 3], y[y != 3]), tmp_path)
     model = load(tmp_path)
-    old = {one.coefficients.tobytes() for one in model.model_.routed.blocks}
+    old = {one.coefficients.tobytes() for one in model.model_.scorer.routed.blocks}
     far, before = y > 100, model.predict(X[y > 100])
-    code = model.partial_fit(X[y == 3], y[y == 3], old=(X[y != 3], y[y != 3])).model_.routed
+    code = model.partial_fit(X[y == 3], y[y == 3], old=(X[y != 3], y[y != 3])).model_.scorer.routed
     changed = [one for one in code.blocks if one.coefficients.tobytes() not in old]
     assert 1 <= len(changed) <= len(old) // 2
     assert error(model, X[y == 3], 3) < 0.2
@@ -124,8 +117,8 @@ def test_blocks_stay_small_when_the_rows_grow_tenfold(grid):
     X, y = grid
     first = np.flatnonzero(y < 30)[:360]
     model = ECOCClassifier(code="blocks").fit(X[first], y[first]).partial_fit(X[::-1], y[::-1])
-    assert max(len(one.rows) for one in model.model_.routed.blocks) < 3600
-    assert len(model.model_.routed.vector_classes) == 3600
+    assert max(len(one.rows) for one in model.model_.scorer.routed.blocks) < 3600
+    assert len(model.model_.scorer.routed.vector_classes) == 3600
     assert error(model, X + 0.05, y) < 0.1
 
 

@@ -13,7 +13,8 @@ from scipy import sparse
 
 import codesearch
 from codesearch import ECOCSearch, InputError, load
-from codesearch.exporting.running import c_runner, raw_features
+from codesearch.exporting.exporter import raw_features
+from codesearch.exporting.running import c_runner
 from codesearch.training.device import method, shapes
 
 SHAPES = {

@@ -18,6 +18,7 @@ from codesearch.exporting.program import Program
 from codesearch.learners.kernel.kernels import dense
 from codesearch.learners.views import linear
 from codesearch.model.dense.rounding import rounded
+from codesearch.model.model import with_scorer
 
 STORED = Path(__file__).parents[1] / "storage/stored/1"
 LEARNERS = {
@@ -52,7 +53,7 @@ def in_views(views):
 def test_every_learner_in_every_view(learner, int8, data, assert_agrees):
     X, y, new = data
     model = ECOCClassifier(LEARNERS[learner], in_views(VIEWS), scale=True).fit(X, y).model_
-    assert len(model.blocks) == len(VIEWS)
+    assert len(model.scorer.column_sets) == len(VIEWS)
     model = rounded(model) if int8 else model
     # The manual allows either class where two tie to seven digits.
     losses = np.sort(model.table(new, lambda answers: answers.losses), axis=1)
@@ -72,8 +73,10 @@ def test_every_decoder_and_loss(decoder, loss, data, assert_agrees):
     if decoder in ("learned", "lda"):
         shape = 5, 24 if decoder == "learned" else 12
         weights = np.random.default_rng(0).normal(size=shape) / 5
-        fitted = replace(model.decoding.decoder, weights=weights, biases=weights[:, 0], blend=0.7)
-        model = replace(model, decoding=replace(model.decoding, decoder=fitted))
+        fitted = replace(
+            model.scorer.decoding.decoder, weights=weights, biases=weights[:, 0], blend=0.7
+        )
+        model = with_scorer(model, decoding=replace(model.scorer.decoding, decoder=fitted))
         assert_agrees(rounded(model), new)
     assert_agrees(model, new)
 
@@ -94,7 +97,7 @@ def test_large_coefficients_that_cancel_keep_their_digits():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(2000, 2)), np.arange(2000) % 2
     model = ECOCClassifier(KernelSVM(C=30, gamma=0.05), "ova").fit(X, y).model_
-    bank, rows = model.blocks[0].bank, X[:200].astype(np.float32)
+    bank, rows = model.scorer.column_sets[0].bank, X[:200].astype(np.float32)
     exact = bank.coefficients @ rbf_kernel(bank.vectors.astype(float), rows, gamma=0.05)
     np.testing.assert_allclose(bank.margins(rows), exact + bank.biases[:, None], atol=5e-3)
     sums = np.cumsum(dense(kernel_tables(model)["coefficients"]), axis=0)
@@ -113,10 +116,14 @@ def test_subclasses_costs_and_offsets(blobs, assert_agrees):
     X, y = blobs(n_classes=6, spread=3)
     costs = np.random.default_rng(0).uniform(1, 9, (3, 3)) * (1 - np.eye(3))
     model = ECOCClassifier(LinearSVM(), "subclass", costs=costs).fit(X, y % 3).model_
-    assert len(model.code.entries) > 3
-    code = replace(model.code, class_offsets=np.array([1.0, 0, -1])[model.code.row_classes])
-    decoding = replace(model.decoding, decoder=replace(model.decoding.decoder, code=code))
-    assert_agrees(replace(model, decoding=decoding), X + 0.5)
+    assert len(model.scorer.code.entries) > 3
+    code = replace(
+        model.scorer.code, class_offsets=np.array([1.0, 0, -1])[model.scorer.code.row_classes]
+    )
+    decoding = replace(
+        model.scorer.decoding, decoder=replace(model.scorer.decoding.decoder, code=code)
+    )
+    assert_agrees(with_scorer(model, decoding=decoding), X + 0.5)
 
 
 @pytest.mark.parametrize("scale", [False, True])
@@ -162,7 +169,7 @@ def test_wide_whitening_and_two_classes(data, assert_agrees, monkeypatch):
     monkeypatch.setattr(linear, "_FULL_MATRIX_UP_TO", 2)
     code = CodingMatrix.of(np.array([[1], [-1]])).configured(ColumnConfig("whitened"))
     model = ECOCClassifier(KernelSVM(), code).fit(X + 5, y > 1).model_
-    assert model.blocks[0].view.back is not None
+    assert model.scorer.column_sets[0].view.back is not None
     assert_agrees(model, new + 5)
 
 
@@ -178,10 +185,9 @@ def test_models_of_the_first_release(folder, assert_agrees):
 
 @pytest.mark.parametrize("decoder", ["loss-weighted", "hamming", "euclidean"])
 @pytest.mark.parametrize("power", [0.5, 1.4])
-def test_weighted_ridge_and_svm_columns_with_a_power(decoder, power, data, assert_agrees):
+def test_weighted_columns_with_a_power(decoder, power, data, assert_agrees):
     X, y, new = data
     code = in_views(["curved", "whitened"])
-    configs = [replace(config, is_ridge=at < 4) for at, config in enumerate(code.configs)]
-    code = replace(code.configured(configs), column_weights=np.linspace(0.3, 2, 12) ** 1.5)
+    code = replace(code, column_weights=np.linspace(0.3, 2, 12) ** 1.5)
     classifier = ECOCClassifier(KernelSVM(10, power=power), code, decoder=decoder, scale=True)
     assert_agrees(classifier.fit(X, y).model_, np.vstack([X, new]))

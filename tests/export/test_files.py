@@ -14,7 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import codesearch
 from codesearch import ECOCClassifier, InputError, KernelSVM, LinearSVM
-from codesearch.exporting import program, running
+from codesearch.exporting import program
+from codesearch.exporting.exporter import raw_features
 from codesearch.model.dense.rounding import feature_bytes, row_bytes
 
 NAMES = ['"; */ #error', "/* ??/", "back\\", "line\nbreak", "猫\u202e%s{{"]
@@ -103,7 +104,7 @@ def test_the_command_checks_its_file(out, gcc, files, cli, monkeypatch):
     assert "same int8 weights" in cli(f"{line} --force --int8").output
     # The check must notice a model that answers otherwise.
     monkeypatch.setattr(
-        "codesearch.exporting.running.raw_features", lambda *given: -running.raw_features(*given)
+        "codesearch.exporting.exporter.raw_features", lambda *given: -raw_features(*given)
     )
     assert json.loads(cli(f"{line} --force --json").stdout)["check"]["same_labels"] < 25
 

@@ -8,7 +8,7 @@ import pytest
 import codesearch
 from codesearch import HMLSVM, ECOCClassifier, KernelSVM, LinearSVM, design
 from codesearch.codes.matrix import CodingMatrix, ColumnConfig
-from codesearch.learners.views import linear
+from codesearch.learners.views import catalog
 from codesearch.learners.views.view import BaseView, single
 from codesearch.model.dense.rounding import rounded
 
@@ -34,7 +34,7 @@ def test_a_view_of_another_width(learner, width, blobs, assert_agrees, monkeypat
         def operations(self):
             return [("product", self.state())]
 
-    monkeypatch.setattr(linear, "WeightedView", Projected)
+    monkeypatch.setitem(catalog._BUILT_IN, "weighted", Projected)
     X, y = blobs(4, n_features=5)
     X, configs = X + 3, [ColumnConfig("weighted")] * 3 + [ColumnConfig()]
     code = CodingMatrix.of(design("ova", 4)).configured(configs)
@@ -43,7 +43,7 @@ def test_a_view_of_another_width(learner, width, blobs, assert_agrees, monkeypat
     codesearch.save(fitted, tmp_path)
     margins = fitted.column_margins(X)
     np.testing.assert_array_equal(codesearch.load(tmp_path).column_margins(X), margins)
-    assert fitted.model_.blocks[0].view.cost == 5 * width
+    assert fitted.model_.scorer.column_sets[0].view.cost == 5 * width
     assert fitted.feature_importances_.argmin() == 4
     if learner is LinearSVM:
         np.testing.assert_allclose(X @ fitted.coef_.T + fitted.intercept_, margins, atol=1e-4)

@@ -14,7 +14,7 @@ import codesearch
 from codesearch import ECOCClassifier, ECOCSearch, InputError, KernelSVM
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.learners.views.linear import WeightedView
-from codesearch.training.distillation.network import Lessons
+from codesearch.training.distillation.network import ScaledTransferSet
 from codesearch.training.distillation.prototypes import taught_prototypes
 
 pytestmark = pytest.mark.filterwarnings("ignore::codesearch.DataWarning")
@@ -43,7 +43,7 @@ def rows_read_back(fitted, X, path, **options):
     tables = [np.array(NUMBER.findall(text), float) for _, text in TABLE.findall(path.read_text())]
     assert len(tables) == path.read_text().count("static const float ")
     rows, width = fitted.model_.preprocessor.transform(X), X.shape[1]
-    forms = [X, rows, *(block.view(rows) for block in fitted.model_.blocks)]
+    forms = [X, rows, *(block.view(rows) for block in fitted.model_.scorer.column_sets)]
     is_found = np.zeros(X.shape[0], bool)
     for table in (table for table in tables if len(table) % width == 0):
         for points in (table.reshape(-1, width), table.reshape(width, -1).T):
@@ -159,11 +159,11 @@ def test_sparse_rows_are_merged_as_dense_ones_are(kernel, blobs):
 def test_prototypes_do_not_settle_on_the_rows_of_tiny_classes():
     rng, classes = np.random.default_rng(0), np.r_[np.arange(60) % 2, 2]
     X = (rng.normal(size=(61, 4)) + 2 * np.eye(4)[classes]).astype("f4")
-    lessons = Lessons(X, np.eye(3, dtype="f4")[classes], np.zeros(4), np.ones(4))
+    scaled_set = ScaledTransferSet(X, np.eye(3, dtype="f4")[classes], np.zeros(4), np.ones(4))
     code = CodingMatrix.of(np.array([[1, 1], [1, -1], [-1, 0]]))
     for n_steps in (20, 2000):  # too few to leave their starts, and enough to come back
         start = WeightedView(np.ones(4, "f4"))
-        view, bank = taught_prototypes(start, np.arange(51, 61), code, lessons, n_steps, rng)
+        view, bank = taught_prototypes(start, np.arange(51, 61), code, scaled_set, n_steps, rng)
         assert nearness(bank.vectors, view(X)).min() > 0.15
         assert not bank.exports_rows
 
@@ -172,7 +172,10 @@ def test_the_ranked_view_spells_out_no_row_of_features_that_rise_together(tmp_pa
     sizes = np.random.default_rng(0).lognormal(size=90)
     X, y = sizes[:, None] ** [1, 2, 0.5], np.digitize(sizes, [0.6, 1.5])
     search = ECOCSearch("hmlsvm", views="ranked", code="ova").fit(X, y)
-    knots, rows = search.model_.blocks[0].view.knots, search.model_.preprocessor.transform(X)
+    knots, rows = (
+        search.model_.scorer.column_sets[0].view.knots,
+        search.model_.preprocessor.transform(X),
+    )
     assert cdist(knots.T, rows).min() > 1e-5
     assert codesearch.export(search, tmp_path / "m.h") > 0
 
@@ -184,4 +187,4 @@ def test_the_learner_that_is_named_is_the_only_one(learner, bank, more, blobs):
     front = search.front_ or []
     assert {line["learner"] for line in [*search.comparison_, *front]} == {learner}
     for fitted in (search, *(point["estimator"] for point in front)):
-        assert {type(block.bank).__name__ for block in fitted.model_.blocks} == {bank}
+        assert {type(block.bank).__name__ for block in fitted.model_.scorer.column_sets} == {bank}

@@ -31,7 +31,9 @@ def test_one_vs_one_has_the_margins_and_support_vectors_of_svc(rows, blobs):
     model = ECOCClassifier(KernelSVM(5, gamma=0.2), "ovo").fit(X, y)
     libsvm = SVC(C=5, gamma=0.2, decision_function_shape="ovo").fit(X, y)
     np.testing.assert_allclose(model.column_margins(X), libsvm.decision_function(X), atol=0.01)
-    assert len(model.model_.blocks[0].bank.vectors) == pytest.approx(len(libsvm.support_), rel=0.02)
+    assert len(model.model_.scorer.column_sets[0].bank.vectors) == pytest.approx(
+        len(libsvm.support_), rel=0.02
+    )
 
 
 def test_columns_with_their_own_gamma_match_svc(blobs):

@@ -9,7 +9,7 @@ from codesearch.codes.decoders.catalog import decoder_for
 from codesearch.codes.decoders.decoding import best_inverse_temperature
 from codesearch.codes.decoders.lda import _Gaussians
 from codesearch.codes.decoders.losses import LOSSES
-from codesearch.codes.decoders.regression import ridge_logits
+from codesearch.codes.decoders.regression import _Axes, _Regression
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.names import DECODERS
 
@@ -79,7 +79,7 @@ def test_sharpness_recovers_the_one_that_made_the_labels():
 
 def test_the_regression_matches_scikit_learn(blobs):
     X, y = blobs(4, 100)
-    logits, _ = ridge_logits(X.T, np.zeros((4, 400), "f4"), y, np.ones(400), strength=2.0)
+    logits = ridge_logits(X.T, 4, y, strength=2.0)
     table = np.c_[X - X.mean(axis=0), np.ones(400)]
     expected = LogisticRegression(C=0.5, fit_intercept=False).fit(table, y).predict_proba(table)
     np.testing.assert_allclose(softmax(logits, axis=0).T, expected, atol=0.02)
@@ -91,3 +91,12 @@ def test_discriminant_analysis_in_chunks_matches_scikit_learn(blobs):
     chances = softmax(_Gaussians(chunks, 4).logits(X.T, ridge=0.0), axis=0).T
     expected = LinearDiscriminantAnalysis(solver="lsqr").fit(X[:350], y[:350]).predict_proba(X)
     np.testing.assert_allclose(chances, expected, atol=1e-6)
+
+
+def ridge_logits(features, n_classes, classes, strength):
+    """The logits of the learned decoder's regression, with no prior."""
+    rotated = (axes := _Axes(features)).rotated(features)
+    prior = np.zeros((n_classes, len(classes)), "f4")
+    return (
+        _Regression(rotated, prior, classes, np.ones(len(classes)), axes).fit(strength)[1] @ rotated
+    )

@@ -85,7 +85,7 @@ def test_words_dates_and_gaps_add_up_with_the_other_features():
 
 def test_without_typical_values_the_row_is_compared_with_the_mean(noisy):
     X, y = noisy
-    old = replace(ECOCClassifier(LinearSVM()).fit(X, y).model_, experience=None)
+    old = replace(ECOCClassifier(LinearSVM()).fit(X, y).model_, profile=None)
     found = explanation_of(old, X, 0, 5)
     at_mean = next(old.answers(X.mean(axis=0)[None]))[1].probabilities[0, found.label]
     assert found.baseline == pytest.approx(at_mean, abs=1e-4)

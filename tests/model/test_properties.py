@@ -30,7 +30,7 @@ def test_our_learners_agree_with_themselves_through_the_adapter(learner, blobs, 
     X, code = X * [1, 2, 0.5, 3], design("sparse", 4, 7, random_state=seed)
     foreign = type("Foreign", (type(learner),), {})(**learner.get_params())
     ours, theirs = (ECOCClassifier(one, code).fit(X, y) for one in (learner, foreign))
-    assert ours.model_.blocks[0].learner != theirs.model_.blocks[0].learner
+    assert ours.model_.scorer.column_sets[0].learner != theirs.model_.scorer.column_sets[0].learner
     assert np.mean(ours.predict(X) == theirs.predict(X)) > 0.9
     if not isinstance(learner, HMLSVM):  # Its trees are random, and each column has its own seed.
         np.testing.assert_allclose(ours.column_margins(X), theirs.column_margins(X), atol=0.02)

@@ -18,9 +18,9 @@ from codesearch.learners.trainer import Resources, TrainingSet
 from codesearch.objectives.metrics import Metric
 from codesearch.search.genes import columns_of
 from codesearch.training.dense.cache import ColumnCache
-from codesearch.training.dense.candidate import Candidate
+from codesearch.training.dense.candidate import DenseCandidate
 from codesearch.training.dense.cross_fitting import Trainers
-from codesearch.training.dense.scored import Problem
+from codesearch.training.dense.scored import Tables
 
 IN_VIEWS = [ColumnConfig(view) for view in VIEWS]
 
@@ -35,7 +35,7 @@ def problem(blobs):
         trainers.for_many_columns = True
         cache = ColumnCache(trainers, configs)
         cache._capacity = memory
-        return Problem(cache, np.arange(6))
+        return Tables(cache, np.arange(6))
 
     return make
 
@@ -47,7 +47,7 @@ def mixed(signs, n_configs):
 @pytest.mark.parametrize("configs", [[PLAIN], [ColumnConfig(gamma_factor=4), PLAIN], IN_VIEWS])
 def test_terms_equal_those_of_a_classifier_fitted_from_nothing(configs, problem):
     search, columns = problem(configs=configs), mixed(design("sparse", 6, 12).T, len(configs))
-    candidate, data = Candidate(search.scored(columns)), search.cache.data
+    candidate, data = DenseCandidate(search.scored(columns)), search.cache.data
     model = ECOCClassifier(KernelSVM(2, gamma=0.2), search.code_of(columns))
     expected = stability(model.fit(data.X, data.codewords), data.X, data.codewords)
     atol = 0.015 if configs is IN_VIEWS else 0.01
@@ -81,11 +81,11 @@ def test_a_long_walk_of_changes_scores_exactly_as_from_nothing_with_no_cache(
     scored = cached.scored(pool[:10])
     for _ in range(40):
         columns = [one for one in pool if (one in scored.column_set) != (rng.random() < 0.1)]
-        candidate = Candidate(scored := scored.varied(columns))
+        candidate = DenseCandidate(scored := scored.varied(columns))
         assert 0 < candidate.smoothed_error < 1
         once = np.unique(candidate.matrix, axis=1)
         assert candidate.min_distance == hamming_distances(once)[np.triu_indices(6, 1)].min()
-    fresh = Candidate(forgetful.scored(columns))
+    fresh = DenseCandidate(forgetful.scored(columns))
     assert cached.cache.n_trained <= len(pool)
     assert candidate.smoothed_error == fresh.smoothed_error
     assert candidate.delta_normalized == fresh.delta_normalized
@@ -101,23 +101,25 @@ def test_a_negated_column_is_not_trained_again(problem):
 
 def test_an_objective_pays_only_for_what_it_reads(problem):
     scored = problem().scored(columns_of(design("ova", 6).T))
-    value = (2 * terms.n_columns - terms.min_distance + 0 * terms.holdout_error)(Candidate(scored))
+    value = (2 * terms.n_columns - terms.min_distance + 0 * terms.holdout_error)(
+        DenseCandidate(scored)
+    )
     assert value == 2 * 6 - 2
     assert not scored._standings
     scored = problem(configs=IN_VIEWS).scored(columns_of(design("ova", 6).T, 1))
-    assert terms.holdout_error(Candidate(scored)) > 0
+    assert terms.holdout_error(DenseCandidate(scored)) > 0
     assert all(column.full_fit is None for column in scored.trained.values())
 
 
 def test_terms_take_all_ordinary_arithmetic(problem):
-    candidate = Candidate(problem().scored(columns_of(design("ova", 6).T)))
+    candidate = DenseCandidate(problem().scored(columns_of(design("ova", 6).T)))
     n, d = terms.n_columns, terms.min_distance
     built = [1 - d, n / d, 12 / n, n * d, n**2, 2**d, abs(d - n), n / 4, +n]
     assert [term(candidate) for term in built] == [-1, 3, 2, 12, 36, 4, 4, 1.5, 6]
 
 
 def test_the_brier_score_is_the_lowest_over_all_temperatures(problem):
-    held_out = Candidate(problem().scored(columns_of(design("ova", 6).T))).holdout
+    held_out = DenseCandidate(problem().scored(columns_of(design("ova", 6).T))).holdout
     losses, own = held_out.class_losses.copy(), (np.arange(180), np.repeat(np.arange(6), 30))
     leads = -losses[own]
     losses[own] = np.inf

@@ -21,14 +21,14 @@ from codesearch.learners.trainer import TrainingSet
 from codesearch.learners.views.catalog import available_views
 from codesearch.model.dense.rounding import row_bytes
 from codesearch.training.dense.method import _tune_and_search
-from codesearch.training.distillation import pipeline, teacher
-from codesearch.training.distillation.network import BATCH, HingeNetwork, Lessons
+from codesearch.training.distillation import teacher
+from codesearch.training.distillation.network import BATCH, HingeNetwork, ScaledTransferSet
 from codesearch.training.distillation.prototypes import (
     PrototypeNetwork,
     summing_decoder,
     taught_prototypes,
 )
-from codesearch.training.distillation.students import StudentShape
+from codesearch.training.distillation.students import StudentSearch, StudentShape
 from codesearch.training.method import Journal
 from codesearch.training.preparation import prepare_run
 from codesearch.training.settings import Settings
@@ -58,7 +58,7 @@ def assert_saved_whole(tmp_path):
         found = codesearch.stability(search, X, y)
         assert found.kind == "before-refit"
         assert found.delta == pytest.approx(search.comparison_[0]["delta"])
-        assert clone(search.best_estimator_).fit(X, y).model_.support.kind == "exact"
+        assert clone(search.best_estimator_).fit(X, y).model_.scorer.support.kind == "exact"
 
     return check
 
@@ -131,10 +131,10 @@ def test_no_row_judges_a_student_or_teacher_that_saw_it(rings):
     job = prepare_run(settings, X, y, groups=np.arange(len(y)) // 2)
 
     def students(job):
-        school = pipeline.Distillation(
-            job, [_tune_and_search(job, job.plan.learners[0], Journal(), math.inf)]
+        search = StudentSearch(
+            job, _tune_and_search(job, job.plan.learners[0], Journal(), math.inf)
         )
-        return school.halves, next(school.finalists()).trained.held_out.margins
+        return search.halves, next(search.finalists()).trained.held_out.margins
 
     halves, margins = students(job)
     assert set(job.groups[halves == 0]).isdisjoint(job.groups[halves != 0])
@@ -207,16 +207,16 @@ def test_kernel_columns_answer_as_the_network_that_was_trained(view, monkeypatch
     )
     rows, targets = first(X), np.eye(4, dtype="f4")[np.digitize(X[:, 0], [1, 2, 3])]
     centre, spreads = rows.mean(axis=0), rows.std(axis=0)
-    lessons = Lessons((rows - centre) / spreads, targets, centre, spreads)
+    scaled_set = ScaledTransferSet((rows - centre) / spreads, targets, centre, spreads)
     code = CodingMatrix.of(np.array([[1, 1, 0], [1, -1, 1], [1, -1, -1], [-1, 0, 0]]))
     learn = PrototypeNetwork.learn
     monkeypatch.setattr(
         PrototypeNetwork, "learn", lambda *a, **k: (learn(*a, **k), networks.append(a[0]))
     )
-    learned, bank = taught_prototypes(first, np.arange(7), code, lessons, 50, rng)
+    learned, bank = taught_prototypes(first, np.arange(7), code, scaled_set, 50, rng)
     metric, prototypes, output = networks[0].parts
     norm = "cityblock" if view == "ranked" else "sqeuclidean"
-    units = kernel_units(norm, metric, prototypes, np.vstack([lessons.X.T, np.ones(BATCH)]))
+    units = kernel_units(norm, metric, prototypes, np.vstack([scaled_set.X.T, np.ones(BATCH)]))
     losses = summing_decoder(code).losses(bank.margins(learned(X)))
     np.testing.assert_allclose(
         log_softmax(-2 * code.n_columns * losses, axis=0),
@@ -255,7 +255,10 @@ def test_int8_scores_come_from_rounded_weights(blobs):
     exact, coarse = (one.comparison_[0]["check_score"] for one in searches)
     assert 0 < abs(coarse - exact) < 0.05
     model = searches[1].model_
-    for weights in (model.blocks[0].bank.weights, model.decoding.decoder.weights):
+    for weights in (
+        model.scorer.column_sets[0].bank.weights,
+        model.scorer.decoding.decoder.weights,
+    ):
         steps, scales = row_bytes(weights)
         np.testing.assert_allclose(steps * scales[:, None], weights)
 

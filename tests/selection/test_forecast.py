@@ -6,7 +6,6 @@ from unittest.mock import patch
 
 from sklearn.naive_bayes import GaussianNB
 
-from codesearch.training.forecast import expected_seconds, forecast
 from codesearch.training.preparation import prepare_run
 from codesearch.training.settings import Settings
 
@@ -15,20 +14,20 @@ def test_the_forecast_follows_the_rows_the_budget_and_the_limit(blobs):
     def planned(rows, **settings):
         return prepare_run(Settings(**settings), *blobs(rows=rows)).plan
 
-    small = expected_seconds(planned(100))
-    assert expected_seconds(planned(100, n_jobs=4)) < small
-    assert expected_seconds(planned(100, max_evaluations=10**6)) > 10 * small
-    assert re.fullmatch(r"This should take \d+ s to \d+ s\.", forecast(planned(100)))
-    assert re.search(r"\d min\.$", forecast(planned(10_000, learner="kernel")))
-    assert expected_seconds(planned(10_000)) < expected_seconds(planned(10_000, learner="kernel"))
-    assert forecast(planned(10_000, max_time=20)) == "This should take at most 20 s."
-    assert forecast(planned(100, learner=GaussianNB())) is None
+    small = planned(100).expected_seconds()
+    assert planned(100, n_jobs=4).expected_seconds() < small
+    assert planned(100, max_evaluations=10**6).expected_seconds() > 10 * small
+    assert re.fullmatch(r"This should take \d+ s to \d+ s\.", planned(100).forecast())
+    assert re.search(r"\d min\.$", planned(10_000, learner="kernel").forecast())
+    assert planned(10_000).expected_seconds() < planned(10_000, learner="kernel").expected_seconds()
+    assert planned(10_000, max_time=20).forecast() == "This should take at most 20 s."
+    assert planned(100, learner=GaussianNB()).forecast() is None
 
 
 def test_a_first_run_counts_the_compiler(blobs, tmp_path):
     script = (
         "import numpy as np; from codesearch.core.compiled import is_compiled\n"
-        "from codesearch.decoders import losses, fixed\n"
+        "from codesearch.codes.decoders import losses, fixed\n"
         "from codesearch.codes.matrix import CodingMatrix\n"
         "print(is_compiled(losses))\n"
         "fixed.FixedDecoder(CodingMatrix.of(np.array([[1], [-1]]))).losses(np.ones((1, 3)))"
@@ -37,8 +36,8 @@ def test_a_first_run_counts_the_compiler(blobs, tmp_path):
     told = [subprocess.check_output([sys.executable, "-c", script], env=cache) for _ in range(2)]
     assert [one.strip() for one in told] == [b"False", b"True"]
     plan = prepare_run(Settings(), *blobs()).plan
-    with patch("codesearch.training.forecast.is_compiled", side_effect=[False, True]):
-        first, later = (int(forecast(plan).split()[-2]) for _ in range(2))
+    with patch("codesearch.training.dense.plan.is_compiled", side_effect=[False, True]):
+        first, later = (int(plan.forecast().split()[-2]) for _ in range(2))
     assert first > 2 * later
 
 

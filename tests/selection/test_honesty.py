@@ -22,6 +22,7 @@ from codesearch.core.names import DECODERS, VIEWS
 from codesearch.core.threads import serial_blas
 from codesearch.data.folds import assign_folds
 from codesearch.learners.trainer import TrainingSet
+from codesearch.model.model import with_scorer
 from codesearch.objectives.metrics import mean_and_error, wilson_widened
 from codesearch.training.dense import choice
 from codesearch.training.dense.columns import train_code
@@ -153,8 +154,8 @@ def test_a_final_model_that_fails_on_its_own_rows_is_passed_over(blobs, monkeypa
         model = real(self, one)
         if one in broken or not broken:
             broken.append(one)
-            decoding = replace(model.decoding, costs=np.eye(4))
-            return replace(model, decoding=decoding)
+            decoding = replace(model.scorer.decoding, costs=np.eye(4))
+            return with_scorer(model, decoding=decoding)
         return model
 
     monkeypatch.setattr(choice._FinalModels, "validated", first_one_reversed)

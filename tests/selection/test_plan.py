@@ -100,10 +100,8 @@ def test_the_other_decisions(case, expected):
 @pytest.mark.parametrize(
     ("case", "pooled"),
     [
-        ({}, ("ridge", "ovo")),
-        ({"n_rows": 2501}, ("ova", "ovo")),
-        ({"memory": "20MB"}, ("ova", "ovo")),
-        ({"n_classes": 40}, ("ridge",)),
+        ({}, ("ova", "ovo")),
+        ({"n_classes": 40}, ("ova",)),
         ({"max_columns": 9}, ()),
         ({"decoder": "voting"}, ()),
         ({"learner": "rbf"}, ()),

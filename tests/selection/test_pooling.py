@@ -7,12 +7,10 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 from sklearn.base import clone
-from sklearn.kernel_ridge import KernelRidge
-from sklearn.metrics.pairwise import rbf_kernel
 
-from codesearch import ECOCClassifier, ECOCSearch, KernelSVM, design, load, save
+from codesearch import ECOCSearch, design, load, save
 from codesearch.codes.decoders.fixed import RULES, FixedDecoder
-from codesearch.codes.matrix import CodingMatrix, ColumnConfig, column_keys
+from codesearch.codes.matrix import CodingMatrix, column_keys
 from codesearch.learners.views.fold_views import FoldViews
 from codesearch.training.dense.columns import KnownParts, train_code
 from codesearch.training.dense.pooling import part_weights
@@ -32,11 +30,10 @@ def search():
     return ECOCSearch().fit(*mixed(400, 0))
 
 
-def test_the_default_mixes_learners_and_views_with_no_column_twice(search):
+def test_the_default_mixes_views_with_no_column_twice(search):
     code = search.best_estimator_.code
     assert search.best_code_ == "searched"
     np.testing.assert_array_equal(search.searched_matrix_, search.best_matrix_)
-    assert {config.is_ridge for config in code.configs} == {False, True}
     assert len({config.view for config in code.configs}) > 1
     assert len(set(zip(code.configs, column_keys(code.signs), strict=True))) == code.n_columns
     assert search.score(*mixed(2000, 1)) > 0.88
@@ -49,7 +46,7 @@ def test_it_predicts_alike_when_saved_pickled_or_fitted_again(search, tmp_path):
         np.testing.assert_allclose(other.predict_proba(new), best.predict_proba(new), atol=1e-5)
         again = clone(other).fit(*mixed(400, 0))
         np.testing.assert_allclose(again.column_margins(new), best.column_margins(new), atol=0.02)
-        np.testing.assert_array_equal(again.model_.code.weights, best.code.weights)
+        np.testing.assert_array_equal(again.model_.scorer.code.weights, best.code.weights)
 
 
 def test_two_threads_give_the_same_model(search):
@@ -80,17 +77,6 @@ def test_known_margins_serve_a_column_in_any_code_and_either_sign():
     margins = train_code(trainers, code, known=known).held_out.margins
     np.testing.assert_array_equal(margins[6:], -first)
     np.testing.assert_allclose(margins, train_code(trainers, code).held_out.margins, atol=0.1)
-
-
-def test_ridge_columns_beside_svms_are_kernel_ridge(blobs):
-    (X, y), ova = blobs(3), design("ova", 3)
-    configs = [ColumnConfig()] * 3 + [ColumnConfig(is_ridge=True)] * 3
-    code = CodingMatrix.of(np.hstack([ova, ova])).configured(configs)
-    model = ECOCClassifier(KernelSVM(5, gamma=0.3), code).fit(X, y)
-    gram = rbf_kernel(X, gamma=0.3) + 1
-    expected = KernelRidge(0.2, kernel="precomputed").fit(gram, ova[y]).predict(gram)
-    np.testing.assert_allclose(model.column_margins(X)[:, 3:], expected, atol=5e-3)
-    assert len(model.model_.blocks) == 1
 
 
 @pytest.mark.parametrize("name", RULES)

@@ -13,8 +13,8 @@ from sklearn.neighbors import NearestCentroid
 from codesearch import DataWarning, ECOCSearch, InputError, design, hamming_distances, terms
 from codesearch.core.names import METHODS, METRICS
 from codesearch.search.genes import columns_of
-from codesearch.training.dense.method import run_pipeline
 from codesearch.training.preparation import prepare_run
+from codesearch.training.run import run_planned
 from codesearch.training.settings import Settings
 
 
@@ -175,9 +175,9 @@ def test_without_time_for_all_rows_the_model_learns_from_fewer(memory, blobs):
 
 
 def test_a_learner_without_support_vectors_has_no_delta(blobs):
-    result = run_pipeline(prepare_run(Settings(GaussianNB(), max_evaluations=10), *blobs(3)))
-    assert "δ is left out" in result.notes[0]
-    assert result.choice.comparison[0].figures["delta"] is None
+    result = run_planned(prepare_run(Settings(GaussianNB(), max_evaluations=10), *blobs(3)))
+    assert "δ is left out" in result.run.plan.notes[0]
+    assert result.contest.comparison[0].figures["delta"] is None
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -239,10 +239,10 @@ def test_groups_never_straddle_a_split():
 
 def test_too_little_memory_samples_the_rows_but_trains_on_all(blobs):
     X, y = blobs(4, 400, spread=3)
-    result = run_pipeline(prepare_run(Settings("rbf", memory="1MB", max_evaluations=300), X, y))
+    result = run_planned(prepare_run(Settings("rbf", memory="1MB", max_evaluations=300), X, y))
     assert result.rows["sample"] ** 2 * 4 <= 2**20
-    assert "stratified sample" in result.notes[0]
-    assert len(result.choice.classifier.model_.support.row_counts) == 1600
+    assert "stratified sample" in result.run.plan.notes[0]
+    assert len(result.model.scorer.support.row_counts) == 1600
 
 
 def test_sparse_rows_and_subclasses(blobs):

@@ -21,7 +21,7 @@ from codesearch.training.dense.plan import make_plan
 from codesearch.training.dense.ranking import optimism, rank_finalists
 from codesearch.training.dense.rivals import NamedCode
 from codesearch.training.dense.tuning import Tuning
-from codesearch.training.dense.validation import Finalist
+from codesearch.training.dense.validation import ValidatedCode
 from codesearch.training.preparation import prepare_run
 from codesearch.training.settings import Settings
 from codesearch.training.shape import DataShape
@@ -83,8 +83,8 @@ def finalist(name, scores, cost=100.0, n_columns=5, wrong=None):
         losses=losses, selection_losses=scores, decoding=SimpleNamespace(decoder=decoder)
     )
     held_out = SimpleNamespace(weights=np.ones(300), classes=np.zeros(300, int))
-    trained = SimpleNamespace(blocks=(), held_out=held_out)
-    return Finalist(NamedCode(name, None, code, terms), trained, result, IS_CHECK)
+    trained = SimpleNamespace(column_sets=(), held_out=held_out)
+    return ValidatedCode(NamedCode(name, None, code, terms), trained, result, IS_CHECK)
 
 
 def job_of(can_choose=True, **settings):
@@ -93,7 +93,7 @@ def job_of(can_choose=True, **settings):
         plan=make_plan(Settings(**settings), shape),
         groups_of=lambda _: None,
         metric=Metric(),
-        model_of=lambda _, decoding: decoding.decoder,
+        model_of=lambda _, decoding: SimpleNamespace(scorer=decoding.decoder),
     )
 
 

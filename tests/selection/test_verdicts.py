@@ -1,5 +1,6 @@
 """A run's choice, its figures and its sentences agree."""
 
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from scipy.stats import binom, binomtest
 from codesearch import ECOCSearch, terms
 from codesearch.objectives.metrics import CLEAR_GAP, Metric, gap_errors
 from codesearch.report import sentences, terminal
+from codesearch.report.wording.kinds import wording_of
 from codesearch.storage.run_folder import read_record
 from codesearch.training.dense import choice, ranking
 
@@ -20,7 +22,7 @@ QUICK = {"C": 1, "max_evaluations": 20}
 
 
 def said(search):
-    return " ".join(sentences.on_the_code(search._record))
+    return " ".join(wording_of(search._record).on_the_code())
 
 
 def clearly_better(search):
@@ -114,7 +116,11 @@ def test_the_grouping_follows_the_check_figure(blobs):
     assert "check rows" in figure and after == "Patients were held out whole."
 
 
-def test_an_earlier_releases_record_gets_no_empty_interval():
-    record = read_record(Path(__file__).parents[1] / "storage/stored/1/run")
-    record.comparison[0] = replace(record.comparison[0], check_score=0.0003, check_score_se=0.0)
-    assert "0.03% ± 0.00%" not in terminal.details(record)
+def test_an_earlier_releases_record_gets_no_empty_interval(tmp_path):
+    stored = json.loads(
+        (Path(__file__).parents[1] / "storage/stored/1/run/result.json").read_bytes()
+    )
+    stored["comparison"][0] |= {"check_score": 0.0003, "check_score_se": 0.0}
+    (tmp_path / "result.json").write_text(json.dumps(stored))
+    assert "0.03% ± 0.00%" not in (text := terminal.details(read_record(tmp_path)))
+    assert "0.03% ± " in text

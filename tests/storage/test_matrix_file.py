@@ -4,8 +4,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
+from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.errors import InputError
-from codesearch.storage.matrix_file import read_costs, read_matrix, write_matrix
+from codesearch.storage.matrix_file import read_costs, read_matrix, write_code
 
 MATRIX = np.array([[1, 1, 0], [-1, 0, 1], [0, -1, -1]], dtype=np.int8)
 BARE = "1,1,0\n-1,0,1\n0,-1,-1\n"
@@ -34,7 +35,7 @@ def saved(tmp_path):
 )
 @pytest.mark.parametrize("n_columns", [1, 3])
 def test_round_trip(tmp_path, names, n_columns):
-    write_matrix(tmp_path / "m.csv", MATRIX[:, :n_columns], names)
+    write_code(tmp_path / "m.csv", CodingMatrix.of(MATRIX[:, :n_columns]), names)
     entries, read_names = read_matrix(tmp_path / "m.csv")
     assert_array_equal(entries, MATRIX[:, :n_columns], strict=True)
     assert read_names == names

@@ -59,7 +59,7 @@ def test_a_checkpoint_goes_on_from_its_matrices_which_are_scored_again(cli, stor
     record = json.loads(cli(line).stdout)
     assert old and {matrix_mark(one.columns) for one in old} <= set(stage()[1]["seen"])
     assert record["history"][0]["best_score"] not in [one["best_score"] for one in state["history"]]
-    assert record["objective"]["formula"].startswith("(out-of-fold")
+    assert record["objective"]["formula"].startswith("(held-out")
     assert (record["tuned"], record["work"]["evaluations"]) == ({"standard": tuned}, 900)
     assert (record["learner"], set(record["column_views"])) == ("rbf", {"standard"})
     assert json.loads(cli(line).stdout)["work"] == record["work"]

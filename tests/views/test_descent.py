@@ -1,7 +1,10 @@
 """The gradients that views are learned by, against finite differences of real leave-one-out."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.special import expit, log_softmax
 
@@ -11,6 +14,7 @@ from codesearch.learners.views.descent import Descent
 from codesearch.learners.views.linear import LinearMap
 from codesearch.learners.views.ranked import Curves
 from codesearch.learners.views.view import Effort
+from codesearch.training.routed.maps import ProjectionMap, WeightsMap
 
 ROWS = np.arange(24)
 
@@ -35,7 +39,7 @@ def test_the_slopes_are_those_of_retraining_without_each_row(by_odds):
             return -shares @ log_softmax(8 * expit(sharpness) * margins, axis=1)[ROWS, classes]
         return np.log(shares @ np.square(centred - margins).sum(axis=1)) / 2
 
-    descent = Descent(X, classes, weights, Effort(), rng, by_odds)
+    descent = Descent.on(X, classes, weights, Effort(), rng, by_odds)
     by_gram, by_sharpness = descent.slopes(gram, ROWS, 0.2, 0.4)
     direction = np.cov(rng.normal(size=(24, 3)))
     assert np.vdot(by_gram, direction) == pytest.approx(slope_of(loss, gram, direction), rel=1e-4)
@@ -56,9 +60,32 @@ def by_linear_map(X, values):
     return (cdist(z, z, "sqeuclidean") + TIP) ** (power / 2) - TIP ** (power / 2)
 
 
+def by_weights(X, values, n_numbers=4):
+    weights = np.exp(values[0] + values[1])[[0, 1, 2, 2]]
+    z, squared = X * weights, X[:, n_numbers:] * weights[n_numbers:] ** 0.5
+    return cdist(z[:, :n_numbers], z[:, :n_numbers], "cityblock") + cdist(
+        squared, squared, "sqeuclidean"
+    )
+
+
+def by_projection(X, values):
+    steps, (log_gamma, bend) = np.sqrt(np.square(AXES).mean(axis=1))[:, None], values[3]
+    z = X @ (np.exp(values[0] + log_gamma) * (AXES + steps * values[1])) @ values[2]
+    return (cdist(z, z, "sqeuclidean") + 1e-9) ** expit(bend)
+
+
+PARTS, AXES = np.array([0, 1, 2, 2]), np.arange(8.0).reshape(4, 2) / 8 - 0.3
+
+
 @pytest.mark.parametrize(
     ("new_map", "reference"),
     [
+        (lambda X: WeightsMap(X, PARTS, None, np.ones(3)), by_weights),
+        (
+            lambda X: WeightsMap(sparse.csr_array(X), PARTS, 1, np.ones(3)),
+            partial(by_weights, n_numbers=1),
+        ),
+        (lambda X: ProjectionMap(X, AXES), by_projection),
         (lambda X: Curves(X, np.zeros(4)), by_curves),
         (LinearMap, by_linear_map),
         (lambda X: LinearMap(X, has_matrix=True, has_power=True), by_linear_map),

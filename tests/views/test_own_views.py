@@ -78,9 +78,9 @@ def test_a_search_uses_the_view_and_its_model_can_be_kept(learner, view, tmp_pat
     assert search.explain(new).label == truth[0]
     assert not hasattr(search, "coef_")
     assert search.feature_importances_.sum() == pytest.approx(1)
-    assert best.model_.blocks[0].view.cost == getattr(view, "cost", 5)
+    assert best.model_.scorer.column_sets[0].view.cost == getattr(view, "cost", 5)
     if learner == "kernel":
-        assert best.model_.blocks[0].bank.kernel.name == getattr(view, "kernel", "rbf")
+        assert best.model_.scorer.column_sets[0].bank.kernel.name == getattr(view, "kernel", "rbf")
     codesearch.save(search, tmp_path)
     loaded = codesearch.load(tmp_path, views=[view])
     for copy in (loaded, pickle.loads(pickle.dumps(search))):

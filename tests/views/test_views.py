@@ -128,7 +128,7 @@ def test_a_given_gamma_and_no_scaling_keep_their_meaning(settings, blobs):
 def test_sparse_rows_stay_sparse_and_unknown_views_are_refused(blobs):
     X, y = blobs()
     search = ECOCSearch(views="auto", max_evaluations=20).fit(sparse.csr_array(X), y)
-    assert all(sparse.issparse(block.bank.vectors) for block in search.model_.blocks)
+    assert all(sparse.issparse(block.bank.vectors) for block in search.model_.scorer.column_sets)
     with pytest.raises(InputError, match="Did you mean 'ranked'"):
         ECOCSearch(views="rankd").fit(X, y)
 

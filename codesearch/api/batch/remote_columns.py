@@ -16,7 +16,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.threads import serial_blas
 from codesearch.learners.catalog import trainer_for
 from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
-from codesearch.training.method import Executors
+from codesearch.training.method import Workers
 from codesearch.training.routed.blocks import BlockJob, BlockOutputs, JobRunner
 
 _KEPT_TRAINERS = 16  # A search has one for each view and fold.
@@ -25,10 +25,10 @@ _trainers_lock = Lock()
 
 
 @contextmanager
-def workers_on(address: str | None) -> Iterator[Executors]:
+def workers_on(address: str | None) -> Iterator[Workers]:
     """The cluster, for a search's columns and for blocks; without one, this machine."""
     if address is None:
-        yield Executors()
+        yield Workers()
         return
     with connected(address) as client:
 
@@ -43,7 +43,7 @@ def workers_on(address: str | None) -> Iterator[Executors]:
             # The scheduler keeps the job, and gives it to another worker if its own is lost.
             return _result_of(client.submit(job, pure=False))
 
-        yield Executors(new_trainer, JobRunner(2 * max(1, sum(client.nthreads().values())), run))
+        yield Workers(new_trainer, JobRunner(2 * max(1, sum(client.nthreads().values())), run))
 
 
 def _result_of(future: Any) -> Any:

@@ -99,7 +99,7 @@ def measured(trial: Trial, method: Any, data: Dataset, costs: Any) -> dict[str, 
     losses = metric.row_losses(classes[outside], answers, likelihoods, weights, len(labels))
     n_columns, cost = getattr(model, "n_columns_", None), getattr(model, "cost_", np.nan)
     if isinstance(model, Predictor):
-        n_columns, cost = model.model_.code.n_columns, model.model_.cost
+        n_columns, cost = model.model_.scorer.code.n_columns, model.model_.scorer.cost
     learner = method if isinstance(method, str) else type(model).__name__
     if isinstance(model, ECOCSearch):
         learner = model.comparison_[0]["learner"]

@@ -20,7 +20,7 @@ from codesearch.files.reading import read_labelled
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.decisions.deciding import drift_watch
 from codesearch.model.decisions.verdicts import Verdicts
-from codesearch.model.routed.scorer import AnyModel
+from codesearch.model.model import Model
 from codesearch.report.decision_words import broken_promises, drift_sentence
 from codesearch.report.evaluation import figures_of, numbered_suspects, verdicts_of
 from codesearch.report.record import acceptance_facts
@@ -33,7 +33,7 @@ from codesearch.training.labelled_rows import LabelledRows
 
 
 def evaluate_file(
-    model: AnyModel,
+    model: Model,
     folder: str,
     path: str,
     flags: ReadOptions,
@@ -81,12 +81,12 @@ def evaluate_file(
     )
 
 
-def _baselines(model: AnyModel, old: LabelledRows, test: Dataset, found: Verdicts) -> Baselines:
+def _baselines(model: Model, old: LabelledRows, test: Dataset, found: Verdicts) -> Baselines:
     old = old[np.flatnonzero(old.weights)]
     data = TrainingSet(old.X, np.searchsorted(model.labels, old.y), old.weights, len(model.labels))
     rows = affordable_rows(data, np.ones(len(test.y)), 0)[0]
     X = model.preprocessor.transform(take_rows(model.matched(test.X), rows))
-    if model.integers:  # It takes raw numbers, which would cripple the baselines.
+    if model.scorer.takes_raw_numbers:  # Those would cripple the baselines.
         with warnings.catch_warnings(action="ignore"):
             scaler = Preprocessor(True).fit(old.X)
             data, X = replace(data, X=scaler.transform(old.X)), scaler.transform(X)
@@ -95,12 +95,12 @@ def _baselines(model: AnyModel, old: LabelledRows, test: Dataset, found: Verdict
     return Baselines(len(rows), errors_of(answers, found.classes[rows], np.ones(len(rows))))
 
 
-def _read(model: AnyModel, path: str, flags: ReadOptions) -> Dataset:
+def _read(model: Model, path: str, flags: ReadOptions) -> Dataset:
     return read_labelled(path, flags, model.preprocessor, model.labels, model.layout)
 
 
 def _sketch_from_file(
-    model: AnyModel, record: RunRecord, path: str, flags: ReadOptions
+    model: Model, record: RunRecord, path: str, flags: ReadOptions
 ) -> Sketch | None:
     """A record without a sketch knows only its file. If this is that file, the rows are in it."""
     settings = record.settings

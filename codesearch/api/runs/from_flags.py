@@ -26,6 +26,7 @@ from codesearch.storage.matrix_file import read_costs, read_matrix
 from codesearch.storage.model_file import MATRIX
 from codesearch.storage.part_file import load_part
 from codesearch.training.dense.learner_plans import needs_plain_features
+from codesearch.training.methods import check_demands
 from codesearch.training.settings import Settings
 
 
@@ -90,7 +91,8 @@ def plain_settings(options: RunOptions) -> Settings:
     given["random_state"] = seed_of(options.seed)
     for name in options.own_parts():
         given[name] = {"moves": [_stand_in], "views": None}.get(name, _stand_in)
-    return Settings(**given)
+    check_demands(settings := Settings(**given))
+    return settings
 
 
 def settings_for(options: RunOptions, labels: Array) -> Settings:

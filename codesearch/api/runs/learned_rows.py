@@ -14,14 +14,14 @@ from codesearch.core.read_options import ReadOptions
 from codesearch.data.dataset import Dataset
 from codesearch.files.examples import example_dataset
 from codesearch.files.reading import read_dataset, read_labelled
-from codesearch.model.routed.scorer import AnyModel
+from codesearch.model.model import Model
 from codesearch.storage.run_record import RunRecord
 from codesearch.training.dense.learner_plans import needs_plain_features
 from codesearch.training.labelled_rows import LabelledRows
 
 
 def learned_rows(
-    model: AnyModel, folder: str, record: RunRecord | None, given: Sequence[str]
+    model: Model, folder: str, record: RunRecord | None, given: Sequence[str]
 ) -> LabelledRows:
     """`given` are files to try first. Without a record, they are taken on trust."""
 
@@ -64,7 +64,7 @@ def learned_rows(
     return first
 
 
-def read_further_rows(model: AnyModel, path: str, flags: ReadOptions) -> Dataset:
+def read_further_rows(model: Model, path: str, flags: ReadOptions) -> Dataset:
     """Labelled rows for a model to learn."""
     return read_labelled(path, flags, model.preprocessor, model.labels, model.layout, to_learn=True)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from codesearch.api.classifier import fitted_classifier
 from codesearch.api.runs.from_flags import (
     ordered_labels,
     plain_settings,
@@ -23,13 +24,11 @@ from codesearch.core import progress
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.core.memory import bytes_in, memory_bytes
-from codesearch.core.names import VIEWS
 from codesearch.core.options import RunOptions
 from codesearch.data.data_warnings import overlap_warning
 from codesearch.data.dataset import Dataset
 from codesearch.data.labels import encode_labels
 from codesearch.data.survey import Survey
-from codesearch.learners.views.fold_views import FULL
 from codesearch.report.record import fit_record, importances_of
 from codesearch.storage import run_folder
 from codesearch.storage.checkpoint import Checkpoint, read_checkpoint
@@ -41,12 +40,9 @@ from codesearch.storage.part_file import file_and_name
 from codesearch.storage.run_folder import read_record
 from codesearch.storage.run_record import RunRecord
 from codesearch.storage.work_file import discard_work, keeping_work
-from codesearch.training.dense.run_data import RunData
-from codesearch.training.method import Executors
+from codesearch.training.method import Run, Workers
 from codesearch.training.preparation import prepare_run
-from codesearch.training.result import SearchResult
-from codesearch.training.routed.method import RoutedRun
-from codesearch.training.run import run_planned
+from codesearch.training.run import SearchResult, run_planned
 
 # A resumed run may change these. The budget may only grow, which the checkpoint sees to.
 _FREE_TO_CHANGE = ("evaluations", "time", "jobs", "test")
@@ -112,7 +108,7 @@ def optimize(
     resume: bool = False,
     force: bool = False,
     located: Mapping[str, str] | None = None,
-    workers: Executors | None = None,
+    workers: Workers | None = None,
     started: float | None = None,
 ) -> Outcome:
     """`located` gives the real path of a file option, where it is not the one to record.
@@ -133,17 +129,15 @@ def optimize(
             stack.enter_context(keeping_work(folder / run_folder.ENCODED, resume, is_dear=True))
         run = planned_run(local, data)
     stages = (read_checkpoint(folder) or {}).get("stages") if folder and resume else None
-    if stages and isinstance(run, RoutedRun):  # A stored search of a dense code goes on as that.
+    if stages and not run.method.keeps_journal:  # A stored search goes on as what it was.
         run = planned_run(replace(local, learner=next(iter(stages))), data)
-    run = run.on(workers or Executors())
+    run = replace(run, workers=workers or Workers())
     known_by = identity_of(local)
     if options.memory is None and known_by["memory"] < DEFAULT_MEMORY:
         progress.say(
             f"This machine has little memory, so --memory is {known_by['memory'] >> 20}MB."
         )
-    if isinstance(run, RunData):
-        for name in run.sample_views.available.keys() - VIEWS:
-            run.sample_views.get(name, FULL).state()  # One that cannot be saved must show now.
+    run.check_saving()
     if overlap := data.test and overlap_warning(data.features, data.test.features):
         warnings.warn(overlap, DataWarning, stacklevel=2)
         run = replace(run, warnings=(*run.warnings, overlap))
@@ -163,30 +157,30 @@ def optimize(
                 spent = time.monotonic() - started + _SAVING_SECONDS
                 result = run_planned(run, checkpoint, spent)
         except (InputError, KeyboardInterrupt):
-            kept = [run_folder.ENCODED, *[run_folder.WORK] * isinstance(run, RoutedRun)]
+            kept = [run_folder.ENCODED, *([] if run.method.keeps_journal else [run_folder.WORK])]
             if not any((folder / name).exists() for name in kept):
                 checkpoint.discard_if_empty()
             raise
-        if resume and result.failure is not None and (earlier := finished_record(folder)):
+        if resume and result.contest.failure is not None and (earlier := finished_record(folder)):
             progress.say("The folder keeps its finished model, and --resume can go on from here.")
-            return Outcome(folder, earlier, result.failure)
+            return Outcome(folder, earlier, result.contest.failure)
         with progress.step("Saving"):
             record = replace(
                 fit_record(options, data, result),
                 command=shlex.join(["codesearch", "optimize", *options.arguments()]),
                 identity=known_by | budget_of(local),
-                importances=importances_of(result.choice.classifier.model_),
+                importances=importances_of(result.model),
                 test_overlaps=bool(overlap),
                 row_sketch=row_sketch,
             )
             _write_run(folder, result, data, record)
-        if result.failure is None:
+        if result.contest.failure is None:
             discard_work(folder / run_folder.WORK)
             discard_work(folder / run_folder.ENCODED)
-    return Outcome(folder, record, result.failure)
+    return Outcome(folder, record, result.contest.failure)
 
 
-def planned_run(options: RunOptions, data: Dataset) -> RunData | RoutedRun:
+def planned_run(options: RunOptions, data: Dataset) -> Run:
     """The plan and the rows of a run on what a reader gave."""
     return prepare_run(
         settings_for(options, encode_labels(data.y, len(data.y))[0]),
@@ -209,22 +203,19 @@ def _write_run(folder: Path, result: SearchResult, data: Dataset, record: RunRec
     # Imported late, so that matplotlib adds nothing to the training's peak memory.
     from codesearch.report.page import write_report
 
-    choice, front = result.choice, folder / run_folder.FRONT
-    write_report(folder / run_folder.REPORT, record, choice.classifier.model_)
-    places = {
-        front / str(number): one.classifier
-        for number, one in enumerate(choice.front, 1)
-        if one.classifier is not None
-    }
-    if choice.searched is not None and choice.searched is not choice.classifier:
-        places[folder / run_folder.SEARCHED] = choice.searched
-    for place, classifier in (places | {folder: choice.classifier}).items():
+    contest, searched = result.contest, result.contest.searched
+    write_report(folder / run_folder.REPORT, record, result.model)
+    places = {folder / run_folder.FRONT / str(at): one for at, one in enumerate(contest.front, 1)}
+    if searched is not None and searched is not contest.winner:
+        places[folder / run_folder.SEARCHED] = searched
+    for place, finalist in (places | {folder: contest.winner}).items():
+        classifier = fitted_classifier(finalist, result.run.plan.settings)
         classifier.model_ = replace(classifier.model_, layout=data.layout)
         save(classifier, place, overwrite=True)
-    searched = folder / run_folder.SEARCHED_MATRIX
-    if choice.searched is None:
-        searched.unlink(missing_ok=True)
+    if searched is None or searched.model is None:
+        (folder / run_folder.SEARCHED_MATRIX).unlink(missing_ok=True)
     else:
-        write_code(searched, choice.searched.model_.code, choice.searched.row_classes_)
+        model = searched.model
+        write_code(folder / run_folder.SEARCHED_MATRIX, model.scorer.code, model.row_labels)
     run_folder.write_record(folder, record)
     run_folder.remove_side_models(folder, places)

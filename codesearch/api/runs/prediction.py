@@ -27,7 +27,7 @@ from codesearch.model.decisions.deciding import (
 )
 from codesearch.model.explanation.explaining import explanation_of
 from codesearch.model.explanation.explanation import Explanation
-from codesearch.model.routed.scorer import AnyModel
+from codesearch.model.model import Model
 from codesearch.report.decision_words import drift_sentence
 from codesearch.storage.documents import contents_of
 from codesearch.storage.model_file import read_model
@@ -38,7 +38,7 @@ _CELLS = 2**19  # probabilities held at a time
 _MOST_LISTED = 100  # A set of all of more classes is written as a star.
 
 
-def saved_model(folder: str, pick: str | None, files: dict[str, str]) -> AnyModel:
+def saved_model(folder: str, pick: str | None, files: dict[str, str]) -> Model:
     """A run's model, with the user's own functions from these files."""
     model, _ = read_model(picked_folder(folder, pick))
     model = model.with_own_parts(**{kind: load_part(path, kind) for kind, path in files.items()})
@@ -50,7 +50,7 @@ def saved_model(folder: str, pick: str | None, files: dict[str, str]) -> AnyMode
 
 
 def explain_row(
-    model: AnyModel, folder: str, path: str, flags: ReadOptions, row: int, top: int
+    model: Model, folder: str, path: str, flags: ReadOptions, row: int, top: int
 ) -> Explanation:
     """For the file's row that gives `predict` this row of its output, counting from 1."""
     n_before, skipped = 0, []
@@ -84,7 +84,7 @@ class Wishes:
 class PredictionTable:
     """What cannot be had is refused before any row is read."""
 
-    def __init__(self, model: AnyModel, wishes: Wishes, n_threads: int) -> None:
+    def __init__(self, model: Model, wishes: Wishes, n_threads: int) -> None:
         self._model, self._wishes, self._n_threads = model, wishes, n_threads
         self._top, self._tally = wishes.top or 0, Counter[str]()
         if self._top > len(model.labels):

@@ -15,7 +15,7 @@ from codesearch.codes.matrix import ColumnConfig, user_matrix
 from codesearch.core.errors import InputError
 from codesearch.data.dataset import Dataset
 from codesearch.learners.catalog import SPECS, WITH_GIVEN_GAMMA
-from codesearch.model.routed.scorer import dense_model
+from codesearch.model.dense.scorer import dense_scorer
 from codesearch.report.evaluation import evaluate
 from codesearch.storage.model_file import MODEL
 from codesearch.storage.part_file import load_part
@@ -34,7 +34,7 @@ def classifier_to_score(flags: dict[str, Any], labels: Any) -> ECOCClassifier:
         same = {name: getattr(run, name) for name in ("decoder", "loss", "class_weight")}
         classifier.set_params(**same, scale=run.scale and classifier.scale)
         classifier.estimator = run.estimator or classifier.estimator
-        code = dense_model(run.model_, "score").code
+        code = run.model_.scorer.as_dense("score").code
         if code.centres is None:
             entries = user_matrix(classifier.code, labels).entries
             configs = [_with_settings(config, given) for config in code.column_configs]
@@ -56,13 +56,13 @@ def classifier_to_score(flags: dict[str, Any], labels: Any) -> ECOCClassifier:
 def all_terms(classifier: ECOCClassifier, data: Dataset, retrain: bool) -> dict[str, Any]:
     """Fit the classifier on all rows, and measure it. Suspect rows count from 1."""
     classifier.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
-    model = dense_model(classifier.model_, "score")
-    measured, code = stability(classifier, data.X, data.y, retrain=retrain), model.code
+    model, scorer = classifier.model_, dense_scorer(classifier.model_)
+    measured, code = stability(classifier, data.X, data.y, retrain=retrain), scorer.code
     rows = np.arange(len(data.y)) + 1 if data.rows is None else data.rows
     terms = {
         "learner": " ".join(repr(classifier.estimator).split()),
-        "views": list(dict.fromkeys(model.column_views)),
-        "decoder": model.decoding.decoder.name,
+        "views": list(dict.fromkeys(scorer.column_views)),
+        "decoder": scorer.decoding.decoder.name,
         "scaled": classifier.scale,
         "n_samples": len(data.y),
         "n_classes": len(model.labels),
@@ -76,8 +76,8 @@ def all_terms(classifier: ECOCClassifier, data: Dataset, retrain: bool) -> dict[
         "delta_kind": measured.kind,
         "mean_row_bound": float(measured.row_bounds.mean()),
         "generalization_bound": measured.bound,
-        "n_support_vectors": model.support and np.count_nonzero(model.support.row_counts),
-        "cost": round(model.cost),
+        "n_support_vectors": scorer.support and np.count_nonzero(scorer.support.row_counts),
+        "cost": round(scorer.cost),
         "suspect_rows": rows[measured.suspects[:_SUSPECTS]].tolist(),
         "column_shares": measured.column_shares,
     }

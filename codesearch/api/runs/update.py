@@ -19,7 +19,7 @@ from codesearch.report.record import acceptance_facts
 from codesearch.storage import run_folder
 from codesearch.storage.part_file import load_part
 from codesearch.storage.run_record import UpdateFacts
-from codesearch.training.updating import needs_old_rows
+from codesearch.training.methods import updater_of
 
 
 def update(
@@ -45,7 +45,7 @@ def update(
     if (Path(folder) / run_folder.RESULT).exists():
         record = run_folder.read_record(folder)
         flags = replace(flags, row_weights=flags.row_weights or record.settings.row_weights)
-    is_lacking = needs_old_rows(model)
+    is_lacking = updater_of(model).needs_old_rows(model)
     with progress.step("Reading"):
         data = read_further_rows(model, path, flags)
     for note in data.notes:

@@ -11,7 +11,7 @@ from codesearch.core.errors import InputError
 from codesearch.core.threads import thread_count
 from codesearch.data.dataset import Dataset
 from codesearch.data.preprocessing.inputs import take_rows
-from codesearch.model.routed.scorer import AnyModel, RoutedModel
+from codesearch.model.model import Model
 from codesearch.report.evaluation import evaluate
 from codesearch.report.record import model_facts
 from codesearch.storage.documents import plain
@@ -31,7 +31,7 @@ _OF_THE_EARLIER_MODEL = (
 )
 
 
-def check_limits(settings: Mapping[str, Any], model: AnyModel, y: Any) -> None:
+def check_limits(settings: Mapping[str, Any], model: Model, y: Any) -> None:
     """An update adds support vectors, and a new class adds columns."""
     limits = ["max_size", "max_cost"]
     limits += ["n_columns", "max_columns"] * (not np.isin(y, model.labels).all())
@@ -43,7 +43,7 @@ def check_limits(settings: Mapping[str, Any], model: AnyModel, y: Any) -> None:
 
 
 def update_facts(
-    before: AnyModel, done: Update, data: Dataset, started: float, n_jobs: int | None
+    before: Model, done: Update, data: Dataset, started: float, n_jobs: int | None
 ) -> UpdateFacts:
     """The earlier model is tested on the new rows of its classes, unless it had learned them."""
     y, after, test = np.ravel(data.y), done.model, None
@@ -71,12 +71,12 @@ def update_facts(
         classes_before=[str(label) for label in before.labels.tolist()],
         test=plain(test),
         n_trained=done.n_trained,
-        n_blocks=len(after.routed.blocks) if isinstance(after, RoutedModel) else None,
+        n_blocks=done.n_blocks,
         seconds=time.monotonic() - started,
     )
 
 
-def updated_record(record: RunRecord, model: AnyModel, facts: UpdateFacts) -> RunRecord:
+def updated_record(record: RunRecord, model: Model, facts: UpdateFacts) -> RunRecord:
     """What described the earlier model alone is gone. Its own folder has that."""
     gone: dict[str, Any] = dict.fromkeys(_OF_THE_EARLIER_MODEL)
     gone |= {"comparison": [], "front": [], "suspects": [], "history": [], "identity": {}}

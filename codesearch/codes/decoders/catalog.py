@@ -10,7 +10,7 @@ from codesearch.codes.decoders.losses import LOSSES
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.checks import check_choice
 from codesearch.core.errors import InputError
-from codesearch.core.own_parts import OWN, MissingPart
+from codesearch.core.own_parts import OWN, MissingPart, check_own_part
 
 DECODERS: dict[str, Callable[..., Decoder]] = {
     **dict.fromkeys(RULES, FixedDecoder),
@@ -65,10 +65,5 @@ def with_own_parts(decoder: Decoder, given: dict[str, Any]) -> Decoder:
     """A restored decoder, with the user's functions back in their places."""
     known = parameters_of(decoder)
     for kind, part in given.items():
-        if not callable(known[kind]):
-            raise InputError(
-                f"The model's {kind} is {known[kind]!r}, and no function of yours. Give no {kind}."
-            )
-        if not callable(part):
-            raise InputError(f"The {kind} is {part!r}. Give the function that it was trained with.")
+        check_own_part(kind, known[kind], part)
     return decoder_for(decoder.code, **known | given, **decoder.state())

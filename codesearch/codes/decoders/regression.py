@@ -98,19 +98,6 @@ def calibrated_log_loss(logits: Array, classes: Array, weights: Array) -> float:
     )[0]
 
 
-def ridge_logits(
-    features: Array, near: Array, classes: Array, weights: Array, strength: float
-) -> tuple[Array, float]:
-    """The logits and penalised loss of a fit with no prior, started from logits near them."""
-    axes = _Axes(features)
-    rotated = axes.rotated(features)
-    problem = _Regression(rotated, np.zeros_like(near), classes, weights, axes)
-    problem.solution = 1.0, (near @ rotated.T / (axes.energies + strength)).astype(np.float32)
-    _, W = problem.fit(strength)
-    logits = W @ rotated
-    return logits, _log_loss(logits.copy(), classes, weights)[0] + strength * np.vdot(W, W) / 2
-
-
 class _Axes:
     """Orthonormal axes that span the centred features and a constant one, for the bias."""
 

@@ -98,10 +98,8 @@ class Bounds:
         return replace(self, floors=limits[0], lows=limits[1], highs=limits[2], ceilings=limits[3])
 
     def __post_init__(self) -> None:
-        limits, places = (
-            np.array([self.floors, self.lows, self.highs, self.ceilings]),
-            self.ramp_places,
-        )
+        limits = np.array([self.floors, self.lows, self.highs, self.ceilings])
+        places = self.ramp_places
         if not (
             (limits[:-1] <= limits[1:]).all()
             and self.ramps.shape == (len(places), 3)

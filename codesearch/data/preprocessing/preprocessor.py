@@ -322,14 +322,14 @@ class Preprocessor:
         blocks += [np.full(sum(one.sizes), one.position) for one in self.derived]
         return np.concatenate([self.numeric, *blocks, self.numeric[self.flagged]])
 
-    def matched(self, X: Any, asker: str = "the model") -> Any:
+    def matched(self, X: Any, caller: str = "the model") -> Any:
         """Return X with the features of the training data, in their order."""
         X = inputs.as_features(X)
         if inputs.is_frame(X) and (names := self._names_to_match(X)):
             return inputs.select_columns(X, names, [names[at] for at in self.ignored])
         if X.shape[1] != self.n_features_in:
             raise InputError(
-                f"X has {X.shape[1]} features, but {asker} is expecting {self.n_features_in} "
+                f"X has {X.shape[1]} features, but {caller} is expecting {self.n_features_in} "
                 "features as input. Give the features it was trained on, in the same order."
             )
         if self.worded and not inputs.is_frame(X):

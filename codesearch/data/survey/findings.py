@@ -65,10 +65,8 @@ def survey_of(
     rows = np.arange(len(classes)) if weights is None else np.flatnonzero(weights > 0)
     if len(rows) < 2:
         return Survey()
-    chosen, classes = (
-        {how: _positions(how, one, X) for how, one in (said or {}).items()},
-        classes[rows],
-    )
+    chosen = {how: _positions(how, one, X) for how, one in (said or {}).items()}
+    classes = classes[rows]
     kept = dict.fromkeys(sorted(chosen.pop(USE, ())), USE)
     unwanted = set(range(X.shape[1])).difference(kept, *chosen.values()) if kept else set()
     for how, positions in sorted(chosen.items(), key=lambda pair: pair[0] != KEEP):

@@ -171,7 +171,8 @@ class HMLSVM(BinaryLearner):
                 raise InputError("All sample weights are zero. Give the first part some weight.")
             self.support_ = np.empty(0, np.intp)
             return self
-        part, history = RowStore(X.astype(np.float64), y, weights), self._history_so_far()
+        part = RowStore(X.astype(np.float64), y, weights)
+        history = getattr(self, "_history", None) or _new_history(0, 0, self._first_seed())
         rng = np.random.default_rng(history["seed"])
         stored = getattr(self, "_stored", RowStore(part.X[:0], y[:0], weights[:0]))
         if model is not None and len(stored) == 0:
@@ -219,14 +220,6 @@ class HMLSVM(BinaryLearner):
                 f"n_trees is {self.n_trees}, but the model has {n_trees}. Set it back, or call fit."
             )
         return ScaledForest(self.forest_, Scaling(self.mean_, self.scale_))
-
-    def _history_so_far(self) -> dict[str, Any]:
-        """The rows and the weight that `fit` saw, the weight of later parts, and the next seed."""
-        if hasattr(self, "_history"):
-            return self._history
-        # A pickle of release 0.1 or 0.2 did not count its rows, but `support_` numbers them.
-        n_rows = int(self.support_.max(initial=0)) + 1 if hasattr(self, "forest_") else 0
-        return _new_history(n_rows, n_rows, self._first_seed())
 
     def _weights_by_class(self, labels: Array, rows: RowStore) -> Array:
         totals = np.bincount(rows.classes, rows.weights, minlength=2)

@@ -15,7 +15,7 @@ from codesearch.learners.hmlsvm.paper import paper_tree
 from codesearch.learners.hmlsvm.refined import refined_trees
 from codesearch.learners.hmlsvm.sample import LIGHTEST, Sample, constant_tree
 from codesearch.learners.hmlsvm.settings import TreeSettings
-from codesearch.learners.spec import Arrays, LearnerSpec, Pace
+from codesearch.learners.spec import Arrays, LearnerSpec, Timing
 from codesearch.learners.trainer import (
     Bank,
     Fits,
@@ -139,5 +139,5 @@ TREES = TreeSpec(
     vectors_per_class=4,
     takes_sparse=False,
     needs_scaling=True,
-    pace=Pace(15.0, 0.15, 1.0, 2.5, 0.3),
+    timing=Timing(15.0, 0.15, 1.0, 2.5, 0.3),
 )

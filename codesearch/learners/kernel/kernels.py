@@ -15,6 +15,8 @@ RADIAL_KERNELS = ("rbf", "laplacian")
 KERNELS = (*RADIAL_KERNELS, "linear", "poly", "precomputed")
 SINGLE_EPSILON = 2.0**-24
 TIP = 1e-3  # Rounds a power's peak, or else rounding errors would decide a repeated row's value.
+# Products of smaller kernel values go subnormal, and those are slow.
+LARGEST_EXPONENT = 20.0
 _TILE = 2**16  # dot products computed at a time, so that they stay in the cache
 
 

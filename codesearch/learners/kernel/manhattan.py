@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
-from codesearch.core.compiled import borrowing
+from codesearch.core.compiled import borrowing, use_widest_vectors
 
 LANES = 16  # points in a panel
 _ROWS = 6  # that share one pass over a panel; their sums fill AVX2's registers
@@ -164,3 +164,25 @@ def _block(
             builder.store(builder.fadd(*halves), lanes_at(4, row, first_point), align=4)
 
     return types.void(*arrays, row, panel), generate
+
+
+def distance_slopes(weights: Array, points: Array, others: Array) -> Array:
+    """Points × features: the slopes of Σⱼ weights[i, j] × the L1 distance from the j-th other."""
+    sums = np.empty(points.shape[::-1], np.float32)
+    tables = (np.ascontiguousarray(one, np.float32) for one in (weights, points.T, others.T))
+    _signed_sums(*[*tables, sums])
+    return sums.T
+
+
+@borrowing
+def _signed_sums(weights: Array, points: Array, others: Array, sums: Array) -> None:
+    use_widest_vectors()
+    for first in range(0, len(weights), 16):  # So many rows of weights stay in the cache.
+        for k in range(len(points)):
+            for i in range(first, min(first + 16, len(weights))):
+                own, below, above = points[k, np.uint64(i)], np.float32(0), np.float32(0)
+                for j in range(others.shape[1]):
+                    weight = weights[np.uint64(i), j]
+                    below += weight if others[k, j] < own else np.float32(0)
+                    above += weight if others[k, j] > own else np.float32(0)
+                sums[k, i] = below - above

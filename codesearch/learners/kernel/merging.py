@@ -93,15 +93,15 @@ def _refitted(bank: KernelBank, means: Rows, group_of: Array) -> tuple[Rows, Arr
         normal = _NORM_WEIGHT * unit * np.pad(gram, (0, 1)) + _RIDGE * unit**2 * np.eye(
             len(used) + 1
         )
-        pull, support = np.zeros(len(normal)), vectors[own]
+        right_side, support = np.zeros(len(normal)), vectors[own]
         for some in np.array_split(np.arange(len(own)), math.ceil(len(own) / _CHUNK)):
             stopping.check()
             values = kernel.matrix(support[some], points[used])
-            pull[:-1] += _NORM_WEIGHT * unit * betas[some] @ values
+            right_side[:-1] += _NORM_WEIGHT * unit * betas[some] @ values
             values = np.c_[values, np.full(len(some), unit)]
             normal += values.T @ values
-            pull += betas @ kernel.matrix(support, support[some]) @ values
-        solution = np.linalg.solve(normal, pull)
+            right_side += betas @ kernel.matrix(support, support[some]) @ values
+        solution = np.linalg.solve(normal, right_side)
         coefficients[column, used] = solution[:-1]
         biases[column] += unit * solution[-1]
     return sparse.csr_array(coefficients), biases

@@ -40,7 +40,9 @@ Dual = tuple[Array, Array, bool, float, int]  # y, cap, has_bias, tol, max_steps
 Point = tuple[Array, Array]  # β, f
 Extent = tuple[Array, Array]  # a fit's members, and runs of rows that cover them
 Cursor = tuple[Array, Array]  # the working set, progress
-Seating = tuple[Array, Array, Array, Array]  # each seat's row, the fresh seats, block, age
+WorkingSet = tuple[
+    Array, Array, Array, Array
+]  # each position's row, the fresh positions, block, age
 Batch = tuple[Array, Array, Array, Array]  # signs, the columns to solve, starts, folds
 Results = tuple[Array, Array, Array, Array]  # βs, biases, margins, solved
 # Rows of scratch space: doubles, integers, and numbers in the precision of K. Then the block.
@@ -172,38 +174,38 @@ def _choose(
 
 
 @inlined
-def _seat(
-    chosen: Array, seats: Array, n_seated: int, marks: Array, fresh: Array
+def _enter(
+    chosen: Array, positions: Array, n_entered: int, marks: Array, fresh: Array
 ) -> tuple[int, int]:
-    """Give each chosen row a seat in the block, leaving those that have one where they are.
+    """Give each chosen row a position in the block, leaving those that have one where they are.
 
-    Returns the number of seats in use, and how many of them are listed in `fresh`.
+    Returns the number of positions in use, and how many of them are listed in `fresh`.
     """
     for i in chosen:
         marks[i] = 1
-    for t in range(n_seated):
-        marks[seats[t]] *= 2
+    for t in range(n_entered):
+        marks[positions[t]] *= 2
     t, n_fresh = 0, 0
     for i in chosen:
         if marks[i] == 1:
-            while t < n_seated and marks[seats[t]] != 0:
+            while t < n_entered and marks[positions[t]] != 0:
                 t += 1
-            seats[t], fresh[n_fresh] = i, t
+            positions[t], fresh[n_fresh] = i, t
             t, n_fresh = t + 1, n_fresh + 1
     for i in chosen:
         marks[i] = 0
-    return max(t, n_seated), n_fresh
+    return max(t, n_entered), n_fresh
 
 
 @borrowing
-def _load(rows: Array, slot: Array, seating: Seating, t: np.int64) -> None:
-    """Bring a row of the block up to date. One from the last round lacks only the fresh seats."""
-    working, fresh, block, age = seating
+def _load(rows: Array, slot: Array, working_set: WorkingSet, t: np.int64) -> None:
+    """Bring a row of the block up to date. One from the last round lacks only the fresh ones."""
+    working, fresh, block, age = working_set
     source = slot[working[t]]
     if age[t] == 1:
         for p in range(len(fresh)):
-            seat = np.uint32(fresh[p])
-            block[t, seat] = rows[source, np.uint32(working[seat])]
+            position = np.uint32(fresh[p])
+            block[t, position] = rows[source, np.uint32(working[position])]
     else:
         for s in range(len(working)):
             block[t, s] = rows[source, np.uint32(working[s])]
@@ -214,11 +216,11 @@ def _load(rows: Array, slot: Array, seating: Seating, t: np.int64) -> None:
 
 @inlined
 def _optimise_block(
-    gram: Gram, dual: Dual, point: Point, seating: Seating, aim: Any, space: Space
+    gram: Gram, dual: Dual, point: Point, working_set: WorkingSet, aim: Any, space: Space
 ) -> int:
     """Improve the working variables to the aim's `tol`, put them in `value`, and count steps."""
     (rows, slot, diagonal), (y, cap, has_bias, _, _), (beta, f) = gram, dual, point
-    (working, _, block, age), (bias, gap, tol), (reals, _, lanes, _) = seating, aim, space
+    (working, _, block, age), (bias, gap, tol), (reals, _, lanes, _) = working_set, aim, space
     n = len(working)
     width = -(-n // _LANES) * _LANES
     g, curvature, no_rise, no_fall = lanes[0], lanes[1], lanes[2], lanes[3]
@@ -238,7 +240,7 @@ def _optimise_block(
     floor, unit, zero, move = real(1e-12), real(1.0 / gap), real(0), real(0)
     i = j = np.int64(0)
     if age[i]:
-        _load(rows, slot, seating, i)
+        _load(rows, slot, working_set, i)
     max_steps = min(10 * n + 2000, 2**28 // width)
     for steps in range(max_steps):
         best = np.int32(0)
@@ -250,7 +252,7 @@ def _optimise_block(
                 return steps
             i = np.int64(best & _PLACE)
             if age[i]:
-                _load(rows, slot, seating, i)
+                _load(rows, slot, working_set, i)
             top, own = g[i], curvature[i]
             best, widest = np.int32(0), np.int32(0)
             for s in range(width):
@@ -263,7 +265,7 @@ def _optimise_block(
                 return steps
             j = np.int64(best & _PLACE)
             if age[j]:
-                _load(rows, slot, seating, j)
+                _load(rows, slot, working_set, j)
             bend = max(own + curvature[j] - block[i, j] - block[i, j], floor)
             room_i, room_j = high[i] - value[i], value[j] - low[j]
             distance = min(min(np.float64((top - g[j]) / bend), room_i), room_j)
@@ -278,7 +280,7 @@ def _optimise_block(
             if best <= _PLACE or 2.01 * abs(g[i]) <= tol:
                 return steps
             if age[i]:
-                _load(rows, slot, seating, i)
+                _load(rows, slot, working_set, i)
             target = min(max(value[i] + g[i] / max(curvature[i], floor), low[i]), high[i])
             distance, value[i] = target - value[i], target
         move = real(distance)
@@ -297,11 +299,11 @@ def _solve(
     (beta, f), (working, progress) = point, cursor
     limit = min(len(working) - 1, len(rows))
     reals, integers, _, buffer = space
-    value, changed, seats = reals[2], integers[3], integers[4]
+    value, changed, positions = reals[2], integers[3], integers[4]
     fresh, marks, age = integers[5], integers[6], integers[7]
     for t in range(len(members)):
         marks[members[t]] = 0
-    work, n_seated, size = 0.0, 0, 0
+    work, n_entered, size = 0.0, 0, 0
     while work < _PAUSE_AFTER:
         gap = _choose(members, dual, point, limit, cursor, space)
         if not gap > tol:
@@ -313,17 +315,17 @@ def _solve(
             if slot[i] < 0:
                 return NEEDS_ROWS
         if len(chosen) > size:
-            n_seated, size = 0, min(limit, 2 * len(chosen))
-        n_seated, n_fresh = _seat(chosen, seats, n_seated, marks, fresh)
-        for t in range(n_seated):
+            n_entered, size = 0, min(limit, 2 * len(chosen))
+        n_entered, n_fresh = _enter(chosen, positions, n_entered, marks, fresh)
+        for t in range(n_entered):
             age[t] += 1
         for t in fresh[:n_fresh]:
             age[t] = 2
-        chosen, stride = seats[:n_seated], (-(-size // _LANES) | 1) * _LANES
-        gain = _WHOLE_GAIN if n_seated == len(members) else _ROUND_GAIN
-        seating = chosen, fresh[:n_fresh], buffer[: size * stride].reshape(size, stride), age
+        chosen, stride = positions[:n_entered], (-(-size // _LANES) | 1) * _LANES
+        gain = _WHOLE_GAIN if n_entered == len(members) else _ROUND_GAIN
+        working_set = chosen, fresh[:n_fresh], buffer[: size * stride].reshape(size, stride), age
         aim = progress[BIAS], gap, max(gain * gap, 0.9 * tol)
-        steps = _optimise_block(gram, dual, point, seating, aim, space)
+        steps = _optimise_block(gram, dual, point, working_set, aim, space)
         n_changed = 0
         for t in range(len(chosen)):
             i, new = chosen[t], value[t]

@@ -7,14 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
-from codesearch.core.compiled import borrowing
 from codesearch.learners.kernel.bank import KernelBank
 from codesearch.learners.kernel.kernels import TIP, Kernel, Points, dense
-from codesearch.learners.spec import Arrays, Axis, LearnerSpec, Pace
+from codesearch.learners.kernel.manhattan import distance_slopes
+from codesearch.learners.spec import Arrays, Axis, LearnerSpec, Timing
 from codesearch.learners.trainer import Bank, Resources, Trainer, TrainingSet
 
 _PROBES, _PROBE_WORK = (50, 1000), 2e8  # support vectors at which a gradient is taken
-_PACE = Pace(3.5, 0.035, 0.08, 0.1, 0.02)
+_TIMING = Timing(3.5, 0.035, 0.08, 0.1, 0.02)
 
 
 def margin_gradients(
@@ -30,22 +30,9 @@ def margin_gradients(
         values = values * raised ** (1 - 2 / kernel.power)
     terms = np.ascontiguousarray(values * betas, np.float32)
     if kernel.name == "laplacian":
-        points, vectors = (np.ascontiguousarray(dense(X), np.float32) for X in (points, vectors))
-        sums = np.zeros_like(points)
-        _add_signed(points, vectors, terms, sums)
-        return sums
-    pulls = dense(terms @ vectors)
-    return pulls - terms.sum(axis=1)[:, None] * dense(points) if kernel.name == "rbf" else pulls
-
-
-@borrowing
-def _add_signed(points: Array, vectors: Array, terms: Array, sums: Array) -> None:
-    for p in range(len(points)):
-        for s in range(len(vectors)):
-            term = terms[p, s]
-            for j in range(points.shape[1]):
-                gap = vectors[s, j] - points[p, j]
-                sums[p, j] += term if gap > 0 else (-term if gap < 0 else np.float32(0))
+        return -distance_slopes(terms, dense(points), dense(vectors))
+    sums = dense(terms @ vectors)
+    return sums - terms.sum(axis=1)[:, None] * dense(points) if kernel.name == "rbf" else sums
 
 
 @dataclass(frozen=True)
@@ -56,7 +43,7 @@ class KernelSpec(LearnerSpec):
     has_gram: bool = True
     vectors_per_row: float = 0.05
     time_growth: float = 2.0
-    pace: Pace | None = _PACE
+    timing: Timing | None = _TIMING
 
     def trainer(
         self, estimator: Any, data: TrainingSet, resources: Resources, seed: int
@@ -130,7 +117,7 @@ KERNEL = replace(
     tuning_rows=4000,
     uses_views=True,
     pools=True,
-    pace=Pace(2.4, 0.018, 0.06, 0.08, 0.02),
+    timing=Timing(2.4, 0.018, 0.06, 0.08, 0.02),
     decoders=(),  # Columns that were chosen by held-out margins leave nothing to correct.
     gamma_factors=(1.0,),
     prototype_views=("weighted", "whitened", "ranked"),

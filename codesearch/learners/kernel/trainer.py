@@ -207,10 +207,8 @@ class KernelTrainer(Trainer):
             rows, max_steps = self._shared.rows, min(_SMALL_STEPS, self._max_steps(0))
             dual = np.empty(len(cap)), cap, settings.has_bias, settings.tol, max_steps
             batch = np.ascontiguousarray(signs), small, self._starts, folds
-            results, block = (
-                (betas, biases, fits.outputs, solved),
-                scratch(_SMALL_COLUMN, rows.dtype),
-            )
+            results = (betas, biases, fits.outputs, solved)
+            block = scratch(_SMALL_COLUMN, rows.dtype)
             smo.solve_small_columns(rows, self._diagonal, dual, batch, results, block)
             if self._needs_double(cap):
                 solved &= ~self._needs_double(betas[0])

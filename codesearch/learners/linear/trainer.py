@@ -12,7 +12,7 @@ from codesearch.core import stopping
 from codesearch.core.arrays import Array, Rows
 from codesearch.learners.kernel.kernels import squared_norms
 from codesearch.learners.linear import dcd
-from codesearch.learners.spec import Arrays, Axis, LearnerSpec, Pace
+from codesearch.learners.spec import Arrays, Axis, LearnerSpec, Timing
 from codesearch.learners.trainer import Bank, Fits, Resources, Trainer, TrainingSet
 
 
@@ -152,5 +152,5 @@ LINEAR = LinearSpec(
     trusts_own_margins=True,
     cost_growth=0.0,
     bytes_per_feature=64,
-    pace=Pace(9.0, 0.02, 0.03, 0.3, 0.02),
+    timing=Timing(9.0, 0.02, 0.03, 0.3, 0.02),
 )

@@ -31,5 +31,5 @@ LEAST_SQUARES = RidgeSpec(
     search_rows=600,
     has_support=False,
     time_growth=3.0,
-    pace=None,
+    timing=None,
 )

@@ -93,11 +93,6 @@ class RidgeSystem:
     def _root(self) -> Array:
         return inverted(self._factor)
 
-    @property
-    def log_determinant(self) -> float:
-        """Of K + diag(ridges)."""
-        return 2 * float(np.log(self._factor.diagonal()).sum())
-
     def residuals(self, coefficients: Array) -> Array:
         """Targets less margins, on the training rows."""
         return self.ridges[:, None] * coefficients

@@ -4,22 +4,23 @@ With H = (K + λI)⁻¹, A = HY and h = diag H, the rows' left-out residuals are
 the slopes S along R has the gradient ∂L/∂K = H diag(Σ S·R / h) H − H (S / h) Aᵀ.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from codesearch.core import stopping
 from codesearch.core.arrays import Array
+from codesearch.core.threads import thread_map
 from codesearch.learners.adam import Parameters, adam
-from codesearch.learners.kernel.kernels import squared_norms
+from codesearch.learners.kernel.kernels import LARGEST_EXPONENT, squared_norms
 from codesearch.learners.ridge.system import RidgeSystem
 from codesearch.learners.views.view import Effort
 
 RATE = 0.2  # of the logarithms
-_MOMENTUM = 0.6
-_LARGEST_EXPONENT = 20.0  # Products of smaller kernel values go subnormal, and those are slow.
 _LEAST_RIDGE, _FIRST_RIDGE = 0.003, 0.1
 _SHARPEST = 8.0  # log-odds for a whole margin; more would chase single rows
 _ROWS_PER_CLASS = 8  # in a batch
@@ -33,7 +34,7 @@ class Map(Protocol):
 
     start: Parameters
     rates: list[float]
-    pulls: list[float]  # to the start, each worth so many rows
+    penalties: list[float]  # to the start, each worth so many rows
 
     def exponents(self, values: Parameters, rows: Array) -> tuple[Array, Backward]:
         """Between these rows, with the way from a loss's slopes along them to the parameters'."""
@@ -41,34 +42,66 @@ class Map(Protocol):
 
 @dataclass(frozen=True)
 class Descent:
-    """`by_odds` takes the cross-entropy, which curves need; otherwise it is the squared error."""
+    """`draw` gives the rows of a batch. Curves need the cross-entropy (`by_odds`) as their loss."""
 
-    X: Array
     classes: Array
     weights: Array
-    effort: Effort
-    rng: np.random.Generator
-    by_odds: bool = False
+    draw: Callable[[], Array]
+    n_steps: int
+    by_odds: bool = False  # Otherwise the loss is the squared error.
+    momentum: float = 0.6
+    n_batches: int = 1  # in one step; the result does not depend on the threads that take them
+    n_threads: int = 1
+    deadline: float = math.inf
+
+    @classmethod
+    def on(
+        cls,
+        X: Array,
+        classes: Array,
+        weights: Array,
+        effort: Effort,
+        rng: np.random.Generator,
+        by_odds: bool = False,
+    ) -> "Descent":
+        """A descent on batches of a few classes that lie close together, with several rows each."""
+        _, starts, sizes = np.unique(classes, return_index=True, return_counts=True)
+        centres = np.add.reduceat(X, starts, dtype=np.float64) / sizes[:, None]
+        norms, members = squared_norms(centres), np.split(np.arange(len(X)), starts[1:])
+
+        def draw() -> Array:
+            near = np.argsort(norms - 2 * centres @ centres[rng.integers(len(centres))])
+            enough = 1 + np.searchsorted(np.cumsum(sizes[near]), effort.n_rows)
+            chosen = near[: max(enough, effort.n_rows // _ROWS_PER_CLASS)]
+            return rng.permutation(np.concatenate([members[at] for at in chosen]))[: effort.n_rows]
+
+        return cls(classes, weights, draw, effort.n_steps, by_odds)
 
     def run(self, view: Map) -> tuple[Parameters, float]:
         """The view's parameters, and the ridge that suits them."""
-        draw, n_classes = self._batches(), len(np.unique(self.classes))
-        evidence = len(self.classes) * np.clip(n_classes - 1, 1, _MOST_EVIDENCE)
+        evidence = len(self.classes) * np.clip(len(np.unique(self.classes)) - 1, 1, _MOST_EVIDENCE)
 
-        def gradient(values: Parameters) -> Parameters:
-            stopping.check()
+        def of_batch(values: Parameters, rows: Array) -> Parameters:
             *own, (ridge, sharpness) = values
-            exponents, backward = view.exponents(own, rows := draw())
-            gram = np.exp(-np.minimum(exponents, _LARGEST_EXPONENT))
+            exponents, backward = view.exponents(own, rows)
+            gram = np.exp(-np.minimum(exponents, LARGEST_EXPONENT))
             by_gram, by_sharpness = self.slopes(gram, rows, _ridge(ridge), sharpness)
             by_ridge = by_gram.trace() * (_ridge(ridge) - _LEAST_RIDGE)
             by_gram *= gram
-            slopes = zip(backward(-by_gram), own, view.start, view.pulls, strict=True)
-            pulled = [one + pull / evidence * (value - start) for one, value, start, pull in slopes]
-            return [*pulled, np.array([by_ridge, by_sharpness])]
+            slopes = zip(backward(-by_gram), own, view.start, view.penalties, strict=True)
+            penalised = [
+                one + penalty / evidence * (value - start) for one, value, start, penalty in slopes
+            ]
+            return [*penalised, np.array([by_ridge, by_sharpness])]
+
+        def gradient(values: Parameters) -> Parameters:
+            stopping.check()
+            batches = [self.draw() for _ in range(self.n_batches)]
+            slopes = thread_map(partial(of_batch, values), batches, self.n_threads)
+            return [np.add.reduce(own) for own in zip(*slopes, strict=True)]
 
         start, rates = [*view.start, np.zeros(2)], [*view.rates, RATE]
-        *own, (ridge, _) = adam(start, rates, gradient, self.effort.n_steps, _MOMENTUM)
+        *own, (ridge, _) = adam(start, rates, gradient, self.n_steps, self.momentum, self.deadline)
         return own, _ridge(ridge)
 
     def slopes(
@@ -94,21 +127,6 @@ class Descent:
         half = inverse * ((slopes * residuals).sum(axis=1) / 2) @ inverse
         half -= inverse @ (slopes / 2) @ coefficients.T
         return half + half.T, float(by_sharpness)
-
-    def _batches(self) -> Callable[[], Array]:
-        """Of many classes, a batch has a few that lie close together, with several rows each."""
-        n_rows, rng = self.effort.n_rows, self.rng
-        _, starts, sizes = np.unique(self.classes, return_index=True, return_counts=True)
-        centres = np.add.reduceat(self.X, starts, dtype=np.float64) / sizes[:, None]
-        norms, members = squared_norms(centres), np.split(np.arange(len(self.X)), starts[1:])
-
-        def draw() -> Array:
-            near = np.argsort(norms - 2 * centres @ centres[rng.integers(len(centres))])
-            enough = 1 + np.searchsorted(np.cumsum(sizes[near]), n_rows)
-            chosen = near[: max(enough, n_rows // _ROWS_PER_CLASS)]
-            return rng.permutation(np.concatenate([members[at] for at in chosen]))[:n_rows]
-
-        return draw
 
 
 def _ridge(logarithm: float) -> float:

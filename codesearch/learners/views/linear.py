@@ -24,7 +24,7 @@ _CHANCE, _FLOOR = 2.0, 0.5  # standard deviations of a useless feature's statist
 LEARNED_MATRIX_UP_TO = 128  # features
 _POWERS = 0.5, 2.0
 _MATRIX_RATE = 0.3  # for a whole row of it
-_PULL, _MATRIX_PULL = 10.0, 100.0
+_PENALTY, _MATRIX_PENALTY = 10.0, 100.0
 _FULL_MATRIX_UP_TO = 1024  # features
 _LOW_RANK = 256
 _LEAST_SHRINKAGE = 0.01
@@ -54,7 +54,7 @@ def learned_map(
     """With the power and, unless X is wide, the matrix."""
     width = X.shape[1]
     linear = LinearMap(X, has_matrix=width <= LEARNED_MATRIX_UP_TO, has_power=True)
-    values, ridge = Descent(X, y, weights, effort, rng).run(linear)
+    values, ridge = Descent.on(X, y, weights, effort, rng).run(linear)
     return LearnedMap(
         single(linear.scales(values) * width**0.5),
         single(np.eye(width) + values[-1]) if values[-1].size else None,
@@ -72,7 +72,7 @@ class LinearMap:
         self.start = [np.array([-np.log(spread)]), np.zeros(width), np.zeros(int(has_power))]
         self.start.append(np.zeros((width, width) if has_matrix else 0))
         self.rates = [RATE, RATE, RATE, _MATRIX_RATE / width**0.5]
-        self.pulls = [0.0, _PULL, 0.0, _MATRIX_PULL]
+        self.penalties = [0.0, _PENALTY, 0.0, _MATRIX_PENALTY]
 
     @staticmethod
     def scales(values: Parameters) -> Array:
@@ -125,7 +125,7 @@ class WeightedView(BaseView):
     def fit(self, features: Features, y: Array, weights: Array, rng: np.random.Generator) -> Self:
         X, width = features.matrix, features.matrix.shape[1]
         first = single(np.exp(first_log_weights(X, y)))
-        values, ridge = Descent(X, y, weights, self.effort, rng).run(LinearMap(X * first))
+        values, ridge = Descent.on(X, y, weights, self.effort, rng).run(LinearMap(X * first))
         scales = single(first * LinearMap.scales(values) * width**0.5)
         return replace(self, scales=scales, learned=kernel_settings(width, ridge, weights))
 

@@ -10,17 +10,17 @@ from typing import Self
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import borrowing, use_widest_vectors
+from codesearch.core.compiled import borrowing
 from codesearch.data.features import Features
 from codesearch.learners.adam import Parameters
-from codesearch.learners.kernel.manhattan import Panels, feature_sums
+from codesearch.learners.kernel.manhattan import Panels, distance_slopes, feature_sums
 from codesearch.learners.kernel.merging import FEWEST_MERGED
 from codesearch.learners.views.descent import RATE, Backward, Descent
 from codesearch.learners.views.linear import LEARNED_MATRIX_UP_TO, first_log_weights, learned_map
 from codesearch.learners.views.view import BaseView, Operation, Table, kernel_settings, single
 
-_PIECES, _CACHED_ROWS = 16, 16
-_PULL = 10.0
+_PIECES = 16
+_PENALTY = 10.0
 _KNOTS = 129
 _SPAN = 12**0.5  # of plain ranks, whose variance is 1
 
@@ -35,7 +35,7 @@ class Curves:
         # The logs of the overall slope, of each feature's, and of each piece's.
         self.start = [np.array([-np.log(spread)]), log_weights, np.zeros((width, _PIECES))]
         self.rates = [RATE, RATE, 0.3 * RATE]
-        self.pulls = [0.0, _PULL, _PULL]
+        self.penalties = [0.0, _PENALTY, _PENALTY]
 
     @staticmethod
     def at(values: Parameters, ranks: Array) -> Array:
@@ -48,8 +48,7 @@ class Curves:
         exponents = -Panels.of(z).negated_distances(z, feature_sums(z))[:, : len(z)]
 
         def backward(slopes: Array) -> Parameters:
-            by_z, rises = np.zeros((z.shape[1], len(z)), np.float32), _rises(values)
-            _signed_sums(single(slopes), single(z.T), by_z)
+            by_z, rises = distance_slopes(slopes, z, z).T, _rises(values)
             pieces, shares = (one.T for one in _places(self._ranks[rows]))
             whole, part = (
                 np.bincount(pieces.ravel(), one.ravel(), rises.size).reshape(rises.shape)
@@ -73,21 +72,6 @@ def _places(ranks: Array) -> tuple[Array, Array]:
     return pieces + _PIECES * np.arange(ranks.shape[1]), ranks * _PIECES - pieces.astype("f4")
 
 
-@borrowing
-def _signed_sums(slopes: Array, z: Array, sums: Array) -> None:
-    """sums[k, i] = Σⱼ slopes[i, j] × sign(z[k, i] − z[k, j])."""
-    use_widest_vectors()
-    for first in range(0, len(slopes), _CACHED_ROWS):
-        for k in range(len(z)):
-            for i in range(first, min(first + _CACHED_ROWS, len(slopes))):
-                own, below, above = z[k, np.uint64(i)], np.float32(0), np.float32(0)
-                for j in range(len(slopes)):
-                    slope = slopes[np.uint64(i), j]
-                    below += slope if z[k, j] < own else np.float32(0)
-                    above += slope if z[k, j] > own else np.float32(0)
-                sums[k, i] = below - above
-
-
 @dataclass(frozen=True, eq=False)
 class RankedView(BaseView):
     """Each feature's `knots` are joined to its `levels` by straight lines, flat at the ends."""
@@ -107,7 +91,7 @@ class RankedView(BaseView):
     def fit(self, features: Features, y: Array, weights: Array, rng: np.random.Generator) -> Self:
         plain = plain_ranks(features.matrix, weights, _KNOTS)
         ranks, width = plain.transform(features) / _SPAN + 0.5, len(plain.knots)
-        descent = Descent(ranks, y, weights, self.effort, rng, by_odds=True)
+        descent = Descent.on(ranks, y, weights, self.effort, rng, by_odds=True)
         values, ridge = descent.run(Curves(ranks, first_log_weights(ranks, y)))
         levels = width * Curves.at(values, plain.levels.T / _SPAN + 0.5).T
         levels -= levels.mean(axis=1, keepdims=True)

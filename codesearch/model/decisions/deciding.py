@@ -12,9 +12,9 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.model.answers import Answers
 from codesearch.model.decisions.histograms import DriftWatch
-from codesearch.model.decisions.profile import VERY_UNFAMILIAR, Experience
+from codesearch.model.decisions.profile import VERY_UNFAMILIAR, Profile
 from codesearch.model.decisions.track_record import RowKind, TrackRecord
-from codesearch.model.routed.scorer import AnyModel
+from codesearch.model.model import Model
 
 _LEVELS = (0.999, 0.995, *(percent / 100 for percent in range(99, 0, -1)))
 
@@ -36,7 +36,7 @@ class Acceptance:
     shortfall: str | None  # If no row can be accepted, this says what can be had.
 
     @classmethod
-    def of(cls, model: AnyModel, accuracy: float) -> "Acceptance":
+    def of(cls, model: Model, accuracy: float) -> "Acceptance":
         """For this share of right answers among the accepted ones."""
         _check_share("The accuracy to accept at", accuracy)
         record = _record_of(model)
@@ -69,7 +69,7 @@ class Acceptance:
         return (confidences >= self.thresholds[kinds]) & (unfamiliarity < VERY_UNFAMILIAR)
 
 
-def lowest_candidates(model: AnyModel, coverage: float) -> Array:
+def lowest_candidates(model: Model, coverage: float) -> Array:
     """For each kind of row, the probability from which a class is a candidate."""
     _check_share("The coverage of the sets", coverage)
     record = _record_of(model)
@@ -88,7 +88,7 @@ def lowest_candidates(model: AnyModel, coverage: float) -> Array:
 
 
 def examined(
-    model: AnyModel, X: Any, n_threads: int = 1, top: int = 0, with_unfamiliarity: bool = True
+    model: Model, X: Any, n_threads: int = 1, top: int = 0, with_unfamiliarity: bool = True
 ) -> Iterator[Examined]:
     """Each chunk of rows in turn."""
     if with_unfamiliarity:
@@ -98,48 +98,50 @@ def examined(
         kinds, unfamiliarity = np.zeros(rows.shape[0], np.int8), np.zeros(rows.shape[0])
         answers: Answers
         if with_unfamiliarity:
-            answers, oddities = model.answers_and_oddities(rows, top)
-            unfamiliarity = _unfamiliarity(model, X, oddities)
+            answers, novelty = model.scorer.answers_and_novelty(rows, model.profile, top)
+            unfamiliarity = _unfamiliarity(model, X, novelty)
         else:
-            answers = model.answers_of(rows, top)
+            answers = model.scorer.answers(rows, top)
         if found := model.findings(X, rows):
             answers = found.mixed_into(answers)
             kinds = found.kinds(found.lookups.has_new_value(rows))
         return answers, kinds, unfamiliarity * (kinds != RowKind.REPEAT)
 
     for number, part in enumerate(model.each_chunk(X, examine, n_threads)):
-        yield Examined(slice(number * model.chunk_rows, (number + 1) * model.chunk_rows), *part)
+        yield Examined(
+            slice(number * model.scorer.chunk_rows, (number + 1) * model.scorer.chunk_rows), *part
+        )
 
 
-def _unfamiliarity(model: AnyModel, X: Any, oddities: Array) -> Array:
+def _unfamiliarity(model: Model, X: Any, novelty: Array) -> Array:
     """The model reads a far number as the mean, which would look most usual."""
-    experience = experience_of(model)
-    assert experience.familiarity is not None
-    shares = experience.familiarity.unfamiliarity(oddities)
+    profile = profile_of(model)
+    assert profile.familiarity is not None
+    shares = profile.familiarity.unfamiliarity(novelty)
     for rows, positions in model.preprocessor.far_values(X):
-        assert experience.histograms is not None
-        shares[rows[~np.isin(positions, experience.histograms.wild)]] = 1
+        assert profile.histograms is not None
+        shares[rows[~np.isin(positions, profile.histograms.wild)]] = 1
     return shares
 
 
-def drift_watch(model: AnyModel) -> DriftWatch | None:
+def drift_watch(model: Model) -> DriftWatch | None:
     """None for a model that knows nothing of its training columns."""
-    histograms = model.experience and model.experience.histograms
+    histograms = model.profile and model.profile.histograms
     return DriftWatch(histograms, model.preprocessor) if histograms else None
 
 
-def experience_of(model: AnyModel) -> Experience:
+def profile_of(model: Model) -> Profile:
     """Or an error with the remedy."""
-    if model.experience is None:
+    if model.profile is None:
         raise InputError(
             "This model is from release 0.2 or earlier, which kept no record of its held-out "
             "rows. Train it again with this release."
         )
-    return model.experience
+    return model.profile
 
 
-def _record_of(model: AnyModel) -> TrackRecord:
-    if (record := experience_of(model).record) is None:
+def _record_of(model: Model) -> TrackRecord:
+    if (record := profile_of(model).record) is None:
         raise InputError(
             "No training row could be held out, so the model cannot know how often it is right. "
             "Train it on more rows, or more groups, of each class."

@@ -152,11 +152,9 @@ class DriftWatch:
         if len(new := kept[kept >= n_kept] - n_kept):
             rows = take_rows(X, new)
             parts.append(column_values(self._preprocessor, rows, self._histograms.positions))
-        self._values, self._lots, self._n_rows = (
-            np.vstack(parts),
-            lots[kept],
-            self._n_rows + X.shape[0],
-        )
+        self._values = np.vstack(parts)
+        self._lots = lots[kept]
+        self._n_rows = self._n_rows + X.shape[0]
         return self
 
     def positions(self) -> list[int]:

@@ -1,8 +1,8 @@
 """A model's profile: all that it keeps of its training, beside its columns.
 
-A row has a few oddities: the model's doubt, the weakness of its best score, and its distance from
-the training rows. Each misses some unknown classes. So each becomes a tail probability among the
-held-out rows, and Fisher's method joins those.
+A row has a few novelty scores: the model's doubt, the weakness of its best score, and its distance
+from the training rows. Each misses some unknown classes. So each becomes a tail probability among
+the held-out rows, and Fisher's method joins those.
 """
 
 from dataclasses import dataclass
@@ -23,22 +23,22 @@ _TAIL = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Familiarity:
-    """`usual` is oddities × held-out rows."""
+    """`usual` is novelty × held-out rows."""
 
     usual: Array
 
-    def unfamiliarity(self, oddities: Array) -> Array:
-        """For oddities × samples: the share of the held-out rows that look more usual."""
-        return np.searchsorted(self._totals, self._total(oddities)) / len(self._totals)
+    def unfamiliarity(self, novelty: Array) -> Array:
+        """For novelty × samples: the share of the held-out rows that look more usual."""
+        return np.searchsorted(self._totals, self._total(novelty)) / len(self._totals)
 
     @cached_property
     def _totals(self) -> Array:
         return np.sort(self._total(self.usual))
 
-    def _total(self, oddities: Array) -> Array:
-        """Past the oddest held-out row the tail goes on exponentially, so one oddity can do."""
-        total, n_rows = np.zeros(oddities.shape[1]), self.usual.shape[1]
-        for usual, own in zip(np.sort(self.usual, axis=1), oddities, strict=True):
+    def _total(self, novelty: Array) -> Array:
+        """Past the most novel held-out row the tail goes on exponentially, so one score can do."""
+        total, n_rows = np.zeros(novelty.shape[1]), self.usual.shape[1]
+        for usual, own in zip(np.sort(self.usual, axis=1), novelty, strict=True):
             tail = usual[int((1 - _TAIL) * (n_rows - 1)) :]
             total -= np.log1p(-np.searchsorted(usual, own) / (n_rows + 1))
             if decay := tail.mean() - tail[0]:
@@ -47,12 +47,12 @@ class Familiarity:
 
 
 def doubts(confidences: Array) -> Array:
-    """The oddity of each row's highest probability."""
+    """The novelty score of each row's highest probability."""
     return np.log(np.maximum(1 - confidences, 1e-12))
 
 
 @dataclass(frozen=True, eq=False)
-class Experience:
+class Profile:
     """A precomputed kernel has no columns to describe. Without held-out rows there is no record."""
 
     n_rows: int  # that were given to learn from

@@ -18,7 +18,7 @@ STORED_SPECS = ChainMap[str, LearnerSpec](SPECS, {INTEGER.name: INTEGER})
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ColumnSet:
     """`places` are its columns' in the coding matrix. `learner` is None for a foreign one."""
 
     view: BaseView
@@ -42,14 +42,14 @@ class Block:
         return self.bank.margins(self.view(rows))
 
 
-def margins_of(blocks: Sequence[Block], rows: Rows) -> Array:
+def margins_of(column_sets: Sequence[ColumnSet], rows: Rows) -> Array:
     """All columns × samples, in the order of the coding matrix."""
-    if len(blocks) == 1:
-        return blocks[0].margins(rows)
-    parts = [block.margins(rows) for block in blocks]
+    if len(column_sets) == 1:
+        return column_sets[0].margins(rows)
+    parts = [column_set.margins(rows) for column_set in column_sets]
     margins = np.empty((sum(map(len, parts)), rows.shape[0]), np.result_type(*parts))
-    for block, part in zip(blocks, parts, strict=True):
-        margins[block.places] = part
+    for column_set, part in zip(column_sets, parts, strict=True):
+        margins[column_set.places] = part
     return margins
 
 
@@ -66,7 +66,7 @@ class Support:
 
     @classmethod
     def joined(cls, parts: Sequence["Support"], places: Array) -> "Support":
-        """Of several blocks, whose columns in turn have these places in the matrix."""
+        """Of several column_sets, whose columns in turn have these places in the matrix."""
         counts = np.sum([part.row_counts for part in parts], axis=0)
         caps = parts[0].row_caps
         if len(parts) > 1:

@@ -13,7 +13,8 @@ from codesearch.learners.hmlsvm.trainer import ForestBank
 from codesearch.learners.kernel.bank import KernelBank
 from codesearch.learners.linear.trainer import LinearBank
 from codesearch.learners.trainer import Bank
-from codesearch.model.model import Model
+from codesearch.model.dense.scorer import dense_scorer
+from codesearch.model.model import Model, with_scorer
 
 LEVELS = 127  # on each side of zero
 
@@ -38,15 +39,15 @@ def feature_bytes(vectors: Rows) -> tuple[Rows, Array, Array]:
 
 def rounded(model: Model) -> Model:
     """The model that an int8 export computes."""
-    if model.is_int8:
+    preprocessor, scorer = model.preprocessor, dense_scorer(model)
+    if scorer.is_int8:
         return model
-    preprocessor = model.preprocessor
     centre = np.zeros((1, preprocessor.n_features_out))
     if not preprocessor.scale:
         centre[0, : len(preprocessor.means)] = preprocessor.means
-    blocks = tuple(replace(b, bank=rounded_bank(b.bank, b.view(centre)[0])) for b in model.blocks)
-    decoding = replace(model.decoding, decoder=rounded_decoder(model.decoding.decoder))
-    return replace(model, blocks=blocks, decoding=decoding, is_int8=True)
+    sets = (replace(s, bank=rounded_bank(s.bank, s.view(centre)[0])) for s in scorer.column_sets)
+    decoding = replace(scorer.decoding, decoder=rounded_decoder(scorer.decoding.decoder))
+    return with_scorer(model, column_sets=tuple(sets), decoding=decoding, is_int8=True)
 
 
 def rounded_bank(bank: Any, centre: Array) -> Bank:

@@ -88,10 +88,8 @@ class IntegerBank:
     def scaling(self) -> tuple[Array, Array]:
         """Each feature's offset and scale. A category's are 0 and 1."""
         offsets, scales = np.zeros(self.n_features), np.ones(self.n_features)
-        offsets[self.curves.positions], scales[self.curves.positions] = (
-            self.units.offsets,
-            self.units.scales,
-        )
+        offsets[self.curves.positions] = self.units.offsets
+        scales[self.curves.positions] = self.units.scales
         return offsets, scales
 
     def features(self, rows: Rows) -> Array:
@@ -164,10 +162,8 @@ class IntegerSpec(LearnerSpec):
         return {"integers": numbers, "layers": [layer.kind for layer in bank.layers]}, arrays
 
     def load_bank(self, settings: dict[str, Any], arrays: Arrays, n_features: int) -> IntegerBank:
-        values, kinds = (
-            settings["integers"] | arrays,
-            {"hyperplanes": Hyperplanes, "prototypes": Prototypes},
-        )
+        values = settings["integers"] | arrays
+        kinds = {"hyperplanes": Hyperplanes, "prototypes": Prototypes}
 
         def part(kind: Any, prefix: str) -> Any:
             return kind(*(values[prefix + one.name] for one in fields(kind)))

@@ -9,11 +9,11 @@ from codesearch.core.errors import InputError
 from codesearch.data.preprocessing.inputs import is_frame, take_rows
 from codesearch.model.decisions.lookups import Findings
 from codesearch.model.decisions.track_record import RowKind
-from codesearch.model.dense.scorer import dense_sources, routed_sources
 from codesearch.model.explanation.blends import Blends
-from codesearch.model.explanation.explanation import Explanation, Line
+from codesearch.model.explanation.explanation import Explanation
 from codesearch.model.explanation.shapley import largest_effects
-from codesearch.model.routed.scorer import AnyModel, RoutedModel
+from codesearch.model.model import Model
+from codesearch.model.scorer import Line
 
 _MOST_RIVALS = 10
 _NEGLIGIBLE = 0.0005  # of probability, which would print as zero
@@ -22,7 +22,7 @@ _WORK, _WORK_OF_CELL, _WORK_OF_CHARACTER, _WORK_OF_ENCODING = 1.2e10, 200, 2e4, 
 _FEWEST_BLENDS, _MOST_BLENDS = 1000, 20_000
 
 
-def explanation_of(model: AnyModel, X: Any, row: int, top: int) -> Explanation:
+def explanation_of(model: Model, X: Any, row: int, top: int) -> Explanation:
     """For one row of X, counting from 0, with at most `top` lines of each kind."""
     X, labels = model.matched(X), model.labels.tolist()
     if not isinstance(row, int | np.integer) or not -X.shape[0] <= row < X.shape[0]:
@@ -31,12 +31,12 @@ def explanation_of(model: AnyModel, X: Any, row: int, top: int) -> Explanation:
     prepared = model.preprocessor.transform(given)
     answers = model.answered(given, prepared, n_named)
     own, *rivals = dict.fromkeys([int(answers.predicted[0]), *answers.top(n_named)[0][0].tolist()])
-    pair, typical = [own, rivals[0]], model.experience.typical if model.experience else None
+    pair, typical = [own, rivals[0]], model.profile.typical if model.profile else None
     rivals = [c for c in rivals[:_MOST_RIVALS] if typical and not np.isnan(typical.values[c]).all()]
     blends = Blends(model.preprocessor, given, typical, rivals)
 
     def probability(is_in: Array, starts: Array) -> Array:
-        found = model.answers_of(blends.rows(is_in, starts))
+        found = model.scorer.answers(blends.rows(is_in, starts))
         return found.probability_of(np.full(len(starts), own)).astype(np.float64)
 
     def line(position: int, word: str | None, effect: float) -> Line:
@@ -48,7 +48,7 @@ def explanation_of(model: AnyModel, X: Any, row: int, top: int) -> Explanation:
     effects = largest_effects(probability, n_parts, n_starts, top, _budget(model, blends))
     lines = [line(*blends.parts[at], effect) for at, effect in effects.items()]
     if found := model.findings(given, prepared):
-        of_columns = model.answers_of(prepared).probability_of(np.array([own]))[0]
+        of_columns = model.scorer.answers(prepared).probability_of(np.array([own]))[0]
         effect = float(answers.probabilities[0, own] - of_columns)
         lines.append(
             dict.fromkeys(line(0, None, 0)) | _looked_up(model, given, found) | {"effect": effect}
@@ -57,10 +57,7 @@ def explanation_of(model: AnyModel, X: Any, row: int, top: int) -> Explanation:
         (one for one in lines if abs(one["effect"]) >= _NEGLIGIBLE),
         key=lambda one: -abs(one["effect"]),
     )
-    if isinstance(model, RoutedModel):
-        columns, nearest = routed_sources(model, prepared, pair)
-    else:
-        columns, nearest = dense_sources(model, prepared, pair)
+    columns, nearest = model.scorer.sources(prepared, pair, model.labels)
     return Explanation(
         label=labels[own],
         probability=float(answers.probabilities[0, own]),
@@ -76,7 +73,7 @@ def explanation_of(model: AnyModel, X: Any, row: int, top: int) -> Explanation:
     )
 
 
-def _looked_up(model: AnyModel, given: Any, found: Findings) -> Line:
+def _looked_up(model: Model, given: Any, found: Findings) -> Line:
     """What the model adds to its columns' answer."""
     kind, subject = found.kinds(np.zeros(1, bool))[0], model.preprocessor.subject
     if kind == RowKind.KNOWN_SUBJECT and subject is not None:
@@ -85,16 +82,16 @@ def _looked_up(model: AnyModel, given: Any, found: Findings) -> Line:
     return {"feature": "the whole row", "value": value}
 
 
-def _budget(model: AnyModel, blends: Blends) -> int:
+def _budget(model: Model, blends: Blends) -> int:
     """How many blends take about a second. A foreign learner's cost is unknown."""
     is_encoded = any(one.kind == "encoded" for one in model.preprocessor.derived)
-    work = np.nan_to_num(model.cost, nan=1e6) + _WORK_OF_CELL * (len(blends.parts) + 1)
+    work = np.nan_to_num(model.scorer.cost, nan=1e6) + _WORK_OF_CELL * (len(blends.parts) + 1)
     work += blends.n_characters * (_WORK_OF_ENCODING if is_encoded else _WORK_OF_CHARACTER)
     return int(np.clip(_WORK / work, _FEWEST_BLENDS, _MOST_BLENDS))
 
 
-def _name(model: AnyModel, position: int) -> str:
-    if not isinstance(model, RoutedModel) and model.kernel_columns is not None:
+def _name(model: Model, position: int) -> str:
+    if model.scorer.kernel_columns is not None:
         return f"kernel with training row {position + 1}"
     names = model.preprocessor.feature_names
     return names[position] if names else f"feature {position + 1}"

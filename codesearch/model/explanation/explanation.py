@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
-Line = dict[str, Any]
+from codesearch.model.scorer import Line
 
 _WIDTH, _WIDEST_CELL = 96, 32
 

@@ -14,7 +14,7 @@ from codesearch.model.routed.matrix import BlockMatrix
 from codesearch.model.routed.router import Planes, Router, Shortlist
 from codesearch.model.routed.similarity import Similarity
 
-SEATS = 2  # the most blocks that one subclass sits in
+MOST_MEMBERSHIPS = 2  # the most blocks that one subclass sits in
 _ROWS_AT_ONCE = 1024  # that one block answers
 
 
@@ -61,12 +61,12 @@ class RoutedCode:
         )
 
     @cached_property
-    def seats(self) -> Array:
-        """Subclasses × `SEATS`: the blocks of each, or −1."""
-        seats = np.full((len(self.router.classes), SEATS), -1)
+    def memberships(self) -> Array:
+        """Subclasses × `MOST_MEMBERSHIPS`: the blocks of each, or −1."""
+        memberships = np.full((len(self.router.classes), MOST_MEMBERSHIPS), -1)
         for number, block in enumerate(self.blocks):
-            seats[block.subclasses, (seats[block.subclasses] >= 0).sum(axis=1)] = number
-        return seats
+            memberships[block.subclasses, (memberships[block.subclasses] >= 0).sum(axis=1)] = number
+        return memberships
 
     @property
     def cost(self) -> float:
@@ -118,7 +118,7 @@ class RoutedCode:
         own = shortlist[:, : self.n_named]
         points = [projected if one.axes is not None else one(rows) for one in self.similarities]
         margins = np.zeros((len(points), *own.classes.shape), np.float32)
-        for number, samples, places, shares in self.questions(own):
+        for number, samples, places, shares in self.queries(own):
             block, (asking, spread) = self.blocks[number], np.unique(samples, return_inverse=True)
             columns = np.searchsorted(block.classes, own.classes[samples, places])
             for view, viewed in enumerate(points):
@@ -126,11 +126,11 @@ class RoutedCode:
                 margins[view, samples, places] += shares * outputs[spread, columns]
         return shortlist, own.with_linear(margins)
 
-    def questions(self, shortlist: Shortlist) -> Iterator[tuple[int, Array, Array, Array]]:
+    def queries(self, shortlist: Shortlist) -> Iterator[tuple[int, Array, Array, Array]]:
         """Each block with the samples and places that it is asked about, and its share in them."""
-        seats = self.seats[shortlist.subclasses]
-        is_asked = (seats >= 0) & within_reach(shortlist, self.reach)[:, :, None]
-        (samples, places, _), numbers = np.nonzero(is_asked), seats[is_asked]
+        memberships = self.memberships[shortlist.subclasses]
+        is_asked = (memberships >= 0) & within_reach(shortlist, self.reach)[:, :, None]
+        (samples, places, _), numbers = np.nonzero(is_asked), memberships[is_asked]
         shares = 1 / is_asked.sum(axis=2, dtype=np.float32)[samples, places]
         order = np.argsort(numbers, kind="stable")
         for own in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):

@@ -5,15 +5,22 @@ one. What "none of these" gets is spread evenly over all classes.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from codesearch.codes.decoders.catalog import decoder_for
+from codesearch.codes.decoders.fixed import PLAIN_LOSS
+from codesearch.codes.matrix import CodingMatrix
+from codesearch.codes.named import FIXED_LENGTH
 from codesearch.core.arrays import Array
+from codesearch.core.names import SHORTLIST
+from codesearch.core.own_parts import OWN
 from codesearch.model.routed.router import Shortlist
 
 KNEE = 0.05  # Below such a margin, the log-odds stop falling.
-_PULL = 0.2  # towards the usual weights, which decide where there are few rows
-_MOST_ROWS = 20_000
+_PENALTY = 0.2  # towards the usual weights, which decide where there are few rows
+_MOST_ROWS, _OWN_ROWS = 20_000, 2048
 _LEAST_SAY = 0.25  # of a view's margins, so that what an update teaches the blocks has an effect
 
 # Of held-out rows: each one's class, and how that class's priors change without it.
@@ -31,6 +38,12 @@ class ShortlistDecoder:
     weights: Array
     priors: Array
     offsets: Array | None = None
+    function: Any = None  # a user's own decoder, whose losses take the place of the margins
+
+    @property
+    def name(self) -> str:
+        """Its name in tables."""
+        return SHORTLIST if self.function is None else OWN
 
     @classmethod
     def usual(cls, n_views: int, classes: Array, row_weights: Array) -> "ShortlistDecoder":
@@ -72,17 +85,17 @@ class ShortlistDecoder:
 
         def loss(weights: Array) -> float:
             likelihoods = _softmax(terms, weights, is_named)[truth]
-            pull = _PULL / 2 * np.square(weights - self.weights).sum()
-            return float(pull - shares @ np.log(np.maximum(likelihoods, 1e-300)))
+            penalty = _PENALTY / 2 * np.square(weights - self.weights).sum()
+            return float(penalty - shares @ np.log(np.maximum(likelihoods, 1e-300)))
 
         weights, lowest = self.weights, loss(self.weights)
         for _ in range(30):
             odds = _softmax(terms, weights, is_named)
             spread = terms - np.einsum("tnp,np->tn", terms, odds)[:, :, None]
-            slope = _PULL * (weights - self.weights) - spread[:, truth] @ shares
+            slope = _PENALTY * (weights - self.weights) - spread[:, truth] @ shares
             spread = (spread * np.sqrt(odds * shares[:, None])).reshape(len(terms), -1)
             is_free, step = (weights != bounds) | (signs * slope <= 0), np.zeros(len(terms))
-            curvature = spread[is_free] @ spread[is_free].T + _PULL * np.eye(is_free.sum())
+            curvature = spread[is_free] @ spread[is_free].T + _PENALTY * np.eye(is_free.sum())
             step[is_free] = np.linalg.solve(curvature, slope[is_free])
             if step @ slope < 1e-5 * len(shares):
                 break
@@ -92,16 +105,36 @@ class ShortlistDecoder:
         return replace(self, weights=weights)
 
     def _terms(self, shortlist: Shortlist, margins: Array, left_out: LeftOut | None) -> Array:
-        """Weights × samples × (places + 1)."""
+        """What the weights multiply, as weights × samples × (places + 1)."""
         n_views, n_samples, n_places = margins.shape
         terms = np.zeros((len(self.weights), n_samples, n_places + 1), np.float32)
         named, terms[-1, :, -1] = terms[:, :, :-1], 1
+        if self.function is not None:
+            named[:n_views] = self._own_leads(shortlist.classes, margins.mean(axis=0))
+            return terms
         named[:n_views] = margins
         named[n_views:-4] = np.log1p(np.maximum(margins, 0) / KNEE)
         named[-4], named[-3:-1] = shortlist.gaps, self.priors.T[:, shortlist.classes]
         if left_out is not None:
             named[-3:-1] += (shortlist.classes == left_out[0][:, None]) * left_out[1].T[:, :, None]
         return terms
+
+    def _own_leads(self, named: Array, margins: Array) -> Array:
+        """Each named class's place between the row's best loss, at 1, and its worst, at 0.
+
+        The blocks give a class one margin, so the user's function gets the one-vs-all matrix.
+        """
+        code = CodingMatrix.of(FIXED_LENGTH["ova"](len(self.priors)))
+        decoder, losses = decoder_for(code, self.function, PLAIN_LOSS), np.empty(named.shape)
+        for start in range(0, len(named), _OWN_ROWS):
+            some = slice(start, start + _OWN_ROWS)
+            table = np.full((len(named[some]), len(self.priors) + 1), -1.0)  # The last takes −1.
+            np.put_along_axis(table, named[some], 2 * margins[some] - 1, axis=1)
+            found = decoder.losses(table[:, :-1].T).T
+            losses[some] = np.take_along_axis(found, named[some].clip(0), axis=1)
+        return (losses.max(axis=1, keepdims=True) - losses) / (
+            np.ptp(losses, axis=1)[:, None] + 1e-30
+        )
 
 
 def leaned(probabilities: Array, named: Array, offsets: Array) -> Array:

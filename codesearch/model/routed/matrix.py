@@ -3,11 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array
+
+BLOCK_HEADER = ["class", "block", "role", "column", "rows"]
+_CORNER = 60  # columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +77,25 @@ class BlockMatrix:
             if not least:
                 break
         return least
+
+    def corner(self) -> tuple[Array, Array]:
+        """The first columns, with the codewords of their own classes."""
+        owners = self.members.indices[:_CORNER]
+        classes = owners[np.sort(np.unique(owners, return_index=True)[1])]
+        return self.columns(slice(_CORNER)).tocsr()[classes].toarray(), classes
+
+    def table(self, names: Sequence[str]) -> tuple[list[str], Iterator[list[Any]]]:
+        """A line for each class in each block."""
+        return BLOCK_HEADER, (
+            [names[own], block + 1, *(("rival", "") if at is None else ("member", at + 1)), rows]
+            for block, own, at, rows in self.lines()
+        )
+
+    def as_json(self, names: Sequence[Any]) -> dict[str, Any]:
+        blocks = [{"members": list[Any](), "rivals": []} for _ in range(self.n_blocks)]
+        for block, own, column, _ in self.lines():
+            blocks[block]["rivals" if column is None else "members"].append(names[own])
+        return {"matrix_blocks": blocks}
 
     def lines(self) -> Iterator[tuple[int, int, int | None, int]]:
         """Each block's members and then its rivals, as block, class, column and training rows."""

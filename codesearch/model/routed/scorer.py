@@ -1,22 +1,22 @@
-"""A fitted model whose code is made of blocks, behind a router."""
+"""The scorer of a code of blocks, behind a router."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
-from codesearch.core.errors import InputError
-from codesearch.data.preprocessing import Preprocessor
+from codesearch.core.names import BLOCKS
+from codesearch.core.own_parts import check_own_part
 from codesearch.data.row_keys import RowKeys
 from codesearch.model.answers import ShortlistAnswers
-from codesearch.model.decisions.profile import Experience, doubts
-from codesearch.model.model import BaseModel, Model
+from codesearch.model.decisions.profile import Profile, doubts
+from codesearch.model.model import Model
 from codesearch.model.routed.code import RoutedCode
 from codesearch.model.routed.matrix import BlockMatrix
 from codesearch.model.routed.router import Planes, Shortlist
+from codesearch.model.scorer import Scorer, Sources, column_line
 
 _CHUNK_ROWS = 8192  # Each block is then asked by enough rows to pay for fetching it.
 
@@ -31,30 +31,19 @@ class LearnedRows:
 
 
 @dataclass(frozen=True, eq=False)
-class RoutedModel(BaseModel):
-    """Rows pass the preprocessor, the router, the blocks that it names, and the decoder."""
+class RoutedScorer(Scorer):
+    """Rows pass the router, the blocks that it names, and the decoder."""
 
-    labels: Array
-    preprocessor: Preprocessor
     routed: RoutedCode
     origins: Array  # each vector's row among the user's
     learned: LearnedRows
-    costs: Array | None = None  # true classes × predicted ones
-    layout: dict[str, Any] | None = None  # of the file that it was trained from
-    rises: Array | None = None  # in held-out error, when each input feature is shuffled
-    experience: Experience | None = None
+    cost_table: Array | None = None
 
-    is_int8, exports_rows, integers = False, True, None
+    kind = "routed"
 
     @property
     def code(self) -> BlockMatrix:
-        """The coding matrix."""
         return self.routed.matrix
-
-    @property
-    def row_labels(self) -> Array:
-        """The label of each codeword."""
-        return self.labels
 
     @property
     def column_views(self) -> list[str]:
@@ -62,39 +51,40 @@ class RoutedModel(BaseModel):
         return ["+".join(one.view for one in self.routed.similarities)] * self.code.n_columns
 
     @property
+    def costs(self) -> Array | None:
+        return self.cost_table
+
+    @property
     def cost(self) -> float:
-        """Multiply-adds for a typical prediction."""
         return self.routed.cost
+
+    @property
+    def holds_rows(self) -> bool:
+        return True
 
     @property
     def chunk_rows(self) -> int:
         return _CHUNK_ROWS
 
-    @cached_property
-    def gradient_shares(self) -> Array:
-        """Each input feature's share of the views' squared gradients."""
-        preprocessor, total = self.preprocessor, 0.0
-        for one in self.routed.similarities:
-            if one.scales is None:
-                slopes = np.square(np.asarray(self.routed.projection.axes)).sum(axis=1)
-            else:
-                slopes = np.square(one.scales)
-            total = total + slopes / (slopes.sum() or 1.0)
-        shares = np.bincount(preprocessor.feature_of_output, total, preprocessor.n_features_in)
-        return shares / (shares.sum() or 1.0)
+    @property
+    def parameters(self) -> dict[str, Any]:
+        own = self.routed.decoder.function
+        return {"code": BLOCKS} | ({} if own is None else {"decoder": own})
 
-    def answers_of(self, rows: Rows, top: int = 0) -> ShortlistAnswers:
+    def answers(self, rows: Rows, top: int = 0) -> ShortlistAnswers:
         return self._decoded(*self.routed.margins(rows, top))
 
-    def answers_and_oddities(self, rows: Rows, top: int = 0) -> tuple[ShortlistAnswers, Array]:
+    def answers_and_novelty(
+        self, rows: Rows, profile: Profile | None, top: int = 0
+    ) -> tuple[ShortlistAnswers, Array]:
         code = self.routed
         shortlist, margins = code.margins(rows, top)
         answers, ranked = self._decoded(shortlist, margins), code.ranked(rows)
         nearest = code.router.centres[shortlist.subclasses[:, 0]]
         own = margins[: len(code.vectors)], ranked, nearest, code.planes
-        return answers, self.oddities(answers, *own)
+        return answers, self.novelty(answers, *own)
 
-    def oddities(
+    def novelty(
         self,
         answers: ShortlistAnswers,
         margins: Array,
@@ -102,38 +92,72 @@ class RoutedModel(BaseModel):
         nearest: Array,
         planes: Planes | None,
     ) -> Array:
-        """From the blocks' margins, the rows past any ranks, and their nearest centres.
+        """The novelty scores, from the margins, the rows past any ranks, and their nearest centres.
 
         Unknown text lies near every centre, so its best linear score stands in for the distance.
         """
         if planes is not None and sparse.issparse(rows):
-            remoteness = -planes.scores(rows).max(axis=1)
+            distances = -planes.scores(rows).max(axis=1)
         else:
             gaps = self.routed.projection(rows) - nearest
-            remoteness = np.log(np.square(gaps, dtype=np.float64).sum(axis=1) + 1e-30)
+            distances = np.log(np.square(gaps, dtype=np.float64).sum(axis=1) + 1e-30)
         confidences, best = answers.top(1)[1][:, 0], margins.mean(axis=0).max(axis=1)
-        return np.array([doubts(confidences), -best, remoteness])
+        return np.array([doubts(confidences), -best, distances])
+
+    def squared_gradients(self) -> Array:
+        """Those of the views stand in for the margins'."""
+        total: Any = 0.0
+        for one in self.routed.similarities:
+            if one.scales is None:
+                slopes = np.square(np.asarray(self.routed.projection.axes)).sum(axis=1)
+            else:
+                slopes = np.square(one.scales)
+            total = total + slopes / (slopes.sum() or 1.0)
+        return total
+
+    def sources(self, row: Rows, pair: list[int], labels: Array) -> Sources:
+        """They come from the blocks that the router asks about the two classes."""
+        code, columns, likeness = self.routed, [], dict[int, float]()
+        shortlist = code.margins(row)[0]
+        points = [one(code.ranked(row)) for one in code.similarities]
+        for number, _, places, _ in code.queries(shortlist):
+            block = code.blocks[number]
+            kernels = [code.kernel(view, block, point)[0] for view, point in enumerate(points)]
+            likeness.update(zip(block.rows.tolist(), np.sum(kernels, axis=0), strict=True))
+            for named in np.intersect1d(shortlist.classes[0, places], pair):
+                place = int(np.searchsorted(block.classes, named))
+                at = int(code.matrix.members.indptr[number]) + place
+                sides = (
+                    labels[[named]],
+                    labels[np.setdiff1d(code.vector_classes[block.rows], named)],
+                )
+                for view, similarity in enumerate(code.similarities):
+                    margin = 2 * float(kernels[view] @ block.coefficients[view, :, place]) - 1
+                    columns.append(column_line(at, similarity.view, margin, *sides))
+        nearest = sorted(likeness, key=lambda at: -likeness[at])
+        return columns, [(int(self.origins[at]), int(code.vector_classes[at])) for at in nearest]
+
+    def facts(self, labels: Array) -> dict[str, Any]:
+        name = self.routed.decoder.name
+        return {"decoder": name, "delta_kind": "leave-one-out", "delta_shares": None}
+
+    def with_own_parts(self, decoder: Any = None, loss: Any = None, views: Any = None) -> Self:
+        if decoder is None:
+            return self
+        own = self.routed.decoder
+        check_own_part("decoder", own.function or own.name, decoder)
+        return replace(self, routed=replace(self.routed, decoder=replace(own, function=decoder)))
+
+    @property
+    def support_rows(self) -> Array:
+        return np.sort(self.origins)
 
     def _decoded(self, shortlist: Shortlist, margins: Array) -> ShortlistAnswers:
-        odds = self.routed.decoder.probabilities(shortlist[:, : self.routed.n_named], margins)
-        return ShortlistAnswers(shortlist.classes, odds, len(self.labels), self.costs)
-
-    def with_own_parts(
-        self, decoder: Any = None, loss: Any = None, views: Any = None
-    ) -> "RoutedModel":
-        """It has no part of a user's."""
-        return self
+        decoder = self.routed.decoder
+        odds = decoder.probabilities(shortlist[:, : self.routed.n_named], margins)
+        return ShortlistAnswers(shortlist.classes, odds, len(decoder.priors), self.costs)
 
 
-AnyModel = Model | RoutedModel
-
-
-def dense_model(model: AnyModel, wish: str) -> Model:
-    """The model, for a wish that needs every column's margin on every row."""
-    if isinstance(model, RoutedModel):
-        raise InputError(
-            f"This model asks only a few blocks of its code for each row, so {wish} does not "
-            "apply. For a model that asks every column, name another learner, such as kernel or "
-            "linear."
-        )
-    return model
+def routed_scorer(model: Model) -> RoutedScorer:
+    """The scorer of a model that is known to be routed."""
+    return cast(RoutedScorer, model.scorer)

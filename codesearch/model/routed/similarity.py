@@ -8,13 +8,11 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.names import STANDARD
-from codesearch.learners.kernel.kernels import dense, squared_norms
+from codesearch.learners.kernel.kernels import LARGEST_EXPONENT, dense, squared_norms
 from codesearch.learners.kernel.manhattan import Panels, feature_sums
 from codesearch.learners.views.view import single
 
 PROJECTED, STRETCHED = "projected", "stretched"
-# Products of smaller kernel values go subnormal, and those are slow.
-LARGEST_EXPONENT = 20.0
 _COMMON = 0.004  # of the pairs of rows, that both have a feature
 _LARGEST_VALUE = 1e15  # Its square is finite in single precision.
 

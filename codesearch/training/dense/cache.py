@@ -12,7 +12,7 @@ from codesearch.codes.matrix import PLAIN, ColumnConfig
 from codesearch.core.arrays import Array
 from codesearch.core.names import STANDARD
 from codesearch.learners.trainer import Fits, Trainer
-from codesearch.search.genes import Column, signs_of
+from codesearch.search.genes import Gene, signs_of
 from codesearch.training.dense.cross_fitting import Trainers, cross_fit
 from codesearch.training.dense.table_loops import LOSS_UNIT
 
@@ -53,7 +53,7 @@ class FullFit:
 class TrainedColumn:
     """The fit on all rows is made when a term first reads it."""
 
-    column: Column
+    column: Gene
     holdout: Outputs
     full_fit: FullFit | None = None
 
@@ -65,24 +65,22 @@ class ColumnCache:
         self.trainers, self.configs, self.data = trainers, tuple(configs), trainers.data
         each = _ROW_BYTES * len(self.data) + _COLUMN_BYTES
         self._capacity = max(1, trainers.resources.memory // each)
-        self._columns: OrderedDict[Column, TrainedColumn] = OrderedDict()
+        self._columns: OrderedDict[Gene, TrainedColumn] = OrderedDict()
         # Once a term has read the fit on all rows, every new column gets it at once.
         self._wants_full_fits = False
         self.n_trained = 0
 
-    def __contains__(self, column: Column) -> bool:
+    def __contains__(self, column: Gene) -> bool:
         return column in self._columns
 
     def trainer(self, config: int = 0) -> Trainer:
         """The one of this config that fits all rows."""
         return self.trainers.of(self.configs[config])
 
-    def get(self, columns: Sequence[Column]) -> list[TrainedColumn]:
+    def get(self, columns: Sequence[Gene]) -> list[TrainedColumn]:
         """Those not yet known are trained together."""
-        known, new = (
-            self._columns,
-            [one for one in dict.fromkeys(columns) if one not in self._columns],
-        )
+        known = self._columns
+        new = [one for one in dict.fromkeys(columns) if one not in self._columns]
         for number in sorted({column.config for column in new}):
             known.update(self._cross_fit([one for one in new if one.config == number]))
         self.n_trained += len(new)
@@ -111,7 +109,7 @@ class ColumnCache:
                 one.full_fit = fit
         return [one.full_fit for one in columns if one.full_fit is not None]
 
-    def _cross_fit(self, columns: list[Column]) -> dict[Column, TrainedColumn]:
+    def _cross_fit(self, columns: list[Gene]) -> dict[Gene, TrainedColumn]:
         config, full_fits = self.configs[number := columns[0].config], list[FullFit]()
 
         def take(fits: Fits) -> None:

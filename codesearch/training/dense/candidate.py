@@ -2,160 +2,94 @@
 
 import numpy as np
 
+from codesearch.codes.distances import hamming_distances
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.learners.views.fold_views import FULL
-from codesearch.objectives.metrics import column_errors, confusion_matrix
+from codesearch.objectives.candidate import Candidate, Predictions
+from codesearch.objectives.leads import Standing, best_brier, squashed
 from codesearch.search.genes import signs_of
 from codesearch.training.dense.cache import FullFit
-from codesearch.training.dense.scored import ScoredMatrix, Standing
-from codesearch.training.dense.table_loops import best_brier, weighted_sum
+from codesearch.training.dense.scored import ScoredMatrix
 
 
-class Predictions:
-    """A candidate's answers on the search's rows, by the search's decoder."""
+class DensePredictions(Predictions):
+    """A dense code's answers, by the search's decoder."""
 
-    def __init__(self, scored: ScoredMatrix, is_holdout: bool) -> None:
-        self._scored, self._problem, self._is_holdout = scored, scored.problem, is_holdout
+    @property
+    def standing(self) -> Standing:
+        return self._candidate.scored.standing(self._is_holdout)
+
+    def column_margins(self, place: int) -> Array:
+        scored = self._candidate.scored
+        column = scored.trained[scored.columns[place]]
+        return scored.tables.cache.outputs([column], self._is_holdout)[0].margins
 
     @property
     def margins(self) -> Array:
-        """Each column's output, as samples × columns."""
-        return np.array([one.margins for one in self._scored.outputs(self._is_holdout)]).T
+        return np.array([one.margins for one in self._candidate.scored.outputs(self._is_holdout)]).T
 
     @property
     def class_losses(self) -> Array:
-        """The decoder's loss, as samples × classes."""
-        return self._scored.class_losses(self._is_holdout).T
+        return self._candidate.scored.class_losses(self._is_holdout).T
 
     @property
-    def answers(self) -> Array:
-        """Each row's predicted class, as an index. A tie counts against the candidate."""
-        leads, rivals, _ = self._standing
-        return np.where(leads > 0, self._problem.classes, rivals)
-
-    @property
-    def error(self) -> float:
-        """The weighted share of wrong rows."""
-        return float(self._problem.shares @ (self._standing.leads <= 0))
-
-    @property
-    def smoothed_error(self) -> float:
-        """The error, with rows near a boundary counted in part."""
-        return weighted_sum(self._problem.shares, self._standing.soft_errors)
+    def misses(self) -> Array:
+        leads = self.standing.leads
+        return squashed(best_brier(leads, self._rows.shares)[1] * leads)
 
     @property
     def brier_score(self) -> float:
         """Of each row's class against its nearest rival, at the best temperature."""
-        return best_brier(self._standing.leads, self._problem.shares)[0]
-
-    @property
-    def column_errors(self) -> Array:
-        """Each column's share of wrong signs, on the rows of its own classes."""
-        wanted = signs_of(self._scored.columns)[:, self._problem.cache.data.codewords]
-        return column_errors(wanted, self.margins.T)
-
-    @property
-    def confusion(self) -> Array:
-        """The weight of the rows of each true class × answer."""
-        return self._tally(self.answers, self._problem.cache.data.weights)
-
-    @property
-    def smoothed_confusion(self) -> Array:
-        """The confusion, with each row split between its own class and its nearest rival."""
-        return self._split(self._standing.soft_errors)
-
-    @property
-    def _standing(self) -> Standing:
-        return self._scored.standing(self._is_holdout)
-
-    def _split(self, lost_shares: Array) -> Array:
-        weights = self._problem.cache.data.weights
-        lost = self._tally(self._standing.rivals, weights * lost_shares)
-        return lost + self._tally(self._problem.classes, weights - weights * lost_shares)
-
-    def _tally(self, answers: Array, weights: Array) -> Array:
-        return confusion_matrix(self._problem.classes, answers, weights, len(self._problem.labels))
+        return best_brier(self.standing.leads, self._rows.shares)[0]
 
 
-class Candidate:
-    """A coding matrix under trial, as an objective sees it.
+class DenseCandidate(Candidate):
+    """Its δ is (2κC/m) Σᵢ Σₛ θ(αᵢˢ), with each view's own κ and C."""
 
-    Its rows are those that the search optimises, sorted by class. The terms about predictions
-    are those of `training`; `holdout` has the same ones on out-of-fold margins.
-    """
+    predictions_type = DensePredictions
+    crowding_name, instability_name = "columns / distance", "support vectors for each row"
 
     def __init__(self, scored: ScoredMatrix) -> None:
-        self._scored, self._problem, self._cache = scored, scored.problem, scored.problem.cache
+        self.scored, self.rows, self._cache = scored, scored.tables.rows, scored.tables.cache
+
+    def column(self, place: int) -> Array:
+        return signs_of([self.scored.columns[place]])[0]
+
+    @property
+    def distance(self) -> float:
+        _, rivals, misses = self.holdout.standing
+        opposed = hamming_distances(self.matrix)[self.rows.classes, rivals]
+        return float(np.average(opposed, weights=self.rows.shares * misses + 1e-30))
+
+    @property
+    def crowding(self) -> float:
+        return self.n_columns / self.min_distance
+
+    @property
+    def instability(self) -> float:
+        """δ in units of 2κC, since a view's C says nothing where no dual variable reaches it."""
+        return (1 + self.scored.n_support(is_holdout=True)) / len(self.rows.classes)
 
     @property
     def matrix(self) -> Array:
-        """Codewords × columns, with entries −1, 0 and +1."""
-        return signs_of(self._scored.columns).T
+        return signs_of(self.scored.columns).T
 
     @property
     def views(self) -> list[str]:
-        """The name of each column's view."""
-        return [self._cache.configs[column.config].view for column in self._scored.columns]
-
-    @property
-    def classes(self) -> Array:
-        """The label of each class, in the order of the confusion matrix."""
-        return self._problem.labels.copy()
-
-    @property
-    def y(self) -> Array:
-        """Each row's class, as an index into `classes`."""
-        return self._problem.classes.copy()
+        return [self._cache.configs[column.config].view for column in self.scored.columns]
 
     @property
     def n_columns(self) -> int:
-        """The length of the code."""
-        return len(self._scored.columns)
+        return len(self.scored.columns)
 
     @property
     def min_distance(self) -> int:
-        """The fewest opposed entries between two classes. The same signs count once."""
-        return self._scored.min_distance
-
-    @property
-    def training(self) -> Predictions:
-        """The predictions of columns that were trained on these rows."""
-        return Predictions(self._scored, is_holdout=False)
-
-    @property
-    def holdout(self) -> Predictions:
-        """Out-of-fold predictions."""
-        return Predictions(self._scored, is_holdout=True)
-
-    @property
-    def training_error(self) -> float:
-        """The weighted share of wrong rows."""
-        return self.training.error
-
-    @property
-    def smoothed_error(self) -> float:
-        """The training error, with rows near a boundary counted in part."""
-        return self.training.smoothed_error
-
-    @property
-    def margins(self) -> Array:
-        """Each column's output, as samples × columns."""
-        return self.training.margins
-
-    @property
-    def confusion(self) -> Array:
-        """True classes × answers, on the training margins."""
-        return self.training.confusion
-
-    @property
-    def column_errors(self) -> Array:
-        """Each column's training error, on the rows of its own classes."""
-        return self.training.column_errors
+        return self.scored.min_distance
 
     @property
     def duals(self) -> Array:
-        """The dual variables α, as samples × columns. HMLSVM's stand-ins are 0 or 1."""
+        """HMLSVM's stand-ins are 0 or 1."""
         duals = np.zeros((self.n_columns, len(self._cache.data)), np.float32)
         for own, fit in zip(duals, self._supported(), strict=True):
             own[np.unpackbits(fit.support, count=len(own)).view(bool)] = fit.duals
@@ -163,21 +97,15 @@ class Candidate:
 
     @property
     def column_deltas(self) -> Array:
-        """Each column's part of δ."""
-        caps, columns = [fit.caps for fit in self._supported()], self._scored.columns
+        caps, columns = [fit.caps for fit in self._supported()], self.scored.columns
         kappas = {config: self._cache.trainer(config).kappa for config in self._configs}
         return 2 * np.multiply(caps, [kappas[c.config] for c in columns]) / len(self._cache.data)
-
-    @property
-    def delta(self) -> float:
-        """δ = (2κC/m) Σᵢ Σₛ θ(αᵢˢ), with each view's own κ and C."""
-        return float(self.column_deltas.sum())
 
     @property
     def delta_normalized(self) -> float:
         """The mean over columns of the fraction of rows that are support vectors."""
         self._check_support()
-        return self._scored.n_support(False) / (self.n_columns * len(self._cache.data))
+        return self.scored.n_support(False) / (self.n_columns * len(self._cache.data))
 
     @property
     def n_support_vectors(self) -> int:
@@ -186,9 +114,8 @@ class Candidate:
 
     @property
     def cost(self) -> float:
-        """Multiply-adds for one prediction."""
-        fits, columns, cache = self._full_fits(), self._scored.columns, self._cache
-        cost = sum(fit.cost for fit in fits) + self._scored.decoder_cost
+        fits, columns, cache = self._full_fits(), self.scored.columns, self._cache
+        cost = sum(fit.cost for fit in fits) + self.scored.decoder_cost
         if np.isnan(cost):
             raise InputError(
                 "This learner's prediction cost is unknown. Limit the number of columns instead."
@@ -202,10 +129,10 @@ class Candidate:
 
     @property
     def _configs(self) -> list[int]:
-        return sorted({column.config for column in self._scored.columns})
+        return sorted({column.config for column in self.scored.columns})
 
     def _full_fits(self) -> list[FullFit]:
-        return self._cache.full_fits(list(self._scored.trained.values()))
+        return self._cache.full_fits(list(self.scored.trained.values()))
 
     def _supported(self) -> list[FullFit]:
         self._check_support()

@@ -14,7 +14,7 @@ from codesearch.data.folds import groups_per_class
 from codesearch.learners.catalog import SPECS
 from codesearch.learners.trainer import Fits, TrainingSet
 from codesearch.learners.views.fold_views import FULL
-from codesearch.model.dense.columns import Block, Support, margins_of
+from codesearch.model.dense.columns import ColumnSet, Support, margins_of
 from codesearch.training.dense.cross_fitting import CrossFit, Trainers, cross_fit
 
 _CHUNK_ROWS = 4096
@@ -26,7 +26,7 @@ _ROWS_FOR_EACH_WEIGHT = 2
 class TrainedCode:
     """A code's columns, with what its decoder and its stability are worked out from."""
 
-    blocks: tuple[Block, ...]
+    column_sets: tuple[ColumnSet, ...]
     held_out: HeldOut
     support: Support | None
     converged: bool
@@ -88,11 +88,11 @@ def train_code(
             for piece in filter(len, np.split(own, np.searchsorted(own, cuts))):
                 if (key := (config, signs[piece].tobytes())) not in known.whole:
                     known.whole[key] = _train_part(trainers, signs[piece], config, step, known)
-                banks.setdefault(replace(config, is_ridge=False), []).append(len(parts))
+                banks.setdefault(config, []).append(len(parts))
                 parts.append(known.whole[key])
                 places.append(piece)
-    blocks = [
-        _block(
+    column_sets = [
+        _column_set(
             trainers,
             config,
             [model for at in own for model in parts[at].models],
@@ -109,8 +109,8 @@ def train_code(
         ]
     held_out = _held_out(trainers, margins)
     if trainers.keeps_fold_banks:
-        held_out = replace(held_out, own=_own_margins(trainers, code, blocks, parts, places))
-    return TrainedCode(tuple(blocks), held_out, support, all(part.converged for part in parts))
+        held_out = replace(held_out, own=_own_margins(trainers, code, column_sets, parts, places))
+    return TrainedCode(tuple(column_sets), held_out, support, all(part.converged for part in parts))
 
 
 def held_out_margins(trainers: Trainers, signs: Array, config: ColumnConfig) -> HeldOut:
@@ -164,17 +164,19 @@ def _train_part(
         for fits in trainers.of(config).train_all(signs, scored=False):
             take(fits)
     trainer, support = trainers.of(config), None
-    if kind := trainer.support or (trainers.spec.has_support and config.is_ridge and "stand-in"):
+    if kind := trainer.support:
         caps, column_caps = trainer.C * weights, trainer.C * np.concatenate(column_weights)
         support = Support(kind, trainer.kappa, caps, counts, alphas, column_caps)
     return TrainedPart(held_out, models, support, all(converged))
 
 
-def _block(trainers: Trainers, config: ColumnConfig, models: list[Any], places: Array) -> Block:
+def _column_set(
+    trainers: Trainers, config: ColumnConfig, models: list[Any], places: Array
+) -> ColumnSet:
     learner = trainers.spec.name if SPECS.get(trainers.spec.name) is trainers.spec else None
-    order = np.argsort(places)  # A model of one block takes its margins as they come.
+    order = np.argsort(places)  # A model of one column_set takes its margins as they come.
     bank = trainers.bank(trainers.of(config), [models[at] for at in order])
-    return Block(trainers.views.get(config.view, FULL), bank, places[order], learner)
+    return ColumnSet(trainers.views.get(config.view, FULL), bank, places[order], learner)
 
 
 def _held_out(trainers: Trainers, margins: Array) -> HeldOut:
@@ -188,15 +190,15 @@ def _held_out(trainers: Trainers, margins: Array) -> HeldOut:
 def _own_margins(
     trainers: Trainers,
     code: CodingMatrix,
-    blocks: list[Block],
+    column_sets: list[ColumnSet],
     parts: list[TrainedPart],
     places: list[Array],
 ) -> OwnMargins:
-    data, rows, by_fold = trainers.data, np.flatnonzero(trainers.folds >= 0), {FULL: blocks}
+    data, rows, by_fold = trainers.data, np.flatnonzero(trainers.folds >= 0), {FULL: column_sets}
     for fold in trainers.fold_numbers:
         views = (trainers.views.get(code.column_configs[at[0]].view, fold) for at in places)
         banks = (part.held_out.banks[fold] for part in parts)
-        by_fold[fold] = [Block(*own, None) for own in zip(views, banks, places, strict=True)]
+        by_fold[fold] = [ColumnSet(*own, None) for own in zip(views, banks, places, strict=True)]
 
     def of_fit(fold: int) -> Array:
         return margins_of(by_fold[fold], data.X[rows]).astype(np.float32)
@@ -204,7 +206,7 @@ def _own_margins(
     def all_rows() -> Iterator[Chunk]:
         for start in range(0, len(data), _CHUNK_ROWS):
             chunk = slice(start, start + _CHUNK_ROWS)
-            yield margins_of(blocks, data.X[chunk]), data.codewords[chunk], data.weights[chunk]
+            yield margins_of(column_sets, data.X[chunk]), data.codewords[chunk], data.weights[chunk]
 
     side = _typical_side(data, code)
     return OwnMargins(of_fit, side < _ROWS_FOR_EACH_WEIGHT * data.X.shape[1], all_rows)

@@ -17,7 +17,7 @@ from codesearch.training.dense.learner_plans import LearnerPlan
 from codesearch.training.dense.pooling import pooled_finalist
 from codesearch.training.dense.rivals import NamedCode
 from codesearch.training.dense.run_data import RunData
-from codesearch.training.dense.validation import CrossValidation, Finalist, cross_validated
+from codesearch.training.dense.validation import CrossValidation, ValidatedCode, cross_validated
 
 _LDA_COLUMNS = 1000  # Its cost grows with their square.
 _STACKED_RIVALS = 1  # Each needs its columns trained again, so only the leaders get one.
@@ -25,7 +25,7 @@ _STACKED_RIVALS = 1  # Each needs its columns trained again, so only the leaders
 
 def validate_codes(
     data: RunData, contests: Iterable[tuple[LearnerPlan, Iterable[NamedCode]]]
-) -> Iterator[Finalist]:
+) -> Iterator[ValidatedCode]:
     """Each learner's codes with the first decoder, and then with the fitted ones."""
     settings, plain = data.plan.settings, []
     for learner, codes in contests:
@@ -43,17 +43,21 @@ def validate_codes(
     yield from _with_fitted_decoders(data, plain)
 
 
-def finalist_of(data: RunData, named: NamedCode, trained: TrainedCode, name: Any) -> Finalist:
+def finalist_of(data: RunData, named: NamedCode, trained: TrainedCode, name: Any) -> ValidatedCode:
     """With the decoder of this name, fitted so that no check row helps to predict itself."""
     settings = data.plan.settings
     one = _fitted(data, named, trained, decoder_for(named.code, name, settings.usual_loss))
     return _in_bytes(data, one) if settings.int8 else one
 
 
-def _fitted(data: RunData, named: NamedCode, trained: TrainedCode, decoder: Decoder) -> Finalist:
+def _fitted(
+    data: RunData, named: NamedCode, trained: TrainedCode, decoder: Decoder
+) -> ValidatedCode:
     held_out, is_check = trained.held_out, data.is_check[data.is_held_out]
     if not (decoder.stacks(held_out) and is_check.any()):
-        return Finalist(named, trained, cross_validated(decoder, held_out, data.metric), is_check)
+        return ValidatedCode(
+            named, trained, cross_validated(decoder, held_out, data.metric), is_check
+        )
     # Every held-out margin here comes from a fit that saw check rows. So it learns from
     # fits on the search's rows alone, and validation shows if it carries over to other fits.
     inner = data.search_trainers(named.learner)
@@ -68,10 +72,10 @@ def _fitted(data: RunData, named: NamedCode, trained: TrainedCode, decoder: Deco
     beta = best_inverse_temperature(losses, held_out.classes, held_out.weights)
     decoding = Decoding(decoder, beta, data.metric.costs)
     result = CrossValidation.of(decoding, decoding.shifted(losses), held_out, data.metric)
-    return Finalist(named, trained, result, is_check, learned_from_search_rows=True)
+    return ValidatedCode(named, trained, result, is_check, learned_from_search_rows=True)
 
 
-def _in_bytes(data: RunData, one: Finalist) -> Finalist:
+def _in_bytes(data: RunData, one: ValidatedCode) -> ValidatedCode:
     """Its columns are rounded already. Its losses move as the decoder's do when that is."""
     if (decoder := rounded_decoder(one.decoder)) is one.decoder:
         return one
@@ -81,7 +85,7 @@ def _in_bytes(data: RunData, one: Finalist) -> Finalist:
     return replace(one, result=CrossValidation.of(decoding, losses, rows, data.metric))
 
 
-def _with_fitted_decoders(data: RunData, plain: list[Finalist]) -> Iterator[Finalist]:
+def _with_fitted_decoders(data: RunData, plain: list[ValidatedCode]) -> Iterator[ValidatedCode]:
     """Each code again with each decoder that is affordable and learns something."""
     rivals = [one for one in plain if not one.named.is_searched]
     rivals.sort(key=lambda one: one.selection_loss(~one.is_check))
@@ -100,7 +104,7 @@ def _with_fitted_decoders(data: RunData, plain: list[Finalist]) -> Iterator[Fina
                 yield one
 
 
-def _affordable(data: RunData, one: Finalist, names: tuple[str, ...]) -> Iterator[Decoder]:
+def _affordable(data: RunData, one: ValidatedCode, names: tuple[str, ...]) -> Iterator[Decoder]:
     code, settings = one.named.code, data.plan.settings
     for name in names:
         if name != "lda" or (code.n_columns <= _LDA_COLUMNS and settings.loss is None):

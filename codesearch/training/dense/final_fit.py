@@ -16,13 +16,14 @@ from codesearch.learners.catalog import trainer_for
 from codesearch.learners.views.fold_views import FoldViews
 from codesearch.model.answers import Answers
 from codesearch.model.dense.rounding import rounded
-from codesearch.model.model import Model
+from codesearch.model.dense.scorer import dense_scorer
+from codesearch.model.model import Model, with_scorer
 from codesearch.training.dense.columns import train_code
 from codesearch.training.dense.cross_fitting import Trainers
 from codesearch.training.dense.fitting import Recipe, fit_model, traced
 from codesearch.training.dense.rivals import NamedCode
 from codesearch.training.dense.run_data import RunData
-from codesearch.training.dense.validation import Finalist
+from codesearch.training.dense.validation import ValidatedCode
 from codesearch.training.importances import error_rises, rows_to_shuffle
 from codesearch.training.recording import Refit
 
@@ -95,35 +96,35 @@ def merged_fit(data: RunData, named: NamedCode, checked: Fitted) -> Fitted:
     settings, samples, learner = data.plan.settings, data.samples, named.learner
     rest = learner.estimator, settings.resources(), settings.random_state, learner.views
     trainers = replace(Trainers.on(samples.data, None, *rest), is_int8=settings.int8)
-    trainers.views.fitted = checked.model.views
+    trainers.views.fitted = dense_scorer(checked.model).views
     trained = train_code(trainers, named.code)
     support = trained.support and trained.support.for_given_rows(samples.distinct)
-    model = replace(checked.model, blocks=trained.blocks, support=support)
+    model = with_scorer(checked.model, column_sets=trained.column_sets, support=support)
     return replace(checked, model=traced(model, samples), converged=trained.converged)
 
 
-def refit_of(data: RunData, one: Finalist) -> Refit | None:
+def refit_of(data: RunData, one: ValidatedCode) -> Refit | None:
     """None for columns that are not trained by their code alone, such as refitted ones."""
 
     def without(rows: Array) -> Callable[[Rows], Answers]:
         kept = data.sample.subset(np.flatnonzero(~np.isin(data.origins, rows)))
         whole = data.sample_trainers(one.named.learner)
         views = FoldViews(kept, np.full(len(kept), -1), whole.seed, whole.views.available, False)
-        return _trained(data, one, replace(whole, data=kept, views=views)).answers_of
+        return _trained(data, one, replace(whole, data=kept, views=views)).scorer.answers
 
     return without if _is_plain(one) else None
 
 
-def _is_plain(one: Finalist) -> bool:
+def _is_plain(one: ValidatedCode) -> bool:
     return one.fit_on_all_rows is None and one.named.code.centres is None
 
 
-def _trained(data: RunData, one: Finalist, trainers: Trainers) -> Model:
+def _trained(data: RunData, one: ValidatedCode, trainers: Trainers) -> Model:
     trainers = replace(trainers, folds=np.full(len(trainers.data), -1), new_trainer=trainer_for)
-    return data.model_of(train_code(trainers, one.named.code).blocks, one.result.decoding)
+    return data.model_of(train_code(trainers, one.named.code).column_sets, one.result.decoding)
 
 
-def rises_of(data: RunData, winner: Finalist) -> Array | None:
+def rises_of(data: RunData, winner: ValidatedCode) -> Array | None:
     """The rise in the error for each shuffled column, by a fit without the check rows."""
     has_unseen = data.is_check.any() and not data.is_check[data.searched].any()
     if not (_is_plain(winner) and has_unseen and rows_to_shuffle(data.samples.preprocessor)):
@@ -132,7 +133,7 @@ def rises_of(data: RunData, winner: Finalist) -> Array | None:
         settings, trainers = data.plan.settings, data.search_trainers(winner.named.learner)
         model = _trained(data, winner, trainers)
         return error_rises(
-            lambda X: model.answers_of(X).predicted,
+            lambda X: model.scorer.answers(X).predicted,
             data.sample,
             None if (table := data.samples.table) is None else table.iloc[data.origins],
             np.flatnonzero(data.is_check),

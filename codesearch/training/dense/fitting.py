@@ -17,7 +17,8 @@ from codesearch.learners.views.view import BaseView
 from codesearch.model.answers import DecodedAnswers
 from codesearch.model.decisions.landmarks import Clusters, remoteness
 from codesearch.model.decisions.profile import MOST_USUAL, Familiarity
-from codesearch.model.model import Model
+from codesearch.model.dense.scorer import DenseScorer, dense_scorer, novelty_of
+from codesearch.model.model import Model, with_scorer
 from codesearch.training.dense.columns import TrainedCode, train_code
 from codesearch.training.dense.cross_fitting import Trainers
 from codesearch.training.dense.designs import Design
@@ -34,17 +35,17 @@ _ONE_FOLD_FROM = 400  # rows
 FoldDealer = Callable[[Observations, Array], Array]
 
 
-def with_experience(
+def with_profile(
     model: Model, held_out: HeldOutAnswers, folds: Array, seed: int, refit: Refit | None = None
 ) -> Model:
     """A held-out row's distance is taken from landmarks without its fold."""
     samples, rows, rng = held_out.samples, held_out.rows, np.random.default_rng([seed, 30])
-    data, spaces, clusters = samples.data, model.spaces(len(samples.data)), None
-    experience = with_record(replace(samples.experience, n_view_rows=len(data)), held_out, refit)
-    if experience.histograms is not None:
+    data, spaces, clusters = samples.data, dense_scorer(model).spaces(len(samples.data)), None
+    profile = with_record(replace(samples.profile, n_view_rows=len(data)), held_out, refit)
+    if profile.histograms is not None:
         clusters = Clusters.of(data, spaces[0], rng)
-        experience = replace(experience, landmarks=clusters.means(data.X))
-    model, probes = replace(model, experience=experience), np.flatnonzero(~samples.is_lone[rows])
+        profile = replace(profile, landmarks=clusters.means(data.X))
+    model, probes = replace(model, profile=profile), np.flatnonzero(~samples.is_lone[rows])
     if not len(probes):
         return model
     is_repeated = samples.n_draws[rows] > 1
@@ -59,10 +60,10 @@ def with_experience(
         distances[own] = remoteness(data.X[rows[own]], clusters.means(data.X, is_kept), spaces)
     answers = held_out.of_columns(probes)
     assert isinstance(answers, DecodedAnswers)
-    usual = model.oddities(answers, distances[probes])
+    usual = novelty_of(answers, distances[probes])
     if len(again := rows[probes[is_repeated[probes]]]):  # Such a row meets the model that has it.
-        usual[:, is_repeated[probes]] = model.answers_and_oddities(data.X[again])[1]
-    return replace(model, experience=replace(experience, familiarity=Familiarity(usual)))
+        usual[:, is_repeated[probes]] = model.scorer.answers_and_novelty(data.X[again], profile)[1]
+    return replace(model, profile=replace(profile, familiarity=Familiarity(usual)))
 
 
 @dataclass(frozen=True)
@@ -122,20 +123,24 @@ def fit_model(
         if rows is not inner.data:  # Merged rows give the same machine, with fewer vectors.
             trained = trained_on(inner.data, None)
         support = trained.support and trained.support.for_given_rows(samples.distinct)
-    model = Model(samples.labels, samples.preprocessor, trained.blocks, decoding, support)
+    model = Model(
+        samples.labels, samples.preprocessor, DenseScorer(trained.column_sets, decoding, support)
+    )
     held_out = HeldOutAnswers.of(samples, drawn.rows[folds >= 0], answers.__getitem__)
-    model = with_experience(model, held_out, folds[folds >= 0], recipe.seed)
+    model = with_profile(model, held_out, folds[folds >= 0], recipe.seed)
     return model if is_sampled else traced(model, samples), trained.converged
 
 
 def traced(model: Model, samples: Samples) -> Model:
     """A model that was trained on all these samples, with the origin of each support vector."""
     origins = np.column_stack([samples.distinct.rows, samples.data.codewords]).astype(np.int32)
-    blocks = []
-    for block in model.blocks:
-        rows = getattr(block.bank, "rows", None)
-        blocks.append(block if rows is None else replace(block, origins=origins[rows]))
-    return replace(model, blocks=tuple(blocks))
+    column_sets = []
+    for column_set in dense_scorer(model).column_sets:
+        rows = getattr(column_set.bank, "rows", None)
+        column_sets.append(
+            column_set if rows is None else replace(column_set, origins=origins[rows])
+        )
+    return with_scorer(model, column_sets=tuple(column_sets))
 
 
 def decoder_folds(drawn: Observations, most_rows: int | None, seed: int) -> Array:

@@ -132,7 +132,7 @@ def share_of_limit(n_weights: float, settings: Settings) -> float:
 def plan_learners(settings: Settings, shape: DataShape, notes: list[str]) -> list[LearnerPlan]:
     """The learners that compete on this data, with their views."""
     first, *others = learner_specs(settings)
-    is_free = settings.learner is None and settings.gamma is None and not settings.device
+    is_free = settings.learner is None and settings.gamma is None
     if is_free and (excess := too_much_for_kernels(shape)):
         first, others = catalog.SPECS[catalog.FOR_LARGE_DATA], []
         notes.append(f"With {excess}, the learner is {first.name}. Name another to use it instead.")

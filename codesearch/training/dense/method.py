@@ -1,89 +1,100 @@
-"""A whole run, step by step."""
+"""The method that searches a code in which every column answers every row."""
 
-import math
 import time
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import fields, replace
 from itertools import chain, islice
-from typing import cast
+from typing import Any, cast
 
 from codesearch.core import progress
-from codesearch.core.errors import DataWarning
+from codesearch.core.limits import MAX_DENSE_CLASSES
 from codesearch.core.stopping import OutOfTime, until
-from codesearch.core.threads import serial_blas
-from codesearch.learners.trainer import warn_unconverged
+from codesearch.learners.catalog import SPECS
+from codesearch.model.dense.scorer import dense_scorer
 from codesearch.model.model import Model
 from codesearch.objectives.terms import ObjectiveError
 from codesearch.training.dense.choice import choose_model, fit_unchecked
 from codesearch.training.dense.contest import validate_codes
 from codesearch.training.dense.learner_plans import LearnerPlan
 from codesearch.training.dense.offsets import by_own_metric, fit_offsets
+from codesearch.training.dense.plan import make_plan
 from codesearch.training.dense.relabelling import Relabelling
 from codesearch.training.dense.rivals import NamedCode, rival_codes, unsearched_code
 from codesearch.training.dense.run_data import RunData
 from codesearch.training.dense.searching import SearchOutcome, search_codes
 from codesearch.training.dense.tuning import Tuning
-from codesearch.training.dense.validation import Finalist
-from codesearch.training.forecast import forecast
-from codesearch.training.method import Journal
-from codesearch.training.result import Choice, SearchResult
+from codesearch.training.dense.update import DenseUpdater
+from codesearch.training.dense.validation import ValidatedCode
+from codesearch.training.distillation.students import StudentSearch
+from codesearch.training.method import Clock, Contest, Finalist, Journal, Method
+from codesearch.training.samples import Samples
+from codesearch.training.settings import Settings
+from codesearch.training.shape import DataShape
 
-_PEAK_COST_ROWS = 20_000
 
-MoreFinalists = Callable[[RunData, list[SearchOutcome]], Iterable[Finalist]]
+class DenseMethod(Method):
+    """It tunes and searches each learner, and validates its codes beside the classical ones."""
 
+    kind, title, keeps_journal = "dense", "a code in which every column answers every row", True
+    follows = frozenset(one.name for one in fields(Settings)) - {"device"}
+    updater = DenseUpdater
 
-def run_pipeline(
-    data: RunData,
-    journal: Journal | None = None,
-    more_finalists: MoreFinalists = lambda *_: (),
-    seconds_spent: float = 0.0,
-) -> SearchResult:
-    """Tune and search each learner, validate its codes beside the classical ones, choose, fit.
+    def suits(self, settings: Settings, shape: DataShape) -> bool:
+        return shape.n_classes <= MAX_DENSE_CLASSES
 
-    Ctrl-C or a failing objective ends it early, with the best matrix so far as the model.
-    `seconds_spent` is the part of the time limit that the caller needs, before and after.
-    """
-    plan, started, notes = data.plan, time.monotonic(), list(data.plan.notes)
-    seconds = (plan.settings.max_time or math.inf) - seconds_spent
-    outcomes: list[SearchOutcome] = []
-    finalists: list[Finalist] = []
-    failure = None
-    for sentence in filter(None, [*notes, forecast(plan)]):
-        progress.say(sentence)
-    with serial_blas():
-        edge = Relabelling.of(data)
+    def prepare(self, settings: Settings, samples: Samples, X: Any, notes: list[str]) -> RunData:
+        return RunData.split(make_plan(settings, DataShape.of(samples), notes), samples)
+
+    def contest(self, run: RunData, journal: Journal, clock: Clock) -> Contest:
+        plan, edge, outcomes = run.plan, Relabelling.of(run), list[SearchOutcome]()
         try:
             for number, learner in enumerate(edge.inner.plan.learners, 1):
-                deadline = started + seconds * plan.time.searched_by * number / len(plan.learners)
-                outcomes.append(
-                    _tune_and_search(edge.inner, learner, journal or Journal(), deadline)
-                )
+                deadline = clock.at(plan.time.searched_by * number / len(plan.learners))
+                outcomes.append(_tune_and_search(edge.inner, learner, journal, deadline))
                 if outcomes[-1].failure is not None:
                     raise outcomes[-1].failure
-            try:
-                with until(started + seconds * plan.time.validated_by):
-                    contests = ((one.learner, _contest(edge.inner, one)) for one in outcomes)
-                    finalists.extend(validate_codes(edge.inner, contests))
-                    finalists.extend(more_finalists(edge.inner, outcomes))
-            except OutOfTime:
-                notes.append("The time ran out before every code and decoder was compared.")
-                progress.say(notes[-1])
-            for outcome in outcomes:
-                finalists = fit_offsets(edge.inner, outcome, finalists)
-            best = [edge.merged_code(one.codes[0]) for one in outcomes]
-            finalists = by_own_metric(edge.outer, list(map(edge.merged, finalists)))
-            choice = choose_model(edge.outer, finalists, started + seconds)
-            choice = choice or fit_unchecked(edge.outer, best, started + seconds)
+            contest = _chosen(edge, outcomes, clock)
         except (KeyboardInterrupt, ObjectiveError) as error:
             if not (outcomes and (outcomes[0].history or isinstance(error, KeyboardInterrupt))):
                 raise
             progress.say("Stopping. Training the best matrix so far; Ctrl-C again skips that.")
             best = [edge.merged_code(one.codes[0]) for one in outcomes]
-            choice, failure = fit_unchecked(edge.outer, best, deadline=0), error
-    return _result(data, outcomes, choice, notes, time.monotonic() - started, failure)
+            contest = replace(fit_unchecked(edge.outer, best, deadline=0), failure=error)
+        name, work = contest.winner.figures["learner"], Counter[str]()
+        winning = next((one for one in outcomes if one.learner.name == name), outcomes[0])
+        for one in outcomes:
+            work.update(one.work)
+        return replace(
+            contest,
+            stopped=winning.stopped,
+            search_best=winning.codes[0].code.entries,
+            history=[{"learner": one.learner.name, **at} for one in outcomes for at in one.history],
+            work=dict(work),
+            facts={"objective": winning.objective, "tuned": _tuned(contest.winner)},
+        )
+
+
+def _chosen(edge: Relabelling, outcomes: list[SearchOutcome], clock: Clock) -> Contest:
+    """Validate the searched codes, their rivals and any students, and fit the best."""
+    data, codes, notes = edge.inner, list[ValidatedCode](), []
+    try:
+        with until(clock.at(edge.outer.plan.time.validated_by)):
+            codes.extend(
+                validate_codes(data, ((o.learner, _competitors(data, o)) for o in outcomes))
+            )
+            if (data.is_check & data.is_held_out).sum() >= 2:
+                codes.extend(StudentSearch(data, outcomes[0]).finalists())
+    except OutOfTime:
+        notes.append("The time ran out before every code and decoder was compared.")
+        progress.say(notes[-1])
+    for outcome in outcomes:
+        codes = fit_offsets(data, outcome, codes)
+    codes = by_own_metric(edge.outer, list(map(edge.merged, codes)))
+    if (contest := choose_model(edge.outer, codes, clock.at(1))) is None:
+        best = [edge.merged_code(one.codes[0]) for one in outcomes]
+        contest = fit_unchecked(edge.outer, best, clock.at(1))
+    return replace(contest, notes=notes)
 
 
 def _tune_and_search(
@@ -112,7 +123,7 @@ def _tune_and_search(
     return outcome
 
 
-def _contest(data: RunData, outcome: SearchOutcome) -> Iterator[NamedCode]:
+def _competitors(data: RunData, outcome: SearchOutcome) -> Iterator[NamedCode]:
     """One-vs-one comes first, in case the time runs out: it is by far the quickest to train."""
     rivals = rival_codes(data, outcome.learner, outcome.best_configs)
     if data.plan.rows.n_judges:
@@ -121,59 +132,13 @@ def _contest(data: RunData, outcome: SearchOutcome) -> Iterator[NamedCode]:
     return chain(islice(rivals, n_first), outcome.codes, rivals)
 
 
-def _result(
-    data: RunData,
-    outcomes: list[SearchOutcome],
-    choice: Choice,
-    notes: list[str],
-    seconds: float,
-    failure: BaseException | None,
-) -> SearchResult:
-    winning = next((one for one in outcomes if one.learner.name == choice.learner), outcomes[0])
-    work = Counter[str]()
-    for one in outcomes:
-        work.update(one.work)
-    stopped = "interrupted" if isinstance(failure, KeyboardInterrupt) else "objective failed"
-    searched = (
-        cast(Model, choice.searched.model_).code if choice.searched else winning.codes[0].code
-    )
-    return replace(
-        result_of(data, choice, notes, {**work, "seconds": seconds}),
-        searched_matrix=searched.entries,
-        stopped=winning.stopped if failure is None else stopped,
-        objective=winning.objective,
-        history=[{"learner": one.learner.name, **line} for one in outcomes for line in one.history],
-        failure=failure,
-    )
-
-
-def result_of(
-    data: RunData, choice: Choice, notes: list[str], work: dict[str, float]
-) -> SearchResult:
-    """As if nothing had been searched. It gives the choice's warnings."""
-    if not choice.converged:
-        warn_unconverged()
-    for message in choice.warnings:
-        warnings.warn(message, DataWarning, stacklevel=5)
-    model, X = cast(Model, choice.classifier.model_), data.samples.data.X
-    return SearchResult(
-        plan=data.plan,
-        choice=choice,
-        searched_matrix=model.code.entries,
-        stopped="skipped",
-        objective=None,
-        history=[],
-        work=work,
-        rows={
-            "given": len(data.samples.distinct.position),
-            "distinct": X.shape[0],
-            "sample": len(data.sample),
-            "search": len(data.searched),
-            "check": choice.validation.n_rows if choice.validation else 0,
-        },
-        metric=data.metric.title,
-        peak_cost=model.peak_cost(X[:: -(-X.shape[0] // _PEAK_COST_ROWS)]),
-        notes=notes,
-        warnings=[*data.warnings, *choice.warnings],
-        grouping=data.samples.grouping,
-    )
+def _tuned(winner: Finalist) -> dict[str, dict[str, Any]]:
+    """The tuned settings of each view in the model, the one with the most columns first."""
+    scorer, learner = dense_scorer(cast(Model, winner.model)), winner.figures["learner"]
+    own, names = winner.estimator.get_params(), SPECS[learner].grid if learner in SPECS else ()
+    configs = {config.view: dict(config.settings) for config in scorer.code.places}
+    return {
+        view: {name: (own | configs[view])[name] for name in names}
+        | {name: value for name, value in configs[view].items() if name == "power"}
+        for view, _ in Counter(scorer.column_views).most_common()
+    }

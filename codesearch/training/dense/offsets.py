@@ -14,21 +14,27 @@ from codesearch.codes.decoders.decoding import Decoding
 from codesearch.core import progress, stopping
 from codesearch.core.arrays import Array
 from codesearch.model.answers import DecodedAnswers
+from codesearch.model.dense.scorer import dense_scorer
+from codesearch.model.model import with_scorer
+from codesearch.objectives.leads import Standing, leads_of, squashed
 from codesearch.objectives.own_metric import MOST_TUNING_ROWS, OwnMetric
 from codesearch.search.population import has_front
 from codesearch.search.search import Search
-from codesearch.training.dense.candidate import Candidate
+from codesearch.training.dense.candidate import DenseCandidate
+from codesearch.training.dense.problem import tables_of
 from codesearch.training.dense.run_data import RunData
-from codesearch.training.dense.scored import ScoredMatrix, Standing, leads_of, squashed
+from codesearch.training.dense.scored import ScoredMatrix
 from codesearch.training.dense.searching import SearchOutcome
-from codesearch.training.dense.validation import CrossValidation, Finalist
+from codesearch.training.dense.validation import CrossValidation, ValidatedCode
 
 _STEPS = (1.0, 1.0, 1.0, 0.5, 0.5, 0.25)  # of log-odds, one for each pass over the classes
 _MOST_TRIES = 2000
 _NOTABLE_GAIN = 0.002
 
 
-def fit_offsets(data: RunData, outcome: SearchOutcome, finalists: list[Finalist]) -> list[Finalist]:
+def fit_offsets(
+    data: RunData, outcome: SearchOutcome, finalists: list[ValidatedCode]
+) -> list[ValidatedCode]:
     """The finalists, once a user's own objective has had its say on this search's."""
     if (search := outcome.search) is None:
         return finalists
@@ -57,21 +63,21 @@ class _Decoded(ScoredMatrix):
         return self._losses
 
     def standing(self, is_holdout: bool) -> Standing:
-        leads, rivals = leads_of(self.class_losses(is_holdout), self.problem.classes)
+        leads, rivals = leads_of(self.class_losses(is_holdout), self.tables.rows.classes)
         return Standing(leads, rivals, squashed(leads))
 
 
-def _with_offsets(finalist: Finalist, search: Search, places: Array) -> Finalist:
+def _with_offsets(finalist: ValidatedCode, search: Search, places: Array) -> ValidatedCode:
     """`places` gives each of the search's rows among the held-out ones, or −1."""
     result, decoder = finalist.result, finalist.decoder
-    plain = search.problem.scored(search.population[0].columns)
+    plain = tables_of(search).scored(search.population[0].columns)
     losses = result.decoding.inverse_temperature * result.class_losses[:, places]
     losses[:, places < 0] = 0  # A class's only row has no held-out prediction: call it a tie.
 
     def value_of(offsets: Array) -> tuple[float, bool]:
         stopping.check()
         decoded = _Decoded(plain, losses - offsets[:, None], decoder.cost)
-        return search.objective(Candidate(decoded))[0], decoded.was_asked
+        return search.objective(DenseCandidate(decoded))[0], decoded.was_asked
 
     offsets = np.zeros(len(losses))
     best, reads_predictions = value_of(offsets)
@@ -86,11 +92,11 @@ def _with_offsets(finalist: Finalist, search: Search, places: Array) -> Finalist
     return replace(
         finalist,
         named=replace(finalist.named, code=code, terms=(best,)),
-        result=CrossValidation.of(decoding, shifted, rows, search.problem.metric),
+        result=CrossValidation.of(decoding, shifted, rows, search.problem.rows.metric),
     )
 
 
-def by_own_metric(data: RunData, finalists: list[Finalist]) -> list[Finalist]:
+def by_own_metric(data: RunData, finalists: list[ValidatedCode]) -> list[ValidatedCode]:
     """The offsets are fitted once, on the search's rows, and every finalist gets them."""
     if (metric := data.metric.own) is None or not (finalists and data.is_held_out.any()):
         return finalists
@@ -105,7 +111,7 @@ def by_own_metric(data: RunData, finalists: list[Finalist]) -> list[Finalist]:
         return [_judged(data, metric, _leaning(data, one, offsets)) for one in finalists]
 
 
-def _offsets(data: RunData, metric: OwnMetric, one: Finalist) -> Array:
+def _offsets(data: RunData, metric: OwnMetric, one: ValidatedCode) -> Array:
     rows, decoding = np.flatnonzero(~one.is_check), one.result.decoding
     rows = rows[:: 1 + len(rows) // MOST_TUNING_ROWS]
     losses, weights = one.result.class_losses[:, rows], _weights(data)[rows]
@@ -118,7 +124,7 @@ def _offsets(data: RunData, metric: OwnMetric, one: Finalist) -> Array:
     return metric.best_offsets(one.trained.held_out.classes[rows], leaning, weights)
 
 
-def _leaning(data: RunData, one: Finalist, offsets: Array) -> Finalist:
+def _leaning(data: RunData, one: ValidatedCode, offsets: Array) -> ValidatedCode:
     if not offsets.any():
         return one
 
@@ -140,11 +146,11 @@ def _leaning(data: RunData, one: Finalist, offsets: Array) -> Finalist:
         result=CrossValidation.of(decoding, losses, one.trained.held_out, data.metric),
         fit_on_all_rows=None
         if fit is None
-        else lambda: replace(model := fit(), decoding=shifted(model.decoding)),
+        else lambda: with_scorer(model := fit(), decoding=shifted(dense_scorer(model).decoding)),
     )
 
 
-def _judged(data: RunData, metric: OwnMetric, one: Finalist) -> Finalist:
+def _judged(data: RunData, metric: OwnMetric, one: ValidatedCode) -> ValidatedCode:
     """Apart on the check rows and on the others, so that each mean is the metric there."""
     result, classes, losses = one.result, one.trained.held_out.classes, np.zeros(len(one.is_check))
     for is_used in filter(np.any, (one.is_check, ~one.is_check)):

@@ -3,17 +3,16 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from codesearch.codes.decoders import losses
 from codesearch.codes.matrix import check_length, min_columns, ternary_columns
-from codesearch.core.errors import InputError
+from codesearch.core.compiled import is_compiled
 from codesearch.core.names import ORDERED_METRICS, STANDARD
 from codesearch.learners.catalog import FOR_REFITS, SPECS
-from codesearch.learners.ridge.trainer import BYTES_PER_PAIR
 from codesearch.learners.views.catalog import available_views
-from codesearch.model.device.layers import MOST_CLASSES, MOST_INPUTS
 from codesearch.search.params import THOROUGH_PARAMS, SearchParams
 from codesearch.training.dense.learner_plans import (
     LearnerPlan,
@@ -22,6 +21,9 @@ from codesearch.training.dense.learner_plans import (
     share_of_limit,
     too_much_for_kernels,
 )
+from codesearch.training.dense.plan_text import dense_steps
+from codesearch.training.plan import Plan
+from codesearch.training.searching import steered
 from codesearch.training.settings import Settings
 from codesearch.training.shape import DataShape
 
@@ -34,9 +36,9 @@ _LARGEST_SAMPLE, _ROWS_PER_CLASS = 20_000, 6  # A sample keeps so many, whatever
 _TABLES = 32  # tables of classes × rows that the memory must hold
 _DECODING_BYTES = 16  # for each margin
 _LONGEST_START = 500  # columns; a longer design is a rival only
-_RIDGE_ROWS = 2500  # Ridge takes their cube, and on more it adds nothing to SVMs.
 _CLIMBS_ABOVE = 2500  # rows
 _FEW_ROWS, _MOST_JUDGES = 500, 3000
+_FIXED_SECONDS = 2  # of each learner
 _FEWEST_ROWS_TO_TEACH = 120  # Fewer make a poor teacher, and cannot show a gain.
 
 Chooser = Literal["check rows", "objective", "fallback"]
@@ -81,6 +83,10 @@ class RowPlan:
         """About how many rows the search gets."""
         return min(self.search, self.sample - self.sample // self.check_one_in)
 
+    def without_search(self) -> "RowPlan":
+        """The plan for a run in which no searched code competes."""
+        return replace(self, n_judges=int(np.clip(self.sample // 6, _FEW_ROWS, _MOST_JUDGES)))
+
 
 @dataclass(frozen=True)
 class TimePlan:
@@ -92,11 +98,9 @@ class TimePlan:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """The steps of a run read this, and decide nothing."""
+class DensePlan(Plan):
+    """The plan of a run that searches a dense code."""
 
-    settings: Settings
-    shape: DataShape
     learners: tuple[LearnerPlan, ...]
     rows: RowPlan
     lengths: tuple[int, int]  # of the designs that are fitted to the limits
@@ -109,7 +113,6 @@ class Plan:
     student_views: tuple[str, ...]  # of refitted linear columns; none where they do not compete
     prototype_views: tuple[str, ...]
     time: TimePlan
-    notes: tuple[str, ...]
 
     @property
     def learns_ahead(self) -> bool:
@@ -117,17 +120,39 @@ class Plan:
         settings = self.settings
         return settings.resources().n_threads > 1 and settings.max_time is None
 
-    @property
-    def can_choose(self) -> bool:
-        """Whether there are groups enough to tell two models apart."""
-        return self.shape.has_groups_to_choose
+    def values(self) -> dict[str, Any]:
+        shown = "given", "starts", "rivals", "decoders", "pooled", "climbs"
+        learners = [
+            {"name": one.name, "views": list(one.views)}
+            | {name: getattr(one, name) for name in shown}
+            for one in self.learners
+        ]
+        return super().values() | {"learners": learners}
+
+    def steps(self) -> list[str]:
+        return dense_steps(self)
+
+    def expected_seconds(self) -> float:
+        shape, rows, total = self.shape, self.rows, 0.0
+        effort = max(1, (self.settings.max_evaluations or 0) / USUAL_EVALUATIONS)
+        for spec in (learner.spec for learner in self.learners):
+            if (timing := spec.timing) is None:
+                return math.inf
+            each = timing.base + timing.per_feature * (shape.n_nonzeros or shape.n_features)
+            total += effort * (each + timing.per_class * shape.n_classes) * rows.n_searched / 1000
+            sample, whole = ((n / 1000) ** spec.time_growth for n in (rows.sample, shape.n_rows))
+            total += timing.validation * sample + timing.final_fit * whole * (
+                rows.sample < shape.n_rows
+            )
+        return (total + _FIXED_SECONDS * len(self.learners)) / self.speed
+
+    def compiling_seconds(self) -> float:
+        return 0 if is_compiled(losses) else 12
 
 
-def make_plan(settings: Settings, shape: DataShape, earlier_notes: Iterable[str] = ()) -> Plan:
+def make_plan(settings: Settings, shape: DataShape, earlier_notes: Iterable[str] = ()) -> DensePlan:
     """Raises InputError where the settings cannot work on such data."""
     notes = list(earlier_notes)
-    if settings.device:
-        _check_for_device(shape)
     learners = plan_learners(settings, shape, notes)
     rows, n_classes = _plan_rows(settings, shape, learners), shape.n_classes
     if rows.sample < shape.n_observations:
@@ -145,8 +170,8 @@ def make_plan(settings: Settings, shape: DataShape, earlier_notes: Iterable[str]
         and not (settings.pareto or settings.n_columns or settings.decoder)
     )
     # On few rows, what a brief search finds is worth less than the rows that it would use up.
-    if settings.device or (is_brief and shape.n_observations <= _FEW_ROWS):
-        rows = replace(rows, n_judges=int(np.clip(rows.sample // 6, _FEW_ROWS, _MOST_JUDGES)))
+    if is_brief and shape.n_observations <= _FEW_ROWS:
+        rows = rows.without_search()
     learners = [_with_codes(one, settings, shape, rows, is_brief, notes) for one in learners]
     affordable = _TABLE_WORK // (n_classes * (rows.n_searched + n_classes))
     usual = max(_FEWEST_EVALUATIONS, min(USUAL_EVALUATIONS, affordable))
@@ -156,7 +181,7 @@ def make_plan(settings: Settings, shape: DataShape, earlier_notes: Iterable[str]
     # The Brier score alone can choose among models that are all well calibrated.
     is_calibrated = not any(one.spec.decoders for one in learners)
     is_plain_error = settings.metric == "error" and settings.costs is None
-    return Plan(
+    return DensePlan(
         settings=settings,
         shape=shape,
         learners=tuple(learners),
@@ -166,11 +191,7 @@ def make_plan(settings: Settings, shape: DataShape, earlier_notes: Iterable[str]
         starts_from_designs=settings.wants_short_code and not is_brief,
         max_evaluations=settings.max_evaluations or usual,
         most_views=_most_views(settings, learners[-1]),
-        search=replace(
-            params,
-            population=settings.population or params.population,
-            patience=settings.patience or (1 if learners[-1].pooled else params.patience),
-        ),
+        search=steered(replace(params, patience=1) if learners[-1].pooled else params, settings),
         chooser="objective" if settings.objective_decides and settings.code is None else chooser,
         brier_share=1.0 if is_calibrated and is_plain_error else 0.5,
         student_views=student_views,
@@ -178,20 +199,6 @@ def make_plan(settings: Settings, shape: DataShape, earlier_notes: Iterable[str]
         time=TimePlan(0.4, 0.75) if rows.is_capped else TimePlan(0.65, 0.9),
         notes=tuple(dict.fromkeys(notes)),
     )
-
-
-def _check_for_device(shape: DataShape) -> None:
-    if shape.is_sparse:
-        raise InputError("A device takes dense rows. Give the features as an array or a table.")
-    limits = {
-        "classes": (shape.n_classes, MOST_CLASSES),
-        "features": (shape.n_features, MOST_INPUTS),
-    }
-    for noun, (count, most) in limits.items():
-        if count > most:
-            raise InputError(
-                f"A model for a device has at most {most:,} {noun}, not {count:,}. Use fewer."
-            )
 
 
 def _most_views(settings: Settings, learner: LearnerPlan) -> int | None:
@@ -277,8 +284,7 @@ def _pooled_parts(
     if is_limited or is_set or not (learner.spec.pools and shape.has_groups_to_choose):
         return ()
     has_pairs &= shape.n_classes > 2 and math.comb(shape.n_classes, 2) <= _LONGEST_START
-    room = math.isqrt(settings.resources().memory // BYTES_PER_PAIR)
-    return ("ridge" if shape.n_rows <= min(_RIDGE_ROWS, room) else "ova", *["ovo"] * has_pairs)
+    return ("ova", "ovo") if has_pairs else ("ova",)
 
 
 def _plan_students(
@@ -288,7 +294,7 @@ def _plan_students(
     is_given = settings.code is not None or settings.loss is not None or settings.subclasses
     is_free = settings.refit and settings.decoder in (None, "learned") and not is_given
     has_teacher = not (shape.is_sparse or too_much_for_kernels(shape))
-    if settings.device or settings.objective_decides or not (is_free and has_teacher):
+    if settings.objective_decides or not (is_free and has_teacher):
         return (), ()
     if rows.sample < _FEWEST_ROWS_TO_TEACH:
         return (), ()

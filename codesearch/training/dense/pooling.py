@@ -1,4 +1,4 @@
-"""The search's last step: its matrix is pooled with SVM and ridge columns of every view."""
+"""The search's last step: its matrix is pooled with the classical codes of every view."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,9 +17,9 @@ from codesearch.training.dense.cross_fitting import Trainers
 from codesearch.training.dense.learner_plans import LearnerPlan
 from codesearch.training.dense.rivals import NamedCode
 from codesearch.training.dense.run_data import RunData
-from codesearch.training.dense.validation import CrossValidation, Finalist
+from codesearch.training.dense.validation import CrossValidation, ValidatedCode
 
-_PULL = 20.0  # towards equal weights, against the summed log loss of all rows
+_PENALTY = 20.0  # towards equal weights, against the summed log loss of all rows
 _NEGLIGIBLE = 0.2  # of the largest weight: such a part is not worth its cost
 
 
@@ -37,7 +37,8 @@ def _best(losses: Array, classes: Array, weights: Array) -> Array:
     if not len(classes):
         return equal
     shares, flat = (weights / weights.sum()).astype(np.float32), losses.reshape(len(losses), -1)
-    of_truth, pull = losses[:, classes, np.arange(len(classes))] @ shares, _PULL / len(classes)
+    of_truth = losses[:, classes, np.arange(len(classes))] @ shares
+    penalty = _PENALTY / len(classes)
 
     def loss_and_slopes(point: Array) -> tuple[float, Array]:
         summed = (point.astype(np.float32) @ flat).reshape(losses.shape[1:])
@@ -45,7 +46,7 @@ def _best(losses: Array, classes: Array, weights: Array) -> Array:
         totals, offsets = odds.sum(axis=0), point - equal
         loss = point @ of_truth + shares @ (np.log(totals, dtype=np.float64) - least)
         slopes = of_truth - flat @ (odds * (shares / totals)).ravel()
-        return float(loss + pull * offsets @ offsets), slopes + 2 * pull * offsets
+        return float(loss + penalty * offsets @ offsets), slopes + 2 * penalty * offsets
 
     bounds, options = [(0, None)] * len(equal), {"ftol": 1e-6, "maxiter": 50}
     found = minimize(loss_and_slopes, equal, jac=True, bounds=bounds, options=options).x
@@ -54,7 +55,7 @@ def _best(losses: Array, classes: Array, weights: Array) -> Array:
 
 def pooled_finalist(
     data: RunData, searched: NamedCode, trainers: Trainers, known: KnownParts
-) -> Finalist:
+) -> ValidatedCode:
     """Each fold is judged with the parts and weights that the other folds chose."""
     parts = [*_classical_parts(searched.learner, len(searched.code.entries)), searched.code]
     whole, shares = _union(parts)
@@ -83,14 +84,15 @@ def pooled_finalist(
     beta = best_inverse_temperature(class_losses, rows.classes, rows.weights)
     decoding = Decoding(FixedDecoder(code), beta, data.metric.costs)
     result = CrossValidation.of(decoding, class_losses, trained.held_out, data.metric)
-    return Finalist(replace(searched, code=code), trained, result, data.is_check[data.is_held_out])
+    return ValidatedCode(
+        replace(searched, code=code), trained, result, data.is_check[data.is_held_out]
+    )
 
 
 def _classical_parts(learner: LearnerPlan, n_classes: int) -> Iterator[CodingMatrix]:
     for config in learner.configs:
         for name in learner.pooled:
-            code = CodingMatrix.of(FIXED_LENGTH["ova" if name == "ridge" else name](n_classes))
-            yield code.configured(replace(config, is_ridge=name == "ridge"))
+            yield CodingMatrix.of(FIXED_LENGTH[name](n_classes)).configured(config)
 
 
 def _union(parts: list[CodingMatrix]) -> tuple[CodingMatrix, Array]:

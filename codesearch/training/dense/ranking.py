@@ -11,9 +11,9 @@ from codesearch.core.arrays import Array
 from codesearch.objectives.metrics import CLEAR_GAP, gap_errors
 from codesearch.search.population import no_worse
 from codesearch.training.dense.budget import overrun
-from codesearch.training.dense.plan import Plan
+from codesearch.training.dense.plan import DensePlan
 from codesearch.training.dense.run_data import RunData
-from codesearch.training.dense.validation import Finalist
+from codesearch.training.dense.validation import ValidatedCode
 
 _THRIFT = 0.007  # A model that costs twice as much must score 0.5% better.
 _RESAMPLES = 200
@@ -23,14 +23,14 @@ _RESAMPLES = 200
 class Evidence:
     """Some finalists on the same held-out rows. An observation is a group, or else a row."""
 
-    finalists: list[Finalist]
+    finalists: list[ValidatedCode]
     rows: Array
     shares: Array  # each row's part of the weight
     observations: Array  # the one that each row belongs to
     step: float  # what one more wrong row would add
 
     @classmethod
-    def of(cls, data: RunData, finalists: list[Finalist], rows: Array) -> "Evidence":
+    def of(cls, data: RunData, finalists: list[ValidatedCode], rows: Array) -> "Evidence":
         """`rows` marks some of the held-out rows."""
         held_out, groups = finalists[0].trained.held_out, data.groups_of(rows)
         weights = held_out.weights[rows]
@@ -60,17 +60,19 @@ class Evidence:
         return (gaps - CLEAR_GAP * errors).max(axis=1) > 0
 
 
-def fits_limits(finalist: Finalist, data: RunData) -> bool:
+def fits_limits(finalist: ValidatedCode, data: RunData) -> bool:
     """Whether the user may be given this one."""
     n_columns, settings = finalist.named.code.n_columns, data.plan.settings
     return (
         n_columns == (settings.n_columns or n_columns)
         and n_columns <= (settings.max_columns or n_columns)
-        and not overrun(data.model_of(finalist.trained.blocks, finalist.result.decoding), settings)
+        and not overrun(
+            data.model_of(finalist.trained.column_sets, finalist.result.decoding), settings
+        )
     )
 
 
-def rank_finalists(data: RunData, finalists: list[Finalist]) -> list[Finalist]:
+def rank_finalists(data: RunData, finalists: list[ValidatedCode]) -> list[ValidatedCode]:
     """Those that fit the limits, the winner first. None that another clearly beats can win."""
     allowed = [one for one in finalists if fits_limits(one, data)]
     if data.plan.chooser == "objective":
@@ -88,12 +90,12 @@ def rank_finalists(data: RunData, finalists: list[Finalist]) -> list[Finalist]:
     return [order[at] for at in np.argsort(is_beaten, kind="stable")]
 
 
-def by_score(finalists: Iterable[Finalist]) -> list[Finalist]:
+def by_score(finalists: Iterable[ValidatedCode]) -> list[ValidatedCode]:
     """In the order of their scores on the check rows."""
     return sorted(finalists, key=lambda one: _score(one, one.is_check))
 
 
-def optimism(data: RunData, order: list[Finalist]) -> float:
+def optimism(data: RunData, order: list[ValidatedCode]) -> float:
     """What the winner's figure gains from its being the best of several on those very rows.
 
     The choice is made again on resamples of the rows, and judged on the rows that each leaves
@@ -115,7 +117,7 @@ def optimism(data: RunData, order: list[Finalist]) -> float:
     return max(0.0, lost / seen)
 
 
-def front_of(order: list[Finalist], plan: Plan) -> list[Finalist]:
+def front_of(order: list[ValidatedCode], plan: DensePlan) -> list[ValidatedCode]:
     """Those that no other beats in every term. Built-in terms are the cost and the metric."""
     if plan.chooser == "objective":
         best = list({id(one.named): one for one in reversed(order)}.values())
@@ -129,7 +131,9 @@ def front_of(order: list[Finalist], plan: Plan) -> list[Finalist]:
     return [best[place] for place in kept]
 
 
-def _leaders_and_others(finalists: list[Finalist]) -> tuple[list[Finalist], list[Finalist]]:
+def _leaders_and_others(
+    finalists: list[ValidatedCode],
+) -> tuple[list[ValidatedCode], list[ValidatedCode]]:
     """The searched codes with the best classical one; and the other classical ones, in order.
 
     That one is picked on the search's rows, as the searched ones were, so that neither side was
@@ -145,14 +149,14 @@ def _leaders_and_others(finalists: list[Finalist]) -> tuple[list[Finalist], list
     return classical[:1] + [one for one in finalists if one.named.is_searched], classical[1:]
 
 
-def _metric(one: Finalist) -> float:
+def _metric(one: ValidatedCode) -> float:
     weights = one.trained.held_out.weights * one.is_check
     return round(float(weights @ one.result.losses / (weights.sum() or 1.0)), 12)
 
 
-def _price(one: Finalist) -> float:
+def _price(one: ValidatedCode) -> float:
     return (one.named.code.n_columns if math.isnan(one.cost) else one.cost) ** _THRIFT
 
 
-def _score(one: Finalist, rows: Array) -> tuple[float, int]:
+def _score(one: ValidatedCode, rows: Array) -> tuple[float, int]:
     return one.selection_loss(rows) * _price(one), one.named.code.n_columns

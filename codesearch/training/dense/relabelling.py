@@ -9,7 +9,7 @@ from codesearch.training.dense.plan import make_plan
 from codesearch.training.dense.rivals import NamedCode
 from codesearch.training.dense.run_data import RunData
 from codesearch.training.dense.subclasses import Subclasses
-from codesearch.training.dense.validation import CrossValidation, Finalist
+from codesearch.training.dense.validation import CrossValidation, ValidatedCode
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Relabelling:
         name = "subclass" if isinstance(self.outer.plan.settings.code, str) else named.name
         return replace(named, name=name, code=self.parts.merged_code(named.code), is_from_rows=True)
 
-    def merged(self, one: Finalist) -> Finalist:
+    def merged(self, one: ValidatedCode) -> ValidatedCode:
         """Judged by the user's own classes."""
         if self.parts is None:
             return one

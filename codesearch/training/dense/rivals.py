@@ -83,11 +83,9 @@ def _designer(data: RunData, learner: LearnerPlan) -> Designer:
 
 def _within_limits(name: Design, data: RunData, designer: Designer) -> CodingMatrix:
     """The random codes and the tree get the length that the user set."""
-    settings, n_classes, positions = (
-        data.plan.settings,
-        designer.data.n_codewords,
-        data.samples.positions,
-    )
+    settings = data.plan.settings
+    n_classes = designer.data.n_codewords
+    positions = data.samples.positions
     code = designer.design(name, settings.n_columns, positions)
     if settings.max_columns and code.n_columns > settings.max_columns:
         code = designer.design(name, settings.max_columns, positions)

@@ -3,48 +3,43 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from codesearch.codes.decoders.decoding import Decoding
 from codesearch.core import progress
 from codesearch.core.arrays import Array
+from codesearch.core.names import VIEWS
 from codesearch.data.folds import assign_folds, stratified_sample
-from codesearch.learners.catalog import TrainerMaker, trainer_for
 from codesearch.learners.trainer import TrainingSet
 from codesearch.learners.views.catalog import available_views
 from codesearch.learners.views.fold_views import FULL, FoldViews
-from codesearch.model.dense.columns import Block
+from codesearch.model.dense.columns import ColumnSet
+from codesearch.model.dense.scorer import DenseScorer
 from codesearch.model.model import Model
-from codesearch.objectives.metrics import Metric, cost_table
-from codesearch.objectives.own_metric import OwnMetric
 from codesearch.training.dense.cross_fitting import Trainers
 from codesearch.training.dense.learner_plans import LearnerPlan
-from codesearch.training.dense.plan import Plan
-from codesearch.training.method import Executors
+from codesearch.training.dense.plan import DensePlan
+from codesearch.training.method import Run, metric_of
 from codesearch.training.samples import Samples
-from codesearch.training.settings import Settings
 
 
 @dataclass(frozen=True)
-class RunData:
+class RunData(Run):
     """The sample that tuning and validation use, and the part of it that is searched on."""
 
-    plan: Plan
-    samples: Samples
-    metric: Metric
+    plan: DensePlan
     sample: TrainingSet
     origins: Array  # the distinct row that each of the sample's stands for
     folds: Array
     searched: Array  # indices into the sample
     is_check: Array  # the sample's rows that the search never sees
-    warnings: tuple[str, ...] = ()  # about the data
-    new_trainer: TrainerMaker = trainer_for  # It may train a search's columns elsewhere.
-    raw: TrainingSet | None = None  # for a device: all rows, unscaled
+    scorer_type: type[DenseScorer] = DenseScorer
     scaled: TrainingSet | None = None  # the sample for baselines, where `sample` is unscaled
 
     @classmethod
-    def split(cls, plan: Plan, samples: Samples) -> "RunData":
+    def split(cls, plan: DensePlan, samples: Samples) -> "RunData":
         """Classes keep their shares, and groups stay whole."""
         settings, rows, drawn = plan.settings, plan.rows, samples.observations
         rng = np.random.default_rng([settings.random_state, 1])
@@ -64,19 +59,6 @@ class RunData:
             searched = searched[stratified_sample(sample.codewords[searched], rows.search, rng)]
         metric = replace(metric_of(settings, samples), brier_share=plan.brier_share)
         return cls(plan, samples, metric, sample, drawn.rows, folds, searched, is_check)
-
-    def unscaled(self) -> "RunData":
-        """The same split of the `raw` rows."""
-        assert self.raw is not None and self.raw.preprocessor is not None
-        samples = replace(self.samples, preprocessor=self.raw.preprocessor, data=self.raw)
-        sample = replace(
-            self.sample, X=self.raw.X[self.origins], preprocessor=self.raw.preprocessor
-        )
-        return replace(self, samples=samples, sample=sample, scaled=self.sample)
-
-    def on(self, workers: Executors) -> "RunData":
-        """With its search's columns trained there."""
-        return replace(self, new_trainer=workers.new_trainer)
 
     @property
     def groups(self) -> Array | None:
@@ -104,16 +86,17 @@ class RunData:
             return None
         return np.unique(self.groups[self.is_held_out][held_out], return_inverse=True)[1]
 
-    def model_of(self, blocks: tuple[Block, ...], decoding: Decoding) -> Model:
-        """Of parts that are rounded already, if the run's models are."""
-        labels, preprocessor = self.samples.labels, self.samples.preprocessor
-        return Model(
-            labels,
-            preprocessor,
-            blocks,
-            decoding,
-            is_int8=self.plan.settings.int8 or bool(self.plan.settings.device),
-        )
+    def model_of(
+        self, column_sets: tuple[ColumnSet, ...], decoding: Decoding, **more: Any
+    ) -> Model:
+        """The model of these parts, which are rounded already if the run's models are."""
+        is_int8 = self.plan.settings.int8 or self.scorer_type.takes_raw_numbers
+        scorer = self.scorer_type(column_sets, decoding, is_int8=is_int8, **more)
+        return Model(self.samples.labels, self.samples.preprocessor, scorer)
+
+    def check_saving(self) -> None:
+        for name in self.sample_views.available.keys() - VIEWS:
+            self.sample_views.get(name, FULL).state()
 
     def learn_views(self, learner: LearnerPlan) -> None:
         """Those of the sample and its folds, the longest task first."""
@@ -130,7 +113,7 @@ class RunData:
     def search_trainers(self, learner: LearnerPlan, screening: bool = False) -> Trainers:
         """Of fits that never see a check row. Screening ones are rough, and many."""
         trainers = self._trainers(self._search_views, learner, screening)
-        return replace(trainers, new_trainer=self.new_trainer, for_many_columns=screening)
+        return replace(trainers, new_trainer=self.workers.new_trainer, for_many_columns=screening)
 
     def _trainers(self, views: FoldViews, learner: LearnerPlan, screening: bool) -> Trainers:
         resources = self.plan.settings.resources(screening)
@@ -152,13 +135,3 @@ class RunData:
         rng = np.random.default_rng([seed, 4])
         folds = assign_folds(data.codewords, self.plan.rows.n_search_folds, rng, groups)
         return FoldViews(data, folds, seed, self.sample_views.available, is_for_model=False)
-
-
-def metric_of(settings: Settings, samples: Samples) -> Metric:
-    """What the user wants low."""
-    costs = cost_table(settings.costs, samples.labels)
-    if not settings.has_own_metric:
-        return Metric.of(settings.metric, costs, samples.positions)
-    own = OwnMetric(settings.metric, samples.labels)
-    own.loss_of_constant(np.arange(len(samples.labels)), 0)  # A fault must show before the search.
-    return Metric("error", costs, own=own)

@@ -10,15 +10,17 @@ import numpy as np
 from codesearch.codes.decoders.decoding import Decoder
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array
+from codesearch.objectives.candidate import SearchRows
+from codesearch.objectives.leads import Standing, best_brier, leads_of, squashed
 from codesearch.objectives.metrics import Metric
-from codesearch.search.genes import Column, signs_of
+from codesearch.search.genes import Gene, signs_of
 from codesearch.training.dense import table_loops
 from codesearch.training.dense.cache import ColumnCache, Outputs, TrainedColumn
 
 
 @dataclass
-class Problem:
-    """What all matrices of one search share."""
+class Tables:
+    """What all matrices of one search are scored from."""
 
     cache: ColumnCache
     labels: Array
@@ -27,26 +29,17 @@ class Problem:
 
     def __post_init__(self) -> None:
         data = self.cache.data
-        self.classes = data.codewords
-        self.starts = np.searchsorted(self.classes, np.arange(len(self.labels) + 1))
-        self.shares = data.weights / data.weights.sum()
+        self.rows = SearchRows(self.labels, data.codewords, data.weights, self.metric)
+        self.starts = np.searchsorted(data.codewords, np.arange(len(self.labels) + 1))
 
-    def scored(self, columns: Sequence[Column]) -> "ScoredMatrix":
+    def scored(self, columns: Sequence[Gene]) -> "ScoredMatrix":
         """A matrix scored from nothing."""
         return ScoredMatrix(self, columns)
 
-    def code_of(self, columns: Sequence[Column]) -> CodingMatrix:
+    def code_of(self, columns: Sequence[Gene]) -> CodingMatrix:
         """These columns, with their configs."""
         configs = [self.cache.configs[column.config] for column in columns]
         return CodingMatrix.of(signs_of(columns).T).configured(configs)
-
-
-class Standing(NamedTuple):
-    """Each row's lead over its nearest rival, that rival's class, and its soft error."""
-
-    leads: Array
-    rivals: Array
-    soft_errors: Array
 
 
 class _Pairs(NamedTuple):
@@ -59,14 +52,14 @@ class ScoredMatrix:
     """Everything is computed when it is first read."""
 
     def __init__(
-        self, problem: Problem, columns: Sequence[Column], base: "ScoredMatrix | None" = None
+        self, tables: Tables, columns: Sequence[Gene], base: "ScoredMatrix | None" = None
     ) -> None:
-        self.problem, self.columns, self._base = problem, columns, base
+        self.tables, self.columns, self._base = tables, columns, base
         self.column_set = frozenset(columns)
         if base is None:
-            added, removed = problem.cache.get(columns), []
+            added, removed = tables.cache.get(columns), []
         else:
-            added = problem.cache.get(sorted(self.column_set - base.column_set))
+            added = tables.cache.get(sorted(self.column_set - base.column_set))
             removed = [base.trained[column] for column in base.column_set - self.column_set]
         self._changed: list[TrainedColumn] = added + removed
         self._n_added = len(added)
@@ -75,25 +68,25 @@ class ScoredMatrix:
             base._pairs if base else None, self._changed_signs, len(added)
         )
         self._distinct: _Pairs = (
-            self._pairs if len(problem.cache.configs) == 1 else self._distinct_pairs()
+            self._pairs if len(tables.cache.configs) == 1 else self._distinct_pairs()
         )
-        self._tables: dict[bool, Array] = {}
+        self._sums: dict[bool, Array] = {}
         self._standings: dict[bool, Standing] = {}
         self._n_support: dict[bool, int] = {}
 
-    def varied(self, columns: Sequence[Column]) -> "ScoredMatrix":
+    def varied(self, columns: Sequence[Gene]) -> "ScoredMatrix":
         """Another matrix, scored by its difference from this one."""
         if len(columns) == len(self.columns) and self.column_set.issuperset(columns):
             return self
         if self._base is not None:  # A chain of bases would keep every earlier table alive.
-            for is_holdout in self._base._tables:
+            for is_holdout in self._base._sums:
                 self._table(is_holdout)
             self._changed, self._base = list(self.trained.values()), None
             self._changed_signs, self._n_added = signs_of(self.columns), len(self.columns)
-        return ScoredMatrix(self.problem, columns, self)
+        return ScoredMatrix(self.tables, columns, self)
 
     @cached_property
-    def trained(self) -> dict[Column, TrainedColumn]:
+    def trained(self) -> dict[Gene, TrainedColumn]:
         """In the order of the matrix."""
         known = {one.column: one for one in self._changed}
         known |= {} if self._base is None else self._base.trained
@@ -111,12 +104,12 @@ class ScoredMatrix:
 
     def outputs(self, is_holdout: bool) -> list[Outputs]:
         """Each column's."""
-        return self.problem.cache.outputs(list(self.trained.values()), is_holdout)
+        return self.tables.cache.outputs(list(self.trained.values()), is_holdout)
 
     def n_support(self, is_holdout: bool) -> int:
         """Support vectors, summed over the columns."""
         if is_holdout not in self._n_support:
-            counts = [o.n_support for o in self.problem.cache.outputs(self._changed, is_holdout)]
+            counts = [o.n_support for o in self.tables.cache.outputs(self._changed, is_holdout)]
             before = self._base.n_support(is_holdout) if self._base else 0
             change = sum(counts[: self._n_added]) - sum(counts[self._n_added :])
             self._n_support[is_holdout] = before + change
@@ -124,10 +117,10 @@ class ScoredMatrix:
 
     def class_losses(self, is_holdout: bool) -> Array:
         """Classes × samples."""
-        problem = self.problem
-        if problem.new_decoder is not None:
+        tables = self.tables
+        if tables.new_decoder is not None:
             margins = np.array([outputs.margins for outputs in self.outputs(is_holdout)])
-            return problem.new_decoder(problem.code_of(self.columns)).losses(margins)
+            return tables.new_decoder(tables.code_of(self.columns)).losses(margins)
         units = table_loops.LOSS_UNIT * np.maximum(self._pairs.used, 1, dtype=np.float32)
         return self._table(is_holdout) / units[:, None]
 
@@ -138,31 +131,31 @@ class ScoredMatrix:
         return self._standings[is_holdout]
 
     def _new_standing(self, is_holdout: bool) -> Standing:
-        problem, (opposed, used, _) = self.problem, self._pairs
-        if problem.new_decoder is not None:
-            leads, rivals = leads_of(self.class_losses(is_holdout), problem.classes)
-            scale = table_loops.best_brier(leads, problem.shares)[1]
+        tables, (opposed, used, _) = self.tables, self._pairs
+        if tables.new_decoder is not None:
+            leads, rivals = leads_of(self.class_losses(is_holdout), tables.rows.classes)
+            scale = best_brier(leads, tables.rows.shares)[1]
             return Standing(leads, rivals, squashed(scale * leads))
         leads, rivals = table_loops.nearest_rivals(
-            *self._difference(is_holdout), used, problem.starts
+            *self._difference(is_holdout), used, tables.starts
         )
-        soft_errors = table_loops.soft_errors(leads, rivals, problem.classes, opposed, used)
+        soft_errors = table_loops.soft_errors(leads, rivals, tables.rows.classes, opposed, used)
         return Standing(leads, rivals, soft_errors)
 
     def _changed_pairs(self, before: _Pairs | None, signs: Array, n_added: int) -> _Pairs:
-        n = len(self.problem.labels)
+        n = len(self.tables.labels)
         opposed, used, _ = before or (np.zeros((n, n), "i4"), np.zeros(n, "i4"), 0)
         return _Pairs(*table_loops.changed_pairs(opposed, used, signs, n_added))
 
     def _distinct_pairs(self) -> _Pairs:
-        configs, base = range(len(self.problem.cache.configs)), self._base
-        gained: list[Column] = []
-        lost: list[Column] = []
-        for signs in {one.column.signs for one in self._changed}:
+        configs, base = range(len(self.tables.cache.configs)), self._base
+        gained: list[Gene] = []
+        lost: list[Gene] = []
+        for signs in {one.column.key for one in self._changed}:
             twins = [(signs, config) for config in configs]
             was_in = base is not None and not base.column_set.isdisjoint(twins)
             if was_in == self.column_set.isdisjoint(twins):
-                (lost if was_in else gained).append(Column(signs))
+                (lost if was_in else gained).append(Gene(signs))
         if base is not None and not gained + lost:
             return base._distinct
         return self._changed_pairs(
@@ -170,24 +163,12 @@ class ScoredMatrix:
         )
 
     def _difference(self, is_holdout: bool) -> tuple[Array, Array, Array, int]:
-        shape = (len(self._pairs.used), len(self.problem.classes))
+        shape = (len(self._pairs.used), len(self.tables.rows.classes))
         table = self._base._table(is_holdout) if self._base else np.zeros(shape, np.int32)
-        outputs = self.problem.cache.outputs(self._changed, is_holdout)
+        outputs = self.tables.cache.outputs(self._changed, is_holdout)
         return table, np.array([one.losses for one in outputs]), self._changed_signs, self._n_added
 
     def _table(self, is_holdout: bool) -> Array:
-        if is_holdout not in self._tables:
-            self._tables[is_holdout] = table_loops.changed_table(*self._difference(is_holdout))
-        return self._tables[is_holdout]
-
-
-def leads_of(losses: Array, classes: Array) -> tuple[Array, Array]:
-    """From classes × samples: each row's lead over its nearest rival, and that rival."""
-    own, others = (classes, np.arange(len(classes))), losses.astype(np.float64)
-    others[own] = np.inf
-    return (others.min(axis=0) - losses[own]).astype(np.float32), others.argmin(axis=0)
-
-
-def squashed(leads: Array) -> Array:
-    """A sigmoid: ½ at a tie, and slowly to 0 for a lead or to 1 for a lag."""
-    return 0.5 - 0.5 * leads / np.sqrt(1 + leads**2)
+        if is_holdout not in self._sums:
+            self._sums[is_holdout] = table_loops.changed_table(*self._difference(is_holdout))
+        return self._sums[is_holdout]

@@ -16,39 +16,33 @@ from codesearch.codes.matrix import CodingMatrix
 from codesearch.codes.named import FIXED_LENGTH
 from codesearch.codes.transfer import transferred
 from codesearch.core.arrays import Array
-from codesearch.core.errors import InputError
 from codesearch.core.stopping import OutOfTime, until
-from codesearch.objectives.built_in import built_in
-from codesearch.objectives.terms import Guarded, ObjectiveError
-from codesearch.search.genes import Columns, columns_of
-from codesearch.search.loop import run_generations
-from codesearch.search.methods import method_for
-from codesearch.search.moves import weighted_moves
+from codesearch.objectives.terms import ObjectiveError
+from codesearch.search.genes import Genes, columns_of
 from codesearch.search.params import Limits
-from codesearch.search.population import first_front, has_front
 from codesearch.search.search import Search
 from codesearch.search.state import SearchState
 from codesearch.training.dense.budget import size_excess
 from codesearch.training.dense.cache import ColumnCache
-from codesearch.training.dense.candidate import Candidate
+from codesearch.training.dense.candidate import DenseCandidate
 from codesearch.training.dense.designs import Designer
 from codesearch.training.dense.learner_plans import LearnerPlan, Tuned
-from codesearch.training.dense.plan import Plan
+from codesearch.training.dense.plan import DensePlan
+from codesearch.training.dense.problem import DenseProblem, tables_of
 from codesearch.training.dense.rivals import NamedCode, unsearched_code
 from codesearch.training.dense.run_data import RunData
-from codesearch.training.dense.scored import Problem
+from codesearch.training.dense.scored import Tables
 from codesearch.training.dense.starts import starting_blocks, starting_matrices
 from codesearch.training.method import Journal
-
-_FRONT_SIZE = 8
+from codesearch.training.searching import best_codes, new_search, run_search
 
 
 def set_up_search(
     data: RunData, learner: LearnerPlan, state: SearchState
 ) -> tuple[Search, Designer]:
     """The search, and the designer of its starts."""
-    plan, settings, problem = data.plan, data.plan.settings, _problem(data, learner)
-    cache, (shortest, longest) = problem.cache, plan.lengths
+    plan, settings, tables = data.plan, data.plan.settings, _tables(data, learner)
+    cache, (shortest, longest) = tables.cache, plan.lengths
     designer = cache.trainers.designer(cache.configs[0])
     if not settings.n_columns:  # A free length must allow all starts side by side.
         room = len(cache.configs) * sum(
@@ -57,36 +51,30 @@ def set_up_search(
         longest = max(longest, min(room, settings.max_columns or room))
     # What a column costs on the search's rows, over what it will on all.
     cost_share = min(1, len(cache.data) / plan.shape.n_rows) ** learner.spec.cost_growth
-    max_cost, excess = (
-        (settings.max_cost or math.inf) * cost_share,
-        size_excess(data, learner, problem),
-    )
+    max_cost = (settings.max_cost or math.inf) * cost_share
+    excess = size_excess(data, learner, tables)
     limits = Limits(shortest, longest, max_cost, plan.max_evaluations, excess)
-    objective = settings.objective
-    if isinstance(objective, str):
-        objective = built_in(objective, settings.weights, learner.spec.has_support)
-    parts = objective if isinstance(objective, tuple) else (objective,)
-    guarded = Guarded((*parts, lambda candidate: candidate.cost) if settings.pareto else parts)
-    moves, distances = (
-        weighted_moves(settings.moves, len(cache.configs)),
-        designer.geometry.distances,
-    )
-    return Search(problem, guarded, limits, state, distances, moves, plan.search), designer
+    problem = DenseProblem(tables, designer.geometry.distances)
+    return new_search(
+        problem, settings, limits, state, plan.search, learner.spec.has_support
+    ), designer
 
 
 def starts_of(
-    plan: Plan, learner: LearnerPlan, search: Search, designer: Designer
-) -> Iterator[Columns]:
+    plan: DensePlan, learner: LearnerPlan, search: Search, designer: Designer
+) -> Iterator[Genes]:
     """A user's own matrix, the learner's starts in each view, and any designs of a set length."""
     settings, limits, given = plan.settings, search.limits, None
     if settings.start_from is not None:
-        given = transferred(settings.start_from, search.problem.labels, search.distances)
+        given = transferred(
+            settings.start_from, search.problem.rows.labels, search.problem.distances
+        )
     else:
         limits = replace(limits, max_columns=plan.lengths[1])
     designs = (columns_of(one.T) for one in starting_matrices(designer, limits, given, search.rng))
     yield from [] if given is None else [next(designs)]
     # A random design is drawn anew for each view, so that their union has no twins.
-    seeds = range(designer.seed, designer.seed + len(search.problem.cache.configs))
+    seeds = range(designer.seed, designer.seed + len(search.problem.views))
     by_view = (start_codes(learner, replace(designer, seed=seed)) for seed in seeds)
     yield from starting_blocks([list(own.values()) for own in by_view])
     if plan.starts_from_designs or not learner.starts:
@@ -98,7 +86,7 @@ def start_codes(learner: LearnerPlan, designer: Designer) -> dict[str, Array]:
     return {name: designer.design(name).entries for name in learner.starts}
 
 
-def _problem(data: RunData, learner: LearnerPlan) -> Problem:
+def _tables(data: RunData, learner: LearnerPlan) -> Tables:
     settings, labels = data.plan.settings, data.samples.labels
     trainers = data.search_trainers(learner, screening=True)
     configs = learner.configs[: data.plan.most_views]
@@ -110,7 +98,7 @@ def _problem(data: RunData, learner: LearnerPlan) -> Problem:
         decoder = PLAIN_DECODER
     is_plain = (decoder, loss) == (PLAIN_DECODER, PLAIN_LOSS)
     new_decoder = None if is_plain else partial(decoder_for, decoder=decoder, loss=loss)
-    return Problem(ColumnCache(trainers, configs), labels, data.metric, new_decoder)
+    return Tables(ColumnCache(trainers, configs), labels, data.metric, new_decoder)
 
 
 @dataclass
@@ -139,25 +127,23 @@ def search_codes(
         search, designer = set_up_search(data, learner, state)
     outcome = SearchOutcome(learner, stopped="interrupted", history=state.history)
     try:
-        outcome.stopped = run_generations(
-            search,
-            starts_of(data.plan, learner, search, designer),
-            method_for(settings.method),
-            is_patient=settings.max_evaluations is not None and settings.patience is None,
-            callbacks=settings.callbacks,
-            keep=partial(journal.keep, learner.name, tuned),
+        starts = starts_of(data.plan, learner, search, designer)
+        outcome.stopped = run_search(
+            search, starts, settings, partial(journal.keep, learner.name, tuned)
         )
         if state.population:
             outcome.objective = _terms(search, learner)
             outcome.search = None if isinstance(settings.objective, str) else search
             with suppress(OutOfTime):
-                outcome.best_configs = _best_configs(search.problem, start_codes(learner, designer))
+                outcome.best_configs = _best_configs(
+                    tables_of(search), start_codes(learner, designer)
+                )
     except (KeyboardInterrupt, ObjectiveError) as failure:
         outcome.failure = failure
     outcome.codes = _best_codes(search, learner) or [unsearched_code(data, learner)]
     outcome.work = {
         "evaluations": state.evaluations,
-        "columns_trained": search.problem.cache.n_trained,
+        "columns_trained": tables_of(search).cache.n_trained,
         "search_seconds": time.monotonic() - started,
     }
     if state.population:
@@ -166,38 +152,28 @@ def search_codes(
 
 
 def _best_codes(search: Search, learner: LearnerPlan) -> list[NamedCode]:
-    """The best matrix, or points spread along the front."""
-    best, code_of = search.population[:1], search.problem.code_of
-    if best and has_front(search.population):
-        front = first_front(search.population)
-        places = np.unique(np.linspace(0, len(front) - 1, _FRONT_SIZE).round().astype(int))
-        best = [front[place] for place in places]
+    code_of, best = tables_of(search).code_of, best_codes(search)
     return [NamedCode("searched", learner, code_of(one.columns), one.objectives) for one in best]
 
 
-def _best_configs(problem: Problem, codes: dict[str, Array]) -> dict[str, int]:
+def _best_configs(tables: Tables, codes: dict[str, Array]) -> dict[str, int]:
     """The view in which each did best on the search's rows."""
     if {"ovo", "ova"} <= codes.keys():
         codes["ovo+ova"] = np.hstack([codes["ovo"], codes["ova"]])
 
     def loss(entries: Array, config: int) -> float:
         columns = tuple(dict.fromkeys(columns_of(entries.T, config)))
-        return Candidate(problem.scored(columns)).holdout.brier_score
+        return DenseCandidate(tables.scored(columns)).holdout.brier_score
 
-    configs = range(len(problem.cache.configs))
+    configs = range(len(tables.cache.configs))
     return {name: min(configs, key=partial(loss, entries)) for name, entries in codes.items()}
 
 
 def _terms(search: Search, learner: LearnerPlan) -> dict[str, Any]:
-    if all(one.objectives[0] == math.inf for one in search.population):
-        raise InputError(
-            f"The objective was infinite for all {search.state.evaluations:,} matrices, so none is "
-            "best. Let it return a finite number that falls as a matrix nears what you want."
-        )
     with until(math.inf):
-        best = Candidate(search.problem.scored(search.population[0].columns))
+        best = DenseCandidate(tables_of(search).scored(search.population[0].columns))
         return {
-            "formula": getattr(search.objective.objectives[0], "formula", None),
+            "formula": search.objective.formula(best),
             "values": search.population[0].objectives,
             "n_columns": best.n_columns,
             "training_error": best.training_error,

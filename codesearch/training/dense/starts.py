@@ -9,7 +9,7 @@ from codesearch.codes.graph_cuts import cut_columns, likeness_graph
 from codesearch.codes.matrix import ternary_columns, usable_columns
 from codesearch.codes.repair import repaired
 from codesearch.core.arrays import Array
-from codesearch.search.genes import Columns, columns_of
+from codesearch.search.genes import Genes, columns_of
 from codesearch.search.moves import pair_with_neighbours
 from codesearch.search.params import Limits
 from codesearch.training.dense.designs import Designer
@@ -55,7 +55,7 @@ def starting_matrices(
             yield fitted(design(name))
 
 
-def starting_blocks(blocks: Sequence[Sequence[Array]]) -> Iterator[Columns]:
+def starting_blocks(blocks: Sequence[Sequence[Array]]) -> Iterator[Genes]:
     """From each view's designs, the best view first: each design, their union, and mixtures."""
     joined = [[*own, np.hstack(own)] if len(own) > 1 else own for own in blocks]
     for designs in zip(*joined, strict=True):
@@ -74,7 +74,7 @@ def lengthened(entries: Array, length: int, distances: Array, seed: int) -> Arra
 
 
 def _neighbourly_columns(distances: Array, count: int, rng: np.random.Generator) -> Array:
-    """Columns that are likely to be easy and useful: close pairs with their neighbours."""
+    """Genes that are likely to be easy and useful: close pairs with their neighbours."""
     n_classes = len(distances)
     nearest = np.argsort(distances + np.diag(np.full(n_classes, np.inf)), axis=1, kind="stable")
     columns = []

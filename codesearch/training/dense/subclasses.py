@@ -34,10 +34,8 @@ class Subclasses:
             name: None if (own := getattr(samples, name)) is None else own[order]
             for name in ("groups", "draws", "copies", "has_numbers", "subjects")
         }
-        data, distinct = (
-            self.in_order(samples.data, order),
-            replace(old, **moved, position=places[old.position]),
-        )
+        data = self.in_order(samples.data, order)
+        distinct = replace(old, **moved, position=places[old.position])
         samples = replace(samples, **cast(Any, by_row))
         return replace(samples, data=data, distinct=distinct), places
 

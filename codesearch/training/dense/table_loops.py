@@ -15,7 +15,6 @@ LOSS_UNIT = 512  # A loss is stored as a whole number of 1/512ths.
 # A row's soft error falls from ½ to about 0.15 as its lead, for each column that opposes it to
 # its rival, grows to this. In a column's margin that is about 0.2.
 _SMOOTHING = 2.0
-_N_SCALES, _FIRST_SCALE = 6, 0.25  # Each is twice the last, in units of 1 / the mean lead's size.
 
 
 @inlined
@@ -103,45 +102,6 @@ def _soften(
     for i in range(len(leads)):
         x = errors[i] * np.float32(0.5 / _SMOOTHING)
         errors[i] = np.float32(0.5) - np.float32(0.5) * x / np.sqrt(np.float32(1) + x * x)
-
-
-def best_brier(leads: Array, shares: Array) -> tuple[float, float]:
-    """The lowest mean of sigmoid(−scale × lead)², and its scale, by a parabola through a grid."""
-    grid = np.empty(_N_SCALES)
-    size = _brier_scores(leads, shares, grid)
-    scores = grid.tolist()
-    best = scores.index(score := min(scores))
-    shift = 0.0
-    if 0 < best < _N_SCALES - 1:
-        slope = (scores[best + 1] - scores[best - 1]) / 2
-        shift = -slope / ((scores[best + 1] - score) + (scores[best - 1] - score))
-        score += slope * shift / 2
-    return max(score, 0.0), _FIRST_SCALE * 2.0 ** (best + shift) / size
-
-
-@borrowing
-def _brier_scores(leads: Array, shares: Array, scores: Array) -> float:
-    """Fill in the score at each scale, and return the mean lead's size."""
-    size, factor = 1e-30, _FIRST_SCALE
-    for i in range(len(leads)):
-        size += shares[i] * abs(leads[i])
-    for step in range(len(scores)):
-        scale, total = np.float32(factor / size), 0.0
-        for i in range(len(leads)):
-            x = leads[i] * scale
-            miss = np.float32(0.5) - np.float32(0.5) * x / np.sqrt(np.float32(1) + x * x)
-            total += shares[i] * (miss * miss)
-        scores[step], factor = total, 2 * factor
-    return size
-
-
-@borrowing
-def weighted_sum(shares: Array, values: Array) -> float:
-    """In double precision, with no copy of single-precision values."""
-    total = 0.0
-    for i in range(len(values)):
-        total += shares[i] * values[i]
-    return total
 
 
 def changed_pairs(

@@ -9,38 +9,92 @@ from codesearch.codes.decoders.catalog import parameters_of
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.codes.transfer import with_codeword
 from codesearch.core.arrays import Array
+from codesearch.core.errors import InputError
+from codesearch.core.limits import MAX_DENSE_CLASSES
 from codesearch.data.folds import Observations, first_folds
 from codesearch.data.preprocessing.new_values import widened
+from codesearch.data.row_keys import RowKeys
+from codesearch.learners.catalog import spec_of
 from codesearch.learners.trainer import Resources
 from codesearch.learners.views.catalog import available_views
-from codesearch.model.decisions.deciding import experience_of
+from codesearch.model.decisions.deciding import profile_of
 from codesearch.model.dense.rounding import rounded
-from codesearch.model.model import Model
+from codesearch.model.dense.scorer import dense_scorer
+from codesearch.model.model import Model, with_scorer
 from codesearch.training.dense.fitting import Recipe, fit_model
+from codesearch.training.labelled_rows import LabelledRows
 from codesearch.training.samples import Samples
+from codesearch.training.updating import SEARCH_AGAIN, Addition, Updater
 
 _PROBES, _RIVALS = 200, 4  # rows of a new class; the classes that they look most like
 _FOLDS, _FEWEST_HELD_OUT = 5, 1000
 
 
+class DenseUpdater(Updater):
+    """Trains every column again."""
+
+    most_classes = MAX_DENSE_CLASSES
+
+    @classmethod
+    def needs_old_rows(cls, model: Model) -> bool:
+        profile_of(model)
+        if dense_scorer(model).kernel_columns is not None:
+            raise InputError("A precomputed kernel has no place for new rows. Fit on all the rows.")
+        if dense_scorer(model).is_distilled:
+            raise InputError(
+                "This model's columns were refitted together with its decoder, by a teacher, so "
+                f"they cannot be trained alone. {SEARCH_AGAIN} A run with --no-refit can be "
+                "updated."
+            )
+        return True
+
+    def old_keys(
+        self, model: Model, old: LabelledRows | None, override: bool
+    ) -> tuple[RowKeys, Array]:
+        assert old is not None
+        return old.keys, old.y
+
+    def learned(self, model: Model, addition: Addition) -> tuple[Model, int, None]:
+        every, histograms, labels = addition.every, profile_of(model).histograms, addition.labels
+        assert every is not None and histograms is not None
+        if len(labels) > len(model.labels) and every.groups is None and histograms.group_size > 1:
+            raise InputError(
+                "The model was trained with groups, and needs them to learn a new class. Give "
+                "old=(X, y, sample_weight, groups)."
+            )
+        merge = spec_of(self.estimator).merges_rows
+        samples = every.as_samples(replace(model, labels=labels), self.class_weight, merge)
+        larger = retrained(
+            model, samples, addition.is_old, self.estimator, self.resources, self.seed
+        )
+        return larger, larger.scorer.code.n_columns, None
+
+
 def retrained(
     model: Model, samples: Samples, is_old: Array, estimator: Any, resources: Resources, seed: int
 ) -> Model:
-    """With the same classes, the decoder and the held-out record stay.
+    """The model of these samples. With the same classes, the decoder and the held-out record stay.
 
     A new class changes every probability, so then the rows are held out afresh. The views are
     learned again only where some of the samples' features are not old.
     """
-    decoder, loss = parameters_of(model.decoding.decoder).values()
+    scorer = dense_scorer(model)
+    decoder, loss = parameters_of(scorer.decoding.decoder).values()
     recipe = Recipe(
-        estimator, _extended(model, samples, is_old), decoder, loss, model.costs, resources, seed
+        estimator,
+        _extended(model, samples, is_old),
+        decoder,
+        loss,
+        model.scorer.costs,
+        resources,
+        seed,
     )
     recipe = replace(
         recipe,
-        views=available_views(model.own_views or None),
-        fitted_views=model.views if is_old.all() else {},
+        views=available_views(scorer.own_views or None),
+        fitted_views=scorer.views if is_old.all() else {},
     )
-    before, has_new_class = experience_of(model), len(samples.labels) > len(model.labels)
+    before, has_new_class = profile_of(model), len(samples.labels) > len(model.labels)
     is_known = np.isin(samples.labels, model.labels)
 
     def folds_of(drawn: Observations, rows: Array) -> Array:
@@ -55,18 +109,17 @@ def retrained(
 
     larger = fit_model(samples, recipe, folds_of=folds_of)[0]
     if not has_new_class:
-        experience = replace(before, landmarks=experience_of(larger).landmarks)
-        decoder = replace(cast(Any, model.decoding.decoder), code=recipe.code)
-        larger = replace(
-            larger, decoding=replace(model.decoding, decoder=decoder), experience=experience
-        )
+        profile = replace(before, landmarks=profile_of(larger).landmarks)
+        decoder = replace(cast(Any, scorer.decoding.decoder), code=recipe.code)
+        decoding = replace(scorer.decoding, decoder=decoder)
+        larger = replace(with_scorer(larger, decoding=decoding), profile=profile)
     larger = replace(larger, layout=model.layout, rises=model.rises)
-    return rounded(larger) if model.is_int8 else larger
+    return rounded(larger) if model.scorer.is_int8 else larger
 
 
 def _extended(model: Model, samples: Samples, is_old: Array) -> CodingMatrix:
     """Each new class follows the codeword that the model mostly takes its rows for."""
-    code, data = model.code, samples.data
+    code, data = dense_scorer(model).code, samples.data
     if code.centres is not None:
         code = replace(code, centres=widened(code.centres, is_old))
     if len(samples.labels) == len(model.labels):
@@ -80,7 +133,7 @@ def _extended(model: Model, samples: Samples, is_old: Array) -> CodingMatrix:
     for new in np.setdiff1d(np.arange(len(samples.labels)), old):
         rows = data.X[np.flatnonzero(data.codewords == new)]
         probes = rows[:: 1 + rows.shape[0] // _PROBES][:, np.flatnonzero(is_old)]
-        odds = model.answers_of(probes).probabilities.mean(axis=0)
+        odds = model.scorer.answers(probes).probabilities.mean(axis=0)
         rivals = np.searchsorted(samples.labels, model.labels[np.argsort(-odds)[:_RIVALS]])
         place = int(np.searchsorted(classes, new))
         code = with_codeword(code, place, np.searchsorted(classes, rivals).tolist())

@@ -35,10 +35,8 @@ class CrossValidation:
         """Score a fitted decoding by its losses on the held-out rows."""
         if len(rows.classes) == 0:
             return cls(decoding, class_losses, rows.classes, np.empty(0), np.empty(0))
-        predicted, probabilities = (
-            decoding.predicted(class_losses),
-            decoding.probabilities(class_losses),
-        )
+        predicted = decoding.predicted(class_losses)
+        probabilities = decoding.probabilities(class_losses)
         own = probabilities[rows.classes, np.arange(len(predicted))]
         losses = metric.row_losses(rows.classes, predicted, own, rows.weights, len(probabilities))
         own = probabilities[rows.classes, np.arange(len(predicted))]
@@ -55,7 +53,7 @@ def cross_validated(decoder: Decoder, rows: HeldOut, metric: Metric) -> CrossVal
 
 
 @dataclass(frozen=True, eq=False)
-class Finalist:
+class ValidatedCode:
     """A code with one decoder, trained on the sample."""
 
     named: NamedCode
@@ -73,7 +71,7 @@ class Finalist:
     @property
     def cost(self) -> float:
         """Multiply-adds for one prediction."""
-        return sum(block.cost for block in self.trained.blocks) + self.decoder.cost
+        return sum(column_set.cost for column_set in self.trained.column_sets) + self.decoder.cost
 
     @property
     def is_unseen(self) -> Array:

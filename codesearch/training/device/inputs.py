@@ -31,10 +31,8 @@ class DeviceInputs:
     ) -> "DeviceInputs":
         """`raw` has the rows as `Preprocessor.unscaled` prepares them."""
         some, count = slice(None, None, 1 + len(raw) // _MOST_ROWS), len(preprocessor.means)
-        numbers, is_gap = (
-            raw[some, :count].astype(np.float64),
-            raw[some, raw.shape[1] - count :] > 0,
-        )
+        numbers = raw[some, :count].astype(np.float64)
+        is_gap = raw[some, raw.shape[1] - count :] > 0
         assert preprocessor.bounds is not None
         numbers[is_gap | preprocessor.bounds.is_far(numbers)] = np.nan
         return cls(device, preprocessor, Units.of(numbers), numbers, scaled[some])
@@ -53,10 +51,8 @@ class DeviceInputs:
             for _ in range(math.ceil(math.log2(max(2, len(values)))) if values else 0)
         ]
         sources, counts = np.array(pairs, np.int64).reshape(-1, 2).T
-        knots, levels = (
-            np.zeros((n_numbers, n_pieces + 1), np.int16),
-            np.zeros((n_numbers, n_pieces + 2), np.uint8),
-        )
+        knots = np.zeros((n_numbers, n_pieces + 1), np.int16)
+        levels = np.zeros((n_numbers, n_pieces + 2), np.uint8)
         marks = np.zeros((counts + 1).sum(), np.uint8)
         return IntegerCurves(knots, levels, preprocessor.numeric, sources, counts, marks)
 
@@ -69,11 +65,9 @@ class DeviceInputs:
                 if (values != MISSING).any()
                 else np.zeros(1)
             )
-            mean, spread, shares = (
-                values.mean(),
-                values.std() or 1.0,
-                np.linspace(0, 1, n_pieces + 1),
-            )
+            mean = values.mean()
+            spread = values.std() or 1.0
+            shares = np.linspace(0, 1, n_pieces + 1)
             if n_pieces == 1:
                 knots[:] = np.clip(
                     values[[0, -1]], np.floor(mean - REACH * spread), np.ceil(mean + REACH * spread)

@@ -1,35 +1,32 @@
-"""A run for a device: integer students of a few shapes compete, and the best learns all rows."""
+"""The method that finds a model in integers: students of a few shapes compete."""
 
-import math
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache
+from typing import Any, cast
 
 import numpy as np
 
-from codesearch.codes.decoders.decoding import Decoding, HeldOut, best_inverse_temperature
+from codesearch.codes.decoders.decoding import Decoding
 from codesearch.codes.matrix import CodingMatrix
-from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.core.names import ORDERED_METRICS
 from codesearch.core.stopping import OutOfTime, until
-from codesearch.core.threads import serial_blas, thread_map
-from codesearch.data.folds import stratified_sample
-from codesearch.learners.trainer import TrainingSet
+from codesearch.learners.catalog import DEFAULT
 from codesearch.learners.views.view import StandardView
-from codesearch.model.dense.columns import Block
+from codesearch.model.dense.columns import ColumnSet
 from codesearch.model.device.bank import INTEGER, IntegerBank
+from codesearch.model.device.layers import MOST_CLASSES, MOST_INPUTS
+from codesearch.model.device.scorer import DeviceScorer
 from codesearch.model.model import Model
 from codesearch.training.dense.choice import choose_model
-from codesearch.training.dense.columns import TrainedCode
 from codesearch.training.dense.learner_plans import LearnerPlan
-from codesearch.training.dense.method import result_of
-from codesearch.training.dense.ranking import by_score
+from codesearch.training.dense.plan import DensePlan, make_plan
 from codesearch.training.dense.rivals import NamedCode
 from codesearch.training.dense.run_data import RunData
-from codesearch.training.dense.validation import CrossValidation, Finalist
+from codesearch.training.dense.update import DenseUpdater
 from codesearch.training.device.inputs import DeviceInputs
 from codesearch.training.device.network import DeviceNetwork
 from codesearch.training.device.quantising import log_odds, quantised, start_rounding, tempered
@@ -41,189 +38,188 @@ from codesearch.training.device.shapes import (
     DeviceShape,
     Room,
 )
-from codesearch.training.distillation.network import Lessons, effort_for
+from codesearch.training.distillation.network import ScaledTransferSet, effort_for
+from codesearch.training.distillation.pipeline import Distillation
 from codesearch.training.distillation.prototypes import summing_decoder
-from codesearch.training.distillation.teacher import Teacher, TransferSet
-from codesearch.training.forecast import forecast
-from codesearch.training.result import SearchResult
+from codesearch.training.distillation.teacher import TransferSet
+from codesearch.training.method import COMMON, Clock, Contest, Journal, Method, Run
+from codesearch.training.samples import Samples
+from codesearch.training.settings import Settings
+from codesearch.training.shape import DataShape
+from codesearch.training.updating import SEARCH_AGAIN
 
 # Each family, with the share of the room that its curves may take.
 _FIRST_SHAPES = (TWO_LAYERS, 0.15), (ONE_LAYER, 0.0), (RBF, 0.12), (LAPLACIAN, 0.2)
 _OTHER_SHARES = 0.0, 0.1, 0.35
-_STEPS_PER_ROW, _STEPS, _TRIAL_SHARE = 6, (3000, 20_000), 0.2
+_STEPS_PER_ROW, _STEPS = 6, (3000, 20_000)
 _RATE, _FROZEN = 0.018, 0.05
 # For weights of so many bits: the share of the steps in which they are rounded, and its rate.
 _ROUNDED = {8: (0.15, 0.001), 4: (0.4, 0.004)}
-_PROBES, _MOST_ROWS = 2000, 200_000
+_PROBES = 2000
 _TRIED_BY = 0.6  # of the time limit
 
 
-def run_for_device(run: RunData, seconds_spent: float = 0.0) -> SearchResult:
-    """The first shape is always tried, whatever the time."""
-    started, settings, notes = time.monotonic(), run.plan.settings, list(run.plan.notes)
-    seconds, school = (settings.max_time or math.inf) - seconds_spent, _School(run)
-    trials = school.finalists()
-    for sentence in filter(None, [*notes, forecast(run.plan)]):
-        progress.say(sentence)
-    with serial_blas():
-        finalists, stopped = [next(trials)], "time"
-        with suppress(OutOfTime), until(started + _TRIED_BY * seconds):
-            finalists.extend(trials)
-            stopped = "converged"
-        choice = choose_model(school.board, finalists, started + seconds)
-    if choice is None:
-        raise InputError(
-            "No integer model held up on these rows. Raise the limit, or get more rows."
-        )
-    work = {"evaluations": len(finalists), "seconds": time.monotonic() - started}
-    return replace(result_of(school.board, choice, notes, work), stopped=stopped)
+class DevicePlan(DensePlan):
+    """The plan of the teacher's rows and folds."""
+
+    def steps(self) -> list[str]:
+        settings, n_rows = self.settings, min(self.rows.n_judges, self.rows.sample)
+        return [
+            f"Device: {settings.device}, in integers, within {settings.max_bytes:,} bytes.",
+            "A kernel model in learned views teaches hyperplanes and prototypes of several shapes. "
+            f"About {n_rows:,} held-out rows choose among them.",
+        ]
+
+    def expected_seconds(self) -> float:
+        for_few_rows = 10 + (self.settings.max_bytes or 0) ** 0.5 / 20
+        return for_few_rows * min(max(self.rows.sample / 1400, 1), 4) ** 0.7
 
 
 @dataclass(frozen=True)
-class _Course:
-    """Integer features, with the probabilities to give them. The real rows come first."""
+class DeviceRun(Run):
+    """The same split twice: scaled for the teacher, and in the user's units for the board."""
 
-    features: Array
-    targets: Array
-    n_real: int
+    teacher: RunData
+    board: RunData
 
 
-class _School:
-    """`run` has the rows as the teacher takes them, and `board` as the model does."""
+class DeviceUpdater(DenseUpdater):
+    """Refuses every update."""
 
-    def __init__(self, run: RunData) -> None:
-        self.run, self.settings, self.board = run, run.plan.settings, run.unscaled()
-        samples = run.samples
-        self.inputs = DeviceInputs.of(
-            str(self.settings.device),
-            samples.preprocessor,
-            samples.data.X,
-            self.board.samples.data.X,
+    @classmethod
+    def needs_old_rows(cls, model: Model) -> bool:
+        raise InputError(f"A model for a device is taught as a whole. {SEARCH_AGAIN}")
+
+
+class DeviceMethod(Method):
+    """A kernel model teaches networks in floating point, which are then rounded to integers."""
+
+    kind, title, updater = "device", "a model for a device", DeviceUpdater
+    follows = COMMON | {"device", "max_size", "max_cost", "int8"}
+
+    def is_demanded(self, settings: Settings) -> bool:
+        return settings.device is not None
+
+    def obstacles(self, settings: Settings, shape: DataShape | None = None) -> list[str]:
+        gives_likeliest = not (settings.has_own_metric or settings.metric in ORDERED_METRICS)
+        return super().obstacles(settings) + ([] if gives_likeliest else ["metric"])
+
+    def prepare(self, settings: Settings, samples: Samples, X: Any, notes: list[str]) -> DeviceRun:
+        _check_for_device(shape := DataShape.of(samples))
+        plan = make_plan(replace(settings, learner=DEFAULT, refit=False), shape, notes)
+        own: dict[str, Any] = {"settings": settings, "rows": plan.rows.without_search()}
+        plan = DevicePlan(**vars(plan) | own)
+        teacher, plain = RunData.split(plan, samples), samples.preprocessor.unscaled()
+        raw = replace(samples.data, X=plain.transform(X, samples.distinct.rows), preprocessor=plain)
+        board = replace(
+            teacher,
+            samples=replace(samples, preprocessor=plain, data=raw),
+            sample=replace(teacher.sample, X=raw.X[teacher.origins], preprocessor=plain),
+            scaled=teacher.sample,
+            scorer_type=DeviceScorer,
         )
-        self.room = Room(self.settings, self.inputs, samples.labels)
-        code = CodingMatrix.of(2 * np.eye(len(samples.labels), dtype=np.int8) - 1)
-        self.decoding = Decoding(summing_decoder(code), len(samples.labels))  # a plain softmax
-        self._features = self.inputs.bank(self.inputs.blank_curves(1), (), 0, 0).features
-        self._first = self._first_shapes()
-        if not self._first:
-            raise InputError(self.room.obstacle)
+        return DeviceRun(plan, board.samples, board.metric, teacher, board)
 
-    def finalists(self) -> Iterator[Finalist]:
-        """Each family; the best with other curves; and then ever smaller ones while they gain."""
-        tried: dict[DeviceShape, Finalist] = {}
+    def contest(self, run: DeviceRun, journal: Journal, clock: Clock) -> Contest:
+        trials = ShapeSearch(run).finalists()
+        codes, stopped = [next(trials)], "time"  # The first shape is tried whatever the time.
+        with suppress(OutOfTime), until(clock.at(_TRIED_BY)):
+            codes.extend(trials)
+            stopped = "converged"
+        if (contest := choose_model(run.board, codes, clock.at(1))) is None:
+            raise InputError(
+                "No integer model held up on these rows. Raise the limit, or get more rows."
+            )
+        return replace(
+            contest, stopped=stopped, column_errors=None, work={"evaluations": len(codes)}
+        )
 
-        def best() -> DeviceShape:
-            leader = by_score(tried.values())[0]
-            return next(shape for shape, one in tried.items() if one is leader)
 
-        def trying(shape: DeviceShape | None) -> Iterator[Finalist]:
-            if shape is not None and shape not in tried:
-                tried[shape] = self._finalist(shape)
-                yield tried[shape]
+class ShapeSearch(Distillation[DeviceShape]):
+    """The students of a device."""
 
-        for shape in self._first:
-            yield from trying(shape)
-        leader = best()
-        for share in _OTHER_SHARES:
-            yield from trying(self.room.largest(leader.family, share, leader.n_bits))
-        while (smaller := self.room.halved(best())) and smaller not in tried:
-            yield from trying(smaller)
+    def __init__(self, run: DeviceRun) -> None:
+        super().__init__(run.board, run.teacher)
+        scaled, device = run.teacher.samples, str(self.settings.device)
+        self._inputs = DeviceInputs.of(
+            device, scaled.preprocessor, scaled.data.X, run.samples.data.X
+        )
+        self._room = Room(self.settings, self._inputs, scaled.labels)
+        code = CodingMatrix.of(2 * np.eye(len(scaled.labels), dtype=np.int8) - 1)
+        self._decoding = Decoding(summing_decoder(code), len(scaled.labels))  # a plain softmax
+        self._features = self._inputs.bank(self._inputs.blank_curves(1), (), 0, 0).features
+        self._rows_of = cache(self._integer_rows)
 
-    def _first_shapes(self) -> list[DeviceShape]:
+    def first_shapes(self) -> Iterator[DeviceShape]:
         """The largest of each family; and then with four bits, where flash is scarce."""
         of_bytes, packed = [], []
         for family, share in _FIRST_SHAPES:
-            if shape := self.room.largest(family, share):
+            if shape := self._room.largest(family, share):
                 of_bytes.append(shape)
-                if family != LAPLACIAN and self.room.is_cramped(shape):
-                    packed.append(self.room.largest(family, share, 4))
-        return [*of_bytes, *filter(None, packed)]
+                if family != LAPLACIAN and self._room.is_cramped(shape):
+                    packed.append(self._room.largest(family, share, 4))
+        if not of_bytes:
+            raise InputError(self._room.obstacle)
+        return iter([*of_bytes, *filter(None, packed)])
 
-    @cached_property
-    def _teacher(self) -> Teacher:
-        with progress.step("Preparing a teacher"):
-            return Teacher.of(self.run)
+    def variants(self, shape: DeviceShape) -> Iterable[DeviceShape | None]:
+        return (self._room.largest(shape.family, share, shape.n_bits) for share in _OTHER_SHARES)
 
-    @cached_property
-    def _fold_courses(self) -> list[_Course]:
-        """Neither a student nor its teacher has seen the fold that judges it."""
-        folds, pairs = self.run.folds, (self.run.sample, self.board.sample)
-        parts = (np.flatnonzero(folds != fold) for fold in range(max(1, folds.max() + 1)))
-        return [self._course(*(one.subset(rows) for one in pairs)) for rows in parts]
+    def halved(self, shape: DeviceShape) -> DeviceShape | None:
+        return self._room.halved(shape)
 
-    def _course(self, scaled: TrainingSet, raw: TrainingSet) -> _Course:
-        course: TransferSet = self._teacher.course(scaled)
-        made_up = self._features(self.inputs.raw_rows(course.made_up[0]))
-        return _Course(course.rows_with(self._features(raw.X), made_up), course.targets, len(raw))
+    def named(self, shape: DeviceShape) -> NamedCode:
+        code = self._decoding.decoder.code
+        return NamedCode(shape.family, LearnerPlan(INTEGER, None), code, is_from_rows=True)
 
-    def _finalist(self, shape: DeviceShape) -> Finalist:
-        board, n_threads = self.board, self.settings.resources().n_threads
-        with progress.step(f"Trying {shape.family} of {shape.n_units}"):
-            trial = partial(self._taught, shape, _TRIAL_SHARE)
-            banks = list(thread_map(trial, self._fold_courses, n_threads))
-        sample, folds = (
-            board.sample.subset(np.flatnonzero(board.is_held_out)),
-            board.folds[board.is_held_out],
-        )
-        margins = np.empty((sample.n_codewords, len(sample)))
-        for fold, bank in enumerate(banks):
-            margins[:, folds == fold] = log_odds(bank, self._features(sample.X[folds == fold]))
-        beta = (
-            best_inverse_temperature(-margins, sample.codewords, sample.weights)
-            if len(sample)
-            else 1.0
-        )
-        banks = [tempered(bank, beta) for bank in banks]
-        for fold, bank in enumerate(banks):
-            margins[:, folds == fold] = bank.margins(sample.X[folds == fold])
-        held_out, code = (
-            HeldOut(margins, sample.codewords, sample.weights, folds),
-            self.decoding.decoder.code,
-        )
-        return Finalist(
-            NamedCode(shape.family, LearnerPlan(INTEGER, None), code, is_from_rows=True),
-            TrainedCode(self._model(banks[0]).blocks, held_out, None, True),
-            CrossValidation.of(
-                self.decoding, self.decoding.losses(margins), held_out, board.metric
-            ),
-            np.ones(len(sample), bool),
-            fit_on_all_rows=partial(self._final, shape, beta),
-        )
-
-    def _final(self, shape: DeviceShape, beta: float) -> Model:
-        with progress.step("Training on all rows"):
-            return self._model(tempered(self._taught(shape, 1, self._whole_course()), beta))
-
-    def _whole_course(self) -> _Course:
-        """Of all rows, unless they are very many."""
-        pairs = self.run.samples.data, self.board.samples.data
-        rows = stratified_sample(pairs[0].codewords, _MOST_ROWS, self._rng())
-        return self._course(*(one.subset(rows) for one in pairs))
-
-    def _taught(self, shape: DeviceShape, share: float, course: _Course) -> IntegerBank:
-        """With this share of the steps."""
-        rng, (curves, levels) = self._rng(), self.inputs.first_curves(shape.n_pieces)
-        places, n_classes = (
-            (curves.places(course.features) / 256).astype(np.float32),
-            course.targets.shape[1],
-        )
-        probes = places[-1 - rng.integers(min(len(places), 20 * course.n_real) // 2, size=_PROBES)]
+    def student(self, shape: DeviceShape, share: float, taught: TransferSet) -> Model:
+        rng, n_real = np.random.default_rng([self.settings.random_state, 13]), len(taught.X)
+        curves, levels = self._inputs.first_curves(shape.n_pieces)
+        n_classes = taught.targets.shape[1]
+        places = (curves.places(self._rows_of(taught)) / 256).astype(np.float32)
+        probes = places[-1 - rng.integers(min(len(places), 20 * n_real) // 2, size=_PROBES)]
         layers = shape.layers(curves.width, n_classes)
         network = DeviceNetwork(levels, curves.sizes, layers, n_classes, probes, rng)
-        lessons, real = Lessons(places, course.targets), places[: course.n_real]
+        scaled_set = ScaledTransferSet(places, taught.targets)
         effort = effort_for(len(network.values))
-        n_steps = round(share * effort * np.clip(_STEPS_PER_ROW * course.n_real, *_STEPS))
-        network.learn(lessons, n_steps, rng, _FROZEN, effort * _RATE)
-        real = real[:: 1 + len(real) // (10 * _PROBES)]
+        n_steps = round(share * effort * np.clip(_STEPS_PER_ROW * n_real, *_STEPS))
+        network.learn(scaled_set, n_steps, rng, _FROZEN, effort * _RATE)
+        real = places[: n_real : 1 + n_real // (10 * _PROBES)]
         network.leave_rows(np.unique(real, axis=0))
         start_rounding(network, shape.n_bits)
         rounded_share, rate = _ROUNDED[shape.n_bits]
-        network.learn(lessons, round(rounded_share * n_steps), rng, 0.0, rate)
-        return quantised(network, self.inputs, curves, np.vstack([real, probes]), shape.n_bits)
+        network.learn(scaled_set, round(rounded_share * n_steps), rng, 0.0, rate)
+        rows = np.vstack([real, probes])
+        return self._model(quantised(network, self._inputs, curves, rows, shape.n_bits))
+
+    def untempered_losses(self, student: Model, X: Array) -> Array:
+        return -log_odds(cast(DeviceScorer, student.scorer).integers, self._features(X))
+
+    def tempered(self, student: Model, inverse_temperature: float) -> Model:
+        return self._model(
+            tempered(cast(DeviceScorer, student.scorer).integers, inverse_temperature)
+        )
+
+    def _integer_rows(self, taught: TransferSet) -> Array:
+        made_up = self._features(self._inputs.raw_rows(taught.made_up[0]))
+        return taught.rows_with(self._features(taught.X), made_up)
 
     def _model(self, bank: IntegerBank) -> Model:
-        block = Block(StandardView(), bank, np.arange(len(self.run.samples.labels)), INTEGER.name)
-        return self.board.model_of((block,), self.decoding)
+        columns = ColumnSet(
+            StandardView(), bank, np.arange(len(self.run.samples.labels)), INTEGER.name
+        )
+        return self.run.model_of((columns,), self._decoding, is_distilled=True)
 
-    def _rng(self) -> np.random.Generator:
-        return np.random.default_rng([self.settings.random_state, 13])
+
+def _check_for_device(shape: DataShape) -> None:
+    if shape.is_sparse:
+        raise InputError("A device takes dense rows. Give the features as an array or a table.")
+    limits = {
+        "classes": (shape.n_classes, MOST_CLASSES),
+        "features": (shape.n_features, MOST_INPUTS),
+    }
+    for noun, (count, most) in limits.items():
+        if count > most:
+            raise InputError(
+                f"A model for a device has at most {most:,} {noun}, not {count:,}. Use fewer."
+            )

@@ -11,7 +11,7 @@ from codesearch.training.distillation.network import Network
 from codesearch.training.distillation.prototypes import telling_prototypes
 
 _NEAREST, _PROBES = 2.5, 300  # the exponent of a typical row's second prototype at the start; rows
-_OUTPUT_PACE, _AXES_PACE, _WIDTH_PACE = 20.0, 0.25, 0.5
+_OUTPUT_RATE, _AXES_RATE, _WIDTH_RATE = 20.0, 0.25, 0.5
 _WIDEST_AXIS = 1.5  # in standard deviations, at the start
 
 
@@ -35,7 +35,7 @@ class DeviceNetwork(Network):
         self.kinds, self._firsts = [kind for kind, _ in layers], np.cumsum(sizes) - sizes
         self.steps: Array | None = None  # Once set, each weight counts as rounded to its step.
         self.bounds: Array | float = np.inf  # of each weight's size, while it does
-        starts, paces = [np.r_[levels, 0].astype(np.float32)], [1.0]
+        starts, rates = [np.r_[levels, 0].astype(np.float32)], [1.0]
         values = self._curves(starts[0], np.ascontiguousarray(places.T))
         for kind, n_units in layers:
             if kind in (L1, L2):
@@ -43,7 +43,7 @@ class DeviceNetwork(Network):
                 metric = "cityblock" if kind == L1 else "sqeuclidean"
                 reach = np.sort(cdist(values.T[:_PROBES], points.T, metric))[:, 1].mean() or 1.0
                 starts += [points, np.full((n_units, 1), np.log(_NEAREST / reach))]
-                paces += [1.0, _WIDTH_PACE]
+                rates += [1.0, _WIDTH_RATE]
                 continue
             if kind == HINGES:
                 weights = rng.normal(0, (2 / len(values)) ** 0.5, (n_units, len(values)))
@@ -56,12 +56,12 @@ class DeviceNetwork(Network):
             values = weights @ values + biases
             values = np.maximum(values, 0) if kind == HINGES else values
             starts += [weights, biases]
-            paces += [1.0 if kind == HINGES else _AXES_PACE] * 2
+            rates += [1.0 if kind == HINGES else _AXES_RATE] * 2
         super().__init__(starts, layers[-1][1], n_classes)
-        for own, pace in zip(
-            self._paces, [*paces, 1.0 if self.kinds[-1] == HINGES else _OUTPUT_PACE], strict=True
+        for own, rate in zip(
+            self._rates, [*rates, 1.0 if self.kinds[-1] == HINGES else _OUTPUT_RATE], strict=True
         ):
-            own[:] = pace
+            own[:] = rate
 
     def activations(self, X: Array) -> list[Array]:
         """Of the curves and of each hidden layer. All are units × rows, as X is."""
@@ -98,10 +98,8 @@ class DeviceNetwork(Network):
     def leave_rows(self, places: Array) -> None:
         """As `PrototypeNetwork` does, for these training rows."""
         if (kind := self.kinds[-1]) in (L1, L2):
-            points, prototypes = (
-                self.activations(np.ascontiguousarray(places.T))[-2].T,
-                self.parts[-3],
-            )
+            points = self.activations(np.ascontiguousarray(places.T))[-2].T
+            prototypes = self.parts[-3]
             is_telling, nearest = telling_prototypes(points, prototypes.T, kind == L1)
             prototypes[:, is_telling] = points[nearest[is_telling]].mean(axis=1).T
 
@@ -129,10 +127,8 @@ class DeviceNetwork(Network):
 
     def _backward(self, X: Array, hidden: Array, back: Array) -> None:
         for at, kind in reversed(list(enumerate(self.kinds))):
-            (weights, terms), (inputs, values) = (
-                self.parts[1 + 2 * at : 3 + 2 * at],
-                self._found[at : at + 2],
-            )
+            weights, terms = self.parts[1 + 2 * at : 3 + 2 * at]
+            inputs, values = self._found[at : at + 2]
             of_weights, of_terms = self._slopes[1 + 2 * at : 3 + 2 * at]
             if kind in (L1, L2):
                 back *= values

@@ -15,12 +15,10 @@ from codesearch.training.device.inputs import DeviceInputs
 from codesearch.training.settings import Settings
 
 HINGES, PROJECTION, L1, L2 = "hinges", "projection", "l1", "l2"  # the kinds of layer
-ONE_LAYER, TWO_LAYERS, RBF, LAPLACIAN = (
-    "one layer",
-    "two layers",
-    "RBF prototypes",
-    "Laplacian prototypes",
-)
+ONE_LAYER = "one layer"
+TWO_LAYERS = "two layers"
+RBF = "RBF prototypes"
+LAPLACIAN = "Laplacian prototypes"
 
 _PIECES = 32, 16, 8, 4, 2, 1
 _FEWEST_UNITS, _MOST_WEIGHTS, _FEWEST_AXES, _MOST_AXES = 2, 2**15 - 1, 8, 16
@@ -44,6 +42,9 @@ class DeviceShape:
             return [(PROJECTION, axes), (L2, self.n_units)]
         kinds = {ONE_LAYER: [HINGES], TWO_LAYERS: [HINGES, HINGES], LAPLACIAN: [L1]}[self.family]
         return [(kind, self.n_units) for kind in kinds]
+
+    def __str__(self) -> str:
+        return f"{self.family} of {self.n_units}"
 
 
 @dataclass(frozen=True)

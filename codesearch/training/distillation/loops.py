@@ -1,4 +1,4 @@
-"""The compiled parts of a student's step: its slopes on a batch, and Adam's update.
+"""The compiled parts of a student's step: its slopes on a batch.
 
 A student is one hidden layer and a softmax. Every table here has one column for each row of the
 batch, so that the inner loops run over the batch and vectorise.
@@ -10,7 +10,6 @@ from codesearch.core.arrays import Array
 from codesearch.core.compiled import compiled, inlined
 
 _F = np.float32
-MOMENTA = _FIRST, _SECOND = 0.9, 0.999  # Adam's
 
 
 @inlined
@@ -122,32 +121,20 @@ def to_errors(logits: Array, targets: Array, scratch: Array) -> None:
 
 @compiled
 def manhattan_slopes(
-    points: Array, prototypes: Array, pulls: Array, of_points: Array, of_prototypes: Array
+    points: Array, prototypes: Array, weights: Array, of_points: Array, of_prototypes: Array
 ) -> None:
-    """Of −Σ pulls × the L1 distance of each point from each prototype."""
+    """Of −Σ weights × the L1 distance of each point from each prototype."""
     for j in range(len(points)):
         x, own = points[j], of_points[j]
         for b in range(len(x)):
             own[b] = 0
-        for i in range(len(pulls)):
-            pull, p, total = pulls[i], prototypes[j, i], _F(0)
+        for i in range(len(weights)):
+            weight, p, total = weights[i], prototypes[j, i], _F(0)
             for b in range(len(x)):
-                term = pull[b] if x[b] > p else -pull[b]
+                term = weight[b] if x[b] > p else -weight[b]
                 own[b] -= term
                 total += term
             of_prototypes[j, i] = total
-
-
-@compiled
-def adam(state: Array, start: int, rate: float, decay: float) -> None:
-    """From `start` on. The rows are the values, their slopes, their paces, and two moments."""
-    values, slopes, paces = state[0, start:], state[1, start:], state[2, start:]
-    means, squares = state[3, start:], state[4, start:]
-    for i in range(len(values)):
-        slope = slopes[i] + _F(decay) * values[i] / (paces[i] * paces[i])
-        means[i] += _F(1 - _FIRST) * (slope - means[i])
-        squares[i] += _F(1 - _SECOND) * (slope * slope + _F(1e-18) - squares[i])
-        values[i] -= _F(rate) * paces[i] * means[i] / np.sqrt(squares[i])
 
 
 @compiled

@@ -9,6 +9,7 @@ from codesearch.codes.decoders.fixed import PLAIN_LOSS
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core import memo, stopping
 from codesearch.core.arrays import Array
+from codesearch.learners.adam import Adam
 from codesearch.learners.linear.trainer import LinearBank
 from codesearch.training.distillation import loops
 
@@ -24,7 +25,7 @@ def effort_for(n_weights: int) -> float:
 
 
 @dataclass(frozen=True)
-class Lessons:
+class ScaledTransferSet:
     """Rows, with the probabilities to give them. Both are in single precision."""
 
     X: Array  # less the centre, over the spreads
@@ -35,7 +36,7 @@ class Lessons:
 
 
 class Network:
-    """All weights are in one vector, so that a step of Adam is one loop.
+    """A student of hidden layers and a softmax, which Adam trains.
 
     A subclass gives the hidden layer. The last of the `parts` is the output layer's, as
     classes × hidden units, with the biases in its last column.
@@ -43,21 +44,16 @@ class Network:
 
     def __init__(self, starts: list[Array], n_hidden: int, n_classes: int) -> None:
         starts = [*starts, np.zeros((n_classes, n_hidden + 1))]
-        ends = np.cumsum([start.size for start in starts])
-        self._state = np.zeros((5, ends[-1]), np.float32)
-        self.values, self.slopes = self._state[:2]
-        self.values[:], self._state[2] = np.concatenate([start.ravel() for start in starts]), 1
-        self.parts, self._slopes, self._paces = (
-            [own.reshape(s.shape) for own, s in zip(np.split(row, ends), starts, strict=False)]
-            for row in self._state[:3]
-        )
+        own = self._adam = Adam(starts, (0.9, 0.999), 1e-9)
+        self._state, (self.values, self.slopes) = own.state, own.state[:2]
+        self.parts, self._slopes, self._rates = own.parts, own.slopes, own.rates
         self._hidden, self._back = np.ones((2, n_hidden + 1, BATCH), np.float32)
         self._errors = np.empty((n_classes, BATCH), np.float32)
         self._scratch = np.empty((3, BATCH), np.float32)
 
     def learn(
         self,
-        lessons: Lessons,
+        scaled_set: ScaledTransferSet,
         n_steps: int,
         rng: np.random.Generator,
         frozen: float = _FROZEN,
@@ -65,28 +61,28 @@ class Network:
     ) -> None:
         """From the present values. A resumed run recalls the result."""
         self._state[1] = self._state[3:] = 0  # A recalled result leaves no slopes or moments.
-        batches = rng.integers(len(lessons.X), size=(n_steps, BATCH))
-        arrays = self._state, lessons.X, lessons.targets, batches
+        batches = rng.integers(len(scaled_set.X), size=(n_steps, BATCH))
+        arrays = self._state, scaled_set.X, scaled_set.targets, batches
         key = memo.key_of(lambda: (type(self).__name__, frozen, rate, *map(memo.checksum, arrays)))
         self.values[:] = memo.remembered(
-            key, lambda: self._descended(lessons, batches, frozen, rate)
+            key, lambda: self._descended(scaled_set, batches, frozen, rate)
         )
 
-    def _descended(self, lessons: Lessons, batches: Array, frozen: float, top_rate: float) -> Array:
+    def _descended(
+        self, scaled_set: ScaledTransferSet, batches: Array, frozen: float, top_rate: float
+    ) -> Array:
         """Adam on the cross-entropy. The rate falls to 0 in the second half."""
-        X = np.ones((lessons.X.shape[1] + 1, BATCH), np.float32)
-        targets, (first, second) = np.empty_like(self._errors), loops.MOMENTA
+        X = np.ones((scaled_set.X.shape[1] + 1, BATCH), np.float32)
+        targets = np.empty_like(self._errors)
         hidden_slopes, n_steps = self.slopes[: -self.parts[-1].size], len(batches)
         for step, rows in enumerate(batches, 1):
             stopping.check()
-            loops.gather(lessons.X, rows, X)
-            loops.gather(lessons.targets, rows, targets)
+            loops.gather(scaled_set.X, rows, X)
+            loops.gather(scaled_set.targets, rows, targets)
             self.find_slopes(X, targets)
             is_frozen = step <= frozen * n_steps
-            rate = top_rate * min(1, 2 * (1 - step / n_steps)) * (1 - second**step) ** 0.5
-            loops.adam(
-                self._state, is_frozen * len(hidden_slopes), rate / (1 - first**step), _DECAY
-            )
+            rate = top_rate * min(1, 2 * (1 - step / n_steps))
+            self._adam.step(step, rate, is_frozen * len(hidden_slopes), _DECAY)
         return self.values
 
     def find_slopes(self, X: Array, targets: Array) -> None:
@@ -122,15 +118,19 @@ class HingeNetwork(Network):
 
 
 def taught_columns(
-    bank: LinearBank, code: CodingMatrix, lessons: Lessons, n_steps: int, rng: np.random.Generator
+    bank: LinearBank,
+    code: CodingMatrix,
+    scaled_set: ScaledTransferSet,
+    n_steps: int,
+    rng: np.random.Generator,
 ) -> tuple[LinearBank, LearnedDecoder]:
     """These columns, trained on together with a decoder."""
-    start = np.c_[bank.weights * lessons.spreads, bank.biases + bank.weights @ lessons.centre]
-    network = HingeNetwork(start, lessons.targets.shape[1])
-    network.learn(lessons, n_steps, rng)
+    start = np.c_[bank.weights * scaled_set.spreads, bank.biases + bank.weights @ scaled_set.centre]
+    network = HingeNetwork(start, scaled_set.targets.shape[1])
+    network.learn(scaled_set, n_steps, rng)
     columns, decoder = (part.astype(np.float64) for part in network.parts)
-    weights = columns[:, :-1] / lessons.spreads
+    weights = columns[:, :-1] / scaled_set.spreads
     return (
-        LinearBank(weights, columns[:, -1] - weights @ lessons.centre),
+        LinearBank(weights, columns[:, -1] - weights @ scaled_set.centre),
         LearnedDecoder(code, "learned", PLAIN_LOSS, 0.0, decoder[:, :-1].copy(), decoder[:, -1]),
     )

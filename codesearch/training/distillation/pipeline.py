@@ -1,89 +1,105 @@
-"""Lets small models compete whose columns and decoder are trained together, by a teacher.
+"""Knowledge distillation: small models of several shapes compete, and the best learns all rows.
 
 The check rows are dealt into two halves. Each half judges a student that, like its teacher,
 learned from all other rows. Where the rows are few, the folds take the halves' place.
-The kind, the size and the view are searched for the budget.
 """
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from codesearch.codes.decoders.decoding import Decoding, HeldOut, best_inverse_temperature
-from codesearch.codes.matrix import PLAIN
+from codesearch.codes.decoders.decoding import HeldOut, best_inverse_temperature
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
-from codesearch.data.folds import assign_folds
-from codesearch.learners.catalog import FOR_REFITS, SPECS
-from codesearch.learners.views.catalog import available_views
-from codesearch.model.dense.rounding import rounded
-from codesearch.model.model import Model
+from codesearch.data.folds import assign_folds, stratified_sample
+from codesearch.model.dense.columns import Support
+from codesearch.model.dense.scorer import dense_scorer
+from codesearch.model.model import Model, with_scorer
 from codesearch.training.dense.columns import TrainedCode
-from codesearch.training.dense.learner_plans import LearnerPlan, learner_specs
-from codesearch.training.dense.method import run_pipeline
 from codesearch.training.dense.ranking import by_score
 from codesearch.training.dense.rivals import NamedCode
 from codesearch.training.dense.run_data import RunData
-from codesearch.training.dense.searching import SearchOutcome
-from codesearch.training.dense.validation import CrossValidation, Finalist
-from codesearch.training.distillation.network import effort_for
-from codesearch.training.distillation.students import (
-    KernelStudents,
-    LinearStudents,
-    Students,
-    StudentShape,
-)
+from codesearch.training.dense.validation import CrossValidation, ValidatedCode
 from codesearch.training.distillation.teacher import Teacher, TransferSet
-from codesearch.training.method import Journal
-from codesearch.training.result import SearchResult
 
-_STEPS_PER_ROW, _STEPS = 6, (3000, 12_000)  # and the fewest and the most in all
+Shape = TypeVar("Shape")
+
 _TRIAL_SHARE = 0.2  # of the final student's steps, for one that is only judged
+_MOST_ROWS = 200_000  # that the final student learns from
 
 
-def run_with_students(
-    run: RunData, journal: Journal | None = None, seconds_spent: float = 0.0
-) -> SearchResult:
-    """A whole run, in which the students of its plan compete too."""
-    return run_pipeline(run, journal, _students, seconds_spent)
+class Distillation(ABC, Generic[Shape]):
+    """The search over the shapes of students. A subclass says what a shape is."""
 
+    def __init__(self, run: RunData, teacher_run: RunData) -> None:
+        """The two runs have the same rows, as the students and as the teacher take them."""
+        self.run, self._teacher_run, self.settings = run, teacher_run, run.plan.settings
 
-def _students(run: RunData, outcomes: list[SearchOutcome]) -> Iterator[Finalist]:
-    if (run.is_check & run.is_held_out).sum() >= 2:
-        yield from Distillation(run, outcomes).finalists()
+    @abstractmethod
+    def first_shapes(self) -> Iterator[Shape]:
+        """The largest shape of each kind that keeps to the limits."""
 
+    def variants(self, shape: Shape) -> Iterable[Shape | None]:
+        """Other shapes of about this size, to try once it leads."""
+        return ()
 
-class Distillation:
-    """What the students of one run share."""
+    @abstractmethod
+    def halved(self, shape: Shape) -> Shape | None:
+        """The shape with half as many units, if that is worth trying."""
 
-    def __init__(self, run: RunData, searches: list[SearchOutcome]) -> None:
-        self.run, self._searches = run, searches
+    @abstractmethod
+    def named(self, shape: Shape) -> NamedCode:
+        """The code of this shape's students."""
 
-    def finalists(self) -> Iterator[Finalist]:
-        """The largest of each kind that fits in each view, then ever smaller ones like the best."""
-        settings = self.run.plan.settings
-        tried: dict[Finalist, tuple[Students, StudentShape]] = {}
-        for kind in self._kinds():
-            for shape in kind.largest():
-                is_new = (kind, shape) not in tried.values()
-                if is_new and (shape.view != "ranked" or self.teacher.uses_ranks):
-                    tried[one := self._finalist(kind, shape)] = kind, shape
-                    yield one
-        if not tried or not (settings.has_budget or settings.pareto):
-            return
-        kind, shape = tried[best := by_score(tried)[0]]
-        while smaller := kind.halved(shape):
-            yield (one := self._finalist(kind, shape := smaller))
-            if (best := by_score([best, one])[0]) is not one and not settings.pareto:
-                return
+    @abstractmethod
+    def student(self, shape: Shape, share: float, taught: TransferSet) -> Model:
+        """A model of this shape, trained for this share of the steps."""
+
+    def untempered_losses(self, student: Model, X: Array) -> Array:
+        """Classes × rows: the losses on which the temperature is fitted."""
+        return student.scorer.answers(X).losses.T
+
+    def tempered(self, student: Model, inverse_temperature: float) -> Model:
+        """The student, with its log-odds multiplied so."""
+        decoding = replace(dense_scorer(student).decoding, inverse_temperature=inverse_temperature)
+        return with_scorer(student, decoding=decoding)
+
+    def support(self, shape: Shape) -> Support | None:
+        """The dual variables that a student of the whole sample starts from."""
+        return None
+
+    def finalists(self) -> Iterator[ValidatedCode]:
+        """The first shapes; variants of the best; and then ever smaller ones while they gain."""
+        tried: dict[Shape, ValidatedCode] = {}
+
+        def best() -> Shape:
+            leader = by_score(tried.values())[0]
+            return next(shape for shape, one in tried.items() if one is leader)
+
+        def trying(shapes: Iterable[Shape | None]) -> Iterator[ValidatedCode]:
+            for shape in shapes:
+                if shape is not None and shape not in tried:
+                    tried[shape] = self._validated(shape)
+                    yield tried[shape]
+
+        yield from trying(self.first_shapes())
+        if tried:
+            yield from trying(self.variants(best()))
+            smaller = self.halved(best())
+            while smaller is not None and smaller not in tried:
+                yield from trying([smaller])
+                smaller = self.halved(smaller if self.settings.pareto else best())
 
     @cached_property
     def teacher(self) -> Teacher:
+        """The kernel model that all students learn from."""
         with progress.step("Preparing a teacher"):
-            return Teacher.of(self.run)
+            return Teacher.of(self._teacher_run)
 
     @cached_property
     def halves(self) -> Array:
@@ -101,82 +117,48 @@ class Distillation:
         return halves
 
     @cached_property
-    def _courses(self) -> list[TransferSet]:
-        halves, sample = self.halves, self.run.sample
-        parts = (np.flatnonzero(halves != half) for half in range(halves.max() + 1))
-        return [self.teacher.course(sample.subset(rows)) for rows in parts]
+    def _trial_sets(self) -> list[TransferSet]:
+        halves, samples = self.halves, (self._teacher_run.sample, self.run.sample)
+        parts = (np.flatnonzero(halves != half) for half in range(max(1, halves.max() + 1)))
+        return [self.teacher.transfer_set(*(one.subset(rows) for one in samples)) for rows in parts]
 
     @cached_property
-    def _final_course(self) -> TransferSet:
-        return self.teacher.course(self.run.samples.data)
+    def _final_set(self) -> TransferSet:
+        wholes = self._teacher_run.samples.data, self.run.samples.data
+        rng = np.random.default_rng([self.settings.random_state, 13])
+        rows = stratified_sample(wholes[0].codewords, _MOST_ROWS, rng)
+        return self.teacher.transfer_set(*(one.subset(rows) for one in wholes))
 
-    def _kinds(self) -> Iterator[Students]:
-        run, plan, spec = self.run, self.run.plan, SPECS[FOR_REFITS]
-        outcome = self._searches[0]  # the cheapest learner's
-        is_linear = outcome.learner.name == spec.name
-        learner = outcome.learner if is_linear else LearnerPlan(spec, spec.estimator())
-        if plan.student_views:
-            start = max(reversed(outcome.codes), key=lambda named: named.code.n_columns).code
-            yield LinearStudents(run, learner, start, plan.student_views)
-        if plan.prototype_views:
-            tree, settings = (
-                run.search_trainers(learner).designer(PLAIN).design("decoc"),
-                plan.settings,
-            )
-            if (settings.n_columns or 0) <= tree.n_columns <= (settings.max_columns or np.inf):
-                own = replace(
-                    self.teacher.learner, spec=learner_specs(settings)[-1], views=available_views()
-                )
-                yield KernelStudents(run, own, tree, plan.prototype_views)
-
-    def _finalist(self, kind: Students, shape: StudentShape) -> Finalist:
-        run, rows, code = self.run, self.run, kind.code(shape)
-        trial = partial(self._student, kind, shape, _TRIAL_SHARE)
-        with progress.step(f"Refitting {shape.n_units} {kind.units}"):
-            students = list(
-                thread_map(trial, self._courses, run.plan.settings.resources().n_threads)
-            )
-        held, is_check = rows.is_held_out, self.halves[rows.is_held_out] >= 0
+    def _validated(self, shape: Shape) -> ValidatedCode:
+        run, named, n_threads = self.run, self.named(shape), self.settings.resources().n_threads
+        with progress.step(f"Trying {shape}"):
+            trial = partial(self.student, shape, _TRIAL_SHARE)
+            students = list(thread_map(trial, self._trial_sets, n_threads))
+        held, is_check = run.is_held_out, self.halves[run.is_held_out] >= 0
         # The search's rows judge nothing, so any student may answer for them.
-        X, halves = rows.sample.X[held], np.maximum(self.halves[held], 0)
-        margins = np.empty((code.n_columns, len(X)), np.float32)
-        losses = np.empty((len(code.entries), len(X)))
+        X, halves = run.sample.X[held], np.maximum(self.halves[held], 0)
+        margins, losses = (np.empty((size, len(X))) for size in named.code.entries.shape[::-1])
+        rows = HeldOut(margins, run.sample.codewords[held], run.sample.weights[held], halves)
         for half, student in enumerate(students):
-            margins[:, halves == half] = own = student.blocks[0].margins(X[halves == half])
-            losses[:, halves == half] = student.decoding.losses(own)
-        held_out = HeldOut(margins, rows.sample.codewords[held], rows.sample.weights[held], halves)
-        beta = best_inverse_temperature(
-            losses[:, is_check],
-            held_out.classes[is_check],
-            held_out.weights[is_check],
-        )
-        decoding = replace(students[0].decoding, inverse_temperature=beta)
-        support = kind.before(shape, rows.sample).support
-        return Finalist(
-            NamedCode(kind.name, kind.learner, code, ()),
-            TrainedCode(students[0].blocks, held_out, support, True),
-            CrossValidation.of(decoding, losses, held_out, run.metric),
+            losses[:, halves == half] = self.untempered_losses(student, X[halves == half])
+        judged = losses[:, is_check], rows.classes[is_check], rows.weights[is_check]
+        beta = best_inverse_temperature(*judged) if is_check.any() else 1.0
+        scorers = [dense_scorer(self.tempered(student, beta)) for student in students]
+        for half, scorer in enumerate(scorers):
+            margins[:, halves == half] = own = scorer.margins(X[halves == half])
+            losses[:, halves == half] = scorer.decoding.losses(own)
+        return ValidatedCode(
+            named,
+            TrainedCode(scorers[0].column_sets, rows, self.support(shape), True),
+            CrossValidation.of(scorers[0].decoding, losses, rows, run.metric),
             is_check,
-            fit_on_all_rows=partial(self._final, kind, shape, beta),
+            fit_on_all_rows=partial(self._final, shape, beta),
         )
 
-    def _final(self, kind: Students, shape: StudentShape, beta: float) -> Model:
-        with progress.step("Refitting on all rows"):
-            model = self._student(kind, shape, 1, self._final_course)
-        support = model.support and model.support.for_given_rows(self.run.samples.distinct)
-        return replace(
-            model, decoding=replace(model.decoding, inverse_temperature=beta), support=support
+    def _final(self, shape: Shape, beta: float) -> Model:
+        with progress.step("Training on all rows"):
+            model = self.tempered(self.student(shape, 1, self._final_set), beta)
+        support = dense_scorer(model).support
+        return with_scorer(
+            model, support=support and support.for_given_rows(self.run.samples.distinct)
         )
-
-    def _student(
-        self, kind: Students, shape: StudentShape, share: float, course: TransferSet
-    ) -> Model:
-        """With this share of the steps. Its `support` is from before the refit."""
-        samples, before = self.run.samples, kind.before(shape, course.data)
-        share *= effort_for(shape.n_units * (course.data.X.shape[1] + len(samples.labels)))
-        n_steps = round(share * np.clip(_STEPS_PER_ROW * len(course.data), *_STEPS))
-        rng = np.random.default_rng([self.run.plan.settings.random_state, 11])
-        block, decoder = kind.taught(shape, before, course, n_steps, rng)
-        decoding = Decoding(decoder, 1.0, self.run.metric.costs)
-        model = Model(samples.labels, samples.preprocessor, (block,), decoding, before.support)
-        return rounded(model) if self.run.plan.settings.int8 else model

@@ -18,9 +18,9 @@ from codesearch.learners.views.linear import WeightedView, WhitenedView
 from codesearch.learners.views.ranked import RankedView
 from codesearch.learners.views.view import BaseView
 from codesearch.training.distillation import loops
-from codesearch.training.distillation.network import BATCH, Lessons, Network
+from codesearch.training.distillation.network import BATCH, Network, ScaledTransferSet
 
-_OUTPUT_PACE, _METRIC_PACE = 20.0, 0.5  # Kernel values are small, so coefficients must grow large.
+_OUTPUT_RATE, _METRIC_RATE = 20.0, 0.5  # Kernel values are small, so coefficients must grow large.
 _NEAREST = 3.0  # the exponent of a typical row's nearest prototype, at the start
 _PROBES = 256  # rows that tell it
 _SETTLING = 0.2  # of the steps, for the output layer once prototypes have been moved
@@ -33,8 +33,8 @@ class PrototypeNetwork(Network):
         """`metric` is A, or its diagonal as one column. `prototypes` is features × prototypes."""
         super().__init__([metric, prototypes], prototypes.shape[1], n_classes)
         self._is_laplacian, self._is_diagonal = is_laplacian, metric.shape[1] == 1
-        self._paces[0][:] = _METRIC_PACE * np.sqrt(np.square(metric).mean())
-        self._paces[-1][:] = _OUTPUT_PACE
+        self._rates[0][:] = _METRIC_RATE * np.sqrt(np.square(metric).mean())
+        self._rates[-1][:] = _OUTPUT_RATE
         # With two more features, one product gives the whole exponent of the RBF kernel.
         self._points = np.ones((len(metric) + 2, BATCH), np.float32)
         self._centres = np.ones((len(metric) + 2, prototypes.shape[1]), np.float32)
@@ -94,30 +94,30 @@ def taught_prototypes(
     view: BaseView,
     starts: Array,
     code: CodingMatrix,
-    lessons: Lessons,
+    scaled_set: ScaledTransferSet,
     n_steps: int,
     rng: np.random.Generator,
 ) -> tuple[BaseView, KernelBank]:
-    """From these of the lessons' rows. The lessons are in the view, whose weights are learned."""
-    is_laplacian, points = view.kernel == "laplacian", lessons.X[starts].astype(np.float64)
-    some, width = lessons.X[rng.integers(len(lessons.X), size=_PROBES)], points.shape[1]
-    axes = _telling_axes(lessons, view.width(width))
+    """Train prototypes that start at these rows of the set, and the weights of their view."""
+    is_laplacian, points = view.kernel == "laplacian", scaled_set.X[starts].astype(np.float64)
+    some, width = scaled_set.X[rng.integers(len(scaled_set.X), size=_PROBES)], points.shape[1]
+    axes = _telling_axes(scaled_set, view.width(width))
     distance = "cityblock" if is_laplacian else "euclidean"
     nearest = cdist(some @ axes.T, points @ axes.T, distance).min(axis=1)
     scale = (_NEAREST if is_laplacian else (2 * _NEAREST) ** 0.5) / (nearest.mean() or 1.0)
     start = axes if isinstance(view, WhitenedView) else np.ones((width, 1))
     network = PrototypeNetwork(scale * start, points.T, len(code.entries), is_laplacian)
-    network.learn(lessons, n_steps, rng)
-    if network.leave_rows(np.unique(lessons.X[: lessons.n_real], axis=0)):
-        network.learn(lessons, round(_SETTLING * n_steps), rng, frozen=1.0)
+    network.learn(scaled_set, n_steps, rng)
+    if network.leave_rows(np.unique(scaled_set.X[: scaled_set.n_real], axis=0)):
+        network.learn(scaled_set, round(_SETTLING * n_steps), rng, frozen=1.0)
     metric, prototypes, output = (part.astype(np.float64) for part in network.parts)
-    points = prototypes.T * lessons.spreads + lessons.centre
+    points = prototypes.T * scaled_set.spreads + scaled_set.centre
     if isinstance(view, WhitenedView):  # The same distances, from a symmetric matrix.
-        metric /= lessons.spreads
+        metric /= scaled_set.spreads
         axes = polar(metric)[1] if len(metric) == width else metric.T
         view = replace(view, axes=axes.astype(np.float32))
         return view, prototype_bank(view, view(points), output, code)
-    scales = (np.abs(metric[:, 0]) / lessons.spreads).astype(np.float32)
+    scales = (np.abs(metric[:, 0]) / scaled_set.spreads).astype(np.float32)
     if isinstance(view, RankedView):
         view = replace(view, levels=view.levels * scales[:, None])
     else:
@@ -125,9 +125,9 @@ def taught_prototypes(
     return view, prototype_bank(view, (points * scales).astype(np.float32), output, code)
 
 
-def _telling_axes(lessons: Lessons, n_axes: int) -> Array:
+def _telling_axes(scaled_set: ScaledTransferSet, n_axes: int) -> Array:
     """Axes × features: all features, or those directions in which the classes differ the most."""
-    X, targets = lessons.X, lessons.targets
+    X, targets = scaled_set.X, scaled_set.targets
     if n_axes == X.shape[1]:
         return np.eye(n_axes)
     means = targets.T @ X / np.sqrt(targets.sum(axis=0).clip(1e-9))[:, None]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,20 +15,28 @@ from codesearch.codes.decoders.fixed import PLAIN_LOSS
 from codesearch.codes.matrix import PLAIN, CodingMatrix, ColumnConfig, min_columns
 from codesearch.core.arrays import Array
 from codesearch.core.names import STANDARD
+from codesearch.learners.catalog import FOR_REFITS, SPECS
 from codesearch.learners.linear.trainer import LinearBank
 from codesearch.learners.trainer import TrainingSet
+from codesearch.learners.views.catalog import available_views
 from codesearch.learners.views.linear import WeightedView, WhitenedView
 from codesearch.learners.views.ranked import plain_ranks
 from codesearch.learners.views.view import BaseView, StandardView
-from codesearch.model.dense.columns import Block
+from codesearch.model.dense.columns import ColumnSet, Support
+from codesearch.model.dense.rounding import rounded
+from codesearch.model.dense.scorer import DenseScorer
+from codesearch.model.model import Model
 from codesearch.training.dense.budget import overrun
 from codesearch.training.dense.columns import TrainedCode, train_code
 from codesearch.training.dense.cross_fitting import Trainers
-from codesearch.training.dense.learner_plans import LearnerPlan
+from codesearch.training.dense.learner_plans import LearnerPlan, learner_specs
 from codesearch.training.dense.plan import longest_allowed, usual_length
+from codesearch.training.dense.rivals import NamedCode
 from codesearch.training.dense.run_data import RunData
+from codesearch.training.dense.searching import SearchOutcome
 from codesearch.training.dense.starts import lengthened
-from codesearch.training.distillation.network import taught_columns
+from codesearch.training.distillation.network import effort_for, taught_columns
+from codesearch.training.distillation.pipeline import Distillation
 from codesearch.training.distillation.prototypes import (
     prototype_bank,
     summing_decoder,
@@ -37,6 +45,7 @@ from codesearch.training.distillation.prototypes import (
 from codesearch.training.distillation.teacher import TransferSet
 
 _MOST_WEIGHTS = 2**16
+_STEPS_PER_ROW, _STEPS = 6, (3000, 12_000)  # and the fewest and the most in all
 _KNOTS = (33, 17, 9, 5)  # of a ranked view
 _KEPT_UNITS = 0.75  # A view may take the room of no more than the rest.
 _ROWS_PER_PROTOTYPE = 3
@@ -97,11 +106,6 @@ class Students:
             at = bisect.bisect_left(axes, gain * n_units, key=lambda n: largest(n).n_units)
             yield from map(largest, axes[at : at + 1])
 
-    def halved(self, shape: StudentShape) -> StudentShape | None:
-        """If that is allowed."""
-        half = shape.n_units // 2
-        return replace(shape, n_units=half) if half in self._allowed else None
-
     def code(self, shape: StudentShape) -> CodingMatrix:
         """With the config of its columns."""
         raise NotImplementedError
@@ -118,21 +122,23 @@ class Students:
         )
         trained = train_code(trainers, CodingMatrix.of(self.code(shape).entries))
         support = trained.support and replace(trained.support, kind="before-refit")
-        return replace(trained, blocks=(replace(trained.blocks[0], view=view),), support=support)
+        return replace(
+            trained, column_sets=(replace(trained.column_sets[0], view=view),), support=support
+        )
 
     def taught(
         self,
         shape: StudentShape,
         before: TrainedCode,
-        course: TransferSet,
+        transfer_set: TransferSet,
         n_steps: int,
         rng: np.random.Generator,
-    ) -> tuple[Block, Decoder]:
-        """It learns from the course's rows alone."""
+    ) -> tuple[ColumnSet, Decoder]:
+        """It learns from the transfer_set's rows alone."""
         raise NotImplementedError
 
     @property
-    def _allowed(self) -> range:
+    def allowed(self) -> range:
         """The numbers of units, whatever they cost."""
         raise NotImplementedError
 
@@ -141,12 +147,12 @@ class Students:
         raise NotImplementedError
 
     def _largest(self, shape: StudentShape) -> StudentShape | None:
-        run, view, allowed = self.run, shape.first_view(self.run.sample), self._allowed
+        run, view, allowed = self.run, shape.first_view(self.run.sample), self.allowed
 
         def is_over(n_units: int) -> bool:
             bank, decoder = self._blank(n_units, view)
-            block = Block(view, bank, np.arange(decoder.code.n_columns), None)
-            model = run.model_of((block,), Decoding(decoder, 1.0, run.metric.costs))
+            column_set = ColumnSet(view, bank, np.arange(decoder.code.n_columns), None)
+            model = run.model_of((column_set,), Decoding(decoder, 1.0, run.metric.costs))
             return bool(overrun(model, run.plan.settings))
 
         count = bisect.bisect_left(allowed, True, key=is_over)
@@ -167,14 +173,14 @@ class LinearStudents(Students):
         self,
         shape: StudentShape,
         before: TrainedCode,
-        course: TransferSet,
+        transfer_set: TransferSet,
         n_steps: int,
         rng: np.random.Generator,
-    ) -> tuple[Block, Decoder]:
-        block: Any = before.blocks[0]
-        lessons = course.lessons(block.view)
-        bank, decoder = taught_columns(block.bank, self.code(shape), lessons, n_steps, rng)
-        return replace(block, bank=bank), decoder
+    ) -> tuple[ColumnSet, Decoder]:
+        column_set: Any = before.column_sets[0]
+        scaled_set = transfer_set.scaled_set(column_set.view)
+        bank, decoder = taught_columns(column_set.bank, self.code(shape), scaled_set, n_steps, rng)
+        return replace(column_set, bank=bank), decoder
 
     @cached_property
     def _distances(self) -> Array:
@@ -182,7 +188,7 @@ class LinearStudents(Students):
         return trainers.designer(PLAIN).geometry.distances
 
     @property
-    def _allowed(self) -> range:
+    def allowed(self) -> range:
         settings, data = self.run.plan.settings, self.run.sample
         most = min(
             settings.n_columns or longest_allowed(data.n_codewords),
@@ -213,22 +219,24 @@ class KernelStudents(Students):
         self,
         shape: StudentShape,
         before: TrainedCode,
-        course: TransferSet,
+        transfer_set: TransferSet,
         n_steps: int,
         rng: np.random.Generator,
-    ) -> tuple[Block, Decoder]:
-        (block,), code, classes = before.blocks, self.code(shape), course.data.codewords
+    ) -> tuple[ColumnSet, Decoder]:
+        (column_set,) = before.column_sets
+        code = self.code(shape)
+        classes = transfer_set.data.codewords
         # The classes take turns, each with its rows in a random order.
         order = np.lexsort((rng.random(len(classes)), classes))
         turns = np.arange(len(classes)) - np.searchsorted(classes[order], classes[order])
         shares = (turns + 0.5) / np.sqrt(np.bincount(classes))[classes[order]]
         starts = np.resize(order[np.argsort(shares, kind="stable")], shape.n_units)
-        lessons = course.lessons(block.view)
-        view, bank = taught_prototypes(block.view, starts, code, lessons, n_steps, rng)
-        return replace(block, view=view, bank=bank), summing_decoder(code)
+        scaled_set = transfer_set.scaled_set(column_set.view)
+        view, bank = taught_prototypes(column_set.view, starts, code, scaled_set, n_steps, rng)
+        return replace(column_set, view=view, bank=bank), summing_decoder(code)
 
     @property
-    def _allowed(self) -> range:
+    def allowed(self) -> range:
         data = self.run.sample
         most = _MOST_WEIGHTS // (data.X.shape[1] + data.n_codewords)
         return range(2, min(most, len(data) // _ROWS_PER_PROTOTYPE) + 1)
@@ -240,3 +248,65 @@ class KernelStudents(Students):
             view, np.ones((n_units, view.width(data.X.shape[1]))), output, self.start
         )
         return bank, summing_decoder(self.start)
+
+
+class Student(NamedTuple):
+    """A kind of student, in one shape."""
+
+    kind: Students
+    shape: StudentShape
+
+    def __str__(self) -> str:
+        return f"{self.shape.n_units} {self.kind.units}"
+
+
+class StudentSearch(Distillation[Student]):
+    """The students of a dense run's plan. Their linear columns start from the cheapest search's."""
+
+    def __init__(self, run: RunData, outcome: SearchOutcome) -> None:
+        super().__init__(run, run)
+        self._outcome = outcome
+
+    def first_shapes(self) -> Iterator[Student]:
+        for kind in self._kinds():
+            for shape in kind.largest():
+                if shape.view != "ranked" or self.teacher.uses_ranks:
+                    yield Student(kind, shape)
+
+    def halved(self, shape: Student) -> Student | None:
+        half = shape.shape.n_units // 2
+        if half in shape.kind.allowed and (self.settings.has_budget or self.settings.pareto):
+            return Student(shape.kind, replace(shape.shape, n_units=half))
+        return None
+
+    def named(self, shape: Student) -> NamedCode:
+        return NamedCode(shape.kind.name, shape.kind.learner, shape.kind.code(shape.shape), ())
+
+    def support(self, shape: Student) -> Support | None:
+        return shape.kind.before(shape.shape, self.run.sample).support
+
+    def student(self, shape: Student, share: float, taught: TransferSet) -> Model:
+        (kind, own), data, samples = shape, taught.data, self.run.samples
+        share *= effort_for(own.n_units * (data.X.shape[1] + len(samples.labels)))
+        n_steps = round(share * np.clip(_STEPS_PER_ROW * len(data), *_STEPS))
+        before = kind.before(own, data)
+        rng = np.random.default_rng([self.settings.random_state, 11])
+        columns, decoder = kind.taught(own, before, taught, n_steps, rng)
+        decoding = Decoding(decoder, 1.0, self.run.metric.costs)
+        scorer = DenseScorer((columns,), decoding, before.support, is_distilled=True)
+        model = Model(samples.labels, samples.preprocessor, scorer)
+        return rounded(model) if self.settings.int8 else model
+
+    def _kinds(self) -> Iterator[Students]:
+        run, plan, spec, outcome = self.run, self.run.plan, SPECS[FOR_REFITS], self._outcome
+        is_linear, settings = outcome.learner.name == spec.name, self.settings
+        learner = outcome.learner if is_linear else LearnerPlan(spec, spec.estimator())
+        if plan.student_views:
+            start = max(reversed(outcome.codes), key=lambda named: named.code.n_columns).code
+            yield LinearStudents(run, learner, start, plan.student_views)
+        if plan.prototype_views:
+            tree = run.search_trainers(learner).designer(PLAIN).design("decoc")
+            if (settings.n_columns or 0) <= tree.n_columns <= (settings.max_columns or np.inf):
+                spec, views = learner_specs(settings)[-1], available_views()
+                own = replace(self.teacher.learner, spec=spec, views=views)
+                yield KernelStudents(run, own, tree, plan.prototype_views)

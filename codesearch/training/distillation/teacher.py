@@ -17,13 +17,13 @@ from codesearch.learners.trainer import TrainingSet
 from codesearch.learners.views.catalog import usual_views
 from codesearch.learners.views.ranked import RankedView, plain_ranks
 from codesearch.learners.views.view import BaseView, StandardView
-from codesearch.model.dense.columns import Block
+from codesearch.model.dense.columns import ColumnSet
 from codesearch.training.dense.columns import held_out_margins, train_code
 from codesearch.training.dense.cross_fitting import Trainers
 from codesearch.training.dense.learner_plans import LearnerPlan
 from codesearch.training.dense.run_data import RunData
 from codesearch.training.dense.tuning import Tuning, TuningRows
-from codesearch.training.distillation.network import Lessons
+from codesearch.training.distillation.network import ScaledTransferSet
 
 _NEIGHBOURS, _KNOTS, _FEW_VALUES = 20, 33, 20
 # Each kind in turn: whether it is made among ranks, whether its neighbours are the teacher's, and
@@ -46,11 +46,9 @@ def made_up_rows(
     values that occur if those are few. Categories and gaps stay whole.
     """
     assert data.preprocessor is not None
-    X, origins, n_numbers = (
-        data.X,
-        data.preprocessor.feature_of_output,
-        len(data.preprocessor.means),
-    )
+    X = data.X
+    origins = data.preprocessor.feature_of_output
+    n_numbers = len(data.preprocessor.means)
     ranks, own = plain_ranks(X, data.weights, _KNOTS), rng.integers(len(X), size=count)
     rows, others = np.empty((count, X.shape[1]), X.dtype), np.empty(count, np.intp)
     neighbours = _neighbours(X / spreads_of(X)), _neighbours(viewed)
@@ -137,32 +135,33 @@ class Teacher:
         """Whether any of its views does."""
         return any(isinstance(self.learner.views[one.view], RankedView) for one in self.parts)
 
-    def course(self, data: TrainingSet) -> "TransferSet":
-        """Trained on these rows, and on no others."""
+    def transfer_set(self, data: TrainingSet, as_taught: TrainingSet) -> "TransferSet":
+        """The set of a teacher that has learned these rows, and no others."""
         settings = self.run.plan.settings
         rng = np.random.default_rng([settings.random_state, 8])
         own = data.subset(stratified_sample(data.codewords, _MOST_ROWS, rng))
         trainers = Trainers.on(
             own, None, self.learner.estimator, settings.resources(), settings.random_state
         )
-        voices = [
+        members = [
             (
                 share,
-                train_code(trainers, decoding.decoder.code.configured(config)).blocks[0],
+                train_code(trainers, decoding.decoder.code.configured(config)).column_sets[0],
                 decoding,
             )
             for config, (share, decoding) in self.parts.items()
         ]
-        return TransferSet(data, own, voices, settings.random_state)
+        return TransferSet(data, as_taught.X, own, members, settings.random_state)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TransferSet:
     """Training rows, and a teacher that has learned from the `known` ones."""
 
     data: TrainingSet
+    X: Array  # the same rows, as a student takes them
     known: TrainingSet
-    voices: list[tuple[float, Block, Decoding]]
+    members: list[tuple[float, ColumnSet, Decoding]]
     seed: int
 
     @cached_property
@@ -170,7 +169,7 @@ class TransferSet:
         """Rows between the known ones, and the weight of each."""
         known, rng = self.known, np.random.default_rng([self.seed, 10])
         count = min(_MADE_UP * len(self.data), _MOST_MADE_UP, _MOST_CELLS // known.X.shape[1])
-        viewed = max(self.voices, key=lambda voice: voice[0])[1].view(known.X)
+        viewed = max(self.members, key=lambda member: member[0])[1].view(known.X)
         rows, own = made_up_rows(known, viewed, count, rng)
         return rows, known.weights[own]
 
@@ -187,17 +186,19 @@ class TransferSet:
         targets = self.rows_with(hard, np.vstack(soft) * weights[:, None]) / data.weights.mean()
         return np.ascontiguousarray(targets, "f4")
 
-    def lessons(self, view: BaseView) -> Lessons:
+    def scaled_set(self, view: BaseView) -> ScaledTransferSet:
         """As ranks, if the view has any."""
         view = view if isinstance(view, RankedView) else StandardView()
         real = view(self.data.X)
         centre, spreads = real.mean(axis=0, dtype=np.float64), spreads_of(real)
         X = (self.rows_with(real, view(self.made_up[0])) - centre) / spreads
-        return Lessons(np.ascontiguousarray(X, "f4"), self.targets, centre, spreads, len(real))
+        return ScaledTransferSet(
+            np.ascontiguousarray(X, "f4"), self.targets, centre, spreads, len(real)
+        )
 
     def _probabilities(self, X: Array) -> Array:
         shares = [
-            share * decoding.probabilities(decoding.losses(block.margins(X)))
-            for share, block, decoding in self.voices
+            share * decoding.probabilities(decoding.losses(column_set.margins(X)))
+            for share, column_set, decoding in self.members
         ]
         return np.sum(shares, axis=0).T

@@ -12,11 +12,12 @@ from codesearch.core.threads import serial_blas, thread_map
 from codesearch.learners.ridge.system import RidgeSystem, loss_changes
 from codesearch.learners.views.ranked import RankedView
 from codesearch.model.routed.code import RidgeBlock
+from codesearch.model.routed.matrix import BlockMatrix
 from codesearch.model.routed.similarity import Similarity
 from codesearch.training.routed.roles import FoldRoles
 from codesearch.training.routed.routing import HeldOutRouting, closeness_of
-from codesearch.training.routed.views import SMALLEST_RIDGE
 
+SMALLEST_RIDGE = 1e-3  # that single precision can factorise
 _OTHERS_AT_ONCE = 2048
 
 
@@ -24,8 +25,8 @@ class BlockOutputs(NamedTuple):
     """Each array has the views first."""
 
     coefficients: Array  # × rows × columns
-    held_out: Array  # × questions: the margin by the fit without the asking row, or its group
-    training: Array  # × questions: the margin by the fit on all rows
+    held_out: Array  # × queries: the margin by the fit without the asking row, or its group
+    training: Array  # × queries: the margin by the fit on all rows
     loss_changes: Array  # × columns: summed over the rows, for δ
 
 
@@ -39,8 +40,8 @@ class BlockJob:
     weights: Array
     shares: Array  # of each training row's weight that is held out
     groups: Array | None  # of all the points
-    askers: Array  # for each question, a point
-    columns: Array  # for each question
+    query_rows: Array  # for each query, a point
+    columns: Array  # for each query
 
     def __call__(self) -> BlockOutputs:
         with serial_blas():
@@ -52,7 +53,7 @@ class BlockJob:
         kernels = [
             (one.view, one.power, one.gamma, one.ridge, one.n_numbers) for one in self.similarities
         ]
-        arrays = self.weights, self.shares, self.groups, self.askers, self.columns
+        arrays = self.weights, self.shares, self.groups, self.query_rows, self.columns
         return kernels, *map(memo.checksum, (*self.points, self.targets)), *arrays
 
     def _in_view(self, similarity: Similarity, points: Rows) -> tuple[Array, ...]:
@@ -79,7 +80,7 @@ class BlockJob:
             for group in () if groups is None else without.keys() & set(groups[others].tolist()):
                 (rows, gaps), mates = without[group], np.asarray(groups)[others] == group
                 held_out[-1][mates] -= values[mates] @ (system.inverse[:, rows] @ gaps)
-        asked = self.askers, self.columns
+        asked = self.query_rows, self.columns
         return coefficients, np.vstack(held_out)[asked], np.vstack(training)[asked], changes
 
 
@@ -109,7 +110,7 @@ class BlockLayout:
 
     subclasses: Array
     rivals: Array  # rows of other subclasses
-    questions: Array  # those that it is to answer
+    queries: Array  # those that it is to answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,10 +118,10 @@ class TrainedBlock:
     """With what it adds to each term of the objective."""
 
     block: RidgeBlock
-    questions: Array
+    queries: Array
     outputs: BlockOutputs
-    opposition: float  # the confusion of its questions, times the entries that oppose each pair
-    n_askers: int
+    opposition: float  # the confusion of its queries, times the entries that oppose each pair
+    n_query_rows: int
 
 
 @dataclass(frozen=True)
@@ -134,21 +135,22 @@ class BlockTraining:
     similarities: tuple[Similarity, ...]
     runner: JobRunner
     ranks: RankedView | None = None  # which `roles.X` has passed
+    decoder: Any = None  # a user's own function
 
     def layout(self, subclasses: Array, n_rivals: int) -> BlockLayout:
         """With the rows that the router most takes for these subclasses."""
-        routing, pulls = self.routing, self.routing.pulls[subclasses]
-        rows, places = np.unique(pulls.indices, return_inverse=True)
+        routing, affinities = self.routing, self.routing.affinities[subclasses]
+        rows, places = np.unique(affinities.indices, return_inverse=True)
         is_rival = ~np.isin(routing.subclasses[rows], subclasses)
-        hardness = np.bincount(places, pulls.data, len(rows))[is_rival]
+        hardness = np.bincount(places, affinities.data, len(rows))[is_rival]
         rivals = rows[is_rival][np.argsort(-hardness, kind="stable")[:n_rivals]]
         classes = np.r_[routing.router.classes[subclasses], self.roles.classes[rivals]]
         if not np.ptp(classes):  # A column needs both signs.
             centres, others = routing.router.centres, routing.router.classes != classes[0]
             squares = np.square(centres - centres[subclasses[0]]).sum(axis=1)
             rivals = np.r_[rivals, routing.rows[int(np.argmin(np.where(others, squares, np.inf)))]]
-        questions = np.concatenate([routing.questions[one] for one in subclasses])
-        return BlockLayout(subclasses, np.sort(rivals), np.sort(questions))
+        queries = np.concatenate([routing.queries[one] for one in subclasses])
+        return BlockLayout(subclasses, np.sort(rivals), np.sort(queries))
 
     def train_all(self, layouts: Sequence[BlockLayout]) -> Iterator[TrainedBlock]:
         """In order, on all cores."""
@@ -156,14 +158,14 @@ class BlockTraining:
 
     def train(self, layout: BlockLayout) -> TrainedBlock:
         """One job."""
-        roles, routing, questions = self.roles, self.routing, layout.questions
+        roles, routing, queries = self.roles, self.routing, layout.queries
         rows = np.concatenate([*(routing.rows[one] for one in layout.subclasses), layout.rivals])
         classes = np.unique(routing.router.classes[layout.subclasses])
-        asking, places = np.divmod(questions, routing.shortlist.classes.shape[1])
+        asking, places = np.divmod(queries, routing.shortlist.classes.shape[1])
         named = routing.shortlist.classes[asking, places]
         everyone = np.r_[rows, np.setdiff1d(asking, rows)]
         order = np.argsort(everyone)
-        askers = order[np.searchsorted(everyone, asking, sorter=order)]
+        query_rows = order[np.searchsorted(everyone, asking, sorter=order)]
         job = BlockJob(  # Its points are in their views already, so it needs no tables.
             tuple(
                 replace(one, axes=None, scales=None if one.scales is None else one.scales[:0])
@@ -177,13 +179,19 @@ class BlockTraining:
             roles.weights[rows],
             np.ones(len(rows)) if roles.draws is None else 1 / np.maximum(roles.draws[rows], 1),
             None if roles.groups is None else roles.groups[everyone],
-            askers,
+            query_rows,
             np.searchsorted(classes, named),
         )
         outputs, true = self.runner(job), roles.classes[asking]
         # The named class's column opposes the two if it has seen the row, as does the row's own.
-        entries = (askers < len(rows)) * (1 + np.isin(true, classes)) * (named != true)
+        entries = (query_rows < len(rows)) * (1 + np.isin(true, classes)) * (named != true)
         confusion = closeness_of(routing.shortlist[asking])[np.arange(len(asking)), places]
         block = RidgeBlock(layout.subclasses, classes, rows.astype(np.int32), outputs.coefficients)
-        n_askers = len(np.unique(asking))
-        return TrainedBlock(block, questions, outputs, float(confusion @ entries), n_askers)
+        n_query_rows = len(np.unique(asking))
+        return TrainedBlock(block, queries, outputs, float(confusion @ entries), n_query_rows)
+
+
+def block_matrix(blocks: Sequence[TrainedBlock], roles: FoldRoles) -> BlockMatrix:
+    """The coding matrix of these blocks."""
+    rows = [roles.classes[one.block.rows] for one in blocks]
+    return BlockMatrix.of([one.block.classes for one in blocks], rows, roles.n_classes)

@@ -1,20 +1,28 @@
 """A code of trained blocks under trial, as an objective sees it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from codesearch.core.arrays import Array
-from codesearch.core.errors import InputError
+from codesearch.model.answers import ShortlistAnswers
 from codesearch.model.routed.code import RoutedCode, within_reach
 from codesearch.model.routed.decoder import LeftOut, ShortlistDecoder, brier_scores, truth_table
 from codesearch.model.routed.matrix import BlockMatrix
 from codesearch.model.routed.router import Shortlist
-from codesearch.training.routed.blocks import BlockTraining, TrainedBlock
+from codesearch.objectives.candidate import (
+    MOST_FOR_ARRAYS,
+    Candidate,
+    Predictions,
+    SearchRows,
+    check_table,
+)
+from codesearch.objectives.leads import Standing
+from codesearch.objectives.metrics import Metric
+from codesearch.training.routed.blocks import BlockTraining, TrainedBlock, block_matrix
 from codesearch.training.routed.routing import closeness_of
 
 _CHUNK = 2**15  # rows that are decoded at a time
@@ -33,43 +41,130 @@ class MarginTable:
         """With a sign of −1, take these blocks out."""
         sums, counts = self._sums.reshape(len(self._sums), -1), self._counts.reshape(-1)
         for one in blocks:
-            sums[:, one.questions] += sign * getattr(one.outputs, self._kind)
-            counts[one.questions] += sign
+            sums[:, one.queries] += sign * getattr(one.outputs, self._kind)
+            counts[one.queries] += sign
 
     def __getitem__(self, rows: Array) -> Array:
         return self._sums[:, rows] / np.maximum(self._counts[rows], 1)
 
 
-class BlockCandidate:
-    """A code of blocks under trial, as an objective sees it. The search changes it in place.
+class BlockPredictions(Predictions):
+    """The answers of a code of blocks. A row's lead is in probability."""
 
-    Its rows are those that the search optimises, sorted by class. Every table that would be
-    classes × classes or classes × columns is a SciPy sparse array.
+    @cached_property
+    def standing(self) -> Standing:
+        odds, is_own = self._odds[:, :-1], self._named == self._rows.classes[:, None]
+        others, own = np.where(is_own, -1, odds), (odds * is_own).sum(axis=1)
+        rivals = np.take_along_axis(self._named, others.argmax(axis=1)[:, None], 1)[:, 0]
+        return Standing(own - others.max(axis=1), rivals.clip(0), 1 - own)
+
+    @property
+    def brier_score(self) -> float:
+        """Of the probabilities of each row's shortlist."""
+        if self._is_holdout:
+            return float(self._rows.shares @ self._candidate.row_scores[self._candidate.searched])
+        is_own = self._named == self._rows.classes[:, None]
+        truth = np.column_stack([is_own, ~is_own.any(axis=1)])
+        return float(self._rows.shares @ brier_scores(self._odds, truth))
+
+    def column_margins(self, place: int) -> Array:
+        matrix, margins = self._candidate.block_matrix, np.zeros(len(self._shortlists), np.float32)
+        one = self._candidate.blocks[matrix.column_blocks[place]]
+        is_own = self._shortlists.flat[one.queries] == matrix.members.indices[place]
+        outputs = one.outputs.held_out if self._is_holdout else one.outputs.training
+        rows = one.queries[is_own] // self._shortlists.shape[1]
+        margins[rows] = 2 * outputs[:, is_own].mean(axis=0) - 1
+        return margins[self._candidate.searched]
+
+    @property
+    def class_losses(self) -> Array:
+        check_table("class losses", len(self._named), len(self._rows.labels))
+        return ShortlistAnswers(self._named, self._odds, len(self._rows.labels)).losses
+
+    @property
+    def _shortlists(self) -> Array:
+        return self._candidate.shared.routing.shortlist.classes
+
+    @cached_property
+    def _named(self) -> Array:
+        return self._shortlists[self._candidate.searched]
+
+    @cached_property
+    def _odds(self) -> Array:
+        candidate = self._candidate
+        table = (
+            None
+            if self._is_holdout
+            else MarginTable(candidate.shared, "training", candidate.blocks)
+        )
+        return candidate.probabilities(candidate.searched, table)
+
+
+class BlockCandidate(Candidate):
+    """A code of blocks under trial, which the search changes in place.
+
+    Its δ is the mean change in the columns' summed squared loss at a row that is left out.
     """
 
-    def __init__(self, training: BlockTraining, blocks: Sequence[TrainedBlock], labels: Array):
-        self._training, self._roles, self.classes = training, training.roles, labels
-        self.blocks, self.table = list(blocks), MarginTable(training, "held_out", blocks)
-        self._rows = np.flatnonzero(self._roles.is_searched)
+    predictions_type = BlockPredictions
+
+    def __init__(
+        self,
+        shared: BlockTraining,
+        blocks: Sequence[TrainedBlock],
+        labels: Array,
+        metric: Metric | None = None,
+    ) -> None:
+        roles = self._roles = shared.roles
+        self.shared, self.searched = shared, np.flatnonzero(roles.is_searched)
+        own = roles.classes[self.searched], roles.weights[self.searched], metric or Metric()
+        self.rows = SearchRows(labels, *own, len(labels) > MOST_FOR_ARRAYS)
+        self.blocks, self.table = list(blocks), MarginTable(shared, "held_out", blocks)
         self.decoder = self.fitted_decoder()
 
-    def fitted_decoder(self, offsets: Array | None = None) -> ShortlistDecoder:
+    def fitted_decoder(self) -> ShortlistDecoder:
         """On the tuning rows, whose margins no view can have flattered."""
         roles, rows = self._roles, np.flatnonzero(self._roles.is_tuning)
         shortlist, margins, left_out = self._decoder_inputs(rows, self.table)
         usual = ShortlistDecoder.usual(len(margins), roles.classes, roles.weights)
-        fitted = usual.fit(shortlist, margins, left_out, roles.fold_weights[rows])
-        return replace(fitted, offsets=offsets)
+        usual = replace(usual, function=self.shared.decoder)
+        return usual.fit(shortlist, margins, left_out, roles.fold_weights[rows])
 
-    def exchange(self, old: Sequence[TrainedBlock], new: Sequence[TrainedBlock]) -> None:
-        """Put the new blocks in the place of the old."""
-        scores = self.row_scores
+    def become(self, blocks: Sequence[TrainedBlock]) -> None:
+        """Change to the code of these blocks, and score again only the rows that they differ on."""
+        scores, before, now = self.row_scores, set(self.blocks), set(blocks)
+        old, new = [b for b in self.blocks if b not in now], [b for b in blocks if b not in before]
         self.table.add(old, -1)
         self.table.add(new)
-        self.blocks = [one for one in self.blocks if one not in old] + list(new)
-        questions = np.concatenate([one.questions for one in (*old, *new)])
-        rows = np.unique(questions // self._training.routing.shortlist.classes.shape[1])
-        scores[rows] = self._scores_of(rows)
+        self.blocks = list(blocks)
+        vars(self).pop("block_matrix", None)
+        if old or new:
+            queries = np.concatenate([one.queries for one in (*old, *new)])
+            rows = np.unique(queries // self.shared.routing.shortlist.classes.shape[1])
+            scores[rows] = self._scores_of(rows)
+
+    @cached_property
+    def block_matrix(self) -> BlockMatrix:
+        """The coding matrix, by its blocks."""
+        return block_matrix(self.blocks, self._roles)
+
+    @property
+    def matrix(self) -> Any:
+        entries = self.block_matrix.entries
+        return entries if self.rows.has_sparse_tables else entries.toarray()
+
+    def column(self, place: int) -> Array:
+        return self.block_matrix.columns(slice(place, place + 1)).toarray()[:, 0]
+
+    @property
+    def duals(self) -> Array:
+        """The size of each ridge coefficient, as a mean over the views."""
+        check_table("duals", len(self._roles.classes), self.n_columns)
+        duals = np.zeros((len(self._roles.classes), self.n_columns), np.float32)
+        for one, start in zip(self.blocks, self.block_matrix.members.indptr, strict=False):
+            own = abs(one.block.coefficients).mean(axis=0)
+            duals[one.block.rows, start : start + own.shape[1]] = own
+        return duals[self.searched]
 
     def probabilities(self, rows: Array, table: MarginTable | None = None) -> Array:
         """Of these rows' shortlists, and of "none of these"."""
@@ -79,7 +174,7 @@ class BlockCandidate:
 
     def code(self, vectors: tuple[Any, ...]) -> RoutedCode:
         """As a model, given the training rows in each view."""
-        training, routing = self._training, self._training.routing
+        training, routing = self.shared, self.shared.routing
         return RoutedCode(
             training.projection,
             routing.router,
@@ -102,30 +197,12 @@ class BlockCandidate:
         return self._scores_of(np.arange(len(self._roles.classes)))
 
     @property
-    def y(self) -> Array:
-        """Each row's class, as an index into `classes`."""
-        return self._roles.classes[self._rows]
-
-    @property
-    def matrix(self) -> sparse.csc_array:
-        """Classes × columns, with entries −1, 0 and +1."""
-        return self.block_matrix.entries
-
-    @property
-    def block_matrix(self) -> BlockMatrix:
-        """The same, by its blocks."""
-        members = [one.block.classes for one in self.blocks]
-        rows = [self._roles.classes[one.block.rows] for one in self.blocks]
-        return BlockMatrix.of(members, rows, len(self.classes))
-
-    @property
     def views(self) -> list[str]:
         """Those in which every column is trained."""
-        return [one.view for one in self._training.similarities]
+        return [one.view for one in self.shared.similarities]
 
     @property
     def n_columns(self) -> int:
-        """The length of the code."""
         return sum(len(one.block.classes) for one in self.blocks)
 
     @property
@@ -135,147 +212,34 @@ class BlockCandidate:
 
     @property
     def distance(self) -> float:
-        """The Hamming distance between a row's class and a wrong one, weighted by confusion."""
         return sum(one.opposition for one in self.blocks) / self._confusion
 
     @property
     def column_deltas(self) -> Array:
-        """Each column's part of δ."""
         changes = [one.outputs.loss_changes.mean(axis=0) for one in self.blocks]
         return np.concatenate(changes, dtype=np.float64) / len(self._roles.classes)
 
     @property
-    def delta(self) -> float:
-        """The mean change in the columns' summed squared loss at a row that is left out."""
-        return float(self.column_deltas.sum())
-
-    @property
-    def delta_normalized(self) -> float:
-        """δ for one column."""
-        return self.delta / self.n_columns
-
-    @property
-    def n_support_vectors(self) -> int:
-        """A ridge keeps every row."""
-        return len(self._roles.classes)
-
-    @property
     def cost(self) -> float:
-        """Multiply-adds for a typical row."""
-        X, projected, views = self._roles.X, self._training.projected, self._training.similarities
+        X, projected, views = self._roles.X, self.shared.projected, self.shared.similarities
         return self.code(tuple(X if one.axes is None else projected for one in views)).cost
-
-    @property
-    def holdout(self) -> "BlockPredictions":
-        """Each row's answer by blocks that were trained without it."""
-        return BlockPredictions(self, self.table, self._rows)
-
-    @property
-    def training(self) -> "BlockPredictions":
-        """Each row's answer by blocks that were trained on it."""
-        table = MarginTable(self._training, "training", self.blocks)
-        return BlockPredictions(self, table, self._rows)
-
-    @property
-    def training_error(self) -> float:
-        """The weighted share of wrong rows."""
-        return self.training.error
-
-    @property
-    def smoothed_error(self) -> float:
-        """The training error, with doubtful rows counted in part."""
-        return self.training.smoothed_error
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("margins", "duals", "column_errors", "confusion"):
-            raise InputError(
-                f"A code of blocks has no table of {name} for all rows. Use `holdout` or "
-                "`training`, or name another learner."
-            )
-        raise AttributeError(name)
 
     @property
     def blocks_asked(self) -> float:
         """For a typical row."""
-        return sum(one.n_askers for one in self.blocks) / len(self._roles.classes)
+        return sum(one.n_query_rows for one in self.blocks) / len(self._roles.classes)
 
     @cached_property
     def _confusion(self) -> float:
-        routing = self._training.routing
+        routing = self.shared.routing
         is_wrong = routing.shortlist.classes != self._roles.classes[:, None]
         is_wrong &= within_reach(routing.shortlist, routing.reach)
         return float(closeness_of(routing.shortlist)[is_wrong].sum()) or 1.0
 
     def _decoder_inputs(self, rows: Array, table: MarginTable) -> tuple[Shortlist, Array, LeftOut]:
-        shortlist = self._training.routing.shortlist[rows]
+        shortlist = self.shared.routing.shortlist[rows]
         return shortlist, shortlist.with_linear(table[rows]), self._roles.left_out(rows)
 
     def _scores_of(self, rows: Array) -> Array:
-        truth = truth_table(self._training.routing.shortlist[rows], self._roles.classes[rows])
+        truth = truth_table(self.shared.routing.shortlist[rows], self._roles.classes[rows])
         return brier_scores(self.probabilities(rows), truth)
-
-
-@dataclass(frozen=True)
-class BlockPredictions:
-    """A code's answers on the search's rows."""
-
-    _candidate: BlockCandidate
-    _table: MarginTable
-    _rows: Array
-
-    @property
-    def answers(self) -> Array:
-        """Each row's predicted class, as an index."""
-        return self._named(self._odds[:, :-1].argmax(axis=1))
-
-    @property
-    def error(self) -> float:
-        """The weighted share of wrong rows."""
-        return self._mean(self.answers != self._candidate.y)
-
-    @property
-    def smoothed_error(self) -> float:
-        """The mean probability that goes to other classes than a row's own."""
-        return self._mean(1 - self._own)
-
-    @property
-    def brier_score(self) -> float:
-        """Of the probabilities of each row's shortlist."""
-        if self._table is self._candidate.table:
-            return self._mean(self._candidate.row_scores[self._rows])
-        return self._mean(brier_scores(self._odds, self._truth))
-
-    @property
-    def confusion(self) -> sparse.csr_array:
-        """The weight of the rows of each true class × answer."""
-        return self._tally(self.answers, 1.0)
-
-    @property
-    def smoothed_confusion(self) -> sparse.csr_array:
-        """The confusion, with each row split between its own class and its likeliest rival."""
-        rivals = self._named(np.where(self._truth, -1, self._odds)[:, :-1].argmax(axis=1))
-        return self._tally(self._candidate.y, self._own) + self._tally(rivals, 1 - self._own)
-
-    @cached_property
-    def _odds(self) -> Array:
-        return self._candidate.probabilities(self._rows, self._table)
-
-    @cached_property
-    def _truth(self) -> Array:
-        shortlist = self._candidate._training.routing.shortlist[self._rows]
-        return truth_table(shortlist, self._candidate.y)
-
-    @property
-    def _own(self) -> Array:
-        return (self._odds * self._truth)[:, :-1].sum(axis=1)
-
-    def _named(self, places: Array) -> Array:
-        return self._candidate._training.routing.shortlist.classes[self._rows, places].clip(0)
-
-    def _mean(self, values: Array) -> float:
-        weights = self._candidate._roles.weights[self._rows]
-        return float(weights @ values / (weights.sum() or 1))
-
-    def _tally(self, answers: Array, shares: Array | float) -> sparse.csr_array:
-        weights, size = self._candidate._roles.weights[self._rows], len(self._candidate.classes)
-        return sparse.csr_array((weights * shares, (self._candidate.y, answers)), (size, size))

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +16,7 @@ from codesearch.learners.kernel.kernels import dense
 from codesearch.model.routed.code import RoutedCode, within_reach
 from codesearch.model.routed.router import Planes
 from codesearch.model.routed.similarity import Similarity
+from codesearch.objectives.metrics import Metric
 from codesearch.training.routed.blocks import BlockLayout, BlockTraining, JobRunner, TrainedBlock
 from codesearch.training.routed.candidate import BlockCandidate
 from codesearch.training.routed.kernels import choose_kernels
@@ -49,6 +51,8 @@ class BlockDesign:
         n_threads: int,
         runner: JobRunner | None = None,
         seconds: float = math.inf,
+        decoder: Any = None,
+        metric: Metric | None = None,
     ) -> "BlockDesign":
         """With `seconds`, the steps before the blocks end early."""
         started = time.monotonic()
@@ -68,7 +72,7 @@ class BlockDesign:
                 training.layout(one, plan.rival_rows) for one in _hard(blocks, training, plan, rng)
             ]
             kernels = choose_kernels(training, trials, started + _KERNELS_BY * seconds)
-        training, was_hurried = replace(training, similarities=kernels), False
+        training, was_hurried = replace(training, similarities=kernels, decoder=decoder), False
 
         def train(subclasses: Array) -> TrainedBlock:
             nonlocal was_hurried
@@ -81,7 +85,7 @@ class BlockDesign:
             for one in thread_map(train, blocks, runner.n_slots):
                 trained.append(one)
                 step.advance(1)
-        return cls(training, BlockCandidate(training, trained, labels), was_hurried)
+        return cls(training, BlockCandidate(training, trained, labels, metric), was_hurried)
 
     def blind(self, rng: np.random.Generator, most_work: float) -> BlockCandidate | None:
         """Blocks of random subclasses and rivals, at the same cost for a prediction.
@@ -98,25 +102,23 @@ class BlockDesign:
         size = round(share * np.mean([len(one.block.rows) for one in self.candidate.blocks]))
         n_blocks = min(len(routing.sizes), round(len(self.candidate.blocks) / share))
         blocks = np.array_split(rng.permutation(len(routing.sizes)), n_blocks)
-        seeds, is_asking = (
-            rng.integers(2**63, size=n_blocks),
-            roles.is_check | roles.is_tuning | roles.is_lone,
-        )
+        seeds = rng.integers(2**63, size=n_blocks)
+        is_asking = roles.is_check | roles.is_tuning | roles.is_lone
 
         def train(number: int) -> TrainedBlock:
             subclasses = np.sort(blocks[number])
             rivals = np.random.default_rng(seeds[number]).choice(n_rows, size, False)
             rivals = rivals[~np.isin(routing.subclasses[rivals], subclasses)]
             rivals = rivals[: max(0, size - routing.sizes[subclasses].sum())]
-            questions = np.concatenate([routing.questions[one] for one in subclasses])
-            n_askers = len(np.unique(questions // width))
-            layout = BlockLayout(subclasses, rivals, questions[is_asking[questions // width]])
+            queries = np.concatenate([routing.queries[one] for one in subclasses])
+            n_query_rows = len(np.unique(queries // width))
+            layout = BlockLayout(subclasses, rivals, queries[is_asking[queries // width]])
             one = training.train(layout)
             # Only their number matters, and the coefficients would double the memory.
             blank = np.broadcast_to(np.float32(0), one.block.coefficients.shape)
             outputs = one.outputs._replace(coefficients=blank)
             block = replace(one.block, coefficients=blank)
-            return replace(one, block=block, outputs=outputs, n_askers=n_askers)
+            return replace(one, block=block, outputs=outputs, n_query_rows=n_query_rows)
 
         trained = []
         with progress.step("Training blind blocks to compare", len(blocks)) as step:
@@ -128,14 +130,14 @@ class BlockDesign:
     def _share_of_equal_cost(self) -> float:
         """The size of blind blocks, over that of the searched ones."""
         candidate, training, routing = self.candidate, self.training, self.training.routing
-        questions = within_reach(routing.shortlist, routing.reach).sum(axis=1)
-        probes, views = training.roles.X[:: 1 + len(questions) // 100], training.similarities
+        queries = within_reach(routing.shortlist, routing.reach).sum(axis=1)
+        probes, views = training.roles.X[:: 1 + len(queries) // 100], training.similarities
         width = sum(one(probes).size for one in views) / probes.shape[0]
         columns = np.mean([len(one.block.classes) for one in candidate.blocks])
         work, share = candidate.blocks_asked * (width + len(views) * columns), 1.0
         for _ in range(20):  # Smaller blocks have fewer columns, and a row asks more of them.
             count = len(candidate.blocks) / share
-            asked = np.mean(count * (1 - (1 - 1 / count) ** questions))
+            asked = np.mean(count * (1 - (1 - 1 / count) ** queries))
             columns = training.roles.n_classes * -np.expm1(
                 -len(routing.sizes) / count / training.roles.n_classes
             )
@@ -163,9 +165,8 @@ class BlockDesign:
         return replace(code, router=router, blocks=tuple(blocks), planes=planes)
 
     def finished(self) -> RoutedCode:
-        """The candidate as it stands, with its decoder fitted again."""
+        """The candidate's code, with the training rows in its views."""
         training = self.training
-        self.candidate.decoder = self.candidate.fitted_decoder(self.candidate.decoder.offsets)
         vectors = tuple(
             _viewed(one, training.roles.X) if one.axes is None else training.projected
             for one in training.similarities

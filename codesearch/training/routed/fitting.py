@@ -1,23 +1,24 @@
 """From prepared samples to a routed design, and from that to a model."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from codesearch.core import progress
 from codesearch.core.arrays import Array, Rows
+from codesearch.core.threads import serial_blas
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.answers import Answers, ShortlistAnswers
-from codesearch.model.decisions.profile import MOST_USUAL, Experience, Familiarity
+from codesearch.model.decisions.profile import MOST_USUAL, Familiarity, Profile
 from codesearch.model.decisions.track_record import MOST_ANSWERS
-from codesearch.model.routed.scorer import LearnedRows, RoutedModel
+from codesearch.model.model import Model, with_scorer
+from codesearch.model.routed.scorer import LearnedRows, RoutedScorer, routed_scorer
 from codesearch.training.held_out import HeldOutAnswers
 from codesearch.training.importances import error_rises, rows_to_shuffle
 from codesearch.training.recording import with_record
-from codesearch.training.routed.blocks import JobRunner
 from codesearch.training.routed.candidate import BlockCandidate
 from codesearch.training.routed.design import BlockDesign
 from codesearch.training.routed.plan import BlockPlan
@@ -29,32 +30,36 @@ from codesearch.training.samples import Samples
 _FEW = 30  # held-out rows
 
 
+def fit_blocks(
+    samples: Samples, costs: Array | None, decoder: Any, seed: int, n_threads: int
+) -> Model:
+    """The model of the first code of blocks, without a search."""
+    samples = samples.for_router()
+    plan = BlockPlan.of(len(samples.data), len(samples.labels), samples.n_nonzeros)
+    with serial_blas():
+        design = design_blocks(samples, plan, seed, n_threads, decoder=decoder)
+    return routed_model(samples, design, costs)
+
+
 def design_blocks(
-    samples: Samples,
-    plan: BlockPlan,
-    seed: int,
-    n_threads: int,
-    runner: JobRunner | None = None,
-    seconds: float = math.inf,
+    samples: Samples, plan: BlockPlan, seed: int, n_threads: int, **more: Any
 ) -> BlockDesign:
-    """The first code, before any search."""
+    """The first code, before any search. `more` is for `BlockDesign.of`."""
     rng = np.random.default_rng([seed, 20])
     roles = FoldRoles.dealt(samples.data, samples.groups, samples.draws, plan.n_folds, rng)
     kinds = _kinds_of(samples.preprocessor)
-    return BlockDesign.of(roles, samples.labels, kinds, plan, rng, n_threads, runner, seconds)
+    return BlockDesign.of(roles, samples.labels, kinds, plan, rng, n_threads, **more)
 
 
-def routed_model(samples: Samples, design: BlockDesign, costs: Array | None) -> RoutedModel:
+def routed_model(samples: Samples, design: BlockDesign, costs: Array | None) -> Model:
     """Of the design's code as it stands."""
     origins = samples.distinct.rows.astype(np.int32)
-    places, shares = (
-        samples.distinct.position.astype(np.int32),
-        samples.distinct.share.astype(np.float32),
-    )
+    places = samples.distinct.position.astype(np.int32)
+    shares = samples.distinct.share.astype(np.float32)
     learned = LearnedRows(samples.keys, places, shares)
     code = replace(design.finished(), vector_weights=samples.data.weights)
-    model = RoutedModel(samples.labels, samples.preprocessor, code, origins, learned, costs)
-    return replace(model, experience=_experience(samples, design, model))
+    model = Model(samples.labels, samples.preprocessor, RoutedScorer(code, origins, learned, costs))
+    return replace(model, profile=_profile(samples, design, routed_scorer(model)))
 
 
 def held_out_answers(
@@ -77,33 +82,33 @@ def held_out_answers(
     return HeldOutAnswers(samples, rows, samples.n_draws[rows], answers_of, samples.lookups)
 
 
-def _experience(samples: Samples, design: BlockDesign, model: RoutedModel) -> Experience:
+def _profile(samples: Samples, design: BlockDesign, scorer: RoutedScorer) -> Profile:
     """From the rows that no view has learned from."""
     training, candidate, rng = design.training, design.candidate, np.random.default_rng(0)
     roles, routing = training.roles, training.routing
     is_drawn = roles.is_check | roles.is_tuning
     is_drawn &= rng.random(len(is_drawn)) * is_drawn.sum() < MOST_ANSWERS
-    held_out = held_out_answers(samples, design, candidate, model.costs, is_drawn)
+    held_out = held_out_answers(samples, design, candidate, scorer.costs, is_drawn)
 
     def refit(rows: Array) -> Callable[[Rows], Answers]:
         is_out = np.isin(np.arange(len(samples.data)), rows)
         planes = None if routing.linear is None else routing.linear.refit(~is_out)
-        code = design.without(model.routed, is_out, planes, range(len(model.routed.blocks)))
-        return replace(model, routed=code).answers_of
+        code = design.without(scorer.routed, is_out, planes, range(len(scorer.routed.blocks)))
+        return replace(scorer, routed=code).answers
 
-    experience = with_record(samples.experience, held_out, refit)
+    profile = with_record(samples.profile, held_out, refit)
     rows, fold = held_out.rows, CHECK if (roles.is_check & ~roles.is_lone).any() else TUNING
     odds = np.where(
         roles.folds[rows] == fold, 1.0, roles.is_repeated[rows] * held_out.counts / roles.n_folds
     )
     if (
-        experience.lookups
-        and "repeats" in experience.lookups.tables
+        profile.lookups
+        and "repeats" in profile.lookups.tables
         and (roles.folds == fold).sum() > _FEW
     ):
         odds *= ~roles.is_repeated[rows]  # A row that is looked up is familiar by that alone.
     if not (odds := odds * ~roles.is_lone[rows]).any():
-        return replace(experience, record=None)
+        return replace(profile, record=None)
     marks = np.linspace(0, odds.sum(), int(np.clip(odds.sum(), 1, MOST_USUAL)), endpoint=False)
     entries = np.searchsorted(np.cumsum(odds), marks, side="right")
     probes, answers = rows[entries], held_out.of_columns(entries)
@@ -113,8 +118,8 @@ def _experience(samples: Samples, design: BlockDesign, model: RoutedModel) -> Ex
     named = routing.shortlist.subclasses[probes, 0]
     nearest = np.where(is_lacking, centres[named], routing.router.centres[named])
     planes = None if routing.linear is None else routing.linear.planes_without_check
-    usual = model.oddities(answers, candidate.table[probes], roles.X[probes], nearest, planes)
-    return replace(experience, familiarity=Familiarity(usual))
+    usual = scorer.novelty(answers, candidate.table[probes], roles.X[probes], nearest, planes)
+    return replace(profile, familiarity=Familiarity(usual))
 
 
 def _kinds_of(preprocessor: Preprocessor) -> FeatureKinds:
@@ -134,26 +139,26 @@ def _kinds_of(preprocessor: Preprocessor) -> FeatureKinds:
 
 def routed_rises(
     design: BlockDesign,
-    model: RoutedModel,
+    model: Model,
     samples: Samples,
     rng: np.random.Generator,
     n_threads: int,
 ) -> Array | None:
     """The check rows of a few blocks, which are trained again without them."""
-    training, code = design.training, model.routed
+    training, code = design.training, routed_scorer(model).routed
     roles, routing, count = training.roles, training.routing, rows_to_shuffle(model.preprocessor)
-    places = rng.permutation(len(code.blocks))[code.seats[routing.subclasses, 0]]
+    places = rng.permutation(len(code.blocks))[code.memberships[routing.subclasses, 0]]
     rows = np.flatnonzero(roles.is_check | roles.is_repeated)
     rows = rows[np.argsort(places[rows], kind="stable")[:count]]
     if not len(rows):
         return None
-    homes = np.setdiff1d(code.seats[routing.subclasses[rows]], -1).tolist()
+    homes = np.setdiff1d(code.memberships[routing.subclasses[rows]], -1).tolist()
     with progress.step("Shuffling each feature"):
         planes = None if routing.linear is None else routing.linear.planes_without_check
         code = design.without(code, roles.is_check, planes, homes)
-        unseeing = replace(model, routed=code)
+        unseeing = with_scorer(model, routed=code)
         return error_rises(
-            lambda X: unseeing.answers_of(X).predicted,
+            lambda X: unseeing.scorer.answers(X).predicted,
             TrainingSet(samples.data.X, roles.classes, roles.fold_weights, 0, model.preprocessor),
             samples.table,
             rows,

@@ -21,7 +21,7 @@ _MOST_RIVALS = 3 * RIVAL_ROWS // 2
 
 
 @dataclass(frozen=True)
-class Addition:
+class Vectors:
     """The vectors that a code will have: its own that are kept, and then new ones."""
 
     is_kept: Array
@@ -31,11 +31,11 @@ class Addition:
     class_places: Array  # of each old class, among the new ones
 
 
-def grown(code: RoutedCode, addition: Addition, n_threads: int) -> tuple[RoutedCode, int]:
+def grown(code: RoutedCode, added: Vectors, n_threads: int) -> tuple[RoutedCode, int]:
     """With the same views, kernels and decoder weights. Also the number of blocks trained."""
-    kept, classes = np.flatnonzero(addition.is_kept), addition.classes
-    points = np.vstack([code.projected_vectors()[kept], code.projection(addition.rows)])
-    router = replace(code.router, classes=addition.class_places[code.router.classes], penalty=0.0)
+    kept, classes = np.flatnonzero(added.is_kept), added.classes
+    points = np.vstack([code.projected_vectors()[kept], code.projection(added.rows)])
+    router = replace(code.router, classes=added.class_places[code.router.classes], penalty=0.0)
     shortlist = router.shortlist(points[len(kept) :], code.n_named)
     homes = np.r_[code.vector_subclasses[kept], _homes(shortlist, classes[len(kept) :], code.reach)]
     subclasses = _subclasses(points, homes, classes)
@@ -43,26 +43,28 @@ def grown(code: RoutedCode, addition: Addition, n_threads: int) -> tuple[RoutedC
     centres, parents = means_of(points, subclasses), homes[firsts]
     strays = np.flatnonzero(parents < 0)
     parents[strays] = router.shortlist(centres[strays], 1).subclasses[:, 0]
-    vectors = zip(code.similarities, code.vectors, strict=True)
-    usual = ShortlistDecoder.usual(1, classes, addition.weights / addition.weights.mean())
+    pairs = zip(code.similarities, code.vectors, strict=True)
+    usual = ShortlistDecoder.usual(1, classes, added.weights / added.weights.mean())
     if (offsets := code.decoder.offsets) is not None:
-        offsets = np.bincount(addition.class_places, offsets, len(usual.priors))
+        offsets = np.bincount(added.class_places, offsets, len(usual.priors))
     larger = replace(
         code,
         router=replace(code.router, centres=centres, classes=classes[firsts].astype(np.int32)),
-        vectors=tuple(stacked([old[kept], one(addition.rows)]) for one, old in vectors),
+        vectors=tuple(stacked([old[kept], one(added.rows)]) for one, old in pairs),
         vector_subclasses=subclasses,
-        vector_weights=addition.weights,
+        vector_weights=added.weights,
         decoder=replace(code.decoder, priors=usual.priors, offsets=offsets),
     )
-    seating = _Seating(larger, points, runs_of(subclasses), _neighbours(larger.router, strays))
+    assignment = _Assignment(
+        larger, points, runs_of(subclasses), _neighbours(larger.router, strays)
+    )
     is_named = within_reach(shortlist, code.reach)[:, :_RIVAL_PLACES]
     named = np.where(is_named, shortlist.subclasses[:, :_RIVAL_PLACES], -1)
-    places, blocks = np.where(addition.is_kept, np.cumsum(addition.is_kept) - 1, -1), []
+    places, blocks = np.where(added.is_kept, np.cumsum(added.is_kept) - 1, -1), []
     for block in code.blocks:
         members, old = np.flatnonzero(np.isin(parents, block.subclasses)), places[block.rows]
         drawn = len(kept) + np.flatnonzero(np.isin(named, block.subclasses).any(axis=1))
-        for one in seating.blocks(members, np.r_[old[old >= 0], drawn]):
+        for one in assignment.blocks(members, np.r_[old[old >= 0], drawn]):
             is_same = np.array_equal(np.sort(one.rows), np.sort(old)) and len(one.classes) == len(
                 block.classes
             )
@@ -87,10 +89,8 @@ def _homes(shortlist: Shortlist, classes: Array, reach: float) -> Array:
 def _subclasses(points: Array, homes: Array, classes: Array) -> Array:
     """In the order of the classes. Rows without a home, and homes grown large, are cut."""
     lots = np.unique(classes * (homes.max() + 2) + homes + 1, return_inverse=True)[1]
-    rows, parts = (
-        np.flatnonzero((homes < 0) | (np.bincount(lots)[lots] > 2 * LARGEST)),
-        np.zeros_like(lots),
-    )
+    rows = np.flatnonzero((homes < 0) | (np.bincount(lots)[lots] > 2 * LARGEST))
+    parts = np.zeros_like(lots)
     if len(rows):
         parts[rows] = subclasses_of(points[rows], lots[rows])
     return np.unique(lots * (parts.max() + 1) + parts, return_inverse=True)[1].astype(np.int32)
@@ -106,7 +106,7 @@ def _neighbours(router: Router, strays: Array) -> dict[int, Array]:
 
 
 @dataclass(frozen=True)
-class _Seating:
+class _Assignment:
     code: RoutedCode
     points: Array  # its vectors, in the router's view
     rows: list[Array]  # of each subclass

@@ -11,8 +11,7 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.model.routed.decoder import ShortlistDecoder, brier_scores, truth_table
 from codesearch.model.routed.similarity import Similarity
-from codesearch.training.routed.blocks import BlockLayout, BlockTraining
-from codesearch.training.routed.views import SMALLEST_RIDGE
+from codesearch.training.routed.blocks import SMALLEST_RIDGE, BlockLayout, BlockTraining
 
 # What a change must gain: a share of the Brier score, and standard errors.
 _STEP_GAIN = 0.005, 0.5
@@ -66,12 +65,12 @@ class _Trial:
         self._training, shortlist = training, training.routing.shortlist
         self._width, is_tuning = shortlist.classes.shape[1], training.roles.is_tuning
         self._layouts = [
-            replace(one, questions=one.questions[is_tuning[one.questions // self._width]])
+            replace(one, queries=one.queries[is_tuning[one.queries // self._width]])
             for one in layouts
         ]
-        questions = np.concatenate([one.questions for one in self._layouts])
-        self.rows, spread = np.unique(questions // self._width, return_inverse=True)
-        self._cells, shortlist = (spread, questions % self._width), shortlist[self.rows]
+        queries = np.concatenate([one.queries for one in self._layouts])
+        self.rows, spread = np.unique(queries // self._width, return_inverse=True)
+        self._cells, shortlist = (spread, queries % self._width), shortlist[self.rows]
         classes = np.full_like(shortlist.classes, -1)
         classes[self._cells] = shortlist.classes[self._cells]
         self._shortlist = replace(shortlist, classes=classes)

@@ -1,34 +1,41 @@
 """The method for many classes or rows: it designs a code of blocks, and searches it."""
 
-import math
-import time
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
-from codesearch.api.classifier import classifier_of
+from codesearch.codes.transfer import transferred
 from codesearch.core import progress
 from codesearch.core.arrays import Array
-from codesearch.core.names import RIDGE, SHORTLIST
+from codesearch.core.limits import MAX_DENSE_CLASSES
+from codesearch.core.names import ORDERED_METRICS, RIDGE
 from codesearch.core.stopping import OutOfTime, until
-from codesearch.core.threads import serial_blas
 from codesearch.model.answers import ShortlistAnswers
-from codesearch.model.decisions.deciding import experience_of
-from codesearch.model.decisions.lookups import Lookups
+from codesearch.model.model import Model
 from codesearch.model.routed.decoder import leaned
-from codesearch.model.routed.scorer import RoutedModel
-from codesearch.objectives.built_in import PRODUCT_WEIGHTS
-from codesearch.objectives.metrics import Metric
 from codesearch.objectives.own_metric import MOST_TUNING_ROWS
-from codesearch.objectives.terms import Guarded, ObjectiveError
-from codesearch.training.forecast import forecast
+from codesearch.objectives.terms import ObjectiveError
+from codesearch.search.genes import Genes
+from codesearch.search.params import Limits, SearchParams
+from codesearch.search.population import has_front
+from codesearch.search.state import SearchState
 from codesearch.training.held_out import HeldOutAnswers
-from codesearch.training.judge import Judge
-from codesearch.training.method import Executors
-from codesearch.training.result import Choice, Rated, SearchResult, Validation
-from codesearch.training.routed.blocks import JobRunner
+from codesearch.training.judge import BaselineRows
+from codesearch.training.method import (
+    COMMON,
+    STEERING,
+    Clock,
+    Contest,
+    Finalist,
+    Journal,
+    Method,
+    Run,
+    metric_of,
+)
 from codesearch.training.routed.candidate import BlockCandidate
 from codesearch.training.routed.design import BlockDesign
 from codesearch.training.routed.fitting import (
@@ -37,207 +44,183 @@ from codesearch.training.routed.fitting import (
     routed_model,
     routed_rises,
 )
-from codesearch.training.routed.loop import BlockProduct, BlockSearch
-from codesearch.training.routed.plan import RoutedPlan
-from codesearch.training.routed.roles import CHECK, TUNING
+from codesearch.training.routed.plan import BlockPlan, RoutedPlan
+from codesearch.training.routed.problem import BlockProblem
+from codesearch.training.routed.roles import CHECK, TUNING, FoldRoles
+from codesearch.training.routed.update import RoutedUpdater
 from codesearch.training.samples import Samples
+from codesearch.training.searching import best_codes, new_search, run_search, steered
+from codesearch.training.settings import Settings
+from codesearch.training.shape import DataShape
 
+# From so many classes on, blocks make fewer errors than SVM columns. From so many rows on, those
+# no longer finish in a coffee break.
+_CLASSES, _ROWS = 101, 40_000
+_CLASSES_OF_SEVERAL_BLOCKS = 50
+_MOST_FEATURES = 300_000  # The router's view has 64 weights for each.
 _SEARCHED_BY = 0.75  # of the time limit
 _HURRIED = "The time ran out, so some blocks got few rivals. Give the run more time."
+# A block costs as much as a thousand dense columns, so a generation tries few.
+_PARAMS = SearchParams(patience=1, notable_gain=0.005, new_columns=8, children=4, brood=16)
 
 
-@dataclass(frozen=True)
-class RoutedScores:
-    """With too few groups to choose on, the tuning rows count as check rows too."""
+class RoutedMethod(Method):
+    """Blocks learn from all rows, since their held-out margins are exact."""
 
-    design: BlockDesign
-    samples: Samples
-    metric: Metric
-    can_choose: bool
-    _judges: dict[BlockCandidate, Judge] = field(default_factory=dict)
+    kind, title, updater = "routed", "a code of blocks", RoutedUpdater
+    follows = COMMON | STEERING | {"learner", "decoder", "costs", "encoder", "scale", "refit"}
 
-    def line(self, name: str, candidate: BlockCandidate, lookups: Lookups) -> dict[str, Any]:
-        """All that the comparison shows of one code."""
-        is_chosen, winner = (
-            candidate is self.design.candidate,
-            self._judge(self.design.candidate, lookups),
-        )
-        judge = self._judge(candidate, lookups)
-        return {
-            **judge.score(),
-            **judge.gap(winner),
-            "code": name,
-            "learner": RIDGE,
-            "decoder": SHORTLIST,
-            "n_columns": candidate.n_columns,
-            "views": dict.fromkeys(candidate.views, candidate.n_columns),
-            "min_distance": candidate.min_distance,
-            "confusion_distance": candidate.distance,
-            "cost": round(candidate.cost),
-            "n_support_vectors": candidate.n_support_vectors,
-            "delta": candidate.delta,
-            "delta_kind": "leave-one-out",
-            "chosen": is_chosen,
-            "fits_limits": True,
-            "passed_over": False,
-            "terms": None,
-            "size": None,
+    def suits(self, settings: Settings, shape: DataShape) -> bool:
+        has_several = BlockPlan.of(shape.n_rows, shape.n_classes).block_rows < shape.n_rows
+        fewest = _CLASSES_OF_SEVERAL_BLOCKS if has_several else _CLASSES
+        is_large = shape.n_classes >= fewest or shape.n_rows >= _ROWS or shape.is_wide_and_sparse
+        has_room = shape.n_features <= _MOST_FEATURES or shape.n_classes > MAX_DENSE_CLASSES
+        return settings.learner == RIDGE or shape.has_text or (is_large and has_room)
+
+    def obstacles(self, settings: Settings, shape: DataShape | None = None) -> list[str]:
+        # Each of these takes a table of classes × classes.
+        is_many = shape is not None and shape.n_classes > MAX_DENSE_CLASSES
+        is_unfollowed = {
+            "learner": settings.learner not in (None, RIDGE),
+            "decoder": isinstance(settings.decoder, str) or (is_many and settings.decoder),
+            "metric": is_many and settings.metric in ORDERED_METRICS,
+            "start_from": is_many and settings.start_from is not None,
         }
+        return super().obstacles(settings) + [
+            name for name, is_so in is_unfollowed.items() if is_so
+        ]
 
-    def validation(self, lookups: Lookups) -> Validation | None:
-        """More about the chosen code."""
-        candidate, is_drawn = self.design.candidate, np.ones(len(self.samples.data), bool)
-        every = replace(self._answers(candidate, is_drawn), lookups=lookups)
-        return self._judge(candidate, lookups).validation(every, self.can_choose, "Brier score")
+    def prepare(self, settings: Settings, samples: Samples, X: Any, notes: list[str]) -> Run:
+        shape = DataShape.of(samples)
+        blocks = BlockPlan.of(shape.n_rows, shape.n_classes, shape.n_nonzeros)
+        if settings.max_evaluations:
+            blocks = replace(blocks, max_moves=settings.max_evaluations - 1)
+        plan = RoutedPlan(settings, shape, tuple(notes), blocks, steered(_PARAMS, settings))
+        return Run(plan, samples.for_router(), metric_of(settings, samples))
 
-    def own_offsets(self) -> Array:
-        """Those that the user's own metric likes best, on rows that give no figure."""
-        roles, others = (
-            self.design.training.roles,
-            self._answers(self.design.candidate, ~self._is_check),
-        )
-        entries = np.flatnonzero(~roles.is_lone[others.rows])
-        answers = others.of_columns(entries := entries[:: 1 + len(entries) // MOST_TUNING_ROWS])
-        assert isinstance(answers, ShortlistAnswers)
-
-        def leaning(offsets: Array, some: Array) -> ShortlistAnswers:
-            named = answers.named[some]
-            return replace(answers, named=named, odds=leaned(answers.odds[some], named, offsets))
-
-        with progress.step(f"Judging by {self.metric.own.name}"):
-            rows = others.rows[entries]
-            return self.metric.own.best_offsets(roles.classes[rows], leaning, roles.weights[rows])
-
-    def baselines(self, lookups: Lookups, seed: int) -> dict[str, Any] | None:
-        """The nearest row is held out as the blocks' rows are, and regression as the router's."""
-        roles, judge = self.design.training.roles, self._judge(self.design.candidate, lookups)
-        data, rows = replace(self.samples.data, weights=self.samples.copies), judge.checked.rows
-        units = np.arange(len(data)) if roles.groups is None else roles.groups
-        folds = roles.folds, np.where(self._is_check[rows], roles.folds[rows], CHECK)
-        return judge.baselines(
-            data, rows, folds, (np.where(roles.is_repeated, -1, units), units[rows]), seed
-        )
-
-    @property
-    def _is_check(self) -> Array:
-        roles = self.design.training.roles
-        return roles.is_check | ((roles.folds == TUNING) & (not self.can_choose))
-
-    def _judge(self, candidate: BlockCandidate, lookups: Lookups) -> Judge:
-        if candidate not in self._judges:
-            checked = replace(self._answers(candidate, self._is_check), lookups=lookups)
-            self._judges[candidate] = Judge(checked, self.metric)
-        return self._judges[candidate]
-
-    def _answers(self, candidate: BlockCandidate, is_drawn: Array) -> HeldOutAnswers:
-        return held_out_answers(self.samples, self.design, candidate, self.metric.costs, is_drawn)
-
-
-@dataclass(frozen=True)
-class RoutedRun:
-    """A plan with its rows."""
-
-    plan: RoutedPlan
-    samples: Samples
-    metric: Metric
-    warnings: tuple[str, ...] = ()  # about the data
-    runner: JobRunner | None = None
-
-    def on(self, workers: Executors) -> "RoutedRun":
-        """With its blocks trained there."""
-        return replace(self, runner=workers.runner)
-
-
-def run_routed(run: RoutedRun, seconds_spent: float = 0.0) -> SearchResult:
-    """Once the first blocks are trained, Ctrl-C or a failing objective leaves the best so far."""
-    plan, samples, settings, started = run.plan, run.samples, run.plan.settings, time.monotonic()
-    seconds, seed = (settings.max_time or math.inf) - seconds_spent, settings.random_state
-    progress.say(forecast(plan) or "")
-    n_threads, failure, blind = settings.resources().n_threads, None, None
-    with serial_blas():
-        design = design_blocks(samples, plan.blocks, seed, n_threads, run.runner, seconds)
-        product = BlockProduct(PRODUCT_WEIGHTS | dict(settings.weights or {}))
-        objective: Any = settings.objective if settings.objective_decides else product
-        guarded: Any = Guarded((objective,))
-        search = BlockSearch(
-            design.candidate, design.training, plan.blocks, lambda c: guarded(c)[0]
-        )
+    def contest(self, run: Run, journal: Journal, clock: Clock) -> Contest:
+        plan, samples, settings = cast(RoutedPlan, run.plan), run.samples, run.plan.settings
+        seed, n_threads = settings.random_state, settings.resources().n_threads
+        more = {"runner": run.workers.runner, "decoder": settings.decoder, "metric": run.metric}
+        first = design_blocks(samples, plan.blocks, seed, n_threads, seconds=clock.seconds, **more)
+        problem = BlockProblem(first.candidate, first.training, plan.blocks, bool(settings.moves))
+        limits = Limits(max_evaluations=1 + plan.blocks.max_moves)
+        state = SearchState(np.random.default_rng([seed, 3]))
+        search = new_search(problem, settings, limits, state, plan.search)
+        stopped = ""
+        failure = None
         try:
-            stopped = search.run(started + _SEARCHED_BY * seconds)
-            with suppress(OutOfTime), until(started + seconds):
-                if len(design.candidate.blocks) > 1:
-                    blind = design.blind(
-                        np.random.default_rng([seed, 21]), plan.blocks.most_blind_work
-                    )
+            search.score(problem.start)  # The first code is scored whatever the time.
+            with until(clock.at(_SEARCHED_BY)):
+                stopped = run_search(search, _starts(problem, settings), settings)
         except (KeyboardInterrupt, ObjectiveError) as error:
-            if not search.history:
+            if not search.population:
                 raise
             failure = error
-            stopped = "interrupted" if isinstance(error, KeyboardInterrupt) else "objective failed"
-        scores = RoutedScores(design, samples, run.metric, plan.can_choose)
+        designs = {}
+        for one in best_codes(search):
+            candidate = BlockCandidate(first.training, problem.blocks(one.columns), samples.labels)
+            designs[one] = replace(first, candidate=candidate)
+        design, blind = next(iter(designs.values())), None
+        with suppress(OutOfTime), until(0 if failure else clock.at(1)):
+            if len(design.candidate.blocks) > 1:
+                blind = design.blind(np.random.default_rng([seed, 21]), plan.blocks.most_blind_work)
         if run.metric.own is not None and failure is None:
-            offsets = scores.own_offsets()
-            for one in filter(None, (design.candidate, blind)):
-                one.decoder = replace(one.decoder, offsets=offsets)
-        model = routed_model(samples, design, run.metric.costs)
-        with suppress(OutOfTime), until(0 if failure else started + seconds):
-            rng = np.random.default_rng([seed, 22])
-            model = replace(model, rises=routed_rises(design, model, samples, rng, n_threads))
-        lookups = experience_of(model).lookups
-        assert lookups is not None
-        choice = _choice(run, scores, model, lookups, blind, search.score)
-        with suppress(OutOfTime), until(0 if failure else started + seconds):
-            choice = replace(choice, baselines=scores.baselines(lookups, seed))
-    facts = choice.validation
-    return SearchResult(
-        plan=plan,
-        choice=choice,
-        searched_matrix=choice.classifier.code_matrix_,
-        stopped=stopped,
-        objective=None,
-        history=[{"learner": RIDGE, **line} for line in search.history],
-        work={"evaluations": 1 + search.tried.total(), "seconds": time.monotonic() - started},
-        rows={
-            "given": len(samples.distinct.position),
-            "distinct": len(samples.data),
-            "sample": len(samples.data),
-            "search": int(design.training.roles.is_searched.sum()),
-            "check": facts.n_rows if facts else 0,
-        },
-        metric=run.metric.title,
-        peak_cost=math.nan,
-        notes=[*run.plan.notes, *[_HURRIED] * design.was_hurried],
-        warnings=list(run.warnings),
-        grouping=samples.grouping,
-        failure=failure,
-        blocks=_facts(design, search, None if settings.objective_decides else product.formula),
-    )
-
-
-def _choice(
-    run: RoutedRun,
-    scores: RoutedScores,
-    model: RoutedModel,
-    lookups: Lookups,
-    blind: BlockCandidate | None,
-    score: float,
-) -> Choice:
-    settings = run.plan.settings
-    same = {name: getattr(settings, name) for name in ("scale", "memory", "n_jobs", "random_state")}
-    classifier = classifier_of(model, None, class_weight=settings.class_weights, **same)
-    lines = [
-        Rated(
-            classifier,
-            scores.line("searched", scores.design.candidate, lookups) | {"terms": [score]},
+            offsets = _own_offsets(run, design)
+            for candidate in filter(None, [*(one.candidate for one in designs.values()), blind]):
+                candidate.decoder = replace(candidate.decoder, offsets=offsets)
+        points = [
+            _finalist(run, own, own.candidate, one.objectives) for one, own in designs.items()
+        ]
+        winner, roles = points[0], design.training.roles
+        rises = partial(routed_rises, design, cast(Model, winner.model), samples)
+        formula = None if settings.objective_decides else search.objective.formula(design.candidate)
+        kernels = design.training.similarities
+        tuned = {k.view: {"power": k.power, "gamma": k.gamma, "ridge": k.ridge} for k in kernels}
+        return Contest(
+            winner,
+            (len(samples.data), int(roles.is_searched.sum())),
+            rivals=[] if blind is None else [_finalist(run, design, blind, None)],
+            front=points if has_front(search.population) else [],
+            baseline_rows=_baseline_rows(run, roles, winner),
+            rises=lambda: rises(np.random.default_rng([seed, 22]), n_threads),
+            stopped=stopped,
+            failure=failure,
+            history=[{"learner": RIDGE, **line} for line in state.history],
+            work={"evaluations": state.evaluations},
+            facts={"blocks": _facts(design, problem, formula), "tuned": tuned},
+            notes=[_HURRIED] if design.was_hurried else [],
         )
-    ]
-    lines += [] if blind is None else [Rated(None, scores.line("blind", blind, lookups))]
-    return Choice(
-        classifier, "searched", RIDGE, True, [], None, lines, [], scores.validation(lookups)
+
+
+def _starts(problem: BlockProblem, settings: Settings) -> Iterator[Genes]:
+    """The first code, and then that code with each column of a user's matrix as a new block."""
+    yield problem.start
+    if settings.start_from is not None:
+        for signs in transferred(settings.start_from, problem.rows.labels, problem.distances).T:
+            if change := problem.change_for(signs, problem.views[0], None):
+                yield change.applied(problem.start)
+
+
+def _is_check(run: Run, roles: FoldRoles) -> Array:
+    """With too few groups to choose on, the tuning rows count as check rows too."""
+    return roles.is_check | ((roles.folds == TUNING) & (not run.plan.can_choose))
+
+
+def _finalist(
+    run: Run, design: BlockDesign, candidate: BlockCandidate, terms: tuple[float, ...] | None
+) -> Finalist:
+    """A searched code with its objective's values and its model, or else a blind code."""
+    roles, costs = design.training.roles, run.metric.costs
+    answers = held_out_answers(run.samples, design, candidate, costs, np.ones_like(roles.is_check))
+    figures = {
+        "code": "blind" if terms is None else "searched",
+        "learner": RIDGE,
+        "decoder": candidate.decoder.name,
+        "n_columns": candidate.n_columns,
+        "views": dict.fromkeys(candidate.views, candidate.n_columns),
+        "min_distance": candidate.min_distance,
+        "confusion_distance": candidate.distance,
+        "cost": round(candidate.cost),
+        "n_support_vectors": len(roles.classes),
+        "delta": candidate.delta,
+        "delta_kind": "leave-one-out",
+        "terms": terms and list(terms),
+    }
+    model = None if terms is None else routed_model(run.samples, design, costs)
+    is_judged = _is_check(run, roles) | roles.is_lone | roles.is_repeated
+    return Finalist(figures, model, None, answers, is_judged[answers.rows])
+
+
+def _own_offsets(run: Run, design: BlockDesign) -> Array:
+    """The offsets that the user's own metric likes best, on rows that give no figure."""
+    roles, metric = design.training.roles, run.metric
+    others = held_out_answers(
+        run.samples, design, design.candidate, metric.costs, ~_is_check(run, roles)
     )
+    entries = np.flatnonzero(~roles.is_lone[others.rows])
+    answers = others.of_columns(entries := entries[:: 1 + len(entries) // MOST_TUNING_ROWS])
+    assert isinstance(answers, ShortlistAnswers)
+
+    def leaning(offsets: Array, some: Array) -> ShortlistAnswers:
+        named = answers.named[some]
+        return replace(answers, named=named, odds=leaned(answers.odds[some], named, offsets))
+
+    with progress.step(f"Judging by {metric.own.name}"):
+        rows = others.rows[entries]
+        return metric.own.best_offsets(roles.classes[rows], leaning, roles.weights[rows])
 
 
-def _facts(design: BlockDesign, search: BlockSearch, formula: str | None) -> dict[str, Any]:
+def _baseline_rows(run: Run, roles: FoldRoles, winner: Finalist) -> BaselineRows:
+    """The nearest row is held out as the blocks' rows are, and regression as the router's."""
+    data = replace(run.samples.data, weights=run.samples.copies)
+    rows = cast(HeldOutAnswers, winner.answers).rows[winner.is_judged]
+    units = np.arange(len(data)) if roles.groups is None else roles.groups
+    folds = roles.folds, np.where(_is_check(run, roles)[rows], roles.folds[rows], CHECK)
+    return BaselineRows(data, rows, folds, (np.where(roles.is_repeated, -1, units), units[rows]))
+
+
+def _facts(design: BlockDesign, problem: BlockProblem, formula: str | None) -> dict[str, Any]:
     roles, routing, candidate = design.training.roles, design.training.routing, design.candidate
     is_named = (routing.shortlist.classes == roles.classes[:, None])[
         roles.is_check | roles.is_repeated
@@ -252,7 +235,7 @@ def _facts(design: BlockDesign, search: BlockSearch, formula: str | None) -> dic
         "blocks_asked": candidate.blocks_asked,
         "router_error": float(1 - is_named[:, 0].mean()) if len(is_named) else None,
         "router_misses": float(1 - is_named.any(axis=1).mean()) if len(is_named) else None,
-        "moves_tried": dict(search.tried),
-        "moves_kept": dict(search.kept),
+        "moves_tried": dict(problem.tried),
+        "moves_kept": dict(problem.kept),
         "objective": formula,
     }

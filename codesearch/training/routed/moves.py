@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array
-from codesearch.model.routed.code import SEATS
-from codesearch.training.routed.blocks import BlockTraining, TrainedBlock
+from codesearch.model.routed.code import MOST_MEMBERSHIPS
+from codesearch.training.routed.blocks import BlockTraining
 from codesearch.training.routed.candidate import BlockCandidate
 from codesearch.training.routed.subclasses import halves, runs_of
 
 _MERGED_AT_ONCE = 1 / 6  # of the blocks; the others wait for sizes and links that are up to date
-_GROWTH, _LARGEST = 0.4, 2.0  # in a plan's block rows: of one move, and of a block
+_GROWTH, LARGEST_BLOCK = 0.4, 2.0  # in a plan's block rows: of one move, and of a block
 
 
 def merged_by_confusion(confusion: sparse.csr_array, sizes: Array, most_rows: int) -> list[Array]:
@@ -44,7 +44,7 @@ def merged_by_confusion(confusion: sparse.csr_array, sizes: Array, most_rows: in
 class BlockMove:
     """The old blocks give way to blocks of these subclasses."""
 
-    old: tuple[TrainedBlock, ...]
+    old: list[int]  # their numbers
     new: tuple[Array, ...]
 
 
@@ -64,13 +64,13 @@ class Proposals:
         self._rows = np.array([self._sizes[own].sum() for own in self._members])
 
     def overlap(self) -> Iterator[BlockMove]:
-        """A block also seats the subclasses that are most often mixed up with its own."""
-        has_seat = self._seating.sum(axis=0) < SEATS
+        """A block also memberships the subclasses that are most often mixed up with its own."""
+        has_room = self._membership.sum(axis=0) < MOST_MEMBERSHIPS
         for number in np.argsort(-self._strays.sum(axis=1), kind="stable"):
             strays = self._strays[[number]]
             wanted = strays.indices[np.argsort(-strays.data / self._sizes[strays.indices])]
-            if len(guests := self._as_fit(wanted[has_seat[wanted]], number)):
-                has_seat[guests] = False
+            if len(guests := self._as_fit(wanted[has_room[wanted]], number)):
+                has_room[guests] = False
                 yield self._move([number], np.union1d(self._members[number], guests))
 
     def move(self) -> Iterator[BlockMove]:
@@ -86,7 +86,7 @@ class Proposals:
     def merge(self) -> Iterator[BlockMove]:
         """Two blocks that are mixed up become one."""
         for pair in self._confused_pairs():
-            if self._rows[list(pair)].sum() <= _LARGEST * self.block_rows:
+            if self._rows[list(pair)].sum() <= LARGEST_BLOCK * self.block_rows:
                 yield self._move(list(pair), np.union1d(*(self._members[one] for one in pair)))
 
     def split(self) -> Iterator[BlockMove]:
@@ -98,19 +98,19 @@ class Proposals:
                 yield self._move([number], own[is_first], own[~is_first])
 
     def _move(self, numbers: list[int], *new: Array) -> BlockMove:
-        return BlockMove(tuple(self._blocks[one] for one in numbers), new)
+        return BlockMove(numbers, new)
 
     def _as_fit(self, guests: Array, number: int) -> Array:
-        room = min(_GROWTH * self.block_rows, _LARGEST * self.block_rows - self._rows[number])
+        room = min(_GROWTH * self.block_rows, LARGEST_BLOCK * self.block_rows - self._rows[number])
         return guests[np.cumsum(self._sizes[guests]) <= room]
 
     def _confused_pairs(self) -> list[tuple[int, int]]:
-        links = (self._strays @ self._seating.T).tocoo()
+        links = (self._strays @ self._membership.T).tocoo()
         order = np.argsort(-links.data, kind="stable")
         return list(zip(links.row[order].tolist(), links.col[order].tolist(), strict=True))
 
     @cached_property
-    def _seating(self) -> sparse.csr_array:
+    def _membership(self) -> sparse.csr_array:
         """Blocks × subclasses."""
         starts = np.cumsum([0, *map(len, self._members)])
         cells = np.ones(starts[-1]), np.concatenate(self._members), starts
@@ -126,9 +126,9 @@ class Proposals:
         ends = routing.subclasses[rows[np.nonzero(is_wrong)[0]]], shortlist.subclasses[is_wrong]
         lost = (odds * roles.weights[rows, None])[is_wrong]
         one_way = sparse.csr_array((lost, ends), shape=(len(self._sizes),) * 2)
-        return self._seating @ (one_way + one_way.T)
+        return self._membership @ (one_way + one_way.T)
 
     @cached_property
     def _strays(self) -> sparse.csr_array:
         """The same, for the subclasses that do not sit in the block."""
-        return sparse.csr_array(self._mixed - self._mixed * self._seating)
+        return sparse.csr_array(self._mixed - self._mixed * self._membership)

@@ -23,18 +23,18 @@ _SPARSE_PENALTIES = *_PENALTIES, 1e3, 1e4  # A projection of rare values may tel
 _LINEAR_GAIN = 0.15  # of the router's loss, for which dense rows pay a product with every class
 _REACHED = 0.998  # of the rows whose class is on their shortlist
 _SHORTEST_REACH = 0.3
-_SMALLEST_PULL = 0.003
+_LEAST_AFFINITY = 0.003
 
 
 @dataclass(frozen=True)
 class HeldOutRouting:
-    """A question is a place in a row's shortlist, numbered as in `shortlist.classes.flat`."""
+    """A query is a place in a row's shortlist, numbered as in `shortlist.classes.flat`."""
 
     router: Router
     subclasses: Array  # of each row
     shortlist: Shortlist  # of each row, by centres without its fold
     reach: float
-    pulls: sparse.csr_array  # subclasses × rows: how much the row looks like the subclass
+    affinities: sparse.csr_array  # subclasses × rows: how much the row looks like the subclass
     linear: LinearScores | None  # if they are kept
 
     @classmethod
@@ -51,23 +51,21 @@ class HeldOutRouting:
 
         penalty = _penalty(without(TUNING), points, offered.held_out(TUNING), roles, n_named)
         linear = offered if penalty or sparse.issparse(roles.X) else None
-        shortlist, pulls, order = (
-            Shortlist.empty((len(points), n_named), linear is not None),
-            [],
-            [],
-        )
+        shortlist = Shortlist.empty((len(points), n_named), linear is not None)
+        affinities = []
+        order = []
         with progress.step("Routing the rows", len(points)) as step:
             for rows in runs_of(roles.folds):
                 fold = int(roles.folds[rows[0]])
                 shortfalls = None if linear is None else linear.held_out(fold)
                 route = partial(_routed, without(fold, penalty), points, shortfalls, n_named)
                 chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
-                for chunk, named, pull in thread_map(route, chunks, n_threads):
+                for chunk, named, affinity in thread_map(route, chunks, n_threads):
                     shortlist[chunk] = named
-                    pulls.append(pull)
+                    affinities.append(affinity)
                     order.append(chunk)
                     step.advance(len(chunk))
-        by_subclass = sparse.vstack(pulls, format="csr").T.tocsr()
+        by_subclass = sparse.vstack(affinities, format="csr").T.tocsr()
         by_subclass.indices = np.concatenate(order).astype(np.int32)[by_subclass.indices]
         by_subclass.has_sorted_indices = False
         reach = _reach(shortlist, roles)
@@ -86,7 +84,7 @@ class HeldOutRouting:
         return np.bincount(self.subclasses)
 
     @cached_property
-    def questions(self) -> list[Array]:
+    def queries(self) -> list[Array]:
         """Those that each subclass's blocks are asked."""
         asked = np.flatnonzero(within_reach(self.shortlist, self.reach))
         named = self.shortlist.subclasses.flat[asked]
@@ -98,7 +96,7 @@ class HeldOutRouting:
         """Subclasses × subclasses, symmetric: how much the rows of one look like the other."""
         n_rows = len(self.subclasses)
         cells = np.ones(n_rows, np.float32), (np.arange(n_rows), self.subclasses)
-        one_way = self.pulls @ sparse.csr_array(cells)
+        one_way = self.affinities @ sparse.csr_array(cells)
         return sparse.csr_array(one_way + one_way.T)
 
 
@@ -174,10 +172,10 @@ def _routed(
     wanted = (router.classes, n_named), (np.arange(len(router.classes)), _NEIGHBOURS)
     behind = None if shortfalls is None else lambda some: shortfalls(rows[some])
     lists = router.nearest(points[rows], wanted, behind)
-    pulls = np.hstack([closeness_of(one) for one in lists])
-    is_kept = pulls > _SMALLEST_PULL
+    affinities = np.hstack([closeness_of(one) for one in lists])
+    is_kept = affinities > _LEAST_AFFINITY
     named = np.hstack([one.subclasses for one in lists])[is_kept]
-    cells = pulls[is_kept], (np.nonzero(is_kept)[0].astype(np.int32), named)
+    cells = affinities[is_kept], (np.nonzero(is_kept)[0].astype(np.int32), named)
     return rows, lists[0], sparse.csr_array(cells, shape=(len(rows), len(router.classes)))
 
 

@@ -1,0 +1,1 @@
+"""What is said of a run, for each kind of model."""
