@@ -57,7 +57,9 @@ def test_every_learner_in_every_view(learner, int8, data, assert_agrees):
     model = rounded(model) if int8 else model
     # The manual allows either class where two tie to seven digits.
     losses = np.sort(model.table(new, lambda answers: answers.losses), axis=1)
-    is_clear = (losses[:, 1] > (1 + 2e-7) * losses[:, 0]) | (losses[:, 1] == losses[:, 0])
+    # An exact tie must go Python's way only where no margin has a last digit that may differ.
+    is_whole = (abs(model.scorer.margins(model.preprocessor.transform(new))) == 1).all(axis=0)
+    is_clear = (losses[:, 1] > (1 + 2e-7) * losses[:, 0]) | is_whole
     assert is_clear.mean() > 0.95
     assert_agrees(model, new[is_clear])
 
