@@ -14,11 +14,11 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.limits import MAX_DENSE_CLASSES
 from codesearch.core.memory import memory_bytes
-from codesearch.core.names import BLOCKS
+from codesearch.core.names import BLOCKS, SPARSE
 from codesearch.core.seeds import seed_of
 from codesearch.core.threads import serial_blas
 from codesearch.data.dataset import Dataset
-from codesearch.data.preprocessing.column_kinds import Reading
+from codesearch.data.preprocessing.column_kinds import USUAL_READING, Reading
 from codesearch.data.preprocessing.inputs import as_pandas, is_frame
 from codesearch.data.weights import ClassWeight
 from codesearch.learners.catalog import SPECS, spec_of
@@ -36,8 +36,10 @@ from codesearch.training.methods import updater_of
 from codesearch.training.routed.fitting import fit_blocks
 from codesearch.training.samples import Samples, prepare_samples, surveyed
 from codesearch.training.settings import Settings
+from codesearch.training.sparse.fitting import fit_sparse
 from codesearch.training.updating import Update
 
+_WITH_OWN_COLUMNS = {BLOCKS: fit_blocks, SPARSE: fit_sparse}
 _DROP_IT = "Such a column can spoil the model. Drop it, unless you mean to use it."
 
 
@@ -134,19 +136,21 @@ class ECOCClassifier(Predictor):
             groups=groups,
             merge=spec.merges_rows,
             pairwise=is_pairwise,
-            reading=Reading(is_plain := not spec.takes_sparse, encoder=self.encoder),
+            reading=Reading(not spec.takes_sparse, encoder=self.encoder),
         )
         if is_frame(as_pandas(X)):
-            for why in surveyed(X, y, sample_weight, None, False, is_plain).left_out.values():
+            for why in surveyed(
+                X, y, sample_weight, None, False, Reading(not spec.takes_sparse)
+            ).left_out.values():
                 message = f"X has a column that may be no feature, {why}. {_DROP_IT}"
                 warnings.warn(message, DataWarning, stacklevel=2)
         self._rows: Samples | LabelledRows | None = None if is_pairwise else samples
         code, costs = self._code_for(samples.labels), cost_table(self.costs, samples.labels)
         resources = Resources(self._n_threads, memory_bytes(self.memory))
         seed = seed_of(self.random_state)
-        if code is BLOCKS:
+        if isinstance(code, str) and code in _WITH_OWN_COLUMNS:
             own = self.decoder if callable(self.decoder) else None
-            self.model_ = fit_blocks(samples, costs, own, seed, resources.n_threads)
+            self.model_ = _WITH_OWN_COLUMNS[code](samples, costs, own, seed, resources.n_threads)
             return self
         recipe = Recipe(
             self._learner,
@@ -248,10 +252,10 @@ class ECOCClassifier(Predictor):
         return self.model_.scorer.cost
 
     def _code_for(self, labels: Array) -> Any:
-        if isinstance(self.code, str) and self.code == BLOCKS:
+        if isinstance(self.code, str) and self.code in _WITH_OWN_COLUMNS:
             if self.estimator is not None:
-                raise InputError("A code of blocks has its own ridge columns. Give no estimator.")
-            return BLOCKS
+                raise InputError(f"The code {self.code!r} has its own columns. Give no estimator.")
+            return self.code
         if len(labels) > MAX_DENSE_CLASSES:
             raise InputError(
                 f"{len(labels):,} classes are too many for this code; the limit is "
@@ -296,7 +300,7 @@ def _old_rows(
     """With the groups that a search found in them, if the model had any."""
     histograms = profile_of(model).histograms
     if groups is None and histograms and histograms.group_size > 1:
-        groups = surveyed(X, y, weights, (), True, False).groups
+        groups = surveyed(X, y, weights, (), True, USUAL_READING).groups
     return LabelledRows.of(model, X, y, weights, groups)
 
 

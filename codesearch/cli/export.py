@@ -47,7 +47,9 @@ def command(model: str, out: str, name: str, check: str | None, **given: Any) ->
             chunks = read_chunks(check, flags.read_options(given), saved.preprocessor, saved.layout)
             is_c = format == "c"
             runner = (
-                c_runner(content, name, is_integer=exporter.takes_integers)
+                c_runner(
+                    content, name, is_integer=exporter.takes_integers, texts=exporter.text_positions
+                )
                 if is_c
                 else nullcontext(onnx_runner(content, saved))
             )

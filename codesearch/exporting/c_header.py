@@ -12,6 +12,7 @@ import numpy as np
 from codesearch import __version__
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
+from codesearch.data.preprocessing.preprocessor import Preprocessor
 from codesearch.exporting.program import Program, encoded
 from codesearch.exporting.spellings import letter_forms
 from codesearch.exporting.steps import LARGEST, MARGINS, Step
@@ -25,10 +26,10 @@ _BLOCK = 64  # support vectors whose kernel values are computed together
 _PLAIN_BYTES = frozenset(range(32, 127)) - set(b'"\\?')  # Two question marks start a trigraph.
 
 
-def trial_rows(model: Model) -> tuple[Array, Array, Array]:
-    """Raw features, their classes and their probabilities. A class of −1 is too close to call."""
-    preprocessor, rng = model.preprocessor, np.random.default_rng(0)
-    count = int(np.clip(_MOST_CELLS // preprocessor.n_features_in, _TRIALS, _DRAWN))
+def made_up_rows(
+    preprocessor: Preprocessor, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Random numbers and categories, as the C function takes them and as the model does."""
     raw = np.zeros((count, preprocessor.n_features_in), np.float32)
     noise = rng.normal(size=(count, len(preprocessor.means)))
     raw[:, preprocessor.numeric] = preprocessor.means + preprocessor.spreads * noise
@@ -36,6 +37,13 @@ def trial_rows(model: Model) -> tuple[Array, Array, Array]:
     for position, names in preprocessor.categories.items():
         raw[:, position] = places = rng.integers(len(names) or 1, size=count)
         X[:, position] = np.array([*names, None], object)[places]
+    return raw, X
+
+
+def trial_rows(model: Model) -> tuple[Array, Array, Array]:
+    """Raw features, their classes and their probabilities. A class of −1 is too close to call."""
+    count = int(np.clip(_MOST_CELLS // model.preprocessor.n_features_in, _TRIALS, _DRAWN))
+    raw, X = made_up_rows(model.preprocessor, count, np.random.default_rng(0))
     ((_, answers),) = model.answers(X)
     risks, shares = np.sort(answers.risks, axis=1), answers.probabilities
     leads = (risks[:, 1] - risks[:, 0]) / (np.ptp(risks[:, :2], axis=1).max() or 1)
@@ -56,6 +64,7 @@ def c_header(program: Program, name: str) -> str:
     preprocessor = program.model.preprocessor
     forms = letter_forms(chain(*preprocessor.categories.values()))
     parts = {"program": program, "preprocessor": preprocessor, "letter_forms": forms}
+    parts["steps"] = program.steps
     return template("header.h.jinja").render(
         parts, trials=trial_rows(program.model), name=name, buffers=buffers, stack=stack
     )

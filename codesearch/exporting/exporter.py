@@ -48,6 +48,11 @@ class Exporter(ABC):
         """Whether the C function takes integers, and gives its probabilities as bytes."""
         return False
 
+    @property
+    def text_positions(self) -> list[int]:
+        """The input features that the exported function takes as strings."""
+        return []
+
     def raw_rows(self, X: Any) -> Array:
         """The user's rows as the exported function takes them."""
         return raw_features(self.model.preprocessor, X)

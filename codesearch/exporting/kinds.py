@@ -9,6 +9,7 @@ from codesearch.exporting.integer_header import DeviceExporter
 from codesearch.exporting.onnx_model import onnx_bytes
 from codesearch.exporting.onnx_routed import RoutedExporter
 from codesearch.exporting.program import Program
+from codesearch.exporting.sparse import SparseExporter
 from codesearch.exporting.steps import NotExportable
 from codesearch.model.dense.rounding import rounded
 from codesearch.model.model import Model
@@ -40,6 +41,7 @@ class DenseExporter(Exporter):
 
 EXPORTERS: dict[str, type[Exporter]] = {
     "dense": DenseExporter,
+    "sparse": SparseExporter,
     "routed": RoutedExporter,
     "device": DeviceExporter,
 }

@@ -12,6 +12,7 @@ from codesearch.exporting.program import check_size
 from codesearch.learners.kernel.kernels import dense
 
 OWN = "codesearch/"  # starts the name of every inner value
+BRIEF = "~"  # does so in a graph of many small operators, where names are bare numbers
 OUTPUTS = ("label", "probabilities")
 
 
@@ -41,7 +42,7 @@ class Graph:
     def __getattr__(self, operator: str) -> Any:
         def add(*arguments: Any, named: str | None = None, **attributes: Any) -> str:
             inputs = [one if isinstance(one, str) else self.constant(one) for one in arguments]
-            output = named or f"{self._prefix}{operator}{len(self.nodes)}"
+            output = named or self._name(operator, len(self.nodes))
             self.nodes.append(self.onnx.helper.make_node(operator, inputs, [output], **attributes))
             return output
 
@@ -59,7 +60,7 @@ class Graph:
             value = np.array(value, np.float32 if isinstance(value, float) else np.int64)
         self._n_bytes += math.prod(value.shape) * value.dtype.itemsize
         check_size(self._n_bytes, self._most_bytes)
-        name = f"{self._prefix}constant{len(self.constants)}"
+        name = self._name("constant", -1 - len(self.constants))
         self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(dense(value)), name))
         return name
 
@@ -78,6 +79,9 @@ class Graph:
     def finished(self, name: str, inputs: list[Any], outputs: list[Any]) -> Any:
         """The graph as ONNX stores it."""
         return self.onnx.helper.make_graph(self.nodes, name, inputs, outputs, self.constants)
+
+    def _name(self, kind: str, number: int) -> str:
+        return f"{self._prefix}{kind * (self._prefix != BRIEF)}{number}"
 
     def _code(self, dtype: Any) -> int:
         return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

@@ -9,7 +9,7 @@ from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.categories import SPACES
 from codesearch.data.preprocessing.column_kinds import Derived
 from codesearch.data.preprocessing.times import DAY, MONTHS, Dates, Durations, cycle_table
-from codesearch.exporting.onnx_graph import OUTPUTS, OWN, Graph
+from codesearch.exporting.onnx_graph import BRIEF, OUTPUTS, OWN, Graph
 from codesearch.exporting.program import encoded
 from codesearch.exporting.spellings import EMPTY, patterns
 from codesearch.exporting.steps import LARGEST, Step
@@ -48,36 +48,39 @@ def time_features(g: Graph, derived: Derived, name: str) -> list[str]:
     return features
 
 
+def declared_inputs(graph: Graph, preprocessor: Preprocessor) -> list[Any]:
+    """One table of numbers or, if any column is no number, an input for each column."""
+    if not preprocessor.worded:
+        return [graph.declared("X", np.float32, ["N", preprocessor.n_features_in])]
+    kinds: dict[int, Any] = dict.fromkeys(preprocessor.categories, object)
+    for one in preprocessor.derived:
+        kinds[one.position] = object if one.kind in ("month", "text") else np.float64
+    return [
+        graph.declared(name, kinds.get(at, np.float32), ["N", 1])
+        for at, name in enumerate(input_names(preprocessor.input_names))
+        if at not in preprocessor.ignored
+    ]
+
+
 def prepared_rows(
     graph: Graph, step: Step, preprocessor: Preprocessor
 ) -> tuple[list[Any], str, str | None]:
     """The declared inputs, the rows that the columns see, and their numbers as they were given."""
     categories, positions, marks = preprocessor.categories, preprocessor.numeric, []
+    inputs, names = declared_inputs(graph, preprocessor), input_names(preprocessor.input_names)
     if preprocessor.worded:
-        kinds: dict[int, Any] = dict.fromkeys(categories, object)
-        kinds |= {
-            one.position: object if one.kind == "month" else np.float64
-            for one in preprocessor.derived
-        }
-        names = _input_names(preprocessor.input_names)
-        inputs = [
-            graph.declared(name, kinds.get(at, np.float32), ["N", 1])
-            for at, name in enumerate(names)
-            if at not in preprocessor.ignored
-        ]
         for at in filter(categories.get, categories):
             found = (graph.RegexFullMatch(names[at], pattern=p) for p in patterns(categories[at]))
             marks.append(graph.cast(graph.Concat(*found, axis=1)))
             if at in preprocessor.open_ended:
                 is_empty = graph.cast(graph.RegexFullMatch(names[at], pattern=EMPTY))
                 marks.append(graph.Sub(graph.Sub(1.0, graph.ReduceMax(marks[-1], [1])), is_empty))
-        for one in preprocessor.derived:
+        for one in (one for one in preprocessor.derived if one.kind != "text"):
             marks += time_features(graph, one, names[one.position])
         if not len(positions):
             return inputs, graph.Concat(*marks, axis=1), None
         x = graph.Concat(*(names[at] for at in positions), axis=1)
     else:
-        inputs = [graph.declared("X", np.float32, ["N", preprocessor.n_features_in])]
         x = "X" if len(positions) == preprocessor.n_features_in else graph.columns("X", positions)
     numbers, is_known = _numbers(graph, step, x)
     if "flagged" in step.tables:
@@ -132,12 +135,12 @@ def _numbers(graph: Graph, step: Step, x: str) -> tuple[str, str]:
     return graph.Clip(filled, -LARGEST, LARGEST), is_known
 
 
-def _input_names(features: list[str]) -> list[str]:
+def input_names(features: list[str]) -> list[str]:
     """A name that the graph needs for itself gets underscores in front."""
     names: dict[str, None] = {}
     for feature in features:
         name = encoded(feature).decode()
-        while name in ("", *OUTPUTS) or name.startswith(OWN) or name in names:
+        while name in ("", *OUTPUTS) or name.startswith((OWN, BRIEF)) or name in names:
             name = f"_{name}"
         names[name] = None
     return list(names)

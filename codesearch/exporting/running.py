@@ -17,6 +17,7 @@ import numpy as np
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
+from codesearch.core.limits import MAX_TEXT_CHARACTERS
 from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.exporting.exporter import HOUR, Exporter
 from codesearch.exporting.onnx_graph import onnx_module
@@ -34,11 +35,19 @@ int main(int argc, char **argv) {{
     if (!out) return 1;
     if (!{name}_self_test()) return fputs("the header fails its self test", stderr), 1;
     while (fread(row, sizeof row, 1, in)) {{
-        const int32_t best = {name}_predict(row, shares);
+{read_texts}        const int32_t best = {name}_predict({texts}row, shares);
         if (!fwrite(&best, sizeof best, 1, out) || !fwrite(shares, sizeof shares, 1, out)) return 1;
     }}
     return fclose(in) | fclose(out);
 }}
+"""
+_READ_TEXTS = """        static char cells[{count}][{length}];
+        const char *texts[{count}];
+        for (int i = 0; i < {count}; i++) {{
+            char *next = cells[i];
+            while ((*next++ = (char)fgetc(in)) && !feof(in)) {{}}
+            texts[i] = cells[i];
+        }}
 """
 _MOST_ROWS, _MOST_CELLS = 2000, 2**22  # at a time
 
@@ -56,19 +65,25 @@ def c_compiler() -> list[str]:
 
 @contextmanager
 def c_runner(
-    header: bytes, name: str, flags: Sequence[str] = ("-O2",), is_integer: bool = False
+    header: bytes,
+    name: str,
+    flags: Sequence[str] = ("-O2",),
+    is_integer: bool = False,
+    texts: Sequence[int] = (),
 ) -> Iterator[Runner]:
     """Compiles the header into a program, in a folder that is removed afterwards."""
     with tempfile.TemporaryDirectory() as place:
         folder = Path(place)
         (folder / "exported.h").write_bytes(header)
         feature, share = ("int16_t", "uint8_t") if is_integer else ("float", "float")
-        source = _MAIN.format(name=name, upper=name.upper(), feature=feature, share=share)
+        reading = _READ_TEXTS.format(count=len(texts), length=4 * MAX_TEXT_CHARACTERS + 1)
+        parts = {"read_texts": reading * bool(texts), "texts": "texts, " * bool(texts)}
+        source = _MAIN.format(name=name, upper=name.upper(), feature=feature, share=share, **parts)
         (folder / "main.c").write_text(source, "ascii")
         _call([*c_compiler(), "-std=c99", *flags, "main.c", "-o", "main.exe", "-lm"], folder)
 
         def run(raw: Array) -> tuple[Array, Array]:
-            raw.tofile(folder / "rows")
+            (folder / "rows").write_bytes(_with_texts(raw, texts) if texts else raw.tobytes())
             _call([str(folder / "main.exe"), "rows", "answers"], folder)
             answers = np.fromfile(folder / "answers", np.uint8).reshape(len(raw), -1)
             shares = answers[:, 4:] / 255 if is_integer else answers[:, 4:].copy().view(np.float32)
@@ -92,14 +107,17 @@ def onnx_runner(content: bytes, model: Model) -> Runner:
             return np.array([*calendar.month_abbr[1:], ""], object)[
                 raw[:, [position]].astype(np.int64)
             ]
+        if kind == "text":
+            return raw[:, [position]]
         if kind:
             return raw[:, [position]].astype(np.float64) * (HOUR if kind == "date" else 1)
+        numbers = raw[:, [position]].astype(np.float32)
         if position not in categories:
-            return raw[:, [position]]
+            return numbers
         names = categories[position]
         other = max(names, key=len, default="") + "?"
         return np.array([*names, "", other], object)[
-            np.nan_to_num(raw[:, [position]], nan=-2).astype(np.int64)
+            np.nan_to_num(numbers, nan=-2).astype(np.int64)
         ]
 
     def run(raw: Array) -> tuple[Array, Array]:
@@ -111,6 +129,13 @@ def onnx_runner(content: bytes, model: Model) -> Runner:
         return np.array([places[answer] for answer in answers.tolist()]), probabilities
 
     return run
+
+
+def _with_texts(raw: Array, texts: Sequence[int]) -> bytes:
+    """Each row's numbers, followed by its strings."""
+    numbers = np.where(np.isin(np.arange(raw.shape[1]), texts), 0, raw).astype(np.float32)
+    strings = ("".join(f"{row[at]}\0" for at in texts).encode() for row in raw)
+    return b"".join(own.tobytes() + rest for own, rest in zip(numbers, strings, strict=True))
 
 
 def _call(command: list[str], folder: Path) -> None:

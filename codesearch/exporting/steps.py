@@ -83,9 +83,8 @@ def input_step(preprocessor: Preprocessor) -> tuple[Step, Array]:
     """Centring, scaling, bounding, filling, one-hot encoding and flagging; and the origin."""
     if texts := [one.position for one in preprocessor.derived if one.kind == "text"]:
         raise NotExportable(
-            f"{preprocessor.name_of(texts[0])!r} is text, whose words neither C nor ONNX would cut "
-            "up as Python does. Use the saved model from Python, or train with that column in "
-            "--drop."
+            f"{preprocessor.name_of(texts[0])!r} is text, which this model reads as only Python "
+            "can. Run optimize again under --max-size (max_size=), or with that column in --drop."
         )
     means, is_sparse = preprocessor.means, preprocessor.is_sparse
     spreads = preprocessor.spreads if preprocessor.scale else np.ones_like(means)

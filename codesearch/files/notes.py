@@ -18,12 +18,10 @@ def left_out_note(what_and_why: str) -> str:
     return f"Left out {what_and_why}. --keep uses it as a feature."
 
 
-def text_notes(X: Any, is_plain: bool) -> list[str]:
+def text_notes(X: Any, reading: Reading) -> list[str]:
     """What of the features that are no numbers is lost or doubtful."""
     columns = {name: one for name, one in X.items() if one.dtype.kind == "O"} if is_frame(X) else {}
-    times, texts = times_and_texts(
-        dict(enumerate(columns.values())), None, Reading(is_plain), False
-    )
+    times, texts = times_and_texts(dict(enumerate(columns.values())), None, reading, False)
     derived, notes = {*texts, *(one.position for one in times)}, []
     for at, (name, column) in enumerate(columns.items()):
         values = column.dropna().unique().tolist()
@@ -34,7 +32,7 @@ def text_notes(X: Any, is_plain: bool) -> list[str]:
                 )
         elif is_free_text(len(values), column.count()):
             notes.append(f"{name!r} is different in most rows, so only its common values are used.")
-        elif is_plain and len(values) > MAX_CATEGORIES:
+        elif reading.is_plain and len(values) > MAX_CATEGORIES:
             notes.append(f"Only the {MAX_CATEGORIES} commonest values of {name!r} are used.")
         elif alike := look_alike(values):
             notes.append(f"In {name!r}, these look alike but are separate: {listed(alike)}.")

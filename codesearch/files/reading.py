@@ -16,6 +16,7 @@ from codesearch.core.names import INDEPENDENT
 from codesearch.core.read_options import ReadOptions
 from codesearch.data.dataset import Chunk, Copied, Dataset, Layout
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.data.preprocessing.column_kinds import USUAL_READING, Reading
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.data.preprocessing.surprises import Surprises
 from codesearch.data.survey import survey_of
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 
 def read_dataset(
-    path: str | Path, options: ReadOptions | None = None, is_plain: bool = False
+    path: str | Path, options: ReadOptions | None = None, columns: Reading = USUAL_READING
 ) -> Dataset:
     """Read a file to train on. What was guessed or left out is in the result's `notes`.
 
@@ -50,13 +51,13 @@ def read_dataset(
         raise InputError(
             "--use names no column that can be a feature. Name others, or leave it out."
         )
-    data = surveyed(data, not are_independent, is_plain, bool(options.use))
+    data = surveyed(data, not are_independent, columns, bool(options.use))
     if is_frame(data.X):  # Columns go by name, so a file to predict need not have those.
         data = data.features_only(with_subject="columns" in data.layout)
         if "columns" in data.layout:
             data.layout["unused"] = [column.name for column in data.unused]
     data.notes.extend(
-        text_notes(data.features, is_plain) + missing_notes(count_missing(data.features))
+        text_notes(data.features, columns) + missing_notes(count_missing(data.features))
     )
     if data.test is None:
         return data
@@ -114,7 +115,7 @@ def read_chunks_with_cells(
 
 
 def surveyed(
-    data: Dataset, find_groups: bool, is_plain: bool = False, only_named: bool = False
+    data: Dataset, find_groups: bool, columns: Reading = USUAL_READING, only_named: bool = False
 ) -> Dataset:
     """With any groups that its rows show, and the columns that are no features marked."""
     classes = np.unique(data.y, return_inverse=True)[1]
@@ -125,7 +126,7 @@ def surveyed(
         data.weights,
         said,
         find_groups and data.groups is None,
-        is_plain,
+        columns,
     )
     data.notes.extend(left_out_note(why) for why in found.left_out.values() if why)
     if len(found.left_out) == data.X.shape[1]:

@@ -67,3 +67,23 @@ def weighted_sum(shares: Array, values: Array) -> float:
     for i in range(len(values)):
         total += shares[i] * values[i]
     return total
+
+
+def standing_in(named: Array, odds: Array, classes: Array) -> Standing:
+    """From each row's shortlist, whose odds end with that of "none of these"."""
+    odds, is_own = odds[:, :-1], named == classes[:, None]
+    others, own = np.where(is_own, -1, odds), (odds * is_own).sum(axis=1)
+    rivals = np.take_along_axis(named, others.argmax(axis=1)[:, None], 1)[:, 0]
+    return Standing(own - others.max(axis=1), rivals.clip(0), 1 - own)
+
+
+def places_of(named: Array, classes: Array) -> Array:
+    """Marks each row's class in its shortlist, or else the place after it."""
+    is_own = named == classes[:, None]
+    return np.column_stack([is_own, ~is_own.any(axis=1)])
+
+
+def shortlist_brier_scores(named: Array, odds: Array, classes: Array) -> Array:
+    """Half the squared distance from each row's truth. An unnamed class counts as missed."""
+    own = (odds[:, :-1] * (named == classes[:, None])).sum(axis=1)
+    return (np.square(odds[:, :-1]).sum(axis=1) + 1) / 2 - own

@@ -164,7 +164,7 @@ def _whole(cost: float) -> int | None:
 def model_facts(model: Model) -> dict[str, Any]:
     """The values of a record that follow from the model alone."""
     scorer, size, array_bytes = model.scorer, size_of(model), None
-    if size is None and scorer.holds_rows:
+    if size is None:
         with suppress(InputError):  # It may have a part that cannot be saved.
             array_bytes = sum(array.nbytes for array in model_to_state(model)[1].values())
     return scorer.facts(model.labels) | {
@@ -175,6 +175,7 @@ def model_facts(model: Model) -> dict[str, Any]:
         "cost": _whole(scorer.cost),
         "size": size,
         "array_bytes": array_bytes,
+        "holds_rows": scorer.holds_rows,
         "acceptance": msgspec.to_builtins(acceptance_facts(model)),
     }
 

@@ -84,7 +84,9 @@ def _uses(record: RunRecord) -> Iterator[Line]:
     if record.size is not None:
         sizes.append(f"{record.size:,} bytes of exported data")
     if record.array_bytes is not None:
-        sizes.append(f"{decimal(record.array_bytes)}, with the training rows")
+        sizes.append(decimal(record.array_bytes))
+    if sizes and record.holds_rows is not None:
+        sizes[-1] += ", with the training rows" if record.holds_rows else ", and no training rows"
     if record.cost is not None:
         sizes.append(f"{record.cost:,} multiply-adds for a row")
     if sizes and wording_of(record).has_size_line:

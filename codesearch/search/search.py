@@ -62,6 +62,10 @@ class Problem(ABC):
         """The length of the code."""
         return len(genes)
 
+    def is_column(self, signs: Array) -> bool:
+        """Whether a column with these signs can be trained."""
+        return bool(signs.max() > 0 > signs.min())
+
     @abstractmethod
     def genes_of(self, signs: Array, views: Any) -> Genes | None:
         """The code of a user's columns × codewords, or the nearest that can be trained."""
@@ -169,7 +173,7 @@ class Search:
         signs = ternary_entries(matrix.toarray() if sparse.issparse(matrix) else matrix).T
         if signs.shape[1] != (n_codewords := len(self.problem.rows.labels)):
             raise InputError(f"The matrix has {signs.shape[1]} rows. Give it {n_codewords}.")
-        if (signs.max(axis=1) < 1).any() or (signs.min(axis=1) > -1).any():
+        if not all(map(self.problem.is_column, signs)):
             return None
         genes = self.problem.genes_of(signs, views)
         return self.score(genes) if genes else None
@@ -186,7 +190,7 @@ class Search:
             place = problem.column_for(int(classes[row]), rng)
             site = Site(candidate, place, int(classes[row]), int(rivals[row]), problem)
             signs = np.asarray(self.moves[kind][0](site, rng), np.int8)
-            if signs.max() > 0 > signs.min():
+            if problem.is_column(signs):
                 change = problem.change_for(signs, site.view, place if site.replaces else None)
                 if change and not all(gene in self.state.pool for gene in change.arriving):
                     found[change.arriving] = change

@@ -28,6 +28,7 @@ from codesearch.files.formats.files import file_format, reading
 from codesearch.files.formats.grid import Grid, grid_numbers, is_word, read_grid
 from codesearch.files.writing import write_table
 from codesearch.model.routed.matrix import BLOCK_HEADER
+from codesearch.model.sparse.code import GROUP_HEADER
 
 ENTRIES = (-1, 0, 1)
 _MOST_ENTRIES = 50_000_000  # that a sparse matrix is spelt out to
@@ -121,6 +122,8 @@ def read_matrix(path: str | Path) -> tuple[Array, list[str] | None]:
             f"{path} is a code of blocks, which only serves with the rows that it was made for. "
             "Give a matrix with one row for each class, or leave it out."
         )
+    if list(map(cell_text, rows[0])) == GROUP_HEADER:
+        return _from_entries(Path(path), rows[1:])
     header = rows.pop(0) if _is_matrix_header(rows[0]) else None
     if not rows:
         raise InputError(f"{path} has a header but no rows. Give it one row for each class.")
@@ -133,6 +136,18 @@ def read_matrix(path: str | Path) -> tuple[Array, list[str] | None]:
         row_numbers = header is not None and not cell_text(header[0]) and counts_up(first)
         names = None if row_numbers else _names(first)
     return np.array(grid_numbers(Path(path), rows, ENTRIES), dtype=np.int8), names
+
+
+def _from_entries(path: Path, lines: Grid) -> tuple[Array, list[str]]:
+    """A sparse code's matrix, from a line for each entry that is not 0."""
+    entries = np.ravel(grid_numbers(path, [line[2:] for line in lines], ENTRIES))
+    names, rows = np.unique([_name(line[0]) for line in lines], return_inverse=True)
+    columns = np.unique(grid_numbers(path, [line[1:2] for line in lines]), return_inverse=True)[1]
+    if not 0 < len(names) * (columns.max(initial=0) + 1) <= _MOST_ENTRIES:
+        raise InputError(f"{path} has no entries, or too many to read. Leave it out.")
+    matrix = np.zeros((len(names), columns.max() + 1), np.int8)
+    matrix[rows, columns.ravel()] = entries
+    return matrix, names.tolist()
 
 
 def read_costs(path: str | Path) -> tuple[Array, list[str] | None, list[str] | None]:

@@ -14,6 +14,7 @@ from codesearch.codes.matrix import ColumnConfig
 from codesearch.core.limits import DEFAULT_MEMORY
 from codesearch.core.names import SHORTLIST, STANDARD
 from codesearch.core.options import FLAGS, RunOptions
+from codesearch.data.preprocessing.lexicon import term_hashes
 from codesearch.learners.spec import Arrays
 from codesearch.objectives.metrics import wilson_widened
 from codesearch.storage.documents import checksum, plain
@@ -86,10 +87,15 @@ def model_from_version_3(content: dict[str, Any], arrays: Arrays) -> tuple[dict[
     }
     derived = [one | added_fields.get(one["kind"], {}) for one in settings["derived"]]
     settings |= {"derived": derived, "telling": [], "open_ended": [], "subject": None}
+    settings["hidden"] = []
     is_wide = any(len(values) > 100 for _, values in settings["categories"])
     settings["gives_sparse"] = (
         settings["sparse"] or is_wide or any("terms" in one for one in derived)
     )
+    for at, one in ((at, one) for at, one in enumerate(derived) if "terms" in one):
+        one["lengths"] = [2, 5] if one["analyzer"] == "char_wb" else [0, 0]
+        own = {"hashes": term_hashes(one.pop("terms")), "counts": np.array(one.pop("counts"), "i4")}
+        arrays = arrays | {f"preprocessor/derived{at}.{name}": a for name, a in own.items()}
     if (hashes := arrays.get("model/hashes")) is not None:
         # It had a hash for each vector that occurred once, and nothing of the cells.
         origins, size = arrays["model/origins"], int(arrays["experience/n_rows"])

@@ -17,6 +17,7 @@ from codesearch.model.scorer import Scorer
 from codesearch.storage.dense_state import dense_from_state, dense_to_state
 from codesearch.storage.flattening import flattened, part_of, rebuilt
 from codesearch.storage.routed_state import routed_from_state, routed_to_state
+from codesearch.storage.sparse_state import sparse_from_state, sparse_to_state
 
 
 class Format(NamedTuple):
@@ -30,6 +31,7 @@ class Format(NamedTuple):
 FORMATS = {
     "dense": Format(dense_to_state, partial(dense_from_state, DenseScorer)),
     "device": Format(dense_to_state, partial(dense_from_state, DeviceScorer)),
+    "sparse": Format(sparse_to_state, sparse_from_state),
     "routed": Format(routed_to_state, routed_from_state, False),  # Its numbers hardly shrink.
 }
 

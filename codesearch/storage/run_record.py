@@ -107,6 +107,15 @@ class BlockFacts:
 
 
 @dataclass(frozen=True)
+class SparseFacts:
+    """Of the search for a sparse code."""
+
+    moves_tried: dict[str, int]
+    moves_kept: dict[str, int]
+    objective: str | None
+
+
+@dataclass(frozen=True)
 class DeviceFacts:
     """Of a model in integers: bytes of flash and of stack, and the work for one row."""
 
@@ -240,6 +249,7 @@ class RunRecord:
     n_columns: int
     size: int | None = None
     array_bytes: int | None = None  # of a model that has no exported size
+    holds_rows: bool | None = None
     int8: bool = False
     cost: int | None
     peak_cost: int | None = None
@@ -260,6 +270,7 @@ class RunRecord:
     warnings: list[str] = field(default_factory=list)
     objective: ObjectiveTerms | None = None
     blocks: BlockFacts | None = None
+    sparse: SparseFacts | None = None
     device: DeviceFacts | None = None
     comparison: list[CodeFigures]
     front: list[CodeFigures]

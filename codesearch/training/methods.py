@@ -5,17 +5,22 @@ from collections.abc import Sequence
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_DENSE_CLASSES
 from codesearch.core.names import RIDGE
+from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.model.model import Model
+from codesearch.training.dense.learner_plans import needs_plain_features
 from codesearch.training.dense.method import DenseMethod
 from codesearch.training.device.method import DeviceMethod
 from codesearch.training.method import Method
 from codesearch.training.routed.method import RoutedMethod
 from codesearch.training.settings import Settings
 from codesearch.training.shape import DataShape
+from codesearch.training.sparse.method import SparseMethod
 from codesearch.training.updating import Updater
 
 DENSE = DenseMethod()
-METHODS: tuple[Method, ...] = (DeviceMethod(), RoutedMethod(), DENSE)  # The first that can is used.
+_SPARSE = SparseMethod()
+# The first that can is used.
+METHODS: tuple[Method, ...] = (DeviceMethod(), _SPARSE, RoutedMethod(), DENSE)
 
 
 def check_demands(settings: Settings) -> None:
@@ -51,3 +56,8 @@ def updater_of(model: Model) -> type[Updater]:
 
 def _refusal(method: Method, obstacles: list[str]) -> str:
     return f"{method.title.capitalize()} cannot follow these settings: {', '.join(obstacles)}."
+
+
+def reading_for(settings: Settings) -> Reading:
+    """How the columns must be read, for the methods that can follow these settings."""
+    return Reading(needs_plain_features(settings), hash_bits=_SPARSE.hash_bits(settings))

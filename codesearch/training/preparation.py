@@ -12,12 +12,11 @@ from codesearch.core.errors import DataWarning
 from codesearch.data.data_warnings import data_warnings
 from codesearch.data.folds import groups_per_class
 from codesearch.data.labels import encode_labels, given_groups
-from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.preprocessing.inputs import listed
 from codesearch.data.survey import Survey
-from codesearch.training.dense.learner_plans import is_small, learner_specs, needs_plain_features
+from codesearch.training.dense.learner_plans import is_small, learner_specs
 from codesearch.training.method import Method, Run
-from codesearch.training.methods import METHODS, check_demands, method_for_run
+from codesearch.training.methods import METHODS, check_demands, method_for_run, reading_for
 from codesearch.training.samples import Samples, prepare_samples, surveyed
 from codesearch.training.settings import Settings
 from codesearch.training.shape import DataShape
@@ -42,9 +41,9 @@ def prepare_run(
     `row_numbers`, `survey` and `unused` are the reader's, if these rows come from a file."""
     check_demands(settings)
     specs, doubts = learner_specs(settings), []
-    is_plain = needs_plain_features(settings)
+    reading = reading_for(settings)
     if survey is None:
-        survey = surveyed(X, y, sample_weight, settings.columns_said, groups is None, is_plain)
+        survey = surveyed(X, y, sample_weight, settings.columns_said, groups is None, reading)
         doubts += [f"Left out {why}. `keep` uses it." for why in survey.left_out.values() if why]
     samples = prepare_samples(
         X,
@@ -56,8 +55,11 @@ def prepare_run(
         merge=all(spec.merges_rows for spec in specs),
         ignored=survey.left_out,
         unused=unused,
-        reading=Reading(
-            is_plain, survey.kept, settings.encoder and str(settings.encoder), survey.subject
+        reading=replace(
+            reading,
+            kept=survey.kept,
+            encoder=settings.encoder and str(settings.encoder),
+            subject=survey.subject,
         ),
     )
     samples = replace(samples, grouping=survey.grouping, is_small=is_small(settings))

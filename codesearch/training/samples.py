@@ -266,12 +266,12 @@ def prepare_samples(
 
 
 def surveyed(
-    X: Any, y: Any, sample_weight: Any, said: Any, find_groups: bool, is_plain: bool
+    X: Any, y: Any, sample_weight: Any, said: Any, find_groups: bool, reading: Reading
 ) -> Survey:
     """The survey of a user's data, once that is checked."""
     labels, classes = encode_labels(y, as_features(X).shape[0])
     weights = row_weights(labels, classes, sample_weight, None)
-    return survey_of(X, classes, weights, said, find_groups, is_plain)
+    return survey_of(X, classes, weights, said, find_groups, reading)
 
 
 def copies_of(distinct: DistinctRows, weights: Array) -> Array:

@@ -13,7 +13,7 @@ from codesearch.core.checks import check_choice
 from codesearch.core.declarations import SearchParameters
 from codesearch.core.errors import InputError
 from codesearch.core.memory import bytes_in, memory_bytes
-from codesearch.core.names import DEVICES, METRICS, VIEWS
+from codesearch.core.names import DEVICES, METRICS, SPARSE, VIEWS
 from codesearch.core.threads import thread_count
 from codesearch.data.weights import ClassWeight
 from codesearch.learners.catalog import SPECS
@@ -154,10 +154,10 @@ class Settings(SearchParameters):
             raise InputError("Weights belong to the built-in objectives. Put them in your own.")
 
     def _check_learner(self) -> None:
-        if self.learner is None or self.learner == "auto":
+        if self.learner in (None, "auto", SPARSE):
             return
         if isinstance(self.learner, str):
-            check_choice("learner", self.learner, [*SPECS, "auto"])
+            check_choice("learner", self.learner, [*SPECS, SPARSE, "auto"])
             tuned = SPECS[self.learner].grid
         elif not hasattr(self.learner, "__sklearn_tags__") or isinstance(self.learner, type):
             raise InputError(f"The learner is {self.learner!r}. Give a name or a classifier.")

@@ -26,6 +26,8 @@ class DataShape:
     n_nonzeros: float | None = None  # in a typical row; None for dense data
     n_groups: int | None = None  # that can be held out
     has_text: bool = False  # or a large category
+    has_terms: bool = False
+    has_measures: bool = False  # numbers, times or an encoder's vectors
     has_order: bool = False  # whether the user declared one for the classes
 
     @classmethod
@@ -42,6 +44,9 @@ class DataShape:
             n_nonzeros=samples.n_nonzeros,
             n_groups=None if groups is None else len(groups),
             has_text=samples.preprocessor.gives_sparse and not samples.preprocessor.is_sparse,
+            has_terms=samples.preprocessor.has_terms,
+            has_measures=bool(len(samples.preprocessor.numeric))
+            or any(one.kind != "text" for one in samples.preprocessor.derived),
             has_order=samples.order is not None,
         )
 

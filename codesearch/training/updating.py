@@ -1,6 +1,7 @@
 """Learns new rows and new classes without a search: the views and settings stay."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +25,8 @@ from codesearch.model.decisions.deciding import profile_of
 from codesearch.model.decisions.histograms import column_values
 from codesearch.model.decisions.lookups import Cues, LabelCounts, Lookups
 from codesearch.model.decisions.profile import Profile
+from codesearch.model.decisions.track_record import TrackRecord
+from codesearch.model.decisions.verdicts import Verdicts
 from codesearch.model.model import Model
 from codesearch.training.labelled_rows import LabelledRows, joined_labels
 from codesearch.training.routed.subclasses import runs_of
@@ -231,3 +234,24 @@ def _with_room(model: Model, X: Any, rows: Array, classes: Array) -> Any:
         bounds = bounds.with_room(places, values[own], preprocessor.spreads[places])
     preprocessor.bounds = bounds
     return preprocessor
+
+
+def record_with_new_classes(
+    model: Model, addition: Addition, learn: Callable[[Addition], Model]
+) -> TrackRecord | None:
+    """Half the rows of each new class are answered by a model that has learned the others.
+
+    New rows of known classes stay out, since corrections are no fair sample.
+    """
+    record, new = profile_of(model).record, addition.new
+    rows = np.flatnonzero(~np.isin(new.y, model.labels))
+    rows = rows[np.unique(new.keys.hashes[rows], return_index=True)[1]]
+    rows = rows[np.argsort(new.y[rows], kind="stable")]
+    asked = rows[(np.arange(len(rows)) - np.searchsorted(new.y[rows], new.y[rows])) % 2 == 1]
+    if record is None or not len(asked):
+        return record
+    others = replace(addition, new=new[np.delete(np.arange(len(new.y)), asked)])
+    answers = learn(others).scorer.answers(new.X[asked])
+    usual = np.zeros(len(asked), np.int8)
+    found = Verdicts.of(answers, np.searchsorted(addition.labels, new.y[asked]), usual > 0, usual)
+    return record.joined(found.record(len(rows) / len(asked)))

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from codesearch import ECOCClassifier, ECOCSearch, InputError, export, load
-from codesearch.data.preprocessing.lexicon import words_in
+from codesearch.data.preprocessing.letters import words_in
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::codesearch.DataWarning"),

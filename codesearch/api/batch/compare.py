@@ -33,6 +33,7 @@ from codesearch.core.names import BASELINES, DESIGNS, METRICS
 from codesearch.core.seeds import seed_of
 from codesearch.data.dataset import Dataset
 from codesearch.data.labels import encode_labels, given_groups
+from codesearch.data.preprocessing.column_kinds import USUAL_READING
 from codesearch.data.preprocessing.inputs import as_pandas
 from codesearch.files.atomic import make_folder
 from codesearch.objectives.metrics import Metric, Resolution
@@ -207,7 +208,7 @@ def _dataset(given: Any) -> Dataset:
     X, y, groups = indexable(as_pandas(X), y, None if groups is None else np.asarray(groups))
     if np.ndim(X) != 2:  # such as texts, for a pipeline
         return Dataset(X, y, groups)
-    found = surveyed(X, y, None, (), find_groups, False)
+    found = surveyed(X, y, None, (), find_groups, USUAL_READING)
     if found.grouping:
         warnings.warn(found.grouping, DataWarning, stacklevel=3)
     groups = found.groups if groups is None else groups

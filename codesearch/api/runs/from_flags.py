@@ -19,14 +19,12 @@ from codesearch.core.options import RunOptions, flag_of
 from codesearch.core.seeds import seed_of
 from codesearch.data.dataset import Dataset
 from codesearch.data.preprocessing import Preprocessor
-from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.files.examples import example_dataset
 from codesearch.files.reading import read_dataset, read_labelled
 from codesearch.storage.matrix_file import read_costs, read_matrix
 from codesearch.storage.model_file import MATRIX
 from codesearch.storage.part_file import load_part
-from codesearch.training.dense.learner_plans import needs_plain_features
-from codesearch.training.methods import check_demands
+from codesearch.training.methods import check_demands, reading_for
 from codesearch.training.settings import Settings
 
 
@@ -34,17 +32,17 @@ def training_data(options: RunOptions) -> Dataset:
     """The rows to train on, with any test rows. The reader's guesses are told to the user."""
     if (options.data is None) == (options.example is None):
         raise InputError("Give either --data FILE or --example signals.")
-    is_plain = needs_plain_features(plain_settings(options))
+    reading = reading_for(plain_settings(options))
     with progress.step("Reading"):
         path, example = options.data, options.example or ""
-        data = example_dataset(example) if path is None else read_dataset(path, options, is_plain)
+        data = example_dataset(example) if path is None else read_dataset(path, options, reading)
         if options.test is not None:
             layout = Preprocessor(scale=False).fit(
                 data.X,
                 None,
                 np.unique(data.y, return_inverse=True)[1],
                 data.ignored,
-                Reading(is_plain, data.kept, subject=data.subject),
+                replace(reading, kept=data.kept, subject=data.subject),
             )
             flags = replace(options, labels=None, groups=None, row_weights=None)
             rows = read_labelled(options.test, flags, layout, np.unique(data.y), data.layout)

@@ -16,8 +16,8 @@ from codesearch.files.examples import example_dataset
 from codesearch.files.reading import read_dataset, read_labelled
 from codesearch.model.model import Model
 from codesearch.storage.run_record import RunRecord
-from codesearch.training.dense.learner_plans import needs_plain_features
 from codesearch.training.labelled_rows import LabelledRows
+from codesearch.training.methods import reading_for
 
 
 def learned_rows(
@@ -37,10 +37,10 @@ def learned_rows(
             parts = list(map(read_as(ReadOptions()), given))
         else:
             options = record.settings
-            is_plain = needs_plain_features(plain_settings(options))
+            reading = reading_for(plain_settings(options))
 
             def as_trained(path: str) -> Dataset:
-                data = read_dataset(path, options, is_plain)
+                data = read_dataset(path, options, reading)
                 return replace(data, X=model.matched(data.X), subject=model.preprocessor.subject)
 
             parts = [

@@ -1,5 +1,6 @@
 """Which values of a text column are categories, and which spellings mean the same one."""
 
+import hashlib
 import re
 import unicodedata
 from collections import Counter
@@ -95,9 +96,24 @@ def looseness(categories: Sequence[str]) -> list[int]:
     ]
 
 
+class HiddenValues(list[str]):
+    """The categories of a column of text, each by a hash of its spelling."""
+
+    @classmethod
+    def of(cls, values: Sequence[str]) -> "HiddenValues":
+        """From the values as they are written."""
+        return cls(dict.fromkeys(map(_hidden, values)))
+
+
+def _hidden(value: str) -> str:
+    key = spelling_key(value).encode(errors="surrogatepass")
+    return hashlib.blake2b(key, digest_size=8).hexdigest() if key else ""
+
+
 def category_places(column: Any, categories: Sequence[str]) -> Array:
     """Each row's index into the categories: −1 if it is missing, and −2 if it is none of them."""
     codes, names = factorize(column)
+    names = list(map(_hidden, names)) if isinstance(categories, HiddenValues) else names
     known = {(0, name): place for place, name in enumerate(categories)}
     if any((0, name) not in known for name in names):
         for place, (name, level) in enumerate(zip(categories, looseness(categories), strict=True)):

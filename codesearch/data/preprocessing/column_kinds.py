@@ -1,7 +1,7 @@
 """What a table's columns are taken for, beyond plain numbers and categories."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -18,7 +18,8 @@ from codesearch.data.preprocessing.categories import (
 )
 from codesearch.data.preprocessing.encoder import Encoded
 from codesearch.data.preprocessing.evidence_of_use import joining_helps, text_tells
-from codesearch.data.preprocessing.lexicon import ANALYZERS, Lexicon, texts_of, words_in
+from codesearch.data.preprocessing.letters import ANALYZERS, words_in
+from codesearch.data.preprocessing.lexicon import Lexicon, texts_of
 from codesearch.data.preprocessing.times import Dates, Durations, MonthNames
 
 # What a user may say of a column. Any of these makes it a feature, whatever it holds.
@@ -40,6 +41,10 @@ class Reading:
     kept: Mapping[int, str] = field(default_factory=dict)  # what the user said of some columns
     encoder: str | None = None
     subject: int | None = None  # an ID that is no feature, but is looked up
+    hash_bits: int | None = None  # With these, a plain model reads text too, by portable lexicons.
+
+
+USUAL_READING = Reading()
 
 
 def times_and_texts(
@@ -49,7 +54,7 @@ def times_and_texts(
 
     Terms count where they say something about the `classes`, or are those of a column that does.
     """
-    if reading.is_plain:
+    if reading.is_plain and not reading.hash_bits:
         if TEXT in reading.kept.values():
             raise InputError(
                 "This kind of model cannot take text. Name the column as a category, or leave "
@@ -77,22 +82,25 @@ def times_and_texts(
             (texts if tells else doubtful).append(at)
     known = {word for at in texts if doubtful for word in _words(columns[at])}
     texts += [at for at in doubtful if known and _share_in(known, _words(columns[at])) > 0.5]
-    return times, sorted(texts)
+    return [] if reading.is_plain else times, sorted(texts)
 
 
 def text_features(
-    columns: Mapping[int, Any], classes: Array | None, encoder: str | None
+    columns: Mapping[int, Any], classes: Array | None, reading: Reading
 ) -> list[Derived]:
     """Each column's own terms. Short ones also give those of their joined text, if that helps."""
     features: list[Derived] = []
+    encoder, bits = reading.encoder, reading.hash_bits
     for at, column in columns.items():
-        features += [Lexicon.of(at, column, analyzer) for analyzer in ANALYZERS]
+        features += [Lexicon.of(at, column, analyzer, bits) for analyzer in ANALYZERS]
         features += [Encoded.of(at, encoder)] if encoder else []
     parts = list(columns.values())
     if len(parts) > 1 and all(np.median([*map(len, texts_of(one)[1])]) < _SHORT for one in parts):
         text, (first, *further) = _joined(parts), columns
         if classes is None or joining_helps(parts, text, classes):
-            features += [replace(Lexicon.of(first, text, a), further=further) for a in ANALYZERS]
+            features += [
+                replace(Lexicon.of(first, text, a, bits), further=further) for a in ANALYZERS
+            ]
     return features
 
 
@@ -144,11 +152,20 @@ def _counted(column: Any) -> tuple[int, int, int]:
     return len(counts), int(counts.sum()), int(np.count_nonzero(counts == 1))
 
 
-def derived_to_state(derived: Derived) -> dict[str, Any]:
-    """As JSON values."""
-    return {"kind": derived.kind} | asdict(derived)
+def derived_to_state(derived: Sequence[Derived]) -> tuple[list[dict[str, Any]], dict[str, Array]]:
+    """As JSON values and named arrays."""
+    states: list[dict[str, Any]] = [{"kind": one.kind} | asdict(one) for one in derived]
+    arrays = {}
+    for at, state in enumerate(states):
+        for name in [name for name, one in state.items() if isinstance(one, np.ndarray)]:
+            arrays[f"derived{at}.{name}"] = state.pop(name)
+    return states, arrays
 
 
-def derived_from_state(state: dict[str, Any]) -> Derived:
-    """Raises KeyError or TypeError if it is incomplete."""
-    return _KINDS[state["kind"]](**{name: one for name, one in state.items() if name != "kind"})
+def derived_from_state(states: list[dict[str, Any]], arrays: dict[str, Array]) -> list[Derived]:
+    """Raises KeyError or TypeError if one is incomplete."""
+    derived = []
+    for at, state in enumerate(map(dict, states)):
+        state |= {key.partition(".")[2]: a for key, a in arrays.items() if f"derived{at}." in key}
+        derived.append(_KINDS[state.pop("kind")](**state))
+    return derived

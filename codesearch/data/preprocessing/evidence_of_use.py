@@ -10,7 +10,8 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array
 from codesearch.data.preprocessing.categories import factorize
-from codesearch.data.preprocessing.lexicon import ANALYZERS, Lexicon, texts_of
+from codesearch.data.preprocessing.letters import ANALYZERS
+from codesearch.data.preprocessing.lexicon import Lexicon, texts_of
 
 _FEWEST_CODES, _ROWS_PER_CODE = 6, 2
 _CODE_ERRORS, _ERRORS = 6, 3  # standard errors; hundreds of columns may be tried as codes

@@ -1,13 +1,9 @@
-"""Text as TF-IDF: of words and pairs of words, or of the runs of characters within words."""
+"""Text as sparse features: of words and pairs of words, or of the runs of letters within words."""
 
-import unicodedata
-import zlib
-from array import array
-from collections import Counter
-from collections.abc import Callable
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from itertools import chain
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +12,20 @@ from scipy import sparse
 from codesearch.core.arrays import Array
 from codesearch.core.limits import MAX_TEXT_CHARACTERS
 from codesearch.data.preprocessing.categories import factorize
+from codesearch.data.preprocessing.letters import (
+    CHARACTERS,
+    alphabet_letters,
+    alphabet_of,
+    code_points,
+    folded_letters,
+)
 
-ANALYZERS = WORDS, CHARACTERS = "words", "char_wb"
-_MOST_TERMS, _MOST_TEXTS = 60_000, 50_000  # that are kept; from which they are chosen
+FEWEST_TEXTS = 3  # that have each term of a portable lexicon
+_MOST_TERMS, _MOST_TEXTS = 100_000, 100_000  # that are kept; from which they are chosen
 _SPARE, _SPARE_IF_CUT = 64, 20_000  # features for the other terms
+_MOST_COUNTED, _CHUNK_LETTERS = 2**21, 2**20
+_RUN_BITS = 8, 20  # what the shortest and the longest run of letters tell, at about 4 a letter
+_MOST_RUNS = 4e7  # in all training texts; past these, only the longer runs are read
 
 
 def texts_of(column: Any) -> tuple[Array, list[str]]:
@@ -28,47 +34,76 @@ def texts_of(column: Any) -> tuple[Array, list[str]]:
     return codes, [*(name[:MAX_TEXT_CHARACTERS] for name in names), ""]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lexicon:
-    """Logarithmic counts times the terms' rarity, at a length of √½.
+    """Logarithmic counts times the terms' rarity, at a length of √½. Terms are hashes.
 
     Other terms are hashed into spare features, as if one text had each. So a new text lies as far
     from the training texts as a held-out one does. The first spare feature marks an empty text,
     which would otherwise lie near all others.
+
+    A portable lexicon does only what C and ONNX can do too. It reads letters by its `alphabet`,
+    has short hashes, and divides plain counts by the root of twice their sum.
     """
 
     position: int
     analyzer: str
-    terms: list[str]
-    counts: list[int]  # of the different training texts that have each term
+    lengths: Sequence[int]  # of the shortest and the longest run of letters; zeros for words
+    hashes: Array
+    counts: Array  # of the different training texts that have each term
     n_texts: int
     n_spare: int
     further: list[int] = field(default_factory=list)  # columns whose texts are joined to its own
+    alphabet: Array | None = None
+    bits: int = 64  # of a hash
 
     kind = "text"
 
+    def __post_init__(self) -> None:
+        (shortest, longest), n_terms = self.lengths, len(self.counts)
+        is_sound = self.hashes.shape == (n_terms,) and self.hashes.dtype == np.uint64
+        if not (
+            is_sound and 0 <= shortest <= longest <= 20 and self.n_spare != 1 and self.n_spare >= 0
+        ):
+            raise ValueError("the terms of a text column do not fit together")
+
     @classmethod
-    def of(cls, position: int, column: Any, analyzer: str) -> Self:
-        """From the column's different texts, so that neither their order nor a copy matters."""
+    def of(cls, position: int, column: Any, analyzer: str, bits: int | None = None) -> Self:
+        """From the column's different texts, so that neither their order nor a copy matters.
+
+        With the `bits` of its hashes, it is portable.
+        """
         every = sorted(set(texts_of(column)[1]))
         texts = every[:: 1 + len(every) // _MOST_TEXTS]
-        counts = Counter(chain.from_iterable(map(set, map(_analyzer(analyzer), texts))))
-        terms = sorted(sorted(sorted(counts), key=counts.__getitem__, reverse=True)[:_MOST_TERMS])
-        n_spare = _SPARE if (len(terms), len(texts)) == (len(counts), len(every)) else _SPARE_IF_CUT
-        return cls(position, analyzer, terms, [counts[one] for one in terms], len(texts), n_spare)
+        lengths = _run_lengths(every) if analyzer == CHARACTERS else [0, 0]
+        blank = cls(position, analyzer, lengths, np.empty(0, np.uint64), np.empty(0), len(texts), 0)
+        if bits:
+            blank = replace(blank, alphabet=alphabet_of(texts), bits=bits)
+        hashes, counts = blank._counted(texts)
+        is_whole = len(texts) == len(every) and len(hashes) <= _MOST_TERMS
+        n_spare = 0 if bits else _SPARE if is_whole else _SPARE_IF_CUT
+        kept = slice(_MOST_TERMS)
+        return replace(blank, hashes=hashes[kept], counts=counts[kept], n_spare=n_spare)
 
     def including(self, column: Any) -> Self:
         """With the terms of further texts, after its own.
 
         Where training texts have hashed terms too, only texts that are mostly unknown add theirs.
         """
-        new = set[str]()
-        for terms in map(_analyzer(self.analyzer), texts_of(column)[1]):
-            unknown = [term for term in terms if term not in self._places]
-            if self.n_spare < _SPARE_IF_CUT or 2 * len(unknown) > len(terms):
-                new.update(unknown)
-        added = sorted(new)[:: 1 + len(new) // _MOST_TERMS]
-        return replace(self, terms=self.terms + added, counts=self.counts + [1] * len(added))
+        texts = sorted(set(texts_of(column)[1]))
+        if self.n_spare == _SPARE_IF_CUT:
+            rows = self._rows(texts)
+            is_new = 2 * rows[:, len(self.hashes) :].getnnz(axis=1) > rows.getnnz(axis=1)
+            texts = [text for text, is_so in zip(texts, is_new, strict=True) if is_so]
+        hashes = self._counted(texts)[0]
+        added = hashes[~np.isin(hashes, self.hashes)][:_MOST_TERMS]
+        counts = np.r_[self.counts, np.ones(len(added), np.int32)]
+        return replace(self, hashes=np.r_[self.hashes, added], counts=counts)
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether C and ONNX can read a text as it does."""
+        return self.alphabet is not None
 
     @property
     def is_of_words(self) -> bool:
@@ -78,78 +113,98 @@ class Lexicon:
     @property
     def sizes(self) -> list[int]:
         """It is one part."""
-        return [len(self.terms) + self.n_spare]
+        return [len(self.hashes) + self.n_spare]
 
     def __call__(self, column: Any) -> sparse.csr_matrix:
-        from sklearn.preprocessing import normalize
-
         codes, texts = texts_of(column)
-        analyze, place_of, places, ends = _analyzer(self.analyzer), self._places, array("i"), [0]
-        for text in texts:
-            places.extend(map(place_of.__getitem__, analyze(text) or [""]))
-            ends.append(len(places))
-        cells = np.ones(len(places), np.float32), np.asarray(places), ends
-        table = sparse.csr_matrix(cells, (len(texts), self.sizes[0] + 1))[:, :-1]
-        table.sum_duplicates()
-        table.data = (1 + np.log(table.data)) * self._rarities[table.indices]
-        return (normalize(table, copy=False) * np.float32(0.5**0.5))[codes]
+        return self._rows(texts)[codes]
 
     def unread(self, column: Any) -> Array:
         """A new word is no surprise."""
         return np.zeros(len(column), bool)
 
+    def _rows(self, texts: Sequence[str]) -> sparse.csr_matrix:
+        from codesearch.data.preprocessing.term_loops import fill_rows  # imports Numba
+
+        tallies, parts = np.zeros(self.sizes[0], np.int32), []
+        for letters, ends, shape, scratch in self._chunks(texts):
+            room = self._most_terms(len(letters) + len(ends))
+            rows = np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(len(ends), "i4")
+            tables = self._table, self.n_spare, self._rarities, tallies
+            fill_rows(letters, ends, shape, scratch, *tables, rows)
+            parts.append(sparse.csr_matrix(rows, (len(ends) - 1, len(tallies))).sorted_indices())
+        return parts[0] if len(parts) == 1 else sparse.vstack(parts, "csr")
+
+    def _counted(self, texts: Sequence[str]) -> tuple[Array, Array]:
+        """The terms' hashes and how many of the texts have each, the commonest first.
+
+        A portable lexicon has only terms of several texts. It counts them by longer hashes than it
+        keeps, so that rare ones do not add up.
+        """
+        from codesearch.data.preprocessing.term_loops import count_terms
+
+        room = min(_MOST_COUNTED, self._most_terms(sum(map(len, texts)) + len(texts)))
+        table = _empty_table(room)
+        for chunk in replace(self, bits=max(self.bits, 32))._chunks(texts):
+            table[:, 1] &= np.uint64(2**32 - 1)
+            room = count_terms(*chunk, table, room)
+        hashes, counts = table[table[:, 1] > 0].T
+        order = np.lexsort((hashes, -(counts := counts.astype(np.int32))))
+        if self.is_portable:
+            order, hashes = (
+                order[counts[order] >= FEWEST_TEXTS],
+                hashes >> np.uint64(32 - self.bits),
+            )
+            order = order[np.sort(np.unique(hashes[order], return_index=True)[1])]
+        return hashes[order], counts[order]
+
+    def _chunks(self, texts: Sequence[str]) -> Iterator[tuple[Array, Array, Any, Array]]:
+        """The first arguments of a compiled loop, for some texts at a time."""
+        count = max(1, _CHUNK_LETTERS * len(texts) // (1 + sum(map(len, texts))))
+        for some in (texts[start : start + count] for start in range(0, len(texts) or 1, count)):
+            if self.alphabet is None:
+                letters, ends = folded_letters(some, self.analyzer)
+            else:
+                letters, ends = alphabet_letters(some, self.alphabet)
+            scratch = np.empty(self._most_terms(np.diff(ends).max(initial=0) + 1), np.uint64)
+            yield letters, ends, (*self.lengths, self.bits), scratch
+
+    def _most_terms(self, n_letters: int) -> int:
+        return 2 + n_letters * max(2, self.lengths[1] - self.lengths[0] + 1)
+
     @cached_property
-    def _places(self) -> "_TermPlaces":
-        return _TermPlaces(self.terms, self.n_spare)
+    def _table(self) -> Array:
+        from codesearch.data.preprocessing.term_loops import fill_table
+
+        fill_table(table := _empty_table(len(self.hashes)), self.hashes)
+        return table
 
     @cached_property
     def _rarities(self) -> Array:
-        counts = np.r_[self.counts, np.ones(self.n_spare)]
+        counts = np.r_[self.counts, np.ones(self.n_spare)][: 0 if self.is_portable else None]
         return (1 + np.log((1 + self.n_texts) / (1 + counts))).astype(np.float32)
 
 
-class _TermPlaces(dict[str, int]):
-    """The feature of any term. Without spare features, an unknown one falls just past the end."""
-
-    def __init__(self, terms: list[str], n_spare: int) -> None:
-        super().__init__(zip([*terms, ""], range(len(terms) + 1), strict=True))
-        self._first, self._n_hashed = len(terms) + min(1, n_spare), max(1, n_spare - 1)
-
-    def __missing__(self, term: str) -> int:
-        return self._first + zlib.crc32(term.encode(errors="replace")) % self._n_hashed
+def _empty_table(n_keys: int) -> Array:
+    return np.zeros((2 ** int(2 * n_keys).bit_length(), 2), np.uint64)
 
 
-class _Spacing(dict[int, str]):
-    """For `str.translate`: what leaves spaces between the words of any script, and nowhere else."""
-
-    def __missing__(self, code: int) -> str:
-        kind = unicodedata.category(letter := chr(code))
-        # Chinese and Japanese have no spaces, and many words of one character. So have emoji.
-        is_word = kind in ("Lo", "So") and unicodedata.east_asian_width(letter) == "W"
-        is_word &= not unicodedata.name(letter, "").startswith("HANGUL")
-        self[code] = f" {letter} " if is_word else letter if kind[0] in "LMN" else " "
-        return self[code]
-
-
-_SPACING = _Spacing()
+def _run_lengths(texts: Sequence[str]) -> list[int]:
+    """Few different letters, as in DNA, take longer runs to say as much."""
+    sample = texts[:: 1 + len(texts) // 2000]
+    letters = folded_letters(sample, CHARACTERS)[0]
+    shares = np.unique(letters, return_counts=True)[1] / max(1, len(letters))
+    bits = min(max(float(-shares @ np.log2(shares)), 2), 4)
+    shortest, longest = (round(one / bits) for one in _RUN_BITS)
+    n_lengths = math.floor(_MOST_RUNS * len(sample) / len(texts) / (1 + len(letters)))
+    return [max(shortest, longest + 1 - int(np.clip(n_lengths, 1, 4))), longest]
 
 
-def words_in(text: str) -> list[str]:
-    """Runs of letters, their marks and digits."""
-    return text.translate(_SPACING).split()
+def term_hashes(terms: Sequence[str]) -> Array:
+    """The full hashes of terms that are spelt out."""
+    from codesearch.data.preprocessing.term_loops import BASE
 
-
-@cache
-def _analyzer(name: str) -> Callable[[str], list[str]]:
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    settings: dict[str, dict[str, Any]] = {
-        WORDS: {"tokenizer": words_in, "token_pattern": None, "ngram_range": (1, 2)},
-        CHARACTERS: {"analyzer": name, "ngram_range": (2, 5)},
-        "word": {"token_pattern": r"\w+", "ngram_range": (1, 2)},  # in models of format 3
-    }
-    return CountVectorizer(preprocessor=_folded, **settings[name]).build_analyzer()
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    points, ends = code_points(terms)
+    left = np.repeat(ends[1:], np.diff(ends)) - 1 - np.arange(len(points))
+    sums = np.r_[np.uint64(0), np.cumsum(points.astype(np.uint64) * BASE ** left.astype(np.uint64))]
+    return np.diff(sums[ends])

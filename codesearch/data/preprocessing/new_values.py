@@ -9,6 +9,7 @@ from scipy import sparse
 from codesearch.core.arrays import Array, Rows
 from codesearch.data.preprocessing.categories import (
     MAX_CATEGORIES,
+    HiddenValues,
     category_places,
     learned_categories,
 )
@@ -26,12 +27,16 @@ def with_new_values(preprocessor: Preprocessor, X: Any) -> tuple[Preprocessor, A
         new = new[category_places(new, known) == -2]
         # Where training kept only some values, its rows may have had these too.
         if len(new) and known and (is_open or len(known) != MAX_CATEGORIES):
-            wider.categories[at] = known + learned_categories(new, np.ones(len(new)), None, True)
+            added = learned_categories(new, np.ones(len(new)), None, True)
+            is_hidden = isinstance(known, HiddenValues)
+            wider.categories[at] = type(known)(
+                known + (HiddenValues.of(added) if is_hidden else added)
+            )
         runs.append((len(known), len(wider.categories[at]) - len(known), is_open))
     for one in preprocessor.derived:
         if isinstance(one, Lexicon):
             wider.derived.append(larger := one.including(cells_for(one, X)))
-            runs.append((len(one.terms), len(larger.terms) - len(one.terms), one.n_spare))
+            runs.append((len(one.hashes), len(larger.hashes) - len(one.hashes), one.n_spare))
         else:
             wider.derived.append(one)
             runs.append((sum(one.sizes), 0, 0))

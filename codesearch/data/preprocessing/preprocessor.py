@@ -16,6 +16,7 @@ from codesearch.data.preprocessing.bounds import Bounds
 from codesearch.data.preprocessing.categories import (
     MANY_VALUES,
     MAX_CATEGORIES,
+    HiddenValues,
     category_places,
     factorize,
     is_free_text,
@@ -27,6 +28,7 @@ from codesearch.data.preprocessing.column_kinds import (
     CATEGORY,
     KEEP,
     TEXT,
+    USUAL_READING,
     Derived,
     Reading,
     cells_for,
@@ -42,7 +44,6 @@ from codesearch.data.preprocessing.measuring import measure_dense, measure_spars
 # Far beyond any kernel's reach, yet its square is finite in single precision.
 LARGEST_SCALED = 1e15
 _MANY_UNUSED = 1000  # sparse features
-_USUAL = Reading()
 
 
 class Preprocessor:
@@ -78,7 +79,7 @@ class Preprocessor:
         weights: Array | None = None,
         classes: Array | None = None,
         ignored: Collection[int] = (),
-        reading: Reading = _USUAL,
+        reading: Reading = USUAL_READING,
     ) -> Self:
         """`classes` only say which wild values mean something, and which numbers are codes.
 
@@ -146,7 +147,7 @@ class Preprocessor:
         times, texts = times_and_texts(worded, judges, reading, len(columns) == 1)
         self.derived = [
             *times,
-            *text_features({at: worded[at] for at in texts}, judges, reading.encoder),
+            *text_features({at: worded[at] for at in texts}, judges, reading),
         ]
         for at in sorted(columns.keys() - {one.position for one in times}):
             column, is_named = columns[at], said.get(at) == CATEGORY
@@ -164,14 +165,15 @@ class Preprocessor:
             is_telling = len(columns) == 1 or judges is None or is_named
             is_telling = is_telling or values_tell(places[is_known], np.asarray(judges)[is_known])
             # A text that is all there is, or that hardly repeats, is known by its terms alone.
-            if at in texts and (
-                len(columns) == 1 or not is_telling or is_free_text(len(every), is_known.sum())
-            ):
+            is_free = len(columns) == 1 or is_free_text(len(every), is_known.sum())
+            if at in texts and (is_free or reading.is_plain or not is_telling):
                 continue
             takes_all = is_telling and not reading.is_plain
             self.categories[at] = (
                 every if takes_all else learned_categories(column, counts[is_used], MAX_CATEGORIES)
             )
+            if at in texts:
+                self.categories[at] = HiddenValues.of(every)
             if is_telling and self.categories[at] and (is_many or is_known.all()):
                 self.telling.append(at)
             if takes_all and is_many:
@@ -337,6 +339,7 @@ class Preprocessor:
         return X
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        derived, arrays = derived_to_state(self.derived)
         settings = {
             "scale": bool(self.scale),
             "sparse": self.is_sparse,
@@ -350,9 +353,10 @@ class Preprocessor:
             "telling": self.telling,
             "open_ended": self.open_ended,
             "subject": self.subject,
-            "derived": list(map(derived_to_state, self.derived)),
+            "derived": derived,
+            "hidden": [at for at, own in self.categories.items() if isinstance(own, HiddenValues)],
         }
-        arrays = {"means": self.means, "spreads": self.spreads, "flagged": self.flagged}
+        arrays |= {"means": self.means, "spreads": self.spreads, "flagged": self.flagged}
         arrays |= {} if self._kept is None else {"kept": self._kept}
         arrays |= {} if self.feature_ids is None else {"feature_ids": self.feature_ids}
         return settings, arrays | (vars(self.bounds) if self.bounds else {})
@@ -373,7 +377,8 @@ class Preprocessor:
             )
             self.subject, self.gives_sparse = settings["subject"], bool(settings["gives_sparse"])
             self.feature_ids = arrays.get("feature_ids")
-            self.derived = list(map(derived_from_state, settings["derived"]))
+            self.derived = derived_from_state(settings["derived"], arrays)
+            self.categories |= {at: HiddenValues(self.categories[at]) for at in settings["hidden"]}
             self.means = np.asarray(arrays["means"], dtype=np.float64)
             self.spreads = np.asarray(arrays["spreads"], dtype=np.float64)
             self.flagged = np.asarray(arrays["flagged"], dtype=np.int64).ravel()

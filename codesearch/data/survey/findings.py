@@ -11,7 +11,7 @@ from codesearch.core.errors import InputError
 from codesearch.data.fingerprints import row_fingerprints
 from codesearch.data.folds import groups_per_class
 from codesearch.data.preprocessing.categories import category_name
-from codesearch.data.preprocessing.column_kinds import KEEP, USE, Reading
+from codesearch.data.preprocessing.column_kinds import KEEP, USE, USUAL_READING, Reading
 from codesearch.data.preprocessing.evidence_of_use import are_codes
 from codesearch.data.preprocessing.inputs import (
     as_features,
@@ -57,7 +57,7 @@ def survey_of(
     weights: Array | None = None,
     said: Mapping[str, Any] | None = None,
     find_groups: bool = True,
-    is_plain: bool = False,
+    reading: Reading = USUAL_READING,
 ) -> Survey:
     """`said` has the columns that `keep`, `text`, `category` and `use` name."""
     X = as_pandas(X)
@@ -73,7 +73,7 @@ def survey_of(
         if any(kept.get(at, KEEP) not in (KEEP, USE) for at in positions):
             raise InputError("A column is named both as text and as a category. Choose one.")
         kept |= dict.fromkeys(positions, how)
-    columns = Columns(X, rows, parse_strings, Reading(is_plain, kept), classes)
+    columns = Columns(X, rows, parse_strings, replace(reading, kept=kept), classes)
     reasons, timers = _no_features(
         columns, classes, _originals(X, rows), [at for at in columns.positions if at not in kept]
     )
@@ -98,7 +98,7 @@ def survey_of(
         groups = np.zeros(X.shape[0], np.int64)
         groups[rows] = found.groups
     ids = [one for one in ids if one.column.position in reasons.keys() - unwanted]
-    subject = None if is_plain else _most_telling(ids, classes)
+    subject = None if reading.is_plain else _most_telling(ids, classes)
     reasons |= {} if subject is None else {subject: _LOOKED_UP}
     left_out = {
         at: "" if at in unwanted else f"{columns[at].title}: {reasons[at]}"

@@ -51,7 +51,7 @@ def column_values(preprocessor: Preprocessor, X: Any, positions: Array) -> Array
     for place in np.flatnonzero(is_worded):
         column = X.iloc[:, at := int(positions[place])]
         if lexicon := lexicons.get(at):
-            common = np.flatnonzero(np.array(lexicon.counts) > max(2, _COMMON * lexicon.n_texts))
+            common = np.flatnonzero(lexicon.counts > max(2, _COMMON * lexicon.n_texts))
             values[:, place] = np.diff(lexicon(column)[:, common].indptr)
         else:
             places = category_places(column, preprocessor.categories[at])

@@ -101,7 +101,7 @@ class Lookups:
             own = worths[start : (start := start + sum(one.sizes))]
             own[:] = 1 / _FULL_EVIDENCE if one.kind in ("text", "encoded") else _DECISIVE
             if isinstance(one, Lexicon):  # Any unknown text has hashed terms too.
-                own[len(one.terms) + 1 :] = 0
+                own[len(one.hashes) + 1 :] = 0
         for at in preprocessor.categories:
             worths[preprocessor.marks_of(at)] = _DECISIVE
         marks = [(one.start, one.stop) for one in map(preprocessor.marks_of, preprocessor.telling)]

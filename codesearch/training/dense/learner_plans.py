@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from codesearch.codes.matrix import PLAIN, ColumnConfig
 from codesearch.core.errors import InputError
-from codesearch.core.names import STANDARD
+from codesearch.core.names import SPARSE, STANDARD
 from codesearch.learners import catalog
 from codesearch.learners.spec import LearnerSpec
 from codesearch.learners.views.catalog import available_views, usual_views
@@ -84,7 +84,7 @@ def default_learner(has_gamma: bool, has_budget: bool) -> str:
 def learner_specs(settings: Settings) -> list[LearnerSpec]:
     """The learners that compete, the cheapest first, as far as the settings tell."""
     learner = settings.learner
-    if learner is None:
+    if learner in (None, SPARSE):  # A sparse code has its rows prepared as the default has.
         learner = default_learner(
             settings.gamma is not None, settings.has_budget and not settings.device
         )

@@ -20,7 +20,7 @@ from codesearch.objectives.candidate import (
     SearchRows,
     check_table,
 )
-from codesearch.objectives.leads import Standing
+from codesearch.objectives.leads import Standing, places_of, standing_in
 from codesearch.objectives.metrics import Metric
 from codesearch.training.routed.blocks import BlockTraining, TrainedBlock, block_matrix
 from codesearch.training.routed.routing import closeness_of
@@ -53,18 +53,14 @@ class BlockPredictions(Predictions):
 
     @cached_property
     def standing(self) -> Standing:
-        odds, is_own = self._odds[:, :-1], self._named == self._rows.classes[:, None]
-        others, own = np.where(is_own, -1, odds), (odds * is_own).sum(axis=1)
-        rivals = np.take_along_axis(self._named, others.argmax(axis=1)[:, None], 1)[:, 0]
-        return Standing(own - others.max(axis=1), rivals.clip(0), 1 - own)
+        return standing_in(self._named, self._odds, self._rows.classes)
 
     @property
     def brier_score(self) -> float:
         """Of the probabilities of each row's shortlist."""
         if self._is_holdout:
             return float(self._rows.shares @ self._candidate.row_scores[self._candidate.searched])
-        is_own = self._named == self._rows.classes[:, None]
-        truth = np.column_stack([is_own, ~is_own.any(axis=1)])
+        truth = places_of(self._named, self._rows.classes)
         return float(self._rows.shares @ brier_scores(self._odds, truth))
 
     def column_margins(self, place: int) -> Array:

@@ -14,8 +14,6 @@ from codesearch.data.row_keys import RowKeys
 from codesearch.data.weights import ClassWeight, row_weights
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.decisions.deciding import profile_of
-from codesearch.model.decisions.track_record import TrackRecord
-from codesearch.model.decisions.verdicts import Verdicts
 from codesearch.model.model import Model, with_scorer
 from codesearch.model.routed.router import Planes
 from codesearch.model.routed.scorer import LearnedRows, routed_scorer
@@ -24,7 +22,7 @@ from codesearch.training.routed.growth import Vectors, grown
 from codesearch.training.routed.linear_scores import LinearScores
 from codesearch.training.routed.plan import BlockPlan
 from codesearch.training.routed.roles import FoldRoles
-from codesearch.training.updating import Addition, Updater
+from codesearch.training.updating import Addition, Updater, record_with_new_classes
 
 
 class RoutedUpdater(Updater):
@@ -92,7 +90,12 @@ class RoutedUpdater(Updater):
 
     def learned(self, model: Model, addition: Addition) -> tuple[Model, int, int]:
         larger, n_trained = self._with_rows(model, addition)
-        profile = replace(profile_of(larger), record=self._record(model, addition))
+        profile = replace(
+            profile_of(larger),
+            record=record_with_new_classes(
+                model, addition, lambda some: self._with_rows(model, some)[0]
+            ),
+        )
         return replace(larger, profile=profile), n_trained, len(routed_scorer(larger).routed.blocks)
 
     def _with_rows(self, model: Model, addition: Addition) -> tuple[Model, int]:
@@ -133,26 +136,6 @@ class RoutedUpdater(Updater):
         origins = np.r_[scorer.origins[is_kept], len(shares) + distinct.rows].astype(np.int32)
         model = with_scorer(model, routed=larger, origins=origins, learned=learned)
         return replace(model, labels=labels), n_trained
-
-    def _record(self, model: Model, addition: Addition) -> TrackRecord | None:
-        """Half the rows of each new class are answered by a model that has learned the others.
-
-        New rows of known classes stay out, since corrections are no fair sample.
-        """
-        record, new = profile_of(model).record, addition.new
-        rows = np.flatnonzero(~np.isin(new.y, model.labels))
-        rows = rows[np.unique(new.keys.hashes[rows], return_index=True)[1]]
-        rows = rows[np.argsort(new.y[rows], kind="stable")]
-        asked = rows[(np.arange(len(rows)) - np.searchsorted(new.y[rows], new.y[rows])) % 2 == 1]
-        if record is None or not len(asked):
-            return record
-        others = replace(addition, new=new[np.delete(np.arange(len(new.y)), asked)])
-        answers = self._with_rows(model, others)[0].scorer.answers(new.X[asked])
-        usual = np.zeros(len(asked), np.int8)
-        found = Verdicts.of(
-            answers, np.searchsorted(addition.labels, new.y[asked]), usual > 0, usual
-        )
-        return record.joined(found.record(len(rows) / len(asked)))
 
 
 def _without_class_weights(model: Model, class_weight: ClassWeight) -> Array:

@@ -1,0 +1,1 @@
+"""Linear columns with sparse weights, trained together on the softmax loss."""

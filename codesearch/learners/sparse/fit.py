@@ -1,0 +1,162 @@
+"""Sparse columns under training: which weights they have, their passes, and their pruning."""
+
+import math
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.core import memo, stopping
+from codesearch.core.arrays import Array
+from codesearch.core.compressed import compressed, entries_kept, single_csr, with_values
+from codesearch.learners.sparse.loops import mark_largest, mark_worthy, train_pass
+from codesearch.learners.sparse.sizes import table_bytes, whole_code
+from codesearch.learners.trainer import TrainingSet
+
+_FIRST_SQUARES = 1e-3
+_ROW_WORK, _PASS_WORK, _FEWEST_RIVALS = 12_000, 3e9, 16  # weights read, and those of a feature
+_PASSES, _STEPS = (2, 5, 20), (20_000, 750_000)  # the fewest, the usual and the most
+_MOST_VISITS = 8  # of a heavy row, in one pass
+_KEPT_BY_A_CUT, _CURVATURE_POWER = 0.7, 0.4
+
+
+@dataclass(frozen=True)
+class SparseSettings:
+    """The regularisation. A row's class must lead by the `margin`, despite the `dropout`."""
+
+    rate: float = 1.0
+    margin: float = 3.0
+    dropout: float = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class SparseFit:
+    """The first columns are the classes' own, and the others those of the `groups`.
+
+    A cell of the `table` has a weight as its real part, and its summed squared slopes as its
+    imaginary part. So SciPy moves both together, and never takes a weight of 0 for a missing one.
+    """
+
+    groups: sparse.csc_array  # classes × groups, of ±1
+    table: sparse.csr_array  # features × columns
+    biases: Array
+
+    @classmethod
+    def blank(cls, n_features: int, groups: sparse.csc_array) -> "SparseFit":
+        """Without any weight."""
+        table = sparse.csr_array((n_features, sum(groups.shape)), dtype=np.complex64)
+        return cls(groups, table, np.zeros(groups.shape[0], np.float32))
+
+    @property
+    def weights(self) -> sparse.csr_array:
+        """Features × columns."""
+        return with_values(self.table, self.table.data.real.copy())
+
+    @property
+    def worths(self) -> Array:
+        """About how far the loss would rise without each weight."""
+        return np.square(self.table.data.real) * self.table.data.imag ** np.float32(
+            _CURVATURE_POWER
+        )
+
+    @property
+    def n_bytes(self) -> int:
+        """Of its weights and groups, once exported."""
+        return table_bytes(
+            self.table.nnz, np.count_nonzero(np.diff(self.table.indptr)), self.groups
+        )
+
+    def fitted(
+        self, data: TrainingSet, settings: SparseSettings, seed: int, room: float = math.inf
+    ) -> "SparseFit":
+        """Trained on these rows from the present weights, and pruned to so many bytes."""
+
+        def compute() -> tuple[Array, ...]:
+            fit, rng = self.grown(data), np.random.default_rng([seed, 41])
+            n_passes = int(
+                np.clip(_PASSES[1], *np.divide(_STEPS, len(data) + 1)).clip(*_PASSES[::2])
+            )
+            fit.train(data, settings, rng, n_passes if room == math.inf else (n_passes + 1) // 2)
+            fit = fit if room == math.inf else fit.shrunk(data, settings, rng, room)
+            return *compressed(fit.table), fit.biases
+
+        def inputs() -> tuple[object, ...]:
+            tables = map(memo.checksum, (data.X, self.groups, self.table))
+            return *tables, data.codewords, data.weights, self.biases, settings, seed, room
+
+        cells, columns, starts, biases = memo.remembered(memo.key_of(inputs), compute)
+        parts = cells.view(np.complex64), columns.view(np.int32), starts.view(np.int32)
+        return SparseFit(self.groups, sparse.csr_array(parts, self.table.shape), biases)
+
+    def grown(self, data: TrainingSet) -> "SparseFit":
+        """A copy, with a weight wherever a column's rows have a feature.
+
+        A common feature gets weights only in the columns that have it most, so that the work for
+        a row does not grow with the classes. Those columns are the row's rivals.
+        """
+        X, n_classes = single_csr(data.X), len(self.biases)
+        cells = np.ones(len(data), np.float32), (data.codewords, np.arange(len(data)))
+        sums = sparse.csr_array(cells, (n_classes, len(data))) @ with_values(X, abs(X.data))
+        sides = single_csr(whole_code(self.groups) > 0)
+        sums = single_csr(sums.T) @ sides
+        sums.sort_indices()
+        sizes = np.bincount(data.codewords, minlength=n_classes) @ sides
+        sums.data /= np.sqrt(sizes, dtype=np.float32)[sums.indices]
+        shares, lengths = np.bincount(X.indices, minlength=X.shape[1]), np.diff(sums.indptr)
+        work, most = min(_ROW_WORK * len(data), _PASS_WORK), _FEWEST_RIVALS
+        while most < lengths.max() and shares @ np.minimum(lengths, most * 5 // 4) <= work:
+            most = most * 5 // 4
+        is_kept = np.ones(sums.nnz, bool)
+        mark_largest(sums.data, sums.indptr.astype(np.int64), np.empty(most, np.int64), is_kept)
+        new = entries_kept(sums, is_kept)
+        new = with_values(new, np.full(new.nnz, _FIRST_SQUARES * 1j, np.complex64))
+        return SparseFit(self.groups, self.table + new, self.biases.copy())
+
+    def train(
+        self, data: TrainingSet, settings: SparseSettings, rng: np.random.Generator, n_passes: int
+    ) -> None:
+        """In place. A heavy row is visited several times, since Adagrad bounds each step."""
+        X, weights = single_csr(data.X), data.weights / (data.weights.sum() / (len(data) or 1) or 1)
+        visits = np.round(weights).clip(1, _MOST_VISITS).astype(np.intp)
+        rows = compressed(X), data.codewords.astype(np.intp), (weights / visits).astype(np.float32)
+        own = compressed(self.table), compressed(self.groups), self.biases
+        margins = np.empty(self.table.shape[1], np.float32)
+        kept = np.empty(np.diff(X.indptr).max(initial=0) + 1, np.uint32)
+        for _ in range(n_passes):
+            stopping.check()
+            order, state = (
+                rng.permutation(np.repeat(np.arange(len(data)), visits)),
+                rng.integers(2**63),
+            )
+            numbers = np.array(astuple(settings), np.float32), np.uint64(state)
+            train_pass(*rows, order, *own, *numbers, margins, kept)
+
+    def shrunk(
+        self, data: TrainingSet, settings: SparseSettings, rng: np.random.Generator, room: float
+    ) -> "SparseFit":
+        """A copy of at most so many bytes. After each cut, a pass lets the rest make up for it."""
+        fit = self.pruned(max(room, _KEPT_BY_A_CUT * self.n_bytes))
+        while fit.n_bytes > room and fit.table.nnz:
+            fit.train(data, settings, rng, 1)
+            fit = fit.pruned(max(room, _KEPT_BY_A_CUT * fit.n_bytes))
+        calm = replace(settings, dropout=settings.dropout / 2)
+        fit.train(data, calm, rng, 3 if len(data) * _PASSES[1] < _STEPS[1] else 1)
+        return fit
+
+    def pruned(self, room: float) -> "SparseFit":
+        """A copy with the weights that are worth most, within so many bytes."""
+        worths, starts = self.worths, compressed(self.table)[2]
+        is_kept, low, high = np.ones(len(worths), bool), 1e-12, float(worths.max(initial=1))
+        if self.n_bytes > room:
+            for _ in range(16):
+                counts = mark_worthy(worths, starts, price := math.sqrt(low * high), is_kept)
+                low, high = (
+                    (price, high) if table_bytes(*counts, self.groups) > room else (low, price)
+                )
+            mark_worthy(worths, starts, high, is_kept)
+        return SparseFit(self.groups, entries_kept(self.table, is_kept), self.biases.copy())
+
+
+def no_groups(n_classes: int) -> sparse.csc_array:
+    """Those of one-vs-all."""
+    return sparse.csc_array((n_classes, 0), dtype=np.float32)

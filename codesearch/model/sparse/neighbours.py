@@ -1,0 +1,96 @@
+"""Training rows, indexed by their features, and the ranker that weighs what they say."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from codesearch.core.arrays import Array, Rows
+from codesearch.core.compressed import compressed, entries_kept, single_csr, with_values
+from codesearch.model.sparse.loops import KERNEL, LOG_SHARE, NEAREST, SCORE, SHARED, SUM
+
+_ROW_WORK = 10_000  # entries of the index that a typical row reads
+_LARGEST, _LOST_BITS = 6e4, 6
+_LEAST_LOG = -20
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """Rows sorted by class. They are compared by their rarer features, which say most."""
+
+    by_feature: sparse.csr_array  # features × rows
+    classes: Array
+
+    @classmethod
+    def of(cls, X: Rows, classes: Array) -> "Neighbours":
+        """With the values rounded."""
+        return cls(single_csr(coarse(X).T), classes.astype(np.int32))
+
+    @cached_property
+    def index(self) -> tuple[Array, Array, Array]:
+        """`by_feature`, without the commonest features."""
+        lengths = np.diff(self.by_feature.indptr)
+        ordered = np.sort(lengths).astype(np.int64)
+        most = ordered[np.cumsum(ordered**2) <= _ROW_WORK * len(self.classes)].max(initial=1)
+        return compressed(entries_kept(self.by_feature, np.repeat(lengths <= most, lengths)))
+
+    def nearest(self, row: Rows, count: int) -> Array:
+        """The rows that have the largest product with this one."""
+        products = (single_csr(row) @ self.by_feature).toarray()[0]
+        order = np.argsort(-products, kind="stable")[:count]
+        return order[products[order] > 0]
+
+    def inputs(self, named: Array, clues: Array) -> Array:
+        """What the ranker sees, as samples × (places + 1) × inputs. The last is "none of these"."""
+        sizes, own = self._sizes[np.minimum(named, len(self._sizes) - 1)], clues.transpose(2, 0, 1)
+        score, nearest, shared = (
+            own[at].max(axis=1, keepdims=True) for at in (SCORE, NEAREST, SHARED)
+        )
+        of_class = [
+            np.maximum(own[LOG_SHARE], _LEAST_LOG),
+            own[SCORE],
+            (own[SCORE] - score) / (abs(score) + 0.1),
+            *own[NEAREST:SUM],
+            own[SUM] / sizes,
+            np.log(own[KERNEL] + 0.01),
+            own[NEAREST] / (nearest + 1e-6),
+            own[SHARED],
+            own[SHARED] - shared,
+            np.log(sizes),
+            1 / sizes,
+        ]
+        table = np.zeros((len(named), named.shape[1] + 1, len(of_class) + 3), np.float32)
+        table[:, :-1, :-3], table[..., -3], table[..., -2] = np.stack(of_class, 2), nearest, score
+        table[:, -1, 0] = np.log(np.maximum(1 - np.exp(own[LOG_SHARE]).sum(axis=1), 1e-5))
+        table[:, -1, -1] = 1
+        return table
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return np.r_[np.bincount(self.classes), 0].clip(1).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    """A network of one hidden layer, which all classes share. It gives each place its log-odds."""
+
+    hidden: Array  # inputs × units
+    thresholds: Array
+    outputs: Array  # for each unit
+    direct: Array  # for each input
+
+    def odds(self, inputs: Array) -> Array:
+        """Samples × places."""
+        flat = inputs.reshape(-1, inputs.shape[2]).astype(np.float64)
+        logits = np.maximum(flat @ self.hidden + self.thresholds, 0) @ self.outputs
+        return softmax((logits + flat @ self.direct).reshape(inputs.shape[:2]), axis=1)
+
+
+def coarse(X: Rows) -> sparse.csr_array:
+    """With five significant bits, which is enough to compare rows, and packs into a byte."""
+    X = single_csr(X)
+    bits = X.data.clip(-_LARGEST, _LARGEST).astype(np.float16).view(np.uint16)
+    bits = (bits + np.uint16(1 << _LOST_BITS - 1)) >> _LOST_BITS << _LOST_BITS
+    return with_values(X, bits.view(np.float16).astype(np.float32))

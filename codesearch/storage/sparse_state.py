@@ -1,0 +1,75 @@
+"""A sparse code as JSON values and plain arrays, and back."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from codesearch.data.preprocessing.preprocessor import Preprocessor
+from codesearch.learners.spec import Arrays
+from codesearch.model.sparse.columns import SparseColumns
+from codesearch.model.sparse.neighbours import Neighbours, Ranker
+from codesearch.model.sparse.scorer import GivenRows, SparseScorer
+from codesearch.storage.flattening import flattened, part_of, rebuilt
+
+
+def sparse_to_state(scorer: SparseScorer) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its JSON values, and the arrays of each of its parts."""
+    columns, kept = scorer.columns, scorer.neighbours
+    arrays = _tight("weights", columns.weights) | _tight("groups", columns.groups.T)
+    arrays |= {"biases": columns.biases, "regularisation": scorer.regularisation}
+    if kept is not None:
+        arrays |= _tight("rows", kept.by_feature) | {"classes": kept.classes}
+    content = {"sharpness": columns.sharpness, "reads": scorer.reads, "max_bytes": scorer.max_bytes}
+    parts = {"sparse": arrays, "given": flattened(scorer.given), "ranker": flattened(scorer.ranker)}
+    return {"sparse": content}, parts
+
+
+def sparse_from_state(
+    content: dict[str, Any], arrays: Arrays, preprocessor: Preprocessor
+) -> SparseScorer:
+    """Raises ValueError, KeyError, TypeError or IndexError if the parts do not fit."""
+    own, settings = part_of(arrays, "sparse"), content["sparse"]
+    n_features, n_classes = preprocessor.n_features_out, len(arrays["model/labels"])
+    groups = _loose("groups", own, len(own["groups.lengths"]), n_classes).T
+    weights, kept = _loose("weights", own, n_features, sum(groups.shape)), None
+    biases = own["biases"].astype(np.float32).reshape(n_classes)
+    if "classes" in own:
+        classes = np.arange(n_classes, dtype=np.int32)[own["classes"].ravel()]
+        kept = Neighbours(_loose("rows", own, n_features, len(classes)), classes)
+    return SparseScorer(
+        SparseColumns(weights, groups, biases, float(settings["sharpness"])),
+        own["regularisation"],
+        float(settings["reads"]),
+        settings["max_bytes"],
+        kept,
+        rebuilt(GivenRows | None, part_of(arrays, "given")),
+        rebuilt(Ranker | None, part_of(arrays, "ranker")),
+        arrays.get("model/costs"),
+    )
+
+
+def _tight(name: str, table: sparse.csr_array) -> Arrays:
+    """Steps between indices, and each byte of the numbers apart, so that they compress well."""
+    kind = np.uint16 if table.shape[1] <= 2**16 else np.uint32
+    steps = np.diff(table.indices.astype(kind), prepend=kind(0))
+    parts = {"steps": steps, "values": table.data.astype(np.float16)}
+    planes = {
+        key: one.view(np.uint8).reshape(-1, one.itemsize).T.copy() for key, one in parts.items()
+    }
+    return {
+        f"{name}.{key}": one for key, one in (planes | {"lengths": np.diff(table.indptr)}).items()
+    }
+
+
+def _loose(name: str, arrays: Arrays, *shape: int) -> sparse.csr_array:
+    """The inverse of `_tight`, with every index checked."""
+    steps, values = (np.stack(list(arrays[f"{name}.{key}"]), 1) for key in ("steps", "values"))
+    steps = steps.view(f"<u{steps.shape[1]}").ravel()
+    indices = np.cumsum(steps, dtype=steps.dtype).astype(np.int32)
+    starts = np.r_[0, np.cumsum(arrays[f"{name}.lengths"])].astype(np.int32)
+    table = sparse.csr_array(
+        (values.view("<f2").ravel().astype(np.float32), indices, starts), shape
+    )
+    table.check_format(full_check=True)
+    return table

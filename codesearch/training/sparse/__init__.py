@@ -1,0 +1,1 @@
+"""The method that searches a sparse code, under any limit on its size."""

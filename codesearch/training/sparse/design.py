@@ -1,0 +1,129 @@
+"""The rows of a sparse design, its regularisation, and its first codes."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from codesearch.core import progress
+from codesearch.core.arrays import Array
+from codesearch.core.threads import thread_map
+from codesearch.learners.sparse.fit import SparseFit, SparseSettings, no_groups
+from codesearch.learners.sparse.sizes import table_bytes
+from codesearch.learners.trainer import TrainingSet
+from codesearch.objectives.candidate import MOST_FOR_ARRAYS, SearchRows
+from codesearch.objectives.metrics import Metric
+from codesearch.training.routed.roles import FoldRoles
+from codesearch.training.samples import Samples
+from codesearch.training.sparse.candidate import SparseCandidate, TrialRows
+from codesearch.training.sparse.groups import class_points, genes_of, groups_of, like_classes
+from codesearch.training.sparse.plan import MOST_CHECK_FOLDS, N_FOLDS, N_TUNING_FOLDS
+
+_CHECK_ROWS, _MOST_TRIAL_ROWS, _MOST_HELD_OUT, _PROBES = 3000, 40_000, 4000, 1000
+_FEWEST_LONE = 20
+_SMALL = SparseSettings(rate=2.0, margin=2.0, dropout=0.1)  # Pruning regularises too.
+_STEP_GAIN = 0.003  # of the Brier score
+
+
+@dataclass(frozen=True)
+class SparseRoles:
+    """No choice rests on a check row. Folds are small, since a long tail learns from every row."""
+
+    samples: Samples
+    folds: Array  # −1 for a row that repeats: its other copies stay when one is held out
+    check_folds: Array
+    is_tuning: Array
+
+    @classmethod
+    def dealt(cls, samples: Samples, rng: np.random.Generator) -> "SparseRoles":
+        """Classes keep their shares, and groups stay whole."""
+        roles = FoldRoles.dealt(samples.data, samples.groups, samples.draws, N_FOLDS, rng)
+        folds, present = roles.folds, np.unique(np.r_[roles.folds[roles.folds >= 0], 0])
+        wanted = math.ceil(_CHECK_ROWS * N_FOLDS / len(folds))
+        n_check = min(wanted, MOST_CHECK_FOLDS, -(-len(present) // 3))
+        tuning = present[n_check:][: min(wanted, N_TUNING_FOLDS, len(present) // 3)]
+        # Rows that are alone in their class must have their part in the figures, however few.
+        lone = rng.permutation(np.flatnonzero(roles.is_lone & (folds >= 0)))[:_FEWEST_LONE]
+        folds[lone] = np.resize(present[:n_check], len(lone))
+        is_drawn = (folds < 0) & (rng.random(len(folds)) < N_TUNING_FOLDS / N_FOLDS)
+        return cls(samples, folds, present[:n_check], np.isin(folds, tuning) | is_drawn)
+
+    @cached_property
+    def checked_in(self) -> Array:
+        """The check fold whose fit answers each row; −1 for none."""
+        turns = np.resize(self.check_folds, len(self.folds))
+        is_check = np.isin(self.folds, self.check_folds)
+        return np.where(self.folds < 0, turns, np.where(is_check, self.folds, -1))
+
+    def without(self, is_out: Array) -> TrainingSet:
+        """The other rows. A row that repeats loses one of its observations."""
+        data, draws = self.samples.data, self.samples.n_draws
+        weights = data.weights * np.where(draws > 1, 1 - 1 / draws.clip(1), 1)
+        return replace(data, weights=weights).subset(np.flatnonzero(~is_out | (self.folds < 0)))
+
+    def trial_rows(self, metric: Metric, rng: np.random.Generator) -> TrialRows:
+        """Of many rows, a sample."""
+        data, labels = self.samples.data, self.samples.labels
+
+        def some(rows: Array, most: int) -> Array:
+            return np.sort(rng.permutation(rows)[:most])
+
+        is_free = (self.folds < 0) | ~(self.is_tuning | (self.checked_in >= 0))
+        training = data.subset(
+            some(np.flatnonzero(is_free), max(_MOST_TRIAL_ROWS, 10 * len(labels)))
+        )
+        held_out = data.subset(some(np.flatnonzero(self.is_tuning), _MOST_HELD_OUT))
+        probes = training.subset(some(np.arange(len(training)), _PROBES))
+        is_many = len(labels) > MOST_FOR_ARRAYS
+        rows = (
+            SearchRows(labels, one.codewords, one.weights, metric, is_many)
+            for one in (held_out, probes)
+        )
+        return TrialRows(training, held_out, probes, *rows)
+
+
+@dataclass(frozen=True)
+class SparseDesign:
+    """One-vs-all with its tuned regularisation, and the same with groups of like classes."""
+
+    settings: SparseSettings
+    starts: list[SparseCandidate]
+    points: Array  # of the classes
+
+    @classmethod
+    def of(
+        cls, shared: TrialRows, room: float, seed: int, n_threads: int, deadline: float = math.inf
+    ) -> "SparseDesign":
+        """`room` is the bytes for weights and groups. Tuning ends at the deadline."""
+        data = shared.training
+
+        def trial(settings: SparseSettings, groups: Any = None) -> SparseCandidate:
+            groups = no_groups(data.n_codewords) if groups is None else groups
+            blank = SparseFit.blank(data.X.shape[1], groups)
+            return SparseCandidate(shared, blank.fitted(data, settings, seed, room))
+
+        with progress.step("Tuning"):
+            best = trial(settings := SparseSettings() if room == math.inf else _SMALL)
+            for name, steps in _steps_from(settings).items() if len(shared.held_out) else ():
+                if time.monotonic() > deadline:
+                    break
+                trials = [replace(settings, **{name: one}) for one in steps]
+                for own, found in zip(trials, thread_map(trial, trials, n_threads), strict=True):
+                    if found.holdout.brier_score < (1 - _STEP_GAIN) * best.holdout.brier_score:
+                        best, settings = found, own
+        with progress.step("Grouping the classes"):
+            points = class_points(data)
+            groups = groups_of(genes_of(like_classes(points, seed)), data.n_codewords)
+            has_room = groups.nnz and 2 * table_bytes(0, 0, groups) < room
+            return cls(settings, [best, *([trial(settings, groups)] if has_room else [])], points)
+
+
+def _steps_from(usual: SparseSettings) -> dict[str, tuple[float, ...]]:
+    return {
+        "rate": (2.5 * usual.rate,),
+        "margin": (0.0, 2 * usual.margin + 1),
+        "dropout": (0.3 if usual.dropout < 0.3 else 0.55,),
+    }

@@ -1,0 +1,228 @@
+"""From a designed sparse code to a model of all rows, with its held-out answers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from codesearch.core import progress
+from codesearch.core.arrays import Array, Rows
+from codesearch.core.errors import InputError
+from codesearch.core.threads import serial_blas, thread_map
+from codesearch.data.distinct import DistinctRows
+from codesearch.data.row_keys import RowKeys
+from codesearch.exporting.sparse_tables import fixed_bytes
+from codesearch.learners.sparse.fit import SparseFit, SparseSettings
+from codesearch.learners.trainer import TrainingSet
+from codesearch.model.answers import Answers, ShortlistAnswers
+from codesearch.model.decisions.profile import MOST_USUAL, Familiarity
+from codesearch.model.decisions.track_record import MOST_ANSWERS
+from codesearch.model.model import Model
+from codesearch.model.sparse.columns import Shortlists, SparseColumns
+from codesearch.model.sparse.neighbours import Neighbours, Ranker
+from codesearch.model.sparse.scorer import GivenRows, SparseScorer
+from codesearch.objectives.leads import places_of
+from codesearch.objectives.metrics import Metric
+from codesearch.training.held_out import HeldOutAnswers
+from codesearch.training.importances import error_rises, rows_to_shuffle
+from codesearch.training.recording import with_record
+from codesearch.training.samples import Samples
+from codesearch.training.sparse.candidate import SparseCandidate, weights_read
+from codesearch.training.sparse.design import SparseDesign, SparseRoles
+from codesearch.training.sparse.plan import N_FOLDS
+from codesearch.training.sparse.ranking import ranks_better, trained_ranker
+
+_MOST_ENTRIES = 30_000_000  # of the training rows that a model keeps
+
+
+def can_keep_rows(X: Rows) -> bool:
+    """Whether they are few enough."""
+    return bool(X.size <= _MOST_ENTRIES)
+
+
+def fit_sparse(
+    samples: Samples, costs: Array | None, decoder: Any, seed: int, n_threads: int
+) -> Model:
+    """The model of the better first code, without a search."""
+    if decoder is not None:
+        raise InputError("A sparse code has its own decoder. Give none, or use another code.")
+    rng = np.random.default_rng([seed, 40])
+    with serial_blas():
+        roles = SparseRoles.dealt(samples, rng)
+        design = SparseDesign.of(roles.trial_rows(Metric(), rng), math.inf, seed, n_threads)
+        best = min(design.starts, key=lambda one: one.holdout.brier_score)
+        keeps_rows = can_keep_rows(samples.data.X)
+        final = FinalFit(roles, best, design.settings, None, keeps_rows, costs, seed, n_threads)
+        return final.model
+
+
+def room_for(samples: Samples, max_bytes: int | None) -> float:
+    """The bytes that a limit leaves for weights and groups."""
+    if max_bytes is None:
+        return math.inf
+    return max_bytes - fixed_bytes(samples.preprocessor, samples.labels)
+
+
+def kept_rows(
+    data: TrainingSet, distinct: DistinctRows, keys: RowKeys, weights: Array
+) -> dict[str, Any]:
+    """The fields of a scorer that keeps these rows. The keys and weights are of the user's."""
+    places = (one.astype(np.int32) for one in (distinct.position, distinct.rows))
+    given = GivenRows(keys, (weights * (distinct.share > 0)).astype(np.float32), *places)
+    return {"neighbours": Neighbours.of(data.X, data.codewords), "given": given}
+
+
+@dataclass(frozen=True, eq=False)
+class FinalFit:
+    """Trains a candidate's code again: without each check fold, and on all rows."""
+
+    roles: SparseRoles
+    candidate: SparseCandidate
+    settings: SparseSettings
+    max_bytes: int | None
+    keeps_rows: bool
+    costs: Array | None
+    seed: int
+    n_threads: int
+
+    @cached_property
+    def answers(self) -> HeldOutAnswers:
+        """Of the check rows, by fits and a ranker that have not seen them."""
+        samples, (rows, named, odds, _) = self.roles.samples, self._checked
+
+        def of_columns(some: Array) -> ShortlistAnswers:
+            return ShortlistAnswers(named[some], odds[some], len(samples.labels), self.costs)
+
+        return HeldOutAnswers(samples, rows, samples.n_draws[rows], of_columns, samples.lookups)
+
+    @cached_property
+    def model(self) -> Model:
+        """Of all rows."""
+        samples, answers = self.roles.samples, self.answers
+        with progress.step("Training on all rows"):
+            scorer = self._scorer(samples.data, False)
+            if self.keeps_rows:
+                own = samples.data, samples.distinct, samples.keys, samples.sample_weights
+                scorer = replace(scorer, **kept_rows(*own), ranker=self._last_ranker)
+
+        def refit(rows: Array) -> Callable[[Rows], Answers]:
+            others = samples.data.subset(np.delete(np.arange(len(samples.data)), rows))
+            return self._scorer(others).answers
+
+        profile = with_record(samples.profile, answers, refit)
+        rows, novelty = answers.rows, self._checked[3]
+        is_usual = ~samples.is_lone[rows]
+        if profile.lookups and "repeats" in profile.lookups.tables:  # They are familiar by that.
+            is_usual &= (self.roles.folds[rows] >= 0) | (self.roles.folds < 0).all()
+        usual = novelty[:, is_usual][:, :: 1 + is_usual.sum() // MOST_USUAL]
+        if is_usual.any():
+            profile = replace(profile, familiarity=Familiarity(usual))
+        else:
+            profile = replace(profile, record=None)
+        return Model(samples.labels, samples.preprocessor, scorer, profile=profile)
+
+    def rises(self) -> Array | None:
+        """In the error of the first check fold, for each shuffled column."""
+        samples, rows = self.roles.samples, self._folds[0][0]
+        if not (len(rows) and rows_to_shuffle(samples.preprocessor)):
+            return None
+        scorer, rng = self._folds[0][1], np.random.default_rng([self.seed, 42])
+        with progress.step("Shuffling each feature"):
+            own = samples.data, samples.table, rows, rng, self.n_threads
+            return error_rises(lambda X: scorer.answers(X).predicted, *own)
+
+    def _scorer(self, data: TrainingSet, ranks: bool = True) -> SparseScorer:
+        room, start = room_for(self.roles.samples, self.max_bytes), self.candidate.fit
+        # Under a limit, the search's moves suit the weights that they were tried with.
+        start = start if self.max_bytes else SparseFit.blank(data.X.shape[1], start.groups)
+        fit = start.fitted(data, self.settings, self.seed, room)
+        columns = SparseColumns(fit.weights, fit.groups, fit.biases, self._sharpness)
+        columns, ranker = (
+            columns.rounded(bool(self.max_bytes)),
+            self._first_ranker if ranks else None,
+        )
+        return SparseScorer(
+            columns,
+            np.array(astuple(self.settings)),
+            weights_read(columns, data.X),
+            self.max_bytes,
+            Neighbours.of(data.X, data.codewords) if ranker else None,
+            ranker=ranker,
+            cost_table=self.costs,
+        )
+
+    @cached_property
+    def _sharpness(self) -> float:
+        """Under a limit, the scores of a second fit have a scale of their own."""
+        shared, own = self.candidate.shared, self.candidate.columns
+        if not self.max_bytes:
+            return own.sharpness
+        room = room_for(self.roles.samples, self.max_bytes)
+        data = self.roles.without(self.roles.is_tuning | (self.roles.checked_in >= 0))
+        data = shared.training if len(data) > 2 * len(shared.training) else data
+        fit = self.candidate.fit.fitted(data, self.settings, self.seed, room)
+        return SparseCandidate(shared, fit).columns.sharpness
+
+    @cached_property
+    def _folds(self) -> list[tuple[Array, SparseScorer, Shortlists]]:
+        """Each check fold's rows, the fit without them, and its shortlists."""
+        roles, _ = self.roles, (self._first_ranker, self._sharpness)
+
+        def answered(fold: int) -> tuple[Array, SparseScorer, Shortlists]:
+            scorer = self._scorer(roles.without(roles.folds == fold))
+            rows = np.flatnonzero(roles.checked_in == fold)
+            rows = rows[:: 1 + len(rows) // MOST_ANSWERS]
+            X = roles.samples.data.X[rows]
+            return rows, scorer, scorer.columns.shortlists(X, 0, scorer.neighbours)
+
+        found = []
+        with progress.step("Checking", len(roles.check_folds)) as step:
+            for one in thread_map(answered, roles.check_folds.tolist(), self.n_threads):
+                found.append(one)
+                step.advance(1)
+        return found
+
+    @cached_property
+    def _checked(self) -> tuple[Array, Array, Array, Array]:
+        """The check rows in order, with their shortlists, their odds and their novelty."""
+        answers, novelty = zip(*(one.decoded(lists) for _, one, lists in self._folds), strict=True)
+        order = np.argsort(rows := np.concatenate([one[0] for one in self._folds]))
+        named, odds = (
+            np.vstack([one.named for one in answers]),
+            np.vstack([one.odds for one in answers]),
+        )
+        return rows[order], named[order], odds[order], np.hstack(novelty)[:, order]
+
+    @cached_property
+    def _tuning_lists(self) -> tuple[Array, Array, Array] | None:
+        """What a ranker learns from the tuning rows; None if they show that it would not help."""
+        shared = self.candidate.shared
+        if not (self.keeps_rows and len(rows := shared.held_out)):
+            return None
+        neighbours = Neighbours.of(shared.training.X, shared.training.codewords)
+        lists = self.candidate.columns.shortlists(rows.X, 0, neighbours)
+        inputs = neighbours.inputs(*lists)
+        helps = ranks_better(lists.named, inputs, lists.odds(), rows.codewords, rows.weights)
+        return (inputs, places_of(lists.named, rows.codewords), rows.weights) if helps else None
+
+    @cached_property
+    def _first_ranker(self) -> Ranker | None:
+        return self._tuning_lists and trained_ranker(*self._tuning_lists)
+
+    @property
+    def _last_ranker(self) -> Ranker | None:
+        """It learns from the check rows too."""
+        if self._tuning_lists is None:
+            return None
+        data, parts = self.roles.samples.data, [self._tuning_lists]
+        for rows, scorer, lists in self._folds:
+            assert scorer.neighbours is not None
+            weights = data.weights[rows] * np.where(
+                self.roles.folds[rows] < 0, len(self._folds) / N_FOLDS, 1
+            )
+            truth = places_of(lists.named, data.codewords[rows])
+            parts.append((scorer.neighbours.inputs(*lists), truth, weights))
+        return trained_ranker(*map(np.concatenate, zip(*parts, strict=True)))
