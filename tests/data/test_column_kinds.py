@@ -9,6 +9,7 @@ from codesearch import InputError
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.preprocessing.evidence_of_use import are_codes
+from codesearch.data.preprocessing.lexicon import term_hashes
 from codesearch.data.preprocessing.surprises import Surprises
 from codesearch.data.survey import survey_of
 from codesearch.report.column_roles import column_roles
@@ -133,11 +134,14 @@ def test_text_equals_scikit_learns_tfidf_and_survives_its_state():
         TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
         TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
     ]
-    new, sizes = [texts[0].upper(), texts[1]], [len(one.terms) for one in fitted.derived]
+    new = [texts[0].upper(), f"  {texts[1]} "]
     rows, start = fitted.transform(new).toarray(), 0
-    for peer, lexicon, size in zip(peers, fitted.derived, sizes, strict=True):
+    for peer, lexicon in zip(peers, fitted.derived, strict=True):
         expected = peer.fit([*texts, ""]).transform(new).toarray() * 0.5**0.5
-        np.testing.assert_allclose(rows[:, start : start + size], expected, atol=1e-6)
+        places = {one: at for at, one in enumerate(lexicon.hashes.tolist(), start)}
+        own = [places[one] for one in term_hashes(peer.get_feature_names_out()).tolist()]
+        assert len(own) == len(places)
+        np.testing.assert_allclose(rows[:, own], expected, atol=1e-6)
         start += lexicon.sizes[0]
 
 

@@ -41,7 +41,7 @@ def _run_hashes(letters: Array, shortest: int, longest: int, out: Array) -> int:
         end = start
         while end < len(letters) and letters[end] != 0:
             end += 1
-        for first in range(start - 1, end if end > start else 0):
+        for first in range(start - 1, end if end > start else -1):
             run = np.uint64(0)
             for at in range(first, min(first + longest, end + 1)):
                 run = run * BASE + (np.uint64(abs(letters[at])) if start <= at < end else _SPACE)

@@ -13,11 +13,10 @@ from codesearch.learners.sparse.loops import mark_largest, mark_worthy, train_pa
 from codesearch.learners.sparse.sizes import table_bytes, whole_code
 from codesearch.learners.trainer import TrainingSet
 
-_FIRST_SQUARES = 1e-3
 _ROW_WORK, _PASS_WORK, _FEWEST_RIVALS = 12_000, 3e9, 16  # weights read, and those of a feature
 _PASSES, _STEPS = (2, 5, 20), (20_000, 750_000)  # the fewest, the usual and the most
 _MOST_VISITS = 8  # of a heavy row, in one pass
-_KEPT_BY_A_CUT, _CURVATURE_POWER = 0.7, 0.4
+_KEPT_BY_A_CUT, _CURVATURE_POWER = 0.75, 0.4
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,9 @@ class SparseSettings:
     rate: float = 1.0
     margin: float = 3.0
     dropout: float = 0.3
+    damping: float = (
+        1e-3  # Adagrad's first sum. A large one keeps rare features from learning noise.
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +74,11 @@ class SparseFit:
         """Trained on these rows from the present weights, and pruned to so many bytes."""
 
         def compute() -> tuple[Array, ...]:
-            fit, rng = self.grown(data), np.random.default_rng([seed, 41])
+            fit, rng = self.grown(data, settings.damping), np.random.default_rng([seed, 41])
             n_passes = int(
                 np.clip(_PASSES[1], *np.divide(_STEPS, len(data) + 1)).clip(*_PASSES[::2])
             )
-            fit.train(data, settings, rng, n_passes if room == math.inf else (n_passes + 1) // 2)
+            fit.train(data, settings, rng, n_passes if room == math.inf else n_passes // 2)
             fit = fit if room == math.inf else fit.shrunk(data, settings, rng, room)
             return *compressed(fit.table), fit.biases
 
@@ -88,7 +90,7 @@ class SparseFit:
         parts = cells.view(np.complex64), columns.view(np.int32), starts.view(np.int32)
         return SparseFit(self.groups, sparse.csr_array(parts, self.table.shape), biases)
 
-    def grown(self, data: TrainingSet) -> "SparseFit":
+    def grown(self, data: TrainingSet, damping: float) -> "SparseFit":
         """A copy, with a weight wherever a column's rows have a feature.
 
         A common feature gets weights only in the columns that have it most, so that the work for
@@ -109,7 +111,7 @@ class SparseFit:
         is_kept = np.ones(sums.nnz, bool)
         mark_largest(sums.data, sums.indptr.astype(np.int64), np.empty(most, np.int64), is_kept)
         new = entries_kept(sums, is_kept)
-        new = with_values(new, np.full(new.nnz, _FIRST_SQUARES * 1j, np.complex64))
+        new = with_values(new, np.full(new.nnz, damping * 1j, np.complex64))
         return SparseFit(self.groups, self.table + new, self.biases.copy())
 
     def train(
@@ -119,7 +121,7 @@ class SparseFit:
         X, weights = single_csr(data.X), data.weights / (data.weights.sum() / (len(data) or 1) or 1)
         visits = np.round(weights).clip(1, _MOST_VISITS).astype(np.intp)
         rows = compressed(X), data.codewords.astype(np.intp), (weights / visits).astype(np.float32)
-        own = compressed(self.table), compressed(self.groups), self.biases
+        own = *map(compressed, (self.table, self.groups, self.groups.tocsr())), self.biases
         margins = np.empty(self.table.shape[1], np.float32)
         kept = np.empty(np.diff(X.indptr).max(initial=0) + 1, np.uint32)
         for _ in range(n_passes):
@@ -135,10 +137,10 @@ class SparseFit:
         self, data: TrainingSet, settings: SparseSettings, rng: np.random.Generator, room: float
     ) -> "SparseFit":
         """A copy of at most so many bytes. After each cut, a pass lets the rest make up for it."""
-        fit = self.pruned(max(room, _KEPT_BY_A_CUT * self.n_bytes))
+        fit = self._cut(room)
         while fit.n_bytes > room and fit.table.nnz:
             fit.train(data, settings, rng, 1)
-            fit = fit.pruned(max(room, _KEPT_BY_A_CUT * fit.n_bytes))
+            fit = fit._cut(room)
         calm = replace(settings, dropout=settings.dropout / 2)
         fit.train(data, calm, rng, 3 if len(data) * _PASSES[1] < _STEPS[1] else 1)
         return fit
@@ -155,6 +157,11 @@ class SparseFit:
                 )
             mark_worthy(worths, starts, high, is_kept)
         return SparseFit(self.groups, entries_kept(self.table, is_kept), self.biases.copy())
+
+    def _cut(self, room: float) -> "SparseFit":
+        """The cuts grow finer towards the end, where each weight matters more."""
+        size = self.n_bytes
+        return self.pruned(max(room, size * _KEPT_BY_A_CUT * max(0.5, min(1, 3 * room / size))))
 
 
 def no_groups(n_classes: int) -> sparse.csc_array:

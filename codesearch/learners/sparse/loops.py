@@ -8,7 +8,8 @@ from codesearch.core.compiled import borrowing, inlined, use_widest_vectors
 Compressed = tuple[Array, Array, Array]  # the values, indices and starts of a sparse matrix
 
 _F, _U = np.float32, np.uint64
-_TOUCHED = _F(1e-20)  # marks a column that has answered, though its weights are still 0
+# Training passes over a group with so small a margin, and a class with so small a slope.
+_FAINT_MARGIN, _FAINT_SLOPE = _F(0.25), _F(3e-4)
 _SURE, _BIAS_RATE = _F(0.997), _F(0.02)
 
 
@@ -17,28 +18,31 @@ def _add_groups(margins: Array, groups: Compressed, n_classes: int) -> None:
     signs, members, starts = groups
     for group in range(len(starts) - 1):
         margin = margins[n_classes + group]
-        if margin != 0:
+        if abs(margin) > _FAINT_MARGIN:
             for at in range(_U(starts[group]), _U(starts[group + 1])):
                 margins[members[at]] += margin * signs[at]
 
 
 @inlined
-def _group_slopes(slopes: Array, groups: Compressed, n_classes: int) -> None:
-    signs, members, starts = groups
-    for group in range(len(starts) - 1):
-        if slopes[n_classes + group] != 0:
-            total = _F(0)
-            for at in range(_U(starts[group]), _U(starts[group + 1])):
-                total += slopes[members[at]] * signs[at]
-            slopes[n_classes + group] = total
+def _group_slopes(slopes: Array, codewords: Compressed, n_classes: int) -> None:
+    signs, groups, starts = codewords
+    for column in range(_U(n_classes), _U(len(slopes))):
+        slopes[column] = 0
+    for own in range(n_classes if len(signs) else 0):
+        if abs(slopes[own]) > _FAINT_SLOPE:
+            for at in range(_U(starts[own]), _U(starts[own + 1])):
+                slopes[_U(n_classes) + groups[at]] += slopes[own] * signs[at]
 
 
 @inlined
 def _to_odds(scores: Array) -> np.float32:
     """Gives their sum. (1 + x / 256)^256 is near enough to exp(x), and runs in vectors."""
-    best, total = _F(-1e30), _F(0)
-    for at in range(len(scores)):
-        best = scores[at] if scores[at] > best else best
+    bits, top, total = scores.view(np.int32), np.int32(-(2**31)), _F(0)
+    for at in range(
+        len(bits)
+    ):  # Integers in the order of the floats, whose maximum runs in vectors.
+        top = max(top, np.int32(bits[at] ^ (bits[at] >> 31 & 0x7FFFFFFF)))
+    best = np.int32(top ^ (top >> 31 & 0x7FFFFFFF)).view(np.float32)
     for at in range(len(scores)):
         odds = max(_F(1) + (scores[at] - best) * _F(1 / 256), _F(0.9))
         for _ in range(8):
@@ -56,6 +60,7 @@ def train_pass(
     order: Array,
     table: Compressed,
     groups: Compressed,
+    codewords: Compressed,
     biases: Array,
     settings: Array,
     state: np.uint64,
@@ -64,7 +69,8 @@ def train_pass(
 ) -> None:
     """One Adagrad step for each row of `order`, with some of its features dropped at random.
 
-    The table's values are each weight, followed by the sum of its squared slopes.
+    The table's values are each weight, followed by the sum of its squared slopes. `groups`
+    and `codewords` are the same matrix, by columns and by rows.
     """
     use_widest_vectors()
     (values, features, row_starts), (cells, columns, starts) = rows, table
@@ -83,7 +89,7 @@ def train_pass(
         for entry in kept[:count]:
             x = values[entry] * scale
             for at in range(_U(starts[features[entry]]), _U(starts[features[entry] + 1])):
-                margins[columns[at]] += x * cells[at + at] + _TOUCHED
+                margins[columns[at]] += x * cells[at + at]
         _add_groups(margins, groups, n_classes)
         scores[own] -= lead
         total = _to_odds(scores)
@@ -94,10 +100,12 @@ def train_pass(
         for column in range(n_classes):
             scores[column] *= share
             biases[column] -= step * scores[column]
-        _group_slopes(margins, groups, n_classes)
+        _group_slopes(margins, codewords, n_classes)
         for entry in kept[:count]:
             x = values[entry] * scale
             for at in range(_U(starts[features[entry]]), _U(starts[features[entry] + 1])):
+                if abs(margins[columns[at]]) < _FAINT_SLOPE:
+                    continue
                 slope = margins[columns[at]] * x
                 squares = cells[at + at + _U(1)] + slope * slope
                 cells[at + at] -= rate * slope / np.sqrt(squares)

@@ -1,7 +1,9 @@
 """Trained sparse columns, which name each row's likeliest classes."""
 
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,3 +93,10 @@ def _levels(values: Array) -> Array:
             np.where(sizes, np.bincount(places, values, count) / sizes.clip(1), levels)
         )
     return levels.astype(np.float16).astype(np.float32)
+
+
+def mean_columns(fits: Sequence[SparseColumns]) -> SparseColumns:
+    """Of several fits of one code."""
+    weights = reduce(operator.add, (one.weights for one in fits)) * np.float32(1 / len(fits))
+    biases = np.mean([one.biases for one in fits], axis=0)
+    return replace(fits[0], weights=weights, biases=biases).rounded(False)

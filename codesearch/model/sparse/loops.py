@@ -14,7 +14,17 @@ N_CLUES = 7
 SCORE, LOG_SHARE, NEAREST, SECOND, SUM, KERNEL, SHARED = range(N_CLUES)
 
 _F, _U = np.float32, np.uint64
-_NEGLIGIBLE = _F(-16)
+
+
+@inlined
+def _odds(exponent: np.float32) -> np.float32:
+    """exp, for exponents up to 0. Unlike the library's, it runs in vectors."""
+    x = max(exponent, _F(-24)) * _F(1 / 16)
+    odds = _F(1 / 24) + x * (_F(1 / 120) + x * (_F(1 / 720) + x * _F(1 / 5040)))
+    odds = _F(1) + x * (_F(1) + x * (_F(1 / 2) + x * (_F(1 / 6) + x * odds)))
+    for _ in range(4):
+        odds *= odds
+    return odds
 
 
 @inlined
@@ -108,9 +118,8 @@ def fill_shortlists(
         for place in range(last + 1):
             keys[place], named[row, place] = -np.inf, place
         for at in range(n_classes):
-            exponent = sharpness * (margins[at] - best)
-            if exponent > _NEGLIGIBLE:
-                total += np.exp(exponent)
+            total += _odds(sharpness * (margins[at] - best))
+        for at in range(n_classes):
             key, place = margins[at] + say * clues[at, NEAREST] if n_near else margins[at], last
             if key > keys[last]:
                 while place and keys[place - 1] < key:

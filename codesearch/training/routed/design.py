@@ -62,7 +62,7 @@ class BlockDesign:
                 kinds = replace(kinds, units=np.ones_like(kinds.units))
             views = learn_views(roles, kinds, rng, n_threads, started + _VIEWS_BY * seconds)
         projected = _viewed(views[0], roles.X)
-        linear = LinearScores.of(roles, plan.has_svms, rng.spawn(1)[0], n_threads)
+        linear = LinearScores.of(roles, rng.spawn(1)[0], n_threads)
         routing = HeldOutRouting.of(projected, linear, roles, plan.n_named, n_threads)
         runner = runner or JobRunner(n_threads)
         training = BlockTraining(roles, routing, views[0], projected, tuple(views), runner, ranks)

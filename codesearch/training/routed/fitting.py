@@ -35,7 +35,7 @@ def fit_blocks(
 ) -> Model:
     """The model of the first code of blocks, without a search."""
     samples = samples.for_router()
-    plan = BlockPlan.of(len(samples.data), len(samples.labels), samples.n_nonzeros)
+    plan = BlockPlan.of(len(samples.data), len(samples.labels))
     with serial_blas():
         design = design_blocks(samples, plan, seed, n_threads, decoder=decoder)
     return routed_model(samples, design, costs)

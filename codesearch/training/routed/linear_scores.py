@@ -5,22 +5,22 @@ over many features, as that of rare words or of an embedding is.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
 from codesearch.learners.kernel.kernels import dense
-from codesearch.learners.linear.trainer import LinearSettings, LinearTrainer
-from codesearch.learners.trainer import Resources, TrainingSet
+from codesearch.learners.sparse.fit import SparseFit, SparseSettings, no_groups
+from codesearch.learners.trainer import TrainingSet
 from codesearch.learners.views.view import single
-from codesearch.model.routed.router import Planes, behind_best
-from codesearch.training.routed.roles import CHECK, FoldRoles
+from codesearch.model.routed.router import Planes
+from codesearch.training.routed.roles import CHECK, TUNING, FoldRoles
 from codesearch.training.routed.subclasses import means_of
 
 PlaneFit = Callable[[Array], Planes]  # from the mask of the rows to learn from
@@ -28,34 +28,22 @@ PlaneFit = Callable[[Array], Planes]  # from the mask of the rows to learn from
 _SHRINKAGES = 0.02, 0.2, 0.6, 1.0
 _UNLIKELY = 8.0  # log-odds
 _MOST_ROWS, _WIDEST, _MOST_AXES = 20_000, 1024, 384
-_SETTINGS = LinearSettings(C=1.0, has_bias=True, centred=False, tol=0.2, max_steps=None)
+_SETTINGS = SparseSettings(), SparseSettings(margin=7.0, dropout=0.1, damping=3.0)
+_FAR_BEHIND = 12.0  # in the scores of sparse columns
 
 Shortfalls = Callable[[Array], Array]  # from the numbers of some rows, to those rows × classes
 
 
-def centroid_fit(roles: FoldRoles) -> PlaneFit:
-    """For sparse rows: the cosine with each class's mean, in which rare features count most."""
-    X = sparse.csr_array(roles.X, dtype=np.float32)
-    squares = np.bincount(X.indices, np.square(X.data), X.shape[1])
-    rarities = sparse.diags_array(single((squares + (squares.mean() or 1)) ** -0.5))
+def sparse_fits(roles: FoldRoles, seed: int) -> list[PlaneFit]:
+    """For sparse rows: the sparse code of one-vs-all, with several regularisations."""
+    data = TrainingSet(roles.X, roles.classes, roles.weights, roles.n_classes)
+    blank = SparseFit.blank(roles.X.shape[1], no_groups(roles.n_classes))
 
-    def fit(is_kept: Array) -> Planes:
-        cells = roles.classes[is_kept], np.flatnonzero(is_kept)
-        shape = roles.n_classes, X.shape[0]
-        sums = sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), shape) @ X @ rarities
-        # A word in many of a class's rows should not drown those in few.
-        sums.data = np.sign(sums.data) * np.sqrt(abs(sums.data))
-        weights = sparse.csr_array((normalize(sums) @ rarities).T)
-        return Planes(weights, np.zeros(roles.n_classes, np.float32))
+    def fit(settings: SparseSettings, is_kept: Array) -> Planes:
+        found = blank.fitted(data.subset(np.flatnonzero(is_kept)), settings, seed)
+        return Planes(found.weights * np.float32(1 / _FAR_BEHIND), found.biases / _FAR_BEHIND)
 
-    probes = X[roles.probes]
-    unit = float(np.mean(abs(probes @ fit(roles.is_learning).weights).max(axis=1).toarray())) or 1.0
-
-    def scaled(is_kept: Array) -> Planes:
-        planes = fit(is_kept)
-        return Planes(planes.weights / np.float32(unit), planes.intercepts)
-
-    return scaled
+    return [partial(fit, one) for one in _SETTINGS]
 
 
 def discriminant_fits(roles: FoldRoles, rng: np.random.Generator) -> list[PlaneFit]:
@@ -114,53 +102,32 @@ class LinearScores:
     refit: PlaneFit
 
     @classmethod
-    def of(
-        cls, roles: FoldRoles, has_svms: bool, rng: np.random.Generator, n_threads: int
-    ) -> "LinearScores":
-        """SVMs, or else the quicker scores that the classes' means give."""
-        if has_svms:
-            return cls._by_svms(roles, n_threads)
-        if sparse.issparse(roles.X):
-            return cls._by_means(roles, centroid_fit(roles))
+    def of(cls, roles: FoldRoles, rng: np.random.Generator, n_threads: int) -> "LinearScores":
+        """With a fit for each fold."""
+        fit, folds = plane_fit(roles, rng), np.union1d(roles.folds, [-1, CHECK, TUNING]).tolist()
 
-        def loss(fit: PlaneFit) -> float:
-            shortfalls = fit(roles.is_learning).shortfalls(roles.X[roles.probes])
-            own = np.take_along_axis(shortfalls, roles.classes[roles.probes, None], 1)
-            return float(np.log((shortfalls <= own).sum(axis=1)).sum())
+        @cache
+        def without(fold: int) -> Planes:
+            return fit(roles.is_kept_without(fold))
 
-        return cls._by_means(roles, min(discriminant_fits(roles, rng), key=loss))
+        with progress.step("Training linear scores"):  # Discriminants are large, and quick to fit.
+            list(thread_map(without, folds if sparse.issparse(roles.X) else [], n_threads))
 
-    @classmethod
-    def _by_means(cls, roles: FoldRoles, fit: PlaneFit) -> "LinearScores":
         def held_out(fold: int) -> Shortfalls:
-            planes = fit(roles.is_kept_without(fold))
+            planes = (without if sparse.issparse(roles.X) else without.__wrapped__)(fold)
             return lambda rows: planes.shortfalls(roles.X[rows])
 
-        return cls(fit(roles.is_kept_without(-1)), fit(roles.is_kept_without(CHECK)), held_out, fit)
+        return cls(without(-1), without(CHECK), held_out, fit)
 
-    @classmethod
-    def _by_svms(cls, roles: FoldRoles, n_threads: int) -> "LinearScores":
-        n_classes, (n_rows, n_features) = roles.n_classes, roles.X.shape
-        data = TrainingSet(roles.X, roles.classes, roles.weights, n_classes)
-        trainer = LinearTrainer(data, Resources(screening=True), _SETTINGS)
-        tables = np.empty((2, n_features + 1, n_classes), np.float32)
-        scores = np.empty((n_rows, n_classes), np.float32)
 
-        def train(own: int) -> None:
-            signs = np.where(np.arange(n_classes) == own, 1, -1).astype(np.int8)
-            fits = trainer.train(signs[None], roles.folds)
-            scores[:, own] = fits.held_out(roles.folds)[0] / 2
-            # The fit on all rows is followed by that without the first fold, if there is any.
-            for table, ((weights, bias),) in zip(tables, fits.models * 2, strict=False):
-                table[:, own] = np.r_[weights, bias] / 2
+def plane_fit(roles: FoldRoles, rng: np.random.Generator) -> PlaneFit:
+    """Of sparse columns for sparse rows, or else of discriminants: what ranks the classes best."""
 
-        with progress.step("Training linear scores", n_classes) as step:
-            for _ in thread_map(train, range(n_classes), n_threads):
-                step.advance(1)
-        whole, without_check = (Planes(table[:-1], table[-1]) for table in tables)
+    def loss(fit: PlaneFit) -> float:
+        shortfalls = fit(roles.is_learning).shortfalls(roles.X[roles.probes])
+        own = np.take_along_axis(shortfalls, roles.classes[roles.probes, None], 1)
+        return float(np.log((shortfalls <= own).sum(axis=1)).sum())
 
-        def refit(is_kept: Array) -> Planes:
-            some = replace(roles, weights=roles.weights * is_kept, folds=np.full(n_rows, -1))
-            return cls._by_svms(some, n_threads).planes
-
-        return cls(whole, without_check, lambda _: lambda rows: behind_best(scores[rows]), refit)
+    if sparse.issparse(roles.X):
+        return min(sparse_fits(roles, int(rng.integers(2**32))), key=loss)
+    return min(discriminant_fits(roles, rng), key=loss)

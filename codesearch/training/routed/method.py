@@ -92,7 +92,7 @@ class RoutedMethod(Method):
 
     def prepare(self, settings: Settings, samples: Samples, X: Any, notes: list[str]) -> Run:
         shape = DataShape.of(samples)
-        blocks = BlockPlan.of(shape.n_rows, shape.n_classes, shape.n_nonzeros)
+        blocks = BlockPlan.of(shape.n_rows, shape.n_classes)
         if settings.max_evaluations:
             blocks = replace(blocks, max_moves=settings.max_evaluations - 1)
         plan = RoutedPlan(settings, shape, tuple(notes), blocks, steered(_PARAMS, settings))

@@ -9,8 +9,6 @@ from codesearch.training.plan import Plan
 
 ONE_BLOCK = 1600  # rows, up to which one block holds them all
 RIVAL_ROWS = 800
-# Linear SVMs take classes × entries.
-_FEW_CLASSES, _MOST_LINEAR, _LINEAR_WORK = 100, 1000, 1e9
 
 
 @dataclass(frozen=True)
@@ -21,21 +19,15 @@ class BlockPlan:
     rival_rows: int
     n_named: int  # classes in a shortlist
     max_moves: int  # that the search tries
-    has_svms: bool = False  # whether the linear scores are SVMs, or come from the classes' means
     n_folds: int = 6  # One holds the check rows, and one the tuning rows.
     n_tuning_blocks: int = 10
     most_blind_work: int = 1000  # in blocks; a comparison is not worth more
 
     @classmethod
-    def of(cls, n_rows: int, n_classes: int, n_nonzeros: float | None = None) -> "BlockPlan":
-        """For so many different rows, and so many entries in each if they are sparse."""
+    def of(cls, n_rows: int, n_classes: int) -> "BlockPlan":
+        """For so many different rows."""
         block_rows = n_rows if n_rows <= ONE_BLOCK else 400
-        has_svms = n_nonzeros is not None and n_classes <= max(
-            _FEW_CLASSES, min(_MOST_LINEAR, _LINEAR_WORK / (1 + n_rows * n_nonzeros))
-        )
-        return cls(
-            block_rows, RIVAL_ROWS, min(16, n_classes), max(24, n_rows // block_rows // 4), has_svms
-        )
+        return cls(block_rows, RIVAL_ROWS, min(16, n_classes), max(24, n_rows // block_rows // 4))
 
 
 @dataclass(frozen=True)
@@ -53,8 +45,8 @@ class RoutedPlan(Plan):
             f"Learner: ridge, in blocks of up to {blocks.block_rows:,} rows and "
             f"{blocks.rival_rows:,} rival rows. A router names {blocks.n_named} classes for each "
             "row.",
-            "The router gets a linear SVM for each class."
-            if blocks.has_svms
+            "The router gets a sparse linear column for each class."
+            if self.shape.is_sparse
             else "The router tries a linear score for each class, from its mean.",
             f"Search: on exact held-out margins. It stops after {blocks.max_moves:,} moves, or "
             f"when {search.patience} generations gain under {search.notable_gain:.1%}.",

@@ -19,7 +19,7 @@ from codesearch.model.routed.router import Planes
 from codesearch.model.routed.scorer import LearnedRows, routed_scorer
 from codesearch.training.labelled_rows import LabelledRows
 from codesearch.training.routed.growth import Vectors, grown
-from codesearch.training.routed.linear_scores import LinearScores
+from codesearch.training.routed.linear_scores import plane_fit
 from codesearch.training.routed.plan import BlockPlan
 from codesearch.training.routed.roles import FoldRoles
 from codesearch.training.updating import Addition, Updater, record_with_new_classes
@@ -125,7 +125,7 @@ class RoutedUpdater(Updater):
                 rows = code.ranked(data.X), data.codewords, data.weights
             else:
                 rows = stacked([code.whole_vectors()[is_kept], vectors.rows]), classes, weights
-            larger = replace(larger, planes=_planes(code.planes, *rows, self.seed, n_threads))
+            larger = replace(larger, planes=_planes(*rows, self.seed))
         learned = LearnedRows(
             old.keys.followed_by(new.keys, is_replaced),
             np.r_[
@@ -146,14 +146,8 @@ def _without_class_weights(model: Model, class_weight: ClassWeight) -> Array:
     return weights / row_weights(model.labels, classes, None, class_weight)
 
 
-def _planes(
-    before: Planes, X: Rows, classes: Array, weights: Array, seed: int, n_threads: int
-) -> Planes:
-    """Of the same kind as before: only SVMs give dense weights for sparse rows."""
-    has_svms = sparse.issparse(X) and not sparse.issparse(before.weights)
-    rng = np.random.default_rng([seed, 20])
-    order = np.argsort(classes, kind="stable")
+def _planes(X: Rows, classes: Array, weights: Array, seed: int) -> Planes:
+    rng, order = np.random.default_rng([seed, 20]), np.argsort(classes, kind="stable")
     data = TrainingSet(X[order], classes[order], weights[order], int(classes.max()) + 1)
     roles = FoldRoles.dealt(data, None, None, BlockPlan.n_folds, rng)
-    roles = replace(roles, folds=np.full(len(order), -1)) if has_svms else roles
-    return LinearScores.of(roles, has_svms, rng, n_threads).planes
+    return plane_fit(roles, rng)(np.ones(len(order), bool))

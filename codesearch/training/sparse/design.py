@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -26,6 +27,16 @@ _CHECK_ROWS, _MOST_TRIAL_ROWS, _MOST_HELD_OUT, _PROBES = 3000, 40_000, 4000, 100
 _FEWEST_LONE = 20
 _SMALL = SparseSettings(rate=2.0, margin=2.0, dropout=0.1)  # Pruning regularises too.
 _STEP_GAIN = 0.003  # of the Brier score
+# The changes that tuning tries, in pairs. Classes of few rows want a high rate and no margin.
+_STEPS: tuple[Callable[[SparseSettings], list[dict[str, float]]], ...] = (
+    lambda now: [{"rate": 2.5 * now.rate, "margin": 0}, {"rate": 2 * now.rate, "damping": 0.3}],
+    lambda now: [
+        {"damping": 10 * now.damping, "rate": 1.6 * now.rate}
+        if now.damping < 0.1
+        else {"damping": 3},
+        {"dropout": 0.55 if now.dropout > 0.2 else 0.3} if now.margin else {"dropout": 0.05},
+    ],
+)
 
 
 @dataclass(frozen=True)
@@ -107,10 +118,10 @@ class SparseDesign:
 
         with progress.step("Tuning"):
             best = trial(settings := SparseSettings() if room == math.inf else _SMALL)
-            for name, steps in _steps_from(settings).items() if len(shared.held_out) else ():
+            for steps in _STEPS if len(shared.held_out) else ():
                 if time.monotonic() > deadline:
                     break
-                trials = [replace(settings, **{name: one}) for one in steps]
+                trials = [replace(settings, **one) for one in steps(settings)]
                 for own, found in zip(trials, thread_map(trial, trials, n_threads), strict=True):
                     if found.holdout.brier_score < (1 - _STEP_GAIN) * best.holdout.brier_score:
                         best, settings = found, own
@@ -119,11 +130,3 @@ class SparseDesign:
             groups = groups_of(genes_of(like_classes(points, seed)), data.n_codewords)
             has_room = groups.nnz and 2 * table_bytes(0, 0, groups) < room
             return cls(settings, [best, *([trial(settings, groups)] if has_room else [])], points)
-
-
-def _steps_from(usual: SparseSettings) -> dict[str, tuple[float, ...]]:
-    return {
-        "rate": (2.5 * usual.rate,),
-        "margin": (0.0, 2 * usual.margin + 1),
-        "dropout": (0.3 if usual.dropout < 0.3 else 0.55,),
-    }

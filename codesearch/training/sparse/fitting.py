@@ -21,7 +21,7 @@ from codesearch.model.answers import Answers, ShortlistAnswers
 from codesearch.model.decisions.profile import MOST_USUAL, Familiarity
 from codesearch.model.decisions.track_record import MOST_ANSWERS
 from codesearch.model.model import Model
-from codesearch.model.sparse.columns import Shortlists, SparseColumns
+from codesearch.model.sparse.columns import Shortlists, SparseColumns, mean_columns
 from codesearch.model.sparse.neighbours import Neighbours, Ranker
 from codesearch.model.sparse.scorer import GivenRows, SparseScorer
 from codesearch.objectives.leads import places_of
@@ -104,6 +104,9 @@ class FinalFit:
         samples, answers = self.roles.samples, self.answers
         with progress.step("Training on all rows"):
             scorer = self._scorer(samples.data, False)
+            if not self.max_bytes:  # The check fits are at hand, and their mean is less noisy.
+                fits = [scorer.columns, *(one.columns for _, one, _ in self._folds)]
+                scorer = replace(scorer, columns=mean_columns(fits))
             if self.keeps_rows:
                 own = samples.data, samples.distinct, samples.keys, samples.sample_weights
                 scorer = replace(scorer, **kept_rows(*own), ranker=self._last_ranker)
@@ -135,11 +138,14 @@ class FinalFit:
             return error_rises(lambda X: scorer.answers(X).predicted, *own)
 
     def _scorer(self, data: TrainingSet, ranks: bool = True) -> SparseScorer:
-        room, start = room_for(self.roles.samples, self.max_bytes), self.candidate.fit
-        # Under a limit, the search's moves suit the weights that they were tried with.
-        start = start if self.max_bytes else SparseFit.blank(data.X.shape[1], start.groups)
-        fit = start.fitted(data, self.settings, self.seed, room)
-        columns = SparseColumns(fit.weights, fit.groups, fit.biases, self._sharpness)
+        room, blank = (
+            room_for(self.roles.samples, self.max_bytes),
+            SparseFit.blank(data.X.shape[1], self.candidate.fit.groups),
+        )
+        fit = blank.fitted(data, self.settings, self.seed, room)
+        columns = SparseColumns(
+            fit.weights, fit.groups, fit.biases, self.candidate.columns.sharpness
+        )
         columns, ranker = (
             columns.rounded(bool(self.max_bytes)),
             self._first_ranker if ranks else None,
@@ -155,21 +161,9 @@ class FinalFit:
         )
 
     @cached_property
-    def _sharpness(self) -> float:
-        """Under a limit, the scores of a second fit have a scale of their own."""
-        shared, own = self.candidate.shared, self.candidate.columns
-        if not self.max_bytes:
-            return own.sharpness
-        room = room_for(self.roles.samples, self.max_bytes)
-        data = self.roles.without(self.roles.is_tuning | (self.roles.checked_in >= 0))
-        data = shared.training if len(data) > 2 * len(shared.training) else data
-        fit = self.candidate.fit.fitted(data, self.settings, self.seed, room)
-        return SparseCandidate(shared, fit).columns.sharpness
-
-    @cached_property
     def _folds(self) -> list[tuple[Array, SparseScorer, Shortlists]]:
         """Each check fold's rows, the fit without them, and its shortlists."""
-        roles, _ = self.roles, (self._first_ranker, self._sharpness)
+        roles, _ = self.roles, self._first_ranker
 
         def answered(fold: int) -> tuple[Array, SparseScorer, Shortlists]:
             scorer = self._scorer(roles.without(roles.folds == fold))

@@ -48,7 +48,8 @@ from codesearch.training.sparse.update import SparseUpdater
 # Below these, kernel blocks on top of the sparse columns make fewer errors, in little more time.
 _CLASSES, _ROWS = 101, 40_000
 _TUNED_BY, _SEARCHED_BY = 0.2, 0.4  # of the time limit
-_MOVES, _MOVES_UNDER_A_LIMIT = 8, 300  # Only a limit makes groups compete for their bytes.
+# The choice of the start gains most, and single moves little. So the default search is short.
+_MOVES, _MOVES_UNDER_A_LIMIT = 8, 60
 _PARAMS = SearchParams(patience=2, notable_gain=0.002, new_columns=8, children=2, brood=16)
 _LEAST_ROOM, _FRONT_STEP, _FRONT_SIZE = 1000, 3, 5
 

@@ -150,17 +150,16 @@ class SparseProblem(Problem):
                 bundle = []
 
     def _retrained(self, base: SparseFit, groups: Any, old: Genes, new: Genes) -> SparseFit:
-        """It visits the rows of the classes whose codewords differ, and those taken for them."""
-        fit, is_touched = _carried_over(base, groups, old, new)
-        data = self._shared.training
+        """It trains the changed columns, on the rows of their classes and those taken for them."""
+        (fit, is_changed), data = _carried_over(base, groups, old, new), self._shared.training
+        is_touched = abs(whole_code(groups)) @ is_changed > 0
         rows = np.flatnonzero(is_touched[data.codewords] | is_touched[self._rivals].any(axis=1))
-        # A weight whose squared slopes are infinite does not move.
-        is_fixed = (is_touched @ abs(whole_code(groups)) == 0)[fit.table.indices]
+        is_fixed = ~is_changed[fit.table.indices]  # Endless squared slopes keep a weight in place.
         squares = fit.table.data.imag.copy()
         fit.table.data.imag[is_fixed] = 1e30
-        fit.train(data.subset(rows), self._settings, np.random.default_rng(len(rows)), 1)
+        fit.train(data.subset(rows), self._settings, np.random.default_rng(len(rows)), 2)
         fit.table.data.imag[is_fixed] = squares[is_fixed]
-        fit.biases[~is_touched] = base.biases[~is_touched]
+        np.copyto(fit.biases, base.biases, where=~is_changed[: len(is_touched)])
         return fit.pruned(self._room) if fit.n_bytes > self._room else fit
 
     @cached_property
@@ -176,7 +175,7 @@ def _gene_for(signs: Array) -> Genes:
 
 
 def _carried_over(base: SparseFit, groups: Any, old: Genes, new: Genes) -> tuple[SparseFit, Array]:
-    """The weights for other groups, and which classes' codewords have changed.
+    """The weights for other groups, and which columns have changed.
 
     A changed group takes the weights of the one that it is most like, and a new one what its
     classes' own columns have in common. Those columns then make up for the difference.
@@ -225,4 +224,4 @@ def _carried_over(base: SparseFit, groups: Any, old: Genes, new: Genes) -> tuple
     if len(own):
         features = np.searchsorted(fit.table.indptr, own, side="right") - 1
         fit.table.data.real[own] += (before - after)[features, fit.table.indices[own]]
-    return fit, is_touched
+    return fit, np.r_[is_touched, np.isin(np.arange(len(new)), arriving)]
