@@ -14,7 +14,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.limits import MAX_DENSE_CLASSES
 from codesearch.core.memory import memory_bytes
-from codesearch.core.names import BLOCKS, SPARSE
+from codesearch.core.names import BLOCKS, GROUPS
 from codesearch.core.seeds import seed_of
 from codesearch.core.threads import serial_blas
 from codesearch.data.dataset import Dataset
@@ -39,7 +39,7 @@ from codesearch.training.settings import Settings
 from codesearch.training.sparse.fitting import fit_sparse
 from codesearch.training.updating import Update
 
-_WITH_OWN_COLUMNS = {BLOCKS: fit_blocks, SPARSE: fit_sparse}
+_WITH_OWN_COLUMNS = {BLOCKS: fit_blocks, GROUPS: fit_sparse}
 _DROP_IT = "Such a column can spoil the model. Drop it, unless you mean to use it."
 
 
@@ -60,6 +60,7 @@ class ECOCClassifier(Predictor):
         `best_estimator_.code` also brings each column's view, and the settings tuned for it.
         Your own `design(X, y, rng)` gets the prepared rows and class indices, and gives a matrix.
         "blocks" is a routed code for many classes or rows, with its own learner and decoder.
+        "groups" is a code of sparse linear columns for text, and has its own too.
     decoder : str or callable, default="loss-weighted"
         Also "loss-based", "learned", "lda", "voting", "hamming", "euclidean",
         "attenuated-euclidean" or "laplacian". Your own `decoder(matrix, margins)` turns

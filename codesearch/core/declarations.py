@@ -38,10 +38,11 @@ class SearchParameters:
 
     learner: Any = _setting(
         None,
-        """One of "kernel", "ridge", "rbf", "linear", "poly", "hmlsvm", "auto" (linear, HMLSVM and
-        kernel compete), or any scikit-learn classifier, which is used as it is. None is "kernel";
-        but "ridge", in a code of blocks, for many classes or rows; "rbf" with a given `gamma`; and
-        "auto" under a cost or size limit.""",
+        """One of "kernel", "ridge", "sparse", "rbf", "linear", "poly", "hmlsvm", "auto" (linear,
+        HMLSVM and kernel compete), or any scikit-learn classifier, which is used as it is. None is
+        "kernel"; but "ridge", in a code of blocks, for many classes or rows; "sparse" for text in
+        many classes or under a size limit; "rbf" with a given `gamma`; and "auto" under other
+        limits.""",
         Flag((*names.LEARNERS, "auto"), None, "What trains each column.  [default: by the data]"),
     )
     _: KW_ONLY

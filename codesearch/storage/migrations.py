@@ -87,7 +87,6 @@ def model_from_version_3(content: dict[str, Any], arrays: Arrays) -> tuple[dict[
     }
     derived = [one | added_fields.get(one["kind"], {}) for one in settings["derived"]]
     settings |= {"derived": derived, "telling": [], "open_ended": [], "subject": None}
-    settings["hidden"] = []
     is_wide = any(len(values) > 100 for _, values in settings["categories"])
     settings["gives_sparse"] = (
         settings["sparse"] or is_wide or any("terms" in one for one in derived)

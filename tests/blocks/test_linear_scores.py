@@ -10,7 +10,7 @@ from sklearn.naive_bayes import MultinomialNB
 
 import codesearch
 from codesearch import ECOCSearch
-from codesearch.training.routed import linear_scores, plan
+from codesearch.training.routed import linear_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::codesearch.DataWarning")
 
@@ -51,14 +51,10 @@ def test_embeddings_are_learned_as_well_as_by_discriminants(widest, monkeypatch,
     np.testing.assert_allclose(found, search.predict_proba(rows), atol=2e-3)
 
 
-@pytest.mark.parametrize("has_svms", [True, False])
-def test_rare_words_reach_the_router(has_svms, monkeypatch):
-    if not has_svms:
-        monkeypatch.setattr(plan, "_FEW_CLASSES", 0)
-        monkeypatch.setattr(plan, "_MOST_LINEAR", 0)
+def test_rare_words_reach_the_router():
     (X, y), (new, truth) = rare_words(1200, 0), rare_words(1000, 1)
     search = ECOCSearch().fit(X, y)
-    assert sparse.issparse(search.model_.scorer.routed.planes.weights) != has_svms
+    assert sparse.issparse(search.model_.scorer.routed.planes.weights)
     assert search.score(new, truth) > MultinomialNB().fit(X, y).score(new, truth) - 0.03
     copy = pickle.loads(pickle.dumps(search))
     assert np.array_equal(copy.predict_proba(new), search.predict_proba(new))

@@ -31,7 +31,7 @@ def kind_of(values, tells=True, **reading):
         else np.arange(len(X)) % 3
     )
     said = {how: [at] for at, how in reading.get("kept", {}).items()}
-    left_out = survey_of(X, y, said=said, is_plain=reading.get("is_plain", False)).left_out
+    left_out = survey_of(X, y, said=said, reading=Reading(**reading)).left_out
     roles = column_roles(Preprocessor(True).fit(X, None, y, left_out, Reading(**reading)), {})
     return next(kind for kind, names in roles.items() if "a" in names)
 

@@ -141,7 +141,7 @@ def test_the_user_can_say_what_a_column_is(table, cli):
     assert (
         "Choose one" in cli("optimize --data t.csv --separator ^ --text z --category z", 2).stderr
     )
-    assert "cannot take text" in cli(f"optimize --data t.csv {flags} --max-size 8KB", 2).stderr
+    assert "cannot take text" in cli(f"optimize --data t.csv {flags} --max-cost 800", 2).stderr
 
 
 def test_use_holds_where_its_columns_are_named_again_or_are_no_features(table, cli):

@@ -378,7 +378,9 @@ class Preprocessor:
             self.subject, self.gives_sparse = settings["subject"], bool(settings["gives_sparse"])
             self.feature_ids = arrays.get("feature_ids")
             self.derived = derived_from_state(settings["derived"], arrays)
-            self.categories |= {at: HiddenValues(self.categories[at]) for at in settings["hidden"]}
+            self.categories |= {
+                at: HiddenValues(self.categories[at]) for at in settings.get("hidden", ())
+            }
             self.means = np.asarray(arrays["means"], dtype=np.float64)
             self.spreads = np.asarray(arrays["spreads"], dtype=np.float64)
             self.flagged = np.asarray(arrays["flagged"], dtype=np.int64).ravel()

@@ -15,6 +15,7 @@ from codesearch.learners.trainer import TrainingSet
 
 _ROW_WORK, _PASS_WORK, _FEWEST_RIVALS = 12_000, 3e9, 16  # weights read, and those of a feature
 _PASSES, _STEPS = (2, 5, 20), (20_000, 750_000)  # the fewest, the usual and the most
+_MOST_COUNTED = 2**22  # entries
 _MOST_VISITS = 8  # of a heavy row, in one pass
 _KEPT_BY_A_CUT, _CURVATURE_POWER = 0.75, 0.4
 
@@ -98,13 +99,16 @@ class SparseFit:
         """
         X, n_classes = single_csr(data.X), len(self.biases)
         cells = np.ones(len(data), np.float32), (data.codewords, np.arange(len(data)))
-        sums = sparse.csr_array(cells, (n_classes, len(data))) @ with_values(X, abs(X.data))
+        sums = sparse.csr_array(cells, (n_classes, len(data))) @ (
+            abs(X) if X.data.min(initial=0) < 0 else X
+        )
         sides = single_csr(whole_code(self.groups) > 0)
         sums = single_csr(sums.T) @ sides
         sums.sort_indices()
         sizes = np.bincount(data.codewords, minlength=n_classes) @ sides
         sums.data /= np.sqrt(sizes, dtype=np.float32)[sums.indices]
-        shares, lengths = np.bincount(X.indices, minlength=X.shape[1]), np.diff(sums.indptr)
+        step, lengths = 1 + X.nnz // _MOST_COUNTED, np.diff(sums.indptr)
+        shares = step * np.bincount(X.indices[::step], minlength=X.shape[1])
         work, most = min(_ROW_WORK * len(data), _PASS_WORK), _FEWEST_RIVALS
         while most < lengths.max() and shares @ np.minimum(lengths, most * 5 // 4) <= work:
             most = most * 5 // 4
@@ -121,7 +125,7 @@ class SparseFit:
         X, weights = single_csr(data.X), data.weights / (data.weights.sum() / (len(data) or 1) or 1)
         visits = np.round(weights).clip(1, _MOST_VISITS).astype(np.intp)
         rows = compressed(X), data.codewords.astype(np.intp), (weights / visits).astype(np.float32)
-        own = *map(compressed, (self.table, self.groups, self.groups.tocsr())), self.biases
+        own = compressed(self.table), compressed(self.groups), compressed(self.groups.tocsr())
         margins = np.empty(self.table.shape[1], np.float32)
         kept = np.empty(np.diff(X.indptr).max(initial=0) + 1, np.uint32)
         for _ in range(n_passes):
@@ -131,7 +135,7 @@ class SparseFit:
                 rng.integers(2**63),
             )
             numbers = np.array(astuple(settings), np.float32), np.uint64(state)
-            train_pass(*rows, order, *own, *numbers, margins, kept)
+            train_pass(*rows, order, *own, self.biases, *numbers, margins, kept)
 
     def shrunk(
         self, data: TrainingSet, settings: SparseSettings, rng: np.random.Generator, room: float

@@ -8,8 +8,8 @@ from codesearch.core.compiled import borrowing, inlined, use_widest_vectors
 Compressed = tuple[Array, Array, Array]  # the values, indices and starts of a sparse matrix
 
 _F, _U = np.float32, np.uint64
-# Training passes over a group with so small a margin, and a class with so small a slope.
-_FAINT_MARGIN, _FAINT_SLOPE = _F(0.25), _F(3e-4)
+# Training passes over a group with so small a margin, and slopes that add up to so little.
+_FAINT_MARGIN, _FAINT_SLOPES = _F(0.25), _F(0.1)
 _SURE, _BIAS_RATE = _F(0.997), _F(0.02)
 
 
@@ -24,12 +24,12 @@ def _add_groups(margins: Array, groups: Compressed, n_classes: int) -> None:
 
 
 @inlined
-def _group_slopes(slopes: Array, codewords: Compressed, n_classes: int) -> None:
+def _group_slopes(slopes: Array, codewords: Compressed, n_classes: int, faint: np.float32) -> None:
     signs, groups, starts = codewords
     for column in range(_U(n_classes), _U(len(slopes))):
         slopes[column] = 0
     for own in range(n_classes if len(signs) else 0):
-        if abs(slopes[own]) > _FAINT_SLOPE:
+        if abs(slopes[own]) > faint:
             for at in range(_U(starts[own]), _U(starts[own + 1])):
                 slopes[_U(n_classes) + groups[at]] += slopes[own] * signs[at]
 
@@ -97,14 +97,15 @@ def train_pass(
             continue
         scores[own] -= total
         share, step = shares[row] / total, _BIAS_RATE / max(shares[row], _F(1))
+        faint = _FAINT_SLOPES * shares[row] / _F(n_classes)
         for column in range(n_classes):
             scores[column] *= share
             biases[column] -= step * scores[column]
-        _group_slopes(margins, codewords, n_classes)
+        _group_slopes(margins, codewords, n_classes, faint)
         for entry in kept[:count]:
             x = values[entry] * scale
             for at in range(_U(starts[features[entry]]), _U(starts[features[entry] + 1])):
-                if abs(margins[columns[at]]) < _FAINT_SLOPE:
+                if abs(margins[columns[at]]) < faint:
                     continue
                 slope = margins[columns[at]] * x
                 squares = cells[at + at + _U(1)] + slope * slope

@@ -9,7 +9,7 @@ from scipy import sparse
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.compressed import single_csr
 from codesearch.core.errors import InputError
-from codesearch.core.names import SOFTMAX, SPARSE, STANDARD
+from codesearch.core.names import GROUPS, SOFTMAX, STANDARD
 from codesearch.data.row_keys import RowKeys
 from codesearch.model.answers import ShortlistAnswers
 from codesearch.model.decisions.profile import Profile, doubts
@@ -82,7 +82,7 @@ class SparseScorer(Scorer):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {"code": SPARSE}
+        return {"code": GROUPS}
 
     def answers(self, rows: Rows, top: int = 0) -> ShortlistAnswers:
         return self.answers_and_novelty(rows, None, top)[0]

@@ -104,8 +104,8 @@ def needs_plain_features(settings: Settings) -> bool:
     is_plain = is_small(settings) or not any(spec.takes_sparse for spec in learner_specs(settings))
     if is_plain and settings.encoder:
         raise InputError(
-            "A small model, or one of this learner, takes no text, so it has no use for an "
-            "encoder. Leave out the encoder, or the limit and the learner."
+            "A small model, or one of this learner, has no use for an encoder. Leave out the "
+            "encoder, or the limit and the learner."
         )
     return is_plain
 

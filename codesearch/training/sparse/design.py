@@ -25,7 +25,7 @@ from codesearch.training.sparse.plan import MOST_CHECK_FOLDS, N_FOLDS, N_TUNING_
 
 _CHECK_ROWS, _MOST_TRIAL_ROWS, _MOST_HELD_OUT, _PROBES = 3000, 40_000, 4000, 1000
 _FEWEST_LONE = 20
-_SMALL = SparseSettings(rate=2.0, margin=2.0, dropout=0.1)  # Pruning regularises too.
+_SMALL = SparseSettings(rate=1.5, margin=3.0, dropout=0.2)  # Pruning regularises too.
 _STEP_GAIN = 0.003  # of the Brier score
 # The changes that tuning tries, in pairs. Classes of few rows want a high rate and no margin.
 _STEPS: tuple[Callable[[SparseSettings], list[dict[str, float]]], ...] = (

@@ -35,7 +35,7 @@ from codesearch.training.sparse.design import SparseDesign, SparseRoles
 from codesearch.training.sparse.plan import N_FOLDS
 from codesearch.training.sparse.ranking import ranks_better, trained_ranker
 
-_MOST_ENTRIES = 30_000_000  # of the training rows that a model keeps
+_MOST_ENTRIES = 15_000_000  # of the training rows that a model keeps
 
 
 def can_keep_rows(X: Rows) -> bool:
