@@ -59,8 +59,14 @@ class SparsePredictions(Predictions):
     @property
     def brier_score(self) -> float:
         """Of the probabilities of each row's shortlist."""
-        named, odds = self.shortlists.named, self.shortlists.odds
-        return float(self._rows.shares @ shortlist_brier_scores(named, odds, self._rows.classes))
+        return float(self._rows.shares @ self.row_scores)
+
+    @cached_property
+    def row_scores(self) -> Array:
+        """Each row's Brier score."""
+        return shortlist_brier_scores(
+            self.shortlists.named, self.shortlists.odds, self._rows.classes
+        )
 
     def column_margins(self, place: int) -> Array:
         return dense(self._X @ self._candidate.columns.weights[:, [place]])[:, 0]

@@ -19,6 +19,7 @@ from codesearch.learners.sparse.sizes import hash_bits, table_bytes
 from codesearch.objectives.terms import ObjectiveError
 from codesearch.search.genes import Genes
 from codesearch.search.params import Limits, SearchParams
+from codesearch.search.search import Search
 from codesearch.search.state import SearchState
 from codesearch.training.dense.learner_plans import is_small
 from codesearch.training.judge import BaselineRows
@@ -51,6 +52,7 @@ _TUNED_BY, _SEARCHED_BY = 0.2, 0.4  # of the time limit
 # The choice of the start gains most, and single moves little. So the default search is short.
 _MOVES, _MOVES_UNDER_A_LIMIT = 8, 60
 _PARAMS = SearchParams(patience=2, notable_gain=0.002, new_columns=8, children=2, brood=16)
+_CLEAR_GAIN = 3  # standard errors
 _LEAST_ROOM, _FRONT_STEP, _FRONT_SIZE = 1000, 3, 5
 
 
@@ -130,6 +132,9 @@ class SparseMethod(Method):
                 failure = error
         found = [(problem.focus(one.columns), one.objectives) for one in best_codes(search)]
         best, terms = (found := found or [(design.starts[0], ())])[0]
+        if len(shared.held_out) and not settings.objective_decides:
+            best = _beyond_chance(best, design.starts, search)
+            terms = search.objective(best)
         own = plan.max_bytes, plan.keeps_rows, run.metric.costs, seed, n_threads
         final = FinalFit(roles, best, design.settings, *own)
         front, rivals = [_finalist(final, "searched", terms)], []
@@ -141,7 +146,8 @@ class SparseMethod(Method):
             for name, rival in _rivals(final, design, rng) if plan.max_bytes else ():
                 rivals.append(_finalist(replace(final, candidate=rival), name, None))
         formula = None if settings.objective_decides else search.objective.formula(best)
-        facts = {"moves_tried": dict(problem.tried), "moves_kept": dict(problem.kept)}
+        kept = {} if best in design.starts else dict(problem.kept)
+        facts = {"moves_tried": dict(problem.tried), "moves_kept": kept}
         return Contest(
             front[0],
             (len(samples.data), len(shared.held_out)),
@@ -170,6 +176,18 @@ def _starts(problem: SparseProblem, settings: Settings) -> Iterator[Genes]:
     if settings.start_from is not None:
         signs = transferred(settings.start_from, problem.rows.labels, problem.distances)
         yield genes_of(sparse.csc_array(signs))
+
+
+def _beyond_chance(
+    best: SparseCandidate, starts: list[SparseCandidate], search: Search
+) -> SparseCandidate:
+    """The search's best code if it clearly beats the better start, and else that start.
+
+    Of many small moves, some suit the held-out rows by chance, and they cost bytes.
+    """
+    start = min(starts, key=search.objective)
+    gains = best.rows.shares * (start.holdout.row_scores - best.holdout.row_scores)
+    return best if gains.sum() > _CLEAR_GAIN * np.linalg.norm(gains) else start
 
 
 def _smaller_sizes(samples: Samples, plan: SparsePlan, best: SparseCandidate) -> list[int]:
