@@ -51,6 +51,7 @@ CODE_NAMES = {
     "refitted": "searched, refitted",
     "prototypes": "refitted on prototypes",
     "blind": "blind blocks",
+    "blind-groups": "blind groups",
     "ovo": "one-vs-one",
     "ova": "one-vs-all",
     "ovo+ova": "one-vs-one + one-vs-all",

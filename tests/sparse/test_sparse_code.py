@@ -225,7 +225,7 @@ def test_a_small_model_fits_its_limit_and_has_nothing_of_rare_terms(small):
     assert error_of(small) < 0.2
     assert "no training rows" in small.summary()
     assert all(one.counts.min() >= 3 for one in small.model_.preprocessor.derived)
-    assert {"searched", "blind"} <= {line["code"] for line in small.comparison_}
+    assert {"searched", "blind-groups"} <= {line["code"] for line in small.comparison_}
     explanation = small.explain(X_NEW, 0)
     assert explanation.features[0]["word"] in X_NEW.title[0].casefold()
     assert not explanation.training_rows

@@ -10,6 +10,7 @@ from codesearch.core.arrays import Array
 from codesearch.core.compiled import borrowing, inlined
 
 BASE, MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+_F = np.float32
 _SPACE, _HALF = np.uint64(32), np.uint64(32)
 
 
@@ -133,14 +134,14 @@ def fill_rows(
                 tallies[place] += 1
         if not count and n_spare:
             features[end], tallies[n_known], end = n_known, 1, end + 1
+        # Models store hashes of their rows, so these roundings must stay as they are.
         squares = 0.0 if len(rarities) else float(count)
         for at in range(start, end):
-            value, tallies[features[at]] = float(tallies[features[at]]), 0
+            value, tallies[features[at]] = _F(tallies[features[at]]), 0
             if len(rarities):
-                value = (1 + np.log(value) if value > 1 else 1.0) * rarities[features[at]]
+                value = (_F(1) + np.log(value) if value > 1 else value) * rarities[features[at]]
                 squares += value * value
             values[at] = value
-        scale = 1 / np.sqrt(2 * squares)
         for at in range(start, end):
-            values[at] *= scale
+            values[at] = _F(values[at] / np.sqrt(squares)) * _F(0.5**0.5)
         starts[text + 1] = end

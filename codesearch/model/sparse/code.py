@@ -58,15 +58,13 @@ class GroupMatrix:
         return 2 + least
 
     def corner(self) -> tuple[Array, Array]:
-        """The classes of the last groups, with every column that any of them has."""
-        members = np.r_[self.groups.indices[::-1], self.row_classes]
+        """The classes of the largest groups, with every column that any of them has."""
+        largest = np.argsort(-np.diff(self.groups.indptr), kind="stable")[:_CORNER]
+        members = np.r_[self.groups[:, largest].indices, self.row_classes]
         classes = members[np.sort(np.unique(members, return_index=True)[1])][:_CORNER]
-        classes = (
-            classes[np.lexsort(-self.groups.tocsr()[classes].toarray().T)]
-            if self.groups.nnz
-            else classes
-        )
         words = self.groups.tocsr()[classes].toarray()
+        order = np.lexsort([classes, *-words.T[::-1]])
+        classes, words = classes[order], words[order]
         return np.hstack([words[:, words.any(axis=0)], np.eye(len(classes))]).astype("i1"), classes
 
     def table(self, names: Sequence[str]) -> tuple[list[str], Iterator[list[Any]]]:

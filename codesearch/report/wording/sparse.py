@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from codesearch.core.names import STANDARD
+from codesearch.core.names import CODE_NAMES, STANDARD
 from codesearch.report.wording.wording import Wording
 from codesearch.report.words import STOPS, figure, metric_name
 from codesearch.storage.run_record import SparseFacts
@@ -25,9 +25,8 @@ class SparseWording(Wording):
             *["A ranker orders the likeliest classes by their nearest rows."]
             * (record.decoder == "ranker"),
         ]
-        names = {"ova": "one-vs-all", "blind": "blind groups"}
         rivals = [
-            f"{figure(line.check_score, record)} for {names[line.code]}"
+            f"{figure(line.check_score, record)} for {CODE_NAMES[line.code]}"
             for line in record.comparison[1:]
             if line.check_score is not None
         ]

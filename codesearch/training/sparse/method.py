@@ -211,7 +211,7 @@ def _rivals(
         data, room = plain.shared.training, room_for(final.roles.samples, final.max_bytes)
         blind = SparseFit.blank(data.X.shape[1], blind_groups(start.fit.groups, rng))
         yield (
-            "blind",
+            "blind-groups",
             SparseCandidate(plain.shared, blind.fitted(data, final.settings, final.seed, room)),
         )
 
