@@ -149,6 +149,10 @@ class TrackRecord:
             error = (coverage * (1 - coverage) / own.curve.counts[-1]) ** 0.5
             aim = level + np.clip((own.highest_coverage - level) / 2, 0, error)
             thresholds[kind] = min(own.lowest_candidate(aim), coverage)
+            # Repeats that disagree are harder than the usual rows that may be judged with them.
+            if (alone := own[own.kinds == kind]).weights.any():
+                lowest = alone.lowest_candidate(aim)
+                thresholds[kind] = min(thresholds[kind], lowest if lowest > -math.inf else 1)
         return thresholds
 
     @cached_property
