@@ -156,3 +156,9 @@ class ShortlistAnswers:
     @property
     def _each(self) -> Array:
         return self.odds[:, -1:] / self.n_classes
+
+
+def truth_table(named: Array, classes: Array) -> Array:
+    """Marks each row's class in its shortlist, or else the place after it."""
+    is_own = named == classes[:, None]
+    return np.column_stack([is_own, ~is_own.any(axis=1)])

@@ -77,12 +77,6 @@ def standing_in(named: Array, odds: Array, classes: Array) -> Standing:
     return Standing(own - others.max(axis=1), rivals.clip(0), 1 - own)
 
 
-def places_of(named: Array, classes: Array) -> Array:
-    """Marks each row's class in its shortlist, or else the place after it."""
-    is_own = named == classes[:, None]
-    return np.column_stack([is_own, ~is_own.any(axis=1)])
-
-
 def shortlist_brier_scores(named: Array, odds: Array, classes: Array) -> Array:
     """Half the squared distance from each row's truth. An unnamed class counts as missed."""
     own = (odds[:, :-1] * (named == classes[:, None])).sum(axis=1)

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from codesearch.core.errors import InputError
+from codesearch.core.stopping import until
 from codesearch.objectives.built_in import built_in
-from codesearch.objectives.terms import Guarded
+from codesearch.objectives.terms import Guarded, ObjectiveError
 from codesearch.search.genes import Genes
 from codesearch.search.loop import run_generations
 from codesearch.search.methods import method_for
@@ -77,3 +78,17 @@ def best_codes(search: Search) -> list[Individual]:
     front = first_front(search.population)
     places = np.unique(np.linspace(0, len(front) - 1, _FRONT_SIZE).round().astype(int))
     return [front[place] for place in places]
+
+
+def search_until(
+    deadline: float, search: Search, first: Genes, starts: Iterable[Genes], settings: Settings
+) -> tuple[str, BaseException | None]:
+    """Why the search stopped, or else what cut it short. The first code is scored in any case."""
+    try:
+        search.score(first)
+        with until(deadline):
+            return run_search(search, starts, settings), None
+    except (KeyboardInterrupt, ObjectiveError) as error:
+        if not search.population:
+            raise
+        return "", error

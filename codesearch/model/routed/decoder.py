@@ -16,6 +16,7 @@ from codesearch.codes.named import FIXED_LENGTH
 from codesearch.core.arrays import Array
 from codesearch.core.names import SHORTLIST
 from codesearch.core.own_parts import OWN
+from codesearch.model.answers import truth_table
 from codesearch.model.routed.router import Shortlist
 
 KNEE = 0.05  # Below such a margin, the log-odds stop falling.
@@ -76,7 +77,7 @@ class ShortlistDecoder:
         shortlist, shares = shortlist[rows], row_weights[rows] / row_weights.mean()
         classes, is_named = left_out[0][rows], shortlist.classes >= 0
         terms = self._terms(shortlist, margins[:, rows], (classes, left_out[1][rows]))
-        terms, truth = terms.astype(np.float64), truth_table(shortlist, classes)
+        terms, truth = terms.astype(np.float64), truth_table(shortlist.classes, classes)
         signs = np.r_[np.ones(len(terms) - 4), -1, 1, 1, 0]
         bounds = np.r_[np.full(len(margins), _LEAST_SAY), np.zeros(len(margins) + 4)]
 
@@ -141,12 +142,6 @@ def leaned(probabilities: Array, named: Array, offsets: Array) -> Array:
     """With each named class's offset added to its log-odds."""
     odds = probabilities * np.exp(np.pad(offsets[named], ((0, 0), (0, 1))))
     return odds / odds.sum(axis=1, keepdims=True)
-
-
-def truth_table(shortlist: Shortlist, classes: Array) -> Array:
-    """Where each row's class stands, in the shape of the probabilities."""
-    is_true = shortlist.classes == classes[:, None]
-    return np.column_stack([is_true, ~is_true.any(axis=1)])
 
 
 def brier_scores(probabilities: Array, truth: Array) -> Array:

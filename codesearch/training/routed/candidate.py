@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.model.answers import ShortlistAnswers
+from codesearch.model.answers import ShortlistAnswers, truth_table
 from codesearch.model.routed.code import RoutedCode, within_reach
-from codesearch.model.routed.decoder import LeftOut, ShortlistDecoder, brier_scores, truth_table
+from codesearch.model.routed.decoder import LeftOut, ShortlistDecoder, brier_scores
 from codesearch.model.routed.matrix import BlockMatrix
 from codesearch.model.routed.router import Shortlist
 from codesearch.objectives.candidate import (
@@ -20,7 +20,7 @@ from codesearch.objectives.candidate import (
     SearchRows,
     check_table,
 )
-from codesearch.objectives.leads import Standing, places_of, standing_in
+from codesearch.objectives.leads import Standing, standing_in
 from codesearch.objectives.metrics import Metric
 from codesearch.training.routed.blocks import BlockTraining, TrainedBlock, block_matrix
 from codesearch.training.routed.routing import closeness_of
@@ -60,7 +60,7 @@ class BlockPredictions(Predictions):
         """Of the probabilities of each row's shortlist."""
         if self._is_holdout:
             return float(self._rows.shares @ self._candidate.row_scores[self._candidate.searched])
-        truth = places_of(self._named, self._rows.classes)
+        truth = truth_table(self._named, self._rows.classes)
         return float(self._rows.shares @ brier_scores(self._odds, truth))
 
     def column_margins(self, place: int) -> Array:
@@ -237,5 +237,5 @@ class BlockCandidate(Candidate):
         return shortlist, shortlist.with_linear(table[rows]), self._roles.left_out(rows)
 
     def _scores_of(self, rows: Array) -> Array:
-        truth = truth_table(self.shared.routing.shortlist[rows], self._roles.classes[rows])
+        truth = truth_table(self.shared.routing.shortlist.classes[rows], self._roles.classes[rows])
         return brier_scores(self.probabilities(rows), truth)

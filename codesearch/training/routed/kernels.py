@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.model.routed.decoder import ShortlistDecoder, brier_scores, truth_table
+from codesearch.model.answers import truth_table
+from codesearch.model.routed.decoder import ShortlistDecoder, brier_scores
 from codesearch.model.routed.similarity import Similarity
 from codesearch.training.routed.blocks import SMALLEST_RIDGE, BlockLayout, BlockTraining
 
@@ -99,7 +100,7 @@ class _Trial:
         decoder = ShortlistDecoder.usual(len(margins), roles.classes, roles.weights)
         decoder = decoder.fit(self._shortlist, margins, left_out, weights)
         probabilities = decoder.probabilities(self._shortlist, margins, left_out)
-        scores = brier_scores(probabilities, truth_table(self._shortlist, left_out[0]))
+        scores = brier_scores(probabilities, truth_table(self._shortlist.classes, left_out[0]))
         return weights * scores
 
     def _margins_in(self, view: Similarity) -> Array:

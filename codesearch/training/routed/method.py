@@ -18,7 +18,6 @@ from codesearch.model.answers import ShortlistAnswers
 from codesearch.model.model import Model
 from codesearch.model.routed.decoder import leaned
 from codesearch.objectives.own_metric import MOST_TUNING_ROWS
-from codesearch.objectives.terms import ObjectiveError
 from codesearch.search.genes import Genes
 from codesearch.search.params import Limits, SearchParams
 from codesearch.search.population import has_front
@@ -49,7 +48,7 @@ from codesearch.training.routed.problem import BlockProblem
 from codesearch.training.routed.roles import CHECK, TUNING, FoldRoles
 from codesearch.training.routed.update import RoutedUpdater
 from codesearch.training.samples import Samples
-from codesearch.training.searching import best_codes, new_search, run_search, steered
+from codesearch.training.searching import best_codes, new_search, search_until, steered
 from codesearch.training.settings import Settings
 from codesearch.training.shape import DataShape
 
@@ -107,16 +106,8 @@ class RoutedMethod(Method):
         limits = Limits(max_evaluations=1 + plan.blocks.max_moves)
         state = SearchState(np.random.default_rng([seed, 3]))
         search = new_search(problem, settings, limits, state, plan.search)
-        stopped = ""
-        failure = None
-        try:
-            search.score(problem.start)  # The first code is scored whatever the time.
-            with until(clock.at(_SEARCHED_BY)):
-                stopped = run_search(search, _starts(problem, settings), settings)
-        except (KeyboardInterrupt, ObjectiveError) as error:
-            if not search.population:
-                raise
-            failure = error
+        starts, deadline = _starts(problem, settings), clock.at(_SEARCHED_BY)
+        stopped, failure = search_until(deadline, search, problem.start, starts, settings)
         designs = {}
         for one in best_codes(search):
             candidate = BlockCandidate(first.training, problem.blocks(one.columns), samples.labels)

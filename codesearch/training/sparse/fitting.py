@@ -17,14 +17,13 @@ from codesearch.data.row_keys import RowKeys
 from codesearch.exporting.sparse_tables import fixed_bytes
 from codesearch.learners.sparse.fit import SparseFit, SparseSettings
 from codesearch.learners.trainer import TrainingSet
-from codesearch.model.answers import Answers, ShortlistAnswers
+from codesearch.model.answers import Answers, ShortlistAnswers, truth_table
 from codesearch.model.decisions.profile import MOST_USUAL, Familiarity
 from codesearch.model.decisions.track_record import MOST_ANSWERS
 from codesearch.model.model import Model
 from codesearch.model.sparse.columns import Shortlists, SparseColumns, mean_columns
 from codesearch.model.sparse.neighbours import Neighbours, Ranker
 from codesearch.model.sparse.scorer import GivenRows, SparseScorer
-from codesearch.objectives.leads import places_of
 from codesearch.objectives.metrics import Metric
 from codesearch.training.held_out import HeldOutAnswers
 from codesearch.training.importances import error_rises, rows_to_shuffle
@@ -200,7 +199,7 @@ class FinalFit:
         lists = self.candidate.columns.shortlists(rows.X, 0, neighbours)
         inputs = neighbours.inputs(*lists)
         helps = ranks_better(lists.named, inputs, lists.odds(), rows.codewords, rows.weights)
-        return (inputs, places_of(lists.named, rows.codewords), rows.weights) if helps else None
+        return (inputs, truth_table(lists.named, rows.codewords), rows.weights) if helps else None
 
     @cached_property
     def _first_ranker(self) -> Ranker | None:
@@ -217,6 +216,6 @@ class FinalFit:
             weights = data.weights[rows] * np.where(
                 self.roles.folds[rows] < 0, len(self._folds) / N_FOLDS, 1
             )
-            truth = places_of(lists.named, data.codewords[rows])
+            truth = truth_table(lists.named, data.codewords[rows])
             parts.append((scorer.neighbours.inputs(*lists), truth, weights))
         return trained_ranker(*map(np.concatenate, zip(*parts, strict=True)))

@@ -16,7 +16,6 @@ from codesearch.core.names import ORDERED_METRICS, SOFTMAX, SPARSE, STANDARD
 from codesearch.core.stopping import OutOfTime, until
 from codesearch.learners.sparse.fit import SparseFit
 from codesearch.learners.sparse.sizes import hash_bits, table_bytes
-from codesearch.objectives.terms import ObjectiveError
 from codesearch.search.genes import Genes
 from codesearch.search.params import Limits, SearchParams
 from codesearch.search.search import Search
@@ -35,7 +34,7 @@ from codesearch.training.method import (
     metric_of,
 )
 from codesearch.training.samples import Samples
-from codesearch.training.searching import best_codes, new_search, run_search, steered
+from codesearch.training.searching import best_codes, new_search, search_until, steered
 from codesearch.training.settings import Settings
 from codesearch.training.shape import DataShape
 from codesearch.training.sparse.candidate import SparseCandidate
@@ -116,20 +115,11 @@ class SparseMethod(Method):
         )
         state = SearchState(np.random.default_rng([seed, 3]))
         limits, alone = Limits(max_evaluations=plan.max_moves), replace(settings, pareto=False)
-        search, stopped, failure = (
-            new_search(problem, alone, limits, state, plan.search),
-            "skipped",
-            None,
-        )
+        search = new_search(problem, alone, limits, state, plan.search)
+        stopped, failure = "skipped", None
         if len(shared.held_out):
-            try:
-                search.score(problem.starts[0])  # One code is scored whatever the time.
-                with until(clock.at(_SEARCHED_BY)):
-                    stopped = run_search(search, _starts(problem, settings), settings)
-            except (KeyboardInterrupt, ObjectiveError) as error:
-                if not search.population:
-                    raise
-                failure = error
+            starts, deadline = _starts(problem, settings), clock.at(_SEARCHED_BY)
+            stopped, failure = search_until(deadline, search, problem.starts[0], starts, settings)
         found = [(problem.focus(one.columns), one.objectives) for one in best_codes(search)]
         best, terms = (found := found or [(design.starts[0], ())])[0]
         if len(shared.held_out) and not settings.objective_decides:

@@ -5,8 +5,9 @@ from scipy.special import softmax
 
 from codesearch.core.arrays import Array
 from codesearch.learners.adam import Parameters, adam
+from codesearch.model.answers import truth_table
 from codesearch.model.sparse.neighbours import Ranker
-from codesearch.objectives.leads import places_of, shortlist_brier_scores
+from codesearch.objectives.leads import shortlist_brier_scores
 
 _UNITS, _BATCH, _STEPS, _RATE = 16, 128, 500, 0.03
 _FEWEST_ROWS = 100
@@ -48,7 +49,7 @@ def trained_ranker(inputs: Array, truth: Array, weights: Array) -> Ranker | None
 def ranks_better(named: Array, inputs: Array, plain: Array, classes: Array, weights: Array) -> bool:
     """Whether a ranker of half these rows does as well on the others as the `plain` odds."""
     seen = np.arange(len(named)) % 2 == 0
-    ranker = trained_ranker(inputs[seen], places_of(named[seen], classes[seen]), weights[seen])
+    ranker = trained_ranker(inputs[seen], truth_table(named[seen], classes[seen]), weights[seen])
     if ranker is None:
         return False
     ranked, own = (
