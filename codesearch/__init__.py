@@ -27,6 +27,7 @@ _HOMES = {
     "View": "learners.views.view",
     "compare": "api.batch.compare",
     "design": "codes.named",
+    "example_jobs": "files.job_example",
     "export": "api.export",
     "hamming_distances": "codes.distances",
     "load": "api.saving",
@@ -55,14 +56,13 @@ if TYPE_CHECKING:
     from codesearch.core.errors import DataWarning as DataWarning
     from codesearch.core.errors import InputError as InputError
     from codesearch.data.features import Features as Features
+    from codesearch.files.job_example import example_jobs as example_jobs
     from codesearch.learners.hmlsvm.estimator import HMLSVM as HMLSVM
     from codesearch.learners.ridge.estimator import RidgeSVM as RidgeSVM
     from codesearch.learners.svm import KernelSVM as KernelSVM
     from codesearch.learners.svm import LinearSVM as LinearSVM
     from codesearch.learners.views.view import View as View
     from codesearch.storage.matrix_file import save_matrix as save_matrix
-
-    pass
 
 
 def __getattr__(name: str) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
 
 from codesearch.api.predictor import Predictor
 from codesearch.codes.decoders.catalog import check_decoder, check_loss_applies
@@ -20,7 +21,9 @@ from codesearch.core.threads import serial_blas
 from codesearch.data.dataset import Dataset
 from codesearch.data.preprocessing.column_kinds import USUAL_READING, Reading
 from codesearch.data.preprocessing.inputs import as_pandas, is_frame
+from codesearch.data.scheme import Scheme, Successors
 from codesearch.data.weights import ClassWeight
+from codesearch.files.code_tables import read_recoding, read_scheme
 from codesearch.learners.catalog import SPECS, spec_of
 from codesearch.learners.svm import KernelSVM
 from codesearch.learners.trainer import Resources, warn_unconverged
@@ -33,11 +36,12 @@ from codesearch.training.dense.fitting import Recipe, fit_model
 from codesearch.training.labelled_rows import LabelledRows
 from codesearch.training.method import Finalist
 from codesearch.training.methods import updater_of
+from codesearch.training.recoding import recoded
 from codesearch.training.routed.fitting import fit_blocks
 from codesearch.training.samples import Samples, prepare_samples, surveyed
 from codesearch.training.settings import Settings
 from codesearch.training.sparse.fitting import fit_sparse
-from codesearch.training.updating import Update
+from codesearch.training.updating import Update, Updater
 
 _WITH_OWN_COLUMNS = {BLOCKS: fit_blocks, GROUPS: fit_sparse}
 _DROP_IT = "Such a column can spoil the model. Drop it, unless you mean to use it."
@@ -72,6 +76,8 @@ class ECOCClassifier(Predictor):
         Your own views, if `code` has columns in them.
     encoder : str or None, default=None
         A sentence encoder for the text, as in `ECOCSearch`.
+    scheme : str, DataFrame or None, default=None
+        The classification, as in `ECOCSearch`.
     scale : bool, default=False
         Standardise the features, as part of the model. `HMLSVM` always does.
     class_weight : dict, "balanced" or None, default=None
@@ -116,6 +122,7 @@ class ECOCClassifier(Predictor):
     loss: Any = "squareplus"
     views: Any = None
     encoder: str | None = None
+    scheme: Any = None
     scale: bool = False
     class_weight: ClassWeight = None
     costs: Any = None
@@ -138,6 +145,7 @@ class ECOCClassifier(Predictor):
             merge=spec.merges_rows,
             pairwise=is_pairwise,
             reading=Reading(not spec.takes_sparse, encoder=self.encoder),
+            scheme=read_scheme(self.scheme),
         )
         if is_frame(as_pandas(X)):
             for why in surveyed(
@@ -194,24 +202,54 @@ class ECOCClassifier(Predictor):
         self._update(Dataset(self._matched(X), y, groups, weights=sample_weight), old, override)
         return self
 
-    def _update(self, given: Dataset, old: Any, override: bool) -> Update:
-        model, rows = self.model_, getattr(self, "_rows", None)
+    def recode(self, successors: Any = None, *, scheme: Any = None, old: Any = None) -> Self:
+        """Move to a new edition of the classification, with the same settings.
+
+        `successors` maps an old code to a new one, to a list, or to None if it is retired. It may
+        be a path or a data frame with the columns old and new. `old` is as for `partial_fit`.
+        """
+        check_is_fitted(self, "model_")
+        updater = self._updater()
+        updater.needs_old_rows(self.model_)  # It refuses a model that cannot learn more.
+        has_rows = old is not None or getattr(self, "_rows", None) is not None
+        old = (None if has_rows else updater.kept_rows(self.model_)) or self._learned(old)
+        self._recode(
+            {} if successors is None else read_recoding(successors), read_scheme(scheme), old
+        )
+        return self
+
+    def _recode(
+        self, successors: Successors, scheme: Scheme | None, old: LabelledRows
+    ) -> LabelledRows:
+        self.model_, self._rows = recoded(self.model_, old, successors, scheme, self._updater())
+        self.scheme = profile_of(self.model_).scheme
+        if not (isinstance(self.code, str) or callable(self.code)):
+            self.code = self.model_.scorer.parameters["code"]
+        return self._rows
+
+    def _updater(self) -> Updater:
         resources = Resources(self._n_threads, memory_bytes(self.memory))
-        updater = updater_of(model)(
+        return updater_of(self.model_)(
             self._learner, self.class_weight, resources, seed_of(self.random_state)
         )
-        needs_old_rows = updater.needs_old_rows(model)
-        if needs_old_rows and old is None and rows is None:
+
+    def _learned(self, old: Any) -> LabelledRows:
+        """The rows that are given, or else those that this process still has."""
+        if (rows := getattr(self, "_rows", None) if old is None else old) is None:
             raise InputError(
                 "A loaded model of this kind lacks the rows that it has learned, and needs them "
                 "to learn more. Give them as old=(X, y)."
             )
-        if not (old is None or isinstance(old, LabelledRows)):
-            if not (isinstance(old, tuple) and 2 <= len(old) <= 4):
-                raise InputError("old must be (X, y), or (X, y, sample_weight, groups).")
-            old = _old_rows(model, *old)
-        elif old is None and needs_old_rows:
-            old = LabelledRows.behind(rows) if isinstance(rows, Samples) else rows
+        if isinstance(rows, Samples | LabelledRows):
+            return LabelledRows.behind(rows) if isinstance(rows, Samples) else rows
+        if not (isinstance(old, tuple) and 2 <= len(old) <= 4):
+            raise InputError("old must be (X, y), or (X, y, sample_weight, groups).")
+        return _old_rows(self.model_, *old)
+
+    def _update(self, given: Dataset, old: Any, override: bool) -> Update:
+        model, updater = self.model_, self._updater()
+        if updater.needs_old_rows(model) or old is not None:
+            old = self._learned(old)
         update = updater.update(model, old, given, override)
         self.model_, self._rows = update.model, update.learned
         self._inspected(given.X)
@@ -308,6 +346,7 @@ def _old_rows(
 def classifier_of(model: Model, estimator: Any, **parameters: Any) -> ECOCClassifier:
     """A fitted classifier that holds the model. The parameters are those that a refit needs."""
     known = model.scorer.parameters
+    known["scheme"] = model.profile.scheme if model.profile else None
     known["encoder"] = next(
         (
             getattr(one, "source", None)

@@ -1,18 +1,21 @@
 """What the classifier and the search share once fitted: predictions and attributes of a model."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from codesearch.api.answer import answer
 from codesearch.core.arrays import Array
 from codesearch.core.checks import check_count
 from codesearch.core.errors import DataWarning, InputError
 from codesearch.core.pickling import VersionedPickle
 from codesearch.core.threads import thread_count
 from codesearch.data.preprocessing.surprises import Surprises
+from codesearch.model.answering import Wishes
 from codesearch.model.decisions.deciding import (
     Acceptance,
     drift_watch,
@@ -36,6 +39,37 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
         """The label of each row."""
         X = self._inspected(X)
         return self.model_.predict(X, self._n_threads)
+
+    def answer(
+        self,
+        rows: Any,
+        *,
+        top: int | None = None,
+        accept: float | None = None,
+        sets: float | None = None,
+        proba: bool = False,
+        unfamiliar: bool = False,
+        back_off: bool = False,
+        level: int | None = None,
+        allowed: Iterable[Any] | None = None,
+        allowed_column: str | None = None,
+    ) -> Any:
+        """What `codesearch predict` writes with the flags of these names, in one pass.
+
+        One record (a dict) or one string gets a dict, and a list of records a list of dicts.
+        Any other rows get a DataFrame. `allowed` is a list of codes.
+        """
+        if not hasattr(self, "model_"):
+            check_is_fitted(self, "model_")
+        codes = (
+            allowed
+            if allowed is None
+            else (allowed,)
+            if isinstance(allowed, str)
+            else tuple(allowed)
+        )
+        wishes = Wishes(top, accept, sets, proba, unfamiliar, back_off, level, codes)
+        return answer(self.model_, rows, wishes, allowed_column, self.n_jobs)
 
     def decision_function(self, X: Any) -> Array:
         """A score for each class, the largest being the prediction; 1-D for two classes."""

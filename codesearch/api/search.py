@@ -15,7 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 from codesearch.api.classifier import fitted_classifier
 from codesearch.api.predictor import Predictor
 from codesearch.api.runs.from_flags import matrix_input
-from codesearch.api.runs.update_record import check_limits, update_facts, updated_record
+from codesearch.api.runs.update_record import (
+    check_limits,
+    recoding_facts,
+    update_facts,
+    updated_record,
+)
 from codesearch.core.declarations import SearchParameters, parameter_docs
 from codesearch.core.errors import InputError
 from codesearch.core.options import RunOptions
@@ -23,6 +28,7 @@ from codesearch.core.seeds import seed_of
 from codesearch.data.dataset import Dataset
 from codesearch.data.preprocessing.inputs import as_pandas, is_frame
 from codesearch.data.survey.identifiers import has_id_name
+from codesearch.files.code_tables import read_recoding, read_scheme
 from codesearch.learners.catalog import SPECS
 from codesearch.report import run_summary, terminal
 from codesearch.report.display import showing_progress
@@ -82,6 +88,7 @@ class ECOCSearch(SearchParameters, Predictor):
         given = self.get_params(deep=False) | {"random_state": seed_of(self.random_state)}
         if isinstance(self.start_from, str | PathLike):
             given["start_from"] = matrix_input(Path(self.start_from))
+        given["scheme"] = read_scheme(self.scheme)
         with showing_progress() if given.pop("verbose") else nullcontext():
             settings = Settings(**given)
             data = prepare_run(settings, X, y, groups=groups, sample_weight=sample_weight)
@@ -126,6 +133,17 @@ class ECOCSearch(SearchParameters, Predictor):
         self.model_, self.best_matrix_ = done.model, self.best_estimator_.code_matrix_
         facts = update_facts(before, done, Dataset(X, np.asarray(y)), started, self.n_jobs)
         self._record = updated_record(self._record, done.model, facts)
+        return self
+
+    def recode(self, successors: Any = None, *, scheme: Any = None, old: Any = None) -> Self:
+        """Move the winner to a new edition of the classification, as in `ECOCClassifier`."""
+        record, before, started = self._known_record(), self.model_, time.monotonic()
+        check_limits(self.get_params(deep=False), before, [None])
+        successors = {} if successors is None else read_recoding(successors)
+        winner = self.best_estimator_.recode(successors, scheme=scheme, old=old)
+        self.model_, self.best_matrix_ = winner.model_, winner.code_matrix_
+        facts = recoding_facts(before, self.model_, successors, started, "a new edition")
+        self._record = updated_record(record, self.model_, facts)
         return self
 
     def summary(self, *, details: bool = False) -> str:

@@ -8,7 +8,9 @@ import click
 
 from codesearch import __version__
 
-_COMMANDS = "batch compare design evaluate explain export optimize predict score show tune update"
+_COMMANDS = (
+    "batch compare design evaluate explain export optimize predict review score show tune update"
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -16,7 +18,7 @@ _COMMANDS = "batch compare design evaluate explain export optimize predict score
 def main() -> None:
     """Design the coding matrix of a multiclass classifier, and use the model.
 
-    Start with: codesearch optimize --example signals
+    Start with: codesearch optimize --example jobs
     """
     # Imports make a million lasting objects. Walking them, also at exit, is a fifth of a short run.
     gc.set_threshold(100_000)

@@ -69,6 +69,20 @@ def option(name: str, metavar: str, text: str | None = None, **details: Any) -> 
     return click.option(name, metavar=metavar, help=text, show_default=True, **details)
 
 
+def answer_flags(command: Any) -> Any:
+    """The flags that say which codes a row may get."""
+    decorators = (
+        click.option(
+            "--back-off",
+            is_flag=True,
+            help="Accept a group of the scheme where the full code is doubtful.",
+        ),
+        option("--allowed", "FILE", "Answer only with these codes, or with those in these groups."),
+        option("--allowed-column", "COLUMN", "The same for each row: its codes, parted by |."),
+    )
+    return reduce(lambda done, one: one(done), reversed(decorators), command)
+
+
 def shared_machines(noun: str) -> Decorator:
     """The flags that say where the jobs of a batch, or the trials of a comparison, run."""
     decorators = (
@@ -93,7 +107,7 @@ def own_files(given: dict[str, Any]) -> dict[str, str]:
 def require_data(given: dict[str, Any]) -> None:
     """A usage error, raised before anything heavy is imported."""
     if (given["data"] is None) == (given["example"] is None):
-        raise click.UsageError("Give either --data FILE or --example signals.")
+        raise click.UsageError("Give either --data FILE or --example jobs.")
 
 
 def check_new(path: str | None, replace: bool) -> None:

@@ -23,6 +23,10 @@ from codesearch.cli.guard import guarded
 @click.option(
     "--unfamiliar", is_flag=True, help="Add how unlike the training rows each is: 0 to 1."
 )
+@flags.option(
+    "--level", "N", "Answer at this level of the scheme; 1 is the top.", type=click.IntRange(1)
+)
+@flags.answer_flags
 @flags.option("--id", "COLUMN", "Copy this column to the output.", multiple=True)
 @click.option("--all-columns", is_flag=True, help="Copy every column to the output.")
 @flags.pick
@@ -33,18 +37,17 @@ def command(model: str, data: str, out: str | None, **given: Any) -> None:
     """Write one label for each row of a file."""
     with guarded():
         flags.check_new(out, given["force"])
-        from codesearch.api.runs.prediction import PredictionTable, Wishes, saved_model
-        from codesearch.core.threads import thread_count
-        from codesearch.files.reading import read_chunks_with_cells
+        from codesearch.api.runs.prediction import answered_file, prediction_table, saved_model
+        from codesearch.files.code_tables import read_allowed
         from codesearch.files.writing import stream_csv, write_table
+        from codesearch.model.answering import Answerer, Wishes
 
         fitted = saved_model(model, given["pick"], flags.own_files(given))
-        wishes = Wishes(*(given[one.name] for one in fields(Wishes)))
-        table = PredictionTable(fitted, wishes, thread_count(given["jobs"]))
+        given["allowed"] = given["allowed"] and read_allowed(given["allowed"])
+        answerer = Answerer(fitted, Wishes(*(given[one.name] for one in fields(Wishes))))
         copied = None if given["all_columns"] else given["id"]
-        options = flags.read_options(given)
-        chunks = read_chunks_with_cells(data, options, fitted.preprocessor, fitted.layout, copied)
-        header, rows = table.of(chunks)
+        asked = flags.read_options(given), given["jobs"], copied, given["allowed_column"]
+        header, rows = prediction_table(answerer, answered_file(answerer, data, *asked))
         if out is None:
             stream_csv(sys.stdout, header, rows)
         else:

@@ -116,6 +116,12 @@ class SearchParameters:
         It needs the text extra, and the model needs the same encoder to predict.""",
         Flag(str, "NAME|FOLDER"),
     )
+    scheme: Any = _setting(
+        None,
+        """The classification, as a path or a data frame with the columns code, and parent or title
+        or both. Its titles count as evidence for text, and its levels allow broader answers.""",
+        Flag(str, "FILE", "The classification: code, and parent or title or both."),
+    )
     objective: Any = _setting(
         "stability",
         """One of "stability", "holdout", "literal", or a function from a `Candidate` to a number,

@@ -42,7 +42,7 @@ DECODERS = (
 LOSS_NAMES = ("squareplus", "hinge", "linear", "exponential", "logistic", "quadratic", "hamming")
 WITH_FLOATS, AVR = "cortex-m4", "avr"
 DEVICES = ("cortex-m0", WITH_FLOATS, AVR)
-EXAMPLES = ("digits", "iris", "wine", "pumps", "signals")
+EXAMPLES = ("digits", "iris", "jobs", "wine", "pumps", "signals")
 INDEPENDENT = "none"  # as groups: no rows belong together
 
 

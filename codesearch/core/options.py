@@ -71,7 +71,7 @@ class RunOptions(_FlagValues):
 
     def files(self, base: Path = Path()) -> dict[str, str]:
         """The options that name a file, a folder or a run, with its path from `base`."""
-        names = ["data", "test", "labels", "costs", "start_from"]
+        names = ["data", "test", "labels", "costs", "start_from", "scheme"]
         names += ["encoder"] * bool(
             self.encoder and (base / Path(self.encoder).expanduser()).is_dir()
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array
 from codesearch.data.preprocessing.inputs import as_features, is_frame
+from codesearch.data.scheme import Scheme
 
 # How the training file was arranged, as JSON. Tables record "target", "columns", "header",
 # "decimal" and "roles"; files of arrays "target" and "features"; LIBSVM files "zero_based".
@@ -45,6 +46,8 @@ class Dataset:
     ids: Any = None  # a Series that names the rows
     unused: Sequence[Any] = ()  # the table's columns that X lacks; None where it lacks them too
     subject: int | None = None  # the ignored column of X by which a model looks labels up
+    scheme: Scheme | None = None
+    is_work_list: bool = False  # Then its rows are the hard ones, and no fair sample.
 
     @property
     def id_column(self) -> str | None:

@@ -28,19 +28,28 @@ class Observations:
     classes: Array
     groups: Array | None
     is_lone: Array  # whether its class has no other observation, or no other group
+    is_hint: Array  # whether it only teaches, as a title does, and so is never held out
 
     @classmethod
-    def of(cls, classes: Array, groups: Array | None, draws: Array | None = None) -> "Observations":
+    def of(
+        cls,
+        classes: Array,
+        groups: Array | None,
+        draws: Array | None = None,
+        is_hint: Array | bool = False,
+    ) -> "Observations":
         """Of distinct rows, each of which occurred `draws` times."""
         rows = np.repeat(np.arange(len(classes)), 1 if draws is None else draws)
-        classes = classes[rows]
+        classes, is_hint = classes[rows], np.broadcast_to(is_hint, len(classes))[rows]
         if groups is not None:
             groups = np.unique(groups, return_inverse=True)[1][rows]
-        return cls(rows, classes, groups, _is_alone(classes, groups))
+        return cls(rows, classes, groups, _is_alone(classes, groups) & ~is_hint, is_hint)
 
     def __getitem__(self, some: Array) -> "Observations":
         groups = None if self.groups is None else self.groups[some]
-        return Observations(self.rows[some], self.classes[some], groups, self.is_lone[some])
+        return Observations(
+            self.rows[some], self.classes[some], groups, self.is_lone[some], self.is_hint[some]
+        )
 
     def folds(
         self,
@@ -64,7 +73,7 @@ class Observations:
                 raise InputError("All rows are in one group, so none can be held out. Give more.")
             folds = _dealt(sparse.csr_array((np.ones(n_rows), (groups, classes))), n_folds, rng)
             folds = folds[groups]
-        kept = np.where(_is_alone(classes, self.groups), -1, folds)
+        kept = np.where(_is_alone(classes, self.groups) | self.is_hint, -1, folds)
         kept = first_folds(kept, most)
         if not with_lone or kept.max() < 0:
             return kept

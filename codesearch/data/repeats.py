@@ -26,6 +26,17 @@ class Repeats(NamedTuple):
     draws: Array | None = None  # the observations in each row
     groups: Array | None = None  # equal for rows that are one observation
 
+    def among(self, is_own: Array) -> "Repeats":
+        """For more rows, of which the marked ones are these, and each other one is single."""
+        draws, groups = np.ones(len(is_own), np.int64), np.cumsum(~is_own)
+        draws[is_own] = 1 if self.draws is None else self.draws
+        if self.groups is not None:
+            groups += self.groups.max()
+            groups[is_own] = self.groups
+        return Repeats(
+            None if self.draws is None else draws, None if self.groups is None else groups
+        )
+
 
 def repeats_of(X: Rows, n_numbers: int, classes: Array, n_given: Array, copies: Array) -> Repeats:
     """For distinct rows whose first features are numbers.

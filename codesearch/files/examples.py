@@ -6,6 +6,8 @@ from scipy.spatial.distance import cdist
 from codesearch.core.checks import check_choice
 from codesearch.core.names import EXAMPLES
 from codesearch.data.dataset import Dataset
+from codesearch.files.code_tables import read_scheme
+from codesearch.files.job_example import example_jobs
 
 _STATES = (
     "healthy",
@@ -24,6 +26,10 @@ def example_dataset(name: str) -> Dataset:
     check_choice("The example", name, EXAMPLES)
     if name in ("pumps", "signals"):
         return (_pumps if name == "pumps" else _signals)(np.random.default_rng(0))
+    if name == "jobs":
+        rows, scheme = example_jobs()
+        y, notes = rows.pop("code").to_numpy(str), ["The jobs and their scheme are generated data."]
+        return Dataset(rows, y, notes=notes, scheme=read_scheme(scheme))
     from sklearn import datasets
 
     bunch = getattr(datasets, f"load_{name}")()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -31,6 +32,7 @@ from codesearch.files.table_features import (
     training_features,
 )
 from codesearch.files.table_formats import open_table
+from codesearch.files.work_list import coders_column, is_work_list
 
 SUMMARY = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
 Values = Collection[tuple[int, str]]  # each with the position of its column
@@ -88,6 +90,12 @@ class TableFile:
 
     def for_evaluation(self, model: Preprocessor, layout: Layout) -> Dataset:
         table = self._open_for(model, layout, None)
+        is_listed = is_work_list(table.names) and not is_work_list(layout.get("columns", ()))
+        if is_listed:  # It names its columns, even if the training file did not.
+            coders = coders_column(names := model.input_names, layout)
+            layout = layout | {"header": True, "target": coders}
+            model = copy(model)
+            model.feature_names = names
         model, subject = _subject_apart(table, model, layout)
         found = align(table, model, layout, self.options, not self.options.labels, self.notes)
         target = None if self.options.labels else found.target
@@ -101,16 +109,26 @@ class TableFile:
             _categories(model, found.features),
         )
         self._check_calculated(table, frame, {*found.features, target})
+        if is_listed and target is not None:
+            is_coded = column_texts(frame[target], (), True).notna()
+            if not is_coded.any():
+                raise InputError(f"No row of the work list has a code in {coders!r}. Fill some in.")
+            self.notes.append(
+                f"The work list has a code in {is_coded.sum():,} of {len(frame):,} rows."
+            )
+            frame = frame[is_coded]
         frame, y = self._labelled(table, frame, target, typed=False)
         X = model_features(table, frame, model, found.features, subject).reset_index(drop=True)
-        weight = self._given(table, self.options.row_weights, "--row-weights")
+        weight = self._given(
+            table, None if is_listed else self.options.row_weights, "--row-weights"
+        )
         others = (
             table.lookup(one) if table.has_header else None for one in layout.get("unused", ())
         )
         unused = [None if at is None else column_texts(frame[at]) for at in others]
         data = self._dataset(table, frame, X, y, target, weight)
         place = model.n_features_in if subject else None
-        return replace(data, layout=layout, unused=unused, subject=place)
+        return replace(data, layout=layout, unused=unused, subject=place, is_work_list=is_listed)
 
     def for_prediction(self, model: Preprocessor, layout: Layout, ids: Copied) -> Iterator[Chunk]:
         table = self._open_for(model, layout, "filled" if ids == () else "all")

@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from xopen import xopen
 
@@ -32,7 +32,16 @@ _OTHER_FORMATS = re.compile(
 )
 
 
-def write_table(path: str | Path, header: Sequence[str], rows: Rows) -> None:
+class ColumnStyle(NamedTuple):
+    """How a workbook shows a column. A person types into an input, and its zeros must stay."""
+
+    width: int  # characters
+    is_input: bool = False
+
+
+def write_table(
+    path: str | Path, header: Sequence[str], rows: Rows, styles: Sequence[ColumnStyle] = ()
+) -> None:
     """A name that says no format gets CSV. The file appears only once it is complete."""
     name = Path(Path(path).name.lower())
     packing = _PACKINGS.get(name.suffix)
@@ -54,7 +63,7 @@ def write_table(path: str | Path, header: Sequence[str], rows: Rows) -> None:
             with io.TextIOWrapper(packed, "utf-8", newline="") as text:
                 stream_csv(text, header, rows, separator)
         elif suffix in _WORKBOOK:
-            _stream_workbook(stream, header, rows)
+            _stream_workbook(stream, header, rows, styles)
         else:
             _stream_parquet(stream, header, rows)
 
@@ -67,7 +76,9 @@ def stream_csv(stream: IO[str], header: Sequence[str], rows: Rows, separator: st
     writer.writerows(map(spreadsheet_text, row) for row in chain([header], first, rows))
 
 
-def _stream_workbook(stream: IO[bytes], header: Sequence[str], rows: Rows) -> None:
+def _stream_workbook(
+    stream: IO[bytes], header: Sequence[str], rows: Rows, styles: Sequence[ColumnStyle]
+) -> None:
     openpyxl = import_extra("openpyxl", "excel")
     _check_fits(len(header), SHEET_COLUMNS, "columns")
     book = openpyxl.Workbook(write_only=True)
@@ -83,10 +94,27 @@ def _stream_workbook(stream: IO[bytes], header: Sequence[str], rows: Rows) -> No
         cell.data_type = "s"  # or "=1+1" would be a formula, and "#N/A" an error
         return cell
 
+    looks = openpyxl.styles
+    wrapped, bold = looks.Alignment(vertical="top", wrap_text=True), looks.Font(bold=True)
+    marked = looks.PatternFill("solid", fgColor="FFF6CC")
+
+    def styled(cell: Any, style: ColumnStyle, is_header: bool) -> Any:
+        cell = cell if hasattr(cell, "value") else openpyxl.cell.WriteOnlyCell(sheet, cell)
+        cell.alignment = wrapped
+        if is_header:
+            cell.font = bold
+        if style.is_input:
+            cell.number_format, cell.fill = "@", marked
+        return cell
+
     with closing(book.create_sheet()) as sheet:
+        sheet.freeze_panes = "A2"
+        for at, style in enumerate(styles, 1):
+            sheet.column_dimensions[openpyxl.utils.get_column_letter(at)].width = style.width
         for number, row in enumerate(chain([header], rows), 1):
             _check_fits(number, SHEET_ROWS, "rows")
-            sheet.append(list(map(cell_for, row)))
+            cells = list(map(cell_for, row))
+            sheet.append(list(map(styled, cells, styles, repeat(number == 1))) or cells)
     book.save(stream)
 
 

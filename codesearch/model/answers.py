@@ -14,6 +14,9 @@ from codesearch.core.arrays import Array
 class Answers(Protocol):
     """Classes are indices into the model's labels."""
 
+    def __getitem__(self, samples: Array) -> "Answers":
+        """Those of some samples."""
+
     @property
     def predicted(self) -> Array:
         """Each sample's class: the likeliest or, with costs, that of the least expected cost."""
@@ -42,9 +45,79 @@ class Answers(Protocol):
     def mixed(self, kept: Array, added: sparse.csr_array) -> "Answers":
         """With probabilities of kept × its own + added. All classes share what that leaves."""
 
+    def within(self, allowed: Array) -> "Answers":
+        """Given that each sample's class is among those that `allowed` marks for it."""
+
+    def summed(self, groups: Array, n_groups: int) -> "Answers":
+        """About groups of classes, from the group of each class."""
+
+
+class _WholeTable:
+    """What follows from the probabilities of all classes."""
+
+    probabilities: Array
+    costs: Array | None
+
+    def top(self, count: int) -> tuple[Array, Array]:
+        table = self.probabilities
+        classes = np.sort(np.argpartition(-table, min(count, table.shape[1]) - 1)[:, :count])
+        order = np.argsort(-(odds := at_places(table, classes)), kind="stable")
+        return at_places(classes, order), at_places(odds, order)
+
+    def probability_of(self, classes: Array) -> Array:
+        return self.probabilities[np.arange(len(classes)), classes]
+
+    def at_least(self, probability: Array) -> list[Array]:
+        counts = np.count_nonzero(self.probabilities >= probability[:, None], axis=1)
+        classes = self.top(max(1, counts.max()))[0]
+        return [own[:count] for own, count in zip(classes, counts, strict=True)]
+
+    def mixed_table(self, kept: Array, added: sparse.csr_array) -> Array:
+        table = self.probabilities * kept[:, None] + added.toarray()
+        return table + np.maximum(1 - table.sum(axis=1, keepdims=True), 0) / table.shape[1]
+
+    def within(self, allowed: Array) -> "TableAnswers":
+        table = np.maximum(self.probabilities, 1e-300, dtype=np.float64) * allowed
+        return TableAnswers(table / table.sum(axis=1, keepdims=True), self.costs)
+
+    def summed(self, groups: Array, n_groups: int) -> "TableAnswers":
+        return TableAnswers(_summed(self.probabilities, groups, n_groups))
+
 
 @dataclass(frozen=True)
-class DecodedAnswers:
+class TableAnswers(_WholeTable):
+    """From samples × classes. A class of probability 0 is ruled out."""
+
+    probabilities: Array
+    costs: Array | None = None
+
+    def __getitem__(self, samples: Array) -> "TableAnswers":
+        return replace(self, probabilities=self.probabilities[samples])
+
+    @property
+    def predicted(self) -> Array:
+        return (
+            self.probabilities.argmax(axis=1) if self.costs is None else self.risks.argmin(axis=1)
+        )
+
+    @property
+    def losses(self) -> Array:
+        return -np.log(np.maximum(self.probabilities, 1e-300))
+
+    @property
+    def risks(self) -> Array:
+        risks = self.losses if self.costs is None else self.probabilities @ self.costs
+        return np.where(self.probabilities > 0, risks, np.inf)
+
+    def at_least(self, probability: Array) -> list[Array]:
+        return super().at_least(np.maximum(probability, 5e-324))
+
+    def mixed(self, kept: Array, added: sparse.csr_array) -> "TableAnswers":
+        return replace(self, probabilities=self.mixed_table(kept, added))
+
+
+@dataclass(frozen=True)
+class DecodedAnswers(_WholeTable):
     """From the losses of every class, as classes × samples."""
 
     decoding: Decoding
@@ -58,7 +131,7 @@ class DecodedAnswers:
         return self.decoding.predicted(self.class_losses)
 
     @cached_property
-    def probabilities(self) -> Array:
+    def probabilities(self) -> Array:  # type: ignore[override]
         return self.decoding.probabilities(self.class_losses).T
 
     @property
@@ -69,21 +142,23 @@ class DecodedAnswers:
     def risks(self) -> Array:
         return self.decoding.risks(self.class_losses).T
 
+    @property
+    def costs(self) -> Array | None:  # type: ignore[override]
+        return self.decoding.costs
+
     def top(self, count: int) -> tuple[Array, Array]:
         classes = np.argsort(self.losses, axis=1, kind="stable")[:, :count]
-        return classes, np.take_along_axis(self.probabilities, classes, axis=1)
+        return classes, at_places(self.probabilities, classes)
 
-    def probability_of(self, classes: Array) -> Array:
-        return self.probabilities[np.arange(len(classes)), classes]
-
-    def at_least(self, probability: Array) -> list[Array]:
-        counts = np.count_nonzero(self.probabilities >= probability[:, None], axis=1)
-        return [own[:count] for own, count in zip(self.top(counts.max())[0], counts, strict=True)]
+    def within(self, allowed: Array) -> TableAnswers:
+        losses = np.where(allowed.T, self.class_losses, self.class_losses.max() + 1e3)
+        return TableAnswers(self.decoding.probabilities(losses).T, self.costs).within(allowed)
 
     def mixed(self, kept: Array, added: sparse.csr_array) -> "DecodedAnswers":
         rows, losses = np.flatnonzero(kept < 1), self.class_losses.astype(np.float64)
-        shares = self.decoding.probabilities(losses[:, rows]) * kept[rows] + added[rows].toarray().T
-        shares += np.maximum(1 - shares.sum(axis=0), 0) / len(shares)
+        shares = (
+            DecodedAnswers(self.decoding, losses[:, rows]).mixed_table(kept[rows], added[rows]).T
+        )
         losses[:, rows] = -np.log(np.maximum(shares, 1e-300)) / self.decoding.inverse_temperature
         return DecodedAnswers(self.decoding, losses)
 
@@ -99,6 +174,9 @@ class ShortlistAnswers:
     odds: Array
     n_classes: int
     costs: Array | None = None
+
+    def __getitem__(self, samples: Array) -> "ShortlistAnswers":
+        return replace(self, named=self.named[samples], odds=self.odds[samples])
 
     @property
     def predicted(self) -> Array:
@@ -120,7 +198,7 @@ class ShortlistAnswers:
 
     def top(self, count: int) -> tuple[Array, Array]:
         places = np.argsort(-self._own, axis=1, kind="stable")[:, :count]
-        classes, own = (np.take_along_axis(one, places, 1) for one in (self.named, self._own))
+        classes, own = at_places(self.named, places), at_places(self._own, places)
         return classes.clip(0), own + self._each
 
     def probability_of(self, classes: Array) -> Array:
@@ -148,6 +226,15 @@ class ShortlistAnswers:
         rest = np.where(kept < 1, np.maximum(1 - odds.sum(axis=1), 0), self.odds[:, -1])
         return replace(self, named=named, odds=np.column_stack([odds, rest]))
 
+    def within(self, allowed: Array) -> TableAnswers:
+        rest = self.odds[:, -1:] * allowed / allowed.sum(axis=1, keepdims=True)
+        table = _summed(self._own, self.named, self.n_classes) + rest
+        return TableAnswers(table, self.costs).within(allowed)
+
+    def summed(self, groups: Array, n_groups: int) -> TableAnswers:
+        rest = self._each * np.bincount(groups, minlength=n_groups)
+        return TableAnswers(_summed(self._own, groups[self.named], n_groups) + rest)
+
     @cached_property
     def _own(self) -> Array:
         n_further = self.named.shape[1] + 1 - self.odds.shape[1]
@@ -162,3 +249,14 @@ def truth_table(named: Array, classes: Array) -> Array:
     """Marks each row's class in its shortlist, or else the place after it."""
     is_own = named == classes[:, None]
     return np.column_stack([is_own, ~is_own.any(axis=1)])
+
+
+def at_places(table: Array, places: Array) -> Array:
+    """Each row's entries at its own places."""
+    return table[np.arange(len(table))[:, None], places]
+
+
+def _summed(odds: Array, groups: Array, n_groups: int) -> Array:
+    """Samples × groups, from the group of each of the odds."""
+    cells = groups % n_groups + n_groups * np.arange(len(odds))[:, None]
+    return np.bincount(cells.ravel(), odds.ravel(), len(odds) * n_groups).reshape(-1, n_groups)

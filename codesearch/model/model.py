@@ -15,6 +15,7 @@ from codesearch.data.preprocessing.preprocessor import Preprocessor
 from codesearch.model.answers import Answers
 from codesearch.model.decisions.lookups import Findings
 from codesearch.model.decisions.profile import Profile
+from codesearch.model.hierarchy import Hierarchy
 from codesearch.model.scorer import Scorer
 
 Result = TypeVar("Result")
@@ -37,6 +38,19 @@ class Model:
     def row_labels(self) -> Array:
         """The label of each codeword."""
         return self.labels[self.scorer.code.row_classes]
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy | None:
+        """None for a model without a scheme."""
+        return Hierarchy.of(self.profile.scheme if self.profile else None, self.labels)
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        """Of the classes that have one, by their labels as text."""
+        pairs = zip(
+            self.labels.tolist(), self.hierarchy.titles() if self.hierarchy else (), strict=False
+        )
+        return {str(label): title for label, title in pairs if title}
 
     @cached_property
     def importances(self) -> Array | None:

@@ -93,6 +93,10 @@ class Scorer(ABC):
     def with_own_parts(self, decoder: Any = None, loss: Any = None, views: Any = None) -> Self:
         """A loaded scorer, with the user's code that saving left out."""
 
+    def answers_within(self, rows: Rows, allowed: Array, top: int = 0) -> Answers:
+        """Answers whose shortlists have only the classes that `allowed` marks for each row."""
+        return self.answers(rows, top).within(allowed)
+
     def peak_cost(self, rows: Rows) -> float:
         """A bound on the cost of the dearest of these prepared rows; NaN if unknown."""
         return math.nan

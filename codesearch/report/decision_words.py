@@ -1,13 +1,16 @@
 """What a decision needs, in sentences and tables: baselines, accepted rows, and an update."""
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any, cast
 
 from codesearch.data.preprocessing.inputs import listed
-from codesearch.report.words import Table
+from codesearch.report.words import Table, titled
 from codesearch.storage.run_record import (
     AcceptanceFacts,
     Baselines,
     KindFacts,
+    Recoding,
     Suspect,
     UpdateFacts,
 )
@@ -114,15 +117,24 @@ def _kind_phrase(one: KindFacts, facts: AcceptanceFacts) -> str:
     return "rows with known values" if columns.get("new_value") else "other rows"
 
 
-def suspect_table(suspects: list[Suspect], id_column: str | None) -> Table:
+def suspect_table(
+    suspects: list[Suspect], id_column: str | None, titles: Mapping[str, str]
+) -> Table:
     """The rows that are most likely to be mislabelled."""
-    has_ids = id_column is not None
-    return ["row", *[str(id_column)] * has_ids, "label", "looks like", "label's probability"], [
+    has_ids, has_texts = id_column is not None, any(one.text for one in suspects)
+    return [
+        "row",
+        *[str(id_column)] * has_ids,
+        *["text"] * has_texts,
+        "label",
+        "looks like",
+        "label's probability",
+    ], [
         [
             f"{one.row:,}",
             *[str(one.id)] * has_ids,
-            one.label,
-            one.predicted,
+            *[one.text or ""] * has_texts,
+            *titled([one.label, one.predicted], titles),
             f"{one.label_probability:.1%}",
         ]
         for one in suspects
@@ -153,7 +165,14 @@ def update_tables(facts: UpdateFacts) -> dict[str, Table]:
 
 def update_sentences(facts: UpdateFacts) -> list[str]:
     """The earlier model's test, and what was learned."""
+    if facts.recoding:
+        return _recoding_sentences(facts.recoding, facts.seconds)
     sentences = ["The earlier model could be tested on none of the new rows."]
+    if facts.is_work_list:
+        sentences = [
+            "A work list has only the hard rows, so they are no test, and the held-out figures "
+            "stay."
+        ]
     if test := facts.test:
         low, high = test["error_interval"]
         sentences = [
@@ -180,3 +199,19 @@ def update_sentences(facts: UpdateFacts) -> list[str]:
         )
     parts = "columns" if facts.n_blocks is None else f"of its {facts.n_blocks:,} blocks"
     return [*sentences, f"It trained {facts.n_trained:,} {parts}, in {facts.seconds:.1f} s."]
+
+
+def _recoding_sentences(facts: Recoding, seconds: float) -> list[str]:
+    counts = Counter(min(len(new), 2) for old, new in facts.successors.items() if new != [old])
+    return [
+        f"The new edition has {facts.n_classes:,} classes. Of the old codes, {counts[1]:,} got one "
+        f"successor, {counts[2]:,} got several, and {counts[0]:,} were retired.",
+        *["The rows of a code with several count for all of them, and give no figure."]
+        * bool(counts[2]),
+        *(
+            []
+            if facts.error is None
+            else [f"The new model gets {facts.error:.2%} of its held-out rows wrong."]
+        ),
+        f"It was trained in {seconds:.1f} s.",
+    ]

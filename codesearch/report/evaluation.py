@@ -14,6 +14,7 @@ from codesearch.model.model import Model
 from codesearch.objectives.metrics import Metric, confusion_cells
 
 _Z = 1.96
+_LONGEST = 100  # characters that are shown of a cell
 
 
 def verdicts_of(
@@ -21,11 +22,19 @@ def verdicts_of(
 ) -> tuple[Verdicts, Array]:
     """On labelled rows, with their unfamiliarity. An unknown label counts as one more class."""
     places = {one: at for at, one in enumerate(model.labels.tolist())}
-    classes = np.array([places.get(label, len(places)) for label in y.tolist()])
+    classes, nodes = np.array([places.get(label, len(places)) for label in y.tolist()]), None
+    if hierarchy := model.hierarchy:
+        nodes, known = (
+            hierarchy.scheme.nodes_of(y),
+            np.full(len(hierarchy.scheme.codes) + 1, len(places)),
+        )
+        known[hierarchy.nodes] = np.arange(len(places))
+        classes = known[nodes]
     with_unfamiliarity &= bool(model.profile and model.profile.familiarity)
     parts, shares = [], []
     for rows, answers, kinds, unfamiliarity in examined(model, X, n_threads, 0, with_unfamiliarity):
-        parts.append(Verdicts.of(answers, classes[rows], classes[rows] == len(places), kinds))
+        found = Verdicts.of(answers, classes[rows], classes[rows] == len(places), kinds)
+        parts.append(found if nodes is None else found.with_levels(answers, hierarchy, nodes[rows]))
         shares.append(unfamiliarity)
     return Verdicts.joined(parts), np.concatenate(shares)
 
@@ -56,6 +65,8 @@ def figures_of(model: Model, found: Verdicts, metric: str | None) -> dict[str, A
         "cost": round(model.scorer.cost),
         "confusion": confusion_cells(*known),
     }
+    if model.hierarchy:
+        figures["levels"] = found.level_figures()
     if model.scorer.costs is not None and is_known.any():
         name = metric if metric in ORDERED_METRICS else "mean_cost"
         value = Metric(name, model.scorer.costs).of_answers(
@@ -73,6 +84,19 @@ def numbered_suspects(suspects: list[dict[str, Any]], data: Dataset) -> list[dic
         | {"id": None if data.ids is None else cell_text(data.ids.iloc[one["row"]])}
         for one in suspects
     ]
+
+
+def row_texts(model: Model, X: Any) -> list[str]:
+    """What each row says in the model's columns of text."""
+    return joined_texts(model.matched(X).iloc[:, model.preprocessor.text_positions])
+
+
+def joined_texts(table: Any) -> list[str]:
+    """Each row's cells, cut short."""
+    rows = (
+        filter(None, map(cell_text, row)) for row in table.to_numpy(object, na_value=None).tolist()
+    )
+    return [" | ".join(one[:_LONGEST] + "…" * (len(one) > _LONGEST) for one in row) for row in rows]
 
 
 def error_interval(error: float, n_samples: int) -> list[float]:

@@ -18,9 +18,18 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         stream.write(page.encode(errors="replace").decode())
 
 
-def write_update_page(path: Path, facts: UpdateFacts, acceptance: AcceptanceFacts | None) -> None:
+def write_update_page(
+    path: Path, facts: UpdateFacts, acceptance: AcceptanceFacts | None, titles: dict[str, str]
+) -> None:
     """The report of an updated model."""
-    write_page(path, "update.html", title=Path(facts.data).name, facts=facts, acceptance=acceptance)
+    write_page(
+        path,
+        "update.html",
+        title=Path(facts.data).name,
+        facts=facts,
+        acceptance=acceptance,
+        titles=titles,
+    )
 
 
 @cache

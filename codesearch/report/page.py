@@ -39,7 +39,7 @@ def write_report(path: Path, record: RunRecord, model: Model) -> None:
     """The page of one run."""
     settings = record.settings
     if record.updates:
-        write_update_page(path, record.updates[-1], record.acceptance)
+        write_update_page(path, record.updates[-1], record.acceptance, record.titles)
         return
     write_page(
         path,
@@ -56,7 +56,14 @@ def write_evaluation(path: Path, title: str, found: Evaluation) -> None:
     """The page of one test file."""
     names = list(map(str, found.figures["classes"].tolist()))
     shown = _decision_pictures(found.acceptance, found.figures["confusion"], names)
-    write_page(path, "evaluation.html", title=title, found=found, classes=names, pictures=shown)
+    write_page(
+        path,
+        "evaluation.html",
+        title=title,
+        found=found,
+        classes=words.titled(names, found.titles),
+        pictures=shown,
+    )
 
 
 def _side(count: int) -> float:

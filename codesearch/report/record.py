@@ -146,6 +146,7 @@ def fit_record(options: RunOptions, data: Dataset, result: SearchResult) -> RunR
             "front": list(map(line, contest.front)),
             "test": test,
             "check_confusion": confusion,
+            "levels": checked.pop("levels", []),
             "column_errors": checked.pop("column_errors", None),
             "suspects": numbered_suspects(checked.pop("suspects", []), data),
             "id_column": data.id_column,
@@ -170,6 +171,7 @@ def model_facts(model: Model) -> dict[str, Any]:
     return scorer.facts(model.labels) | {
         "kind": scorer.kind,
         "classes": [str(label) for label in model.labels.tolist()],
+        "titles": model.titles,
         "n_columns": scorer.code.n_columns,
         "int8": scorer.is_int8,
         "cost": _whole(scorer.cost),

@@ -58,6 +58,11 @@ def _errors(record: RunRecord) -> Iterator[Line]:
             "top five",
             f"the right class is among them for {1 - facts.top_five_error:.1%} of the rows",
         )
+    if len(record.levels) > 1:
+        yield (
+            "by level",
+            ", ".join(f"{one['error']:.1%}" for one in record.levels) + " wrong, from the top",
+        )
     if facts and facts.unknown_share >= sentences.NOTABLE_SHARE:
         yield "new classes", f"about {facts.unknown_share:.1%} of new rows, which count as errors"
     if record.acceptance and (errors := decision_words.kind_errors(record.acceptance)):

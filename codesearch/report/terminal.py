@@ -28,7 +28,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     lines = [[printable(cell) for cell in row] for row in (*zip(*titles, strict=True), *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     is_text = [
-        all(re.match(r"[^\W\d]|'|--\w", cell) for cell in column)
+        all(re.match(r"[^\W\d]|'|--\w|\S+ [^\W\d]", cell) for cell in column)
         for column in zip(*rows, strict=True)
     ]
 
@@ -87,11 +87,12 @@ def evaluation_text(found: Evaluation) -> str:
         f"columns         {figures['n_columns']:,}",
         f"multiply-adds   {figures['cost']:,} for one prediction",
     ]
-    names, each_class = list(map(str, figures["classes"].tolist())), "Each class:"
+    names, each_class = words.titled(figures["classes"].tolist(), found.titles), "Each class:"
     if words.is_abridged(names):
         each_class = "The classes with the most wrong rows; --json has all:"
     n_compared = found.baselines.n_rows if found.baselines else 0
     tables: dict[str, Any] = {
+        "At each level of the scheme, from the top:": words.level_table(figures.get("levels", [])),
         f"Beside plain baselines, on {n_compared:,} of the rows:": found.baselines
         and decision_words.baseline_table(found.baselines),
         "Known and new rows:": found.acceptance and decision_words.kind_table(found.acceptance),
@@ -99,9 +100,9 @@ def evaluation_text(found: Evaluation) -> str:
         and decision_words.acceptance_table(found.acceptance),
         "The most confused classes:": words.confused_pairs(figures["confusion"], names),
         "Rows that may be mislabelled:": decision_words.suspect_table(
-            found.suspects, found.id_column
+            found.suspects, found.id_column, found.titles
         ),
-        each_class: words.class_table(figures["by_class"]),
+        each_class: words.class_table(words.class_figures(figures["confusion"], names)),
     }
     shown = (f"{title}\n{table(*own)}" for title, own in tables.items() if own and own[1])
     return "\n\n".join(["\n".join(lines), *shown])

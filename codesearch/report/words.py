@@ -1,6 +1,7 @@
 """A run's record in sentences and tables, for the terminal and the page alike."""
 
 import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from codesearch.core.names import CODE_NAMES, VIEW_MARKS, VIEWS
@@ -20,6 +21,7 @@ STOPS = {
     "objective failed": "the objective failed",
 }
 _MOST_CLASSES = 100  # that a table lists in full
+_TITLE = 40  # characters
 _WORST_CLASSES = 25
 _CODE_PHRASES = {
     "searched": "the code that the search found",
@@ -115,6 +117,22 @@ def class_figures(cells: list[list[int]], classes: list[Any]) -> list[dict[str, 
 def is_abridged(classes: list[Any]) -> bool:
     """Whether there are too many classes to show each."""
     return len(classes) > _MOST_CLASSES
+
+
+def titled(names: Iterable[Any], titles: Mapping[str, str]) -> list[str]:
+    """Each code, with the start of any title beside it."""
+    pairs = ((name, titles.get(name, "")) for name in map(str, names))
+    return [
+        f"{name} {title[:_TITLE].rstrip()}{'…' * (len(title) > _TITLE)}" if title else name
+        for name, title in pairs
+    ]
+
+
+def level_table(levels: list[dict[str, Any]]) -> Table:
+    """The errors at each level of a scheme."""
+    return ["level", "error", "not in the top five"], [
+        [str(one["level"]), f"{one['error']:.2%}", f"{one['top_five_error']:.2%}"] for one in levels
+    ]
 
 
 def class_table(figures: list[dict[str, Any]]) -> Table:

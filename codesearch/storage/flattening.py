@@ -1,7 +1,7 @@
 """Nested dataclasses as named arrays, and back. The type annotations say what to rebuild."""
 
 from collections import ChainMap
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from types import UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -36,9 +36,8 @@ def rebuilt(kind: Any, arrays: Arrays, name: str = "") -> Any:
         return {key: rebuilt(get_args(kind)[1], arrays, prefix + key) for key in sorted(set(keys))}
     if isinstance(kind, type) and is_dataclass(kind):
         types = get_type_hints(kind)
-        return kind(
-            **{f.name: rebuilt(types[f.name], arrays, prefix + f.name) for f in fields(kind)}
-        )
+        stored = (f.name for f in fields(kind) if f.name in keys or f.default_factory is MISSING)
+        return kind(**{key: rebuilt(types[key], arrays, prefix + key) for key in stored})
     return kind(arrays[name]) if kind in (int, float, bool) else unpacked(name, arrays)
 
 

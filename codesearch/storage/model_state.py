@@ -75,6 +75,8 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> Model:
         rises = rises.reshape(preprocessor.n_features_in)
     if profile := rebuilt(Profile | None, part_of(arrays, "experience")):
         _check_profile(profile, len(labels), preprocessor.n_features_in)
+        if profile.scheme and (profile.scheme.nodes_of(labels) < 0).any():
+            raise ValueError("its scheme lacks some of its classes")
     scorer = FORMATS[content["kind"]].from_state(content, arrays, preprocessor)
     return Model(labels, preprocessor, scorer, content["layout"], rises, profile)
 
@@ -89,7 +91,7 @@ def _check_profile(profile: Profile, n_classes: int, n_features: int) -> None:
             if p
         )
         and (not typical or len(typical.values) == n_classes)
-        and (not record or len({getattr(record, one.name).shape for one in fields(record)}) == 1)
+        and (not record or len({len(getattr(record, one.name)) for one in fields(record)}) == 1)
         and (not lookups or lookups.shares is None or lookups.shares.shape == (n_classes,))
         and all(one.table.shape == (len(one.keys), n_classes) for one in tables)
     ):

@@ -13,6 +13,7 @@ import numpy as np
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.errors import InputError
 from codesearch.core.own_parts import MissingPart
+from codesearch.data.scheme import Scheme
 from codesearch.learners.adapter import EstimatorBank, FittedColumn
 from codesearch.learners.catalog import SPECS
 from codesearch.learners.hmlsvm.forest import Forest
@@ -70,6 +71,8 @@ def _to_part(value: Any) -> Part | None:
             return "code", vars(value) | {"configs": list(map(asdict, value.column_configs))}
         case RunRecord():
             return "record", {"record": record_to_json(value), "version": RECORD_VERSION}
+        case Scheme():
+            return "scheme", {"text": value.text, "parents": value.parents}
         case MissingPart():
             return "missing", {"kind": value.kind}
         case Forest():
@@ -99,6 +102,8 @@ def _from_part(kind: str, state: dict[str, Any]) -> Any:
             return code.configured([migrated_config(config) for config in state["configs"]])
         case "record":
             return record_from_json(migrated_record(**state))
+        case "scheme":
+            return Scheme(**state)
         case "missing":
             return MissingPart(**state)
         case "forest":

@@ -136,6 +136,7 @@ class Suspect:
     predicted: str
     label_probability: float
     id: str | None = None
+    text: str | None = None  # A run's record never has it.
 
 
 @dataclass(frozen=True)
@@ -196,6 +197,7 @@ class Evaluation:
     acceptance: AcceptanceFacts | None
     suspects: list[Suspect]
     id_column: str | None
+    titles: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -217,6 +219,15 @@ class Miss:
     predicted: str
 
 
+@dataclass(frozen=True)
+class Recoding:
+    """A move to a new edition."""
+
+    successors: dict[str, list[str]]
+    n_classes: int
+    error: float | None  # of the new model, on held-out rows whose code is sure
+
+
 @dataclass(frozen=True, kw_only=True)
 class UpdateFacts:
     """Of one update. Only one from the command line has a file, with its `row_sketch`."""
@@ -232,6 +243,8 @@ class UpdateFacts:
     n_trained: int  # columns, or blocks
     n_blocks: int | None
     seconds: float
+    is_work_list: bool = False
+    recoding: Recoding | None = None
     data: str = "new rows"
     flags: ReadOptions = field(default_factory=ReadOptions)
     row_sketch: dict[str, Any] = field(default_factory=dict)
@@ -262,6 +275,9 @@ class RunRecord:
     plan: dict[str, Any] | None = None
     versions: dict[str, str]
     classes: list[str]
+    titles: dict[str, str] = field(default_factory=dict)  # of the classes that have one
+    # Of a scheme, from the top: the level, its error and its top_five_error on the check rows.
+    levels: list[dict[str, Any]] = field(default_factory=list)
     n_features: int
     rows: RowCounts
     grouping: str | None = None

@@ -19,7 +19,11 @@ def sparse_to_state(scorer: SparseScorer) -> tuple[dict[str, Any], dict[str, Any
     arrays = _tight("weights", columns.weights) | _tight("groups", columns.groups.T)
     arrays |= {"biases": columns.biases, "regularisation": scorer.regularisation}
     if kept is not None:
-        arrays |= _tight("rows", kept.by_feature) | {"classes": kept.classes}
+        arrays |= _tight("rows", kept.by_feature) | {
+            "classes": kept.classes,
+            "encoded": kept.encoded,
+        }
+        arrays["lone_size"] = np.array(kept.lone_size)
     content = {"sharpness": columns.sharpness, "reads": scorer.reads, "max_bytes": scorer.max_bytes}
     parts = {"sparse": arrays, "given": flattened(scorer.given), "ranker": flattened(scorer.ranker)}
     return {"sparse": content}, parts
@@ -36,7 +40,12 @@ def sparse_from_state(
     biases = own["biases"].astype(np.float32).reshape(n_classes)
     if "classes" in own:
         classes = np.arange(n_classes, dtype=np.int32)[own["classes"].ravel()]
-        kept = Neighbours(_loose("rows", own, n_features, len(classes)), classes)
+        kept = Neighbours(
+            _loose("rows", own, n_features, len(classes)),
+            classes,
+            np.arange(n_features)[own["encoded"]],
+            float(own["lone_size"]),
+        )
     return SparseScorer(
         SparseColumns(weights, groups, biases, float(settings["sharpness"])),
         own["regularisation"],

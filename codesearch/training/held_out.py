@@ -14,7 +14,7 @@ from codesearch.model.decisions.track_record import TrackRecord
 from codesearch.model.decisions.verdicts import Verdicts
 from codesearch.training.samples import Samples
 
-_CHUNK, _MOST_TO_FIT = 8192, 4000
+_CHUNK, _MOST_TO_FIT = 2048, 4000
 _STRENGTHS, _POWERS = 4.0 ** np.arange(-4, 6), (0.0, 0.5, 1.0)
 _FEWEST_TO_FIT = 20  # held-out observations that a table has known
 
@@ -75,7 +75,8 @@ class HeldOutAnswers:
             kinds = found.kinds(samples.has_new_value[rows])
             answers = found.mixed_into(self.of_columns(entries))
             is_lone = samples.is_lone[rows] & self.by_groups
-            parts.append(Verdicts.of(answers, samples.data.codewords[rows], is_lone, kinds))
+            own = Verdicts.of(answers, samples.data.codewords[rows], is_lone, kinds)
+            parts.append(own.with_levels(answers, samples.hierarchy))
         return Verdicts.joined(parts)
 
     def record(self) -> TrackRecord:
@@ -136,7 +137,7 @@ class HeldOutAnswers:
         samples, strata = self.samples, self.samples.strata
         dealt = np.maximum(np.bincount(samples.observations.rows)[self.rows], self.counts)
         weights = totals[self.rows] * self.counts / dealt
-        whole = np.bincount(strata, totals)
+        whole = np.bincount(strata, totals * ~samples.is_hint)
         held_out = np.bincount(strata[self.rows], weights, len(whole))
         factors = np.divide(whole, held_out, out=np.zeros(len(whole)), where=held_out > 0)
         # A stratum without entries is stood for by the others, but for that of the lone rows.

@@ -34,6 +34,7 @@ class Validation:
     plain_error: float
     top_five_error: float
     unknown_share: float  # of the rows, that are alone in their class and so count as errors
+    levels: list[dict[str, Any]]  # of a scheme
     baseline: float  # the metric of always giving one answer
     never_predicted: list[Any]
     confusion: list[list[int]]  # true class, answer and rows, of each cell that has any
@@ -112,7 +113,10 @@ class Judge:
             plain_error=float(np.average(~checked.verdicts.is_right, weights=rows_alike)),
             top_five_error=float(np.average(~checked.verdicts.is_in_top, weights=checked.weights)),
             unknown_share=float(np.average(~checked.verdicts.is_known, weights=checked.copies)),
-            baseline=self.metric.of_best_constant(np.bincount(data.codewords, data.weights)),
+            levels=checked.verdicts.level_figures(checked.weights) if samples.hierarchy else [],
+            baseline=self.metric.of_best_constant(
+                np.bincount(data.codewords, data.weights * ~samples.is_hint)
+            ),
             never_predicted=samples.labels[
                 np.setdiff1d(np.flatnonzero(is_missable), found.predicted)
             ].tolist(),
@@ -128,8 +132,11 @@ class Judge:
             return None
         some, weights = affordable_rows(data, self.checked.copies, seed)
         found = self.checked.verdicts[some]
-        pairs = ((one, own[some]) for one, own in (folds, units))
-        answers = {MODEL: found.predicted} | baseline_answers(data, data.X[places[some]], *pairs)
+        seen = np.flatnonzero(data.weights)  # Plain classifiers get no hints.
+        pairs = ((one[seen], own[some]) for one, own in (folds, units))
+        answers = {MODEL: found.predicted} | baseline_answers(
+            data.subset(seen), data.X[places[some]], *pairs
+        )
         errors = errors_of(answers, np.where(found.is_known, found.classes, -1), weights)
         errors[MODEL] += self.optimism * (self.metric.title == "error")
         return {"n_rows": int(self.checked.counts[some].sum()), "errors": errors}

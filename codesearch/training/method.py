@@ -32,6 +32,7 @@ STEERING = frozenset({"objective", "weights", "method", "moves", "population", "
 }
 # Those that every method follows.
 COMMON = frozenset({"keep", "text", "category", "use", "metric", "class_weight", "max_time"}) | {
+    "scheme",
     "random_state",
     "n_jobs",
     "memory",

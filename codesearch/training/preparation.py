@@ -55,6 +55,8 @@ def prepare_run(
         merge=all(spec.merges_rows for spec in specs),
         ignored=survey.left_out,
         unused=unused,
+        scheme=settings.scheme,
+        row_numbers=row_numbers,
         reading=replace(
             reading,
             kept=survey.kept,
@@ -65,7 +67,7 @@ def prepare_run(
     samples = replace(samples, grouping=survey.grouping, is_small=is_small(settings))
     method = method_for_run(settings, DataShape.of(samples), notes := list[str](), methods)
     run = method.prepare(settings, samples, X, notes)
-    classes = encode_labels(y, len(samples.distinct.position))[1]
+    classes = encode_labels(y, samples.profile.n_rows)[1]
     doubts += _class_warnings(samples)
     doubts += data_warnings(X, classes, samples.preprocessor, row_numbers)
     for message in doubts:
@@ -76,7 +78,9 @@ def prepare_run(
 def _class_warnings(samples: Samples) -> Iterator[str]:
     """Classes that are too small, or that the groups leave nothing to be checked on."""
     classes, labels = samples.data.codewords, samples.labels
-    if small := labels[np.bincount(classes, samples.draws, len(labels)) < _SMALL_CLASS].tolist():
+    sizes = np.bincount(classes, samples.n_draws * ~samples.is_hint, len(labels))
+    # A scheme vouches for a rare label.
+    if samples.profile.scheme is None and (small := labels[sizes < _SMALL_CLASS].tolist()):
         yield (
             f"These classes have fewer than {_SMALL_CLASS} different rows, too few to learn and "
             f"to check: {listed(small)}."

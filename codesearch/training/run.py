@@ -41,7 +41,14 @@ class SearchResult:
     def rows(self) -> dict[str, int]:
         """How many rows each step had."""
         samples, check = self.run.samples, self.validation.n_rows if self.validation else 0
-        counts = len(samples.distinct.position), len(samples.data), *self.contest.n_rows, check
+        n_hints, (n_sample, n_search) = int(samples.is_hint.sum()), self.contest.n_rows
+        counts = (
+            samples.profile.n_rows,
+            len(samples.data) - n_hints,
+            n_sample - n_hints,
+            n_search,
+            check,
+        )
         return dict(zip(("given", "distinct", "sample", "search", "check"), counts, strict=True))
 
     @property

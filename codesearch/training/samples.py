@@ -17,6 +17,7 @@ from codesearch.data.preprocessing.column_kinds import Reading
 from codesearch.data.preprocessing.inputs import as_features, frame_numbers, is_frame
 from codesearch.data.repeats import Repeats, repeats_of
 from codesearch.data.row_keys import RowKeys, cell_hashes
+from codesearch.data.scheme import Scheme
 from codesearch.data.survey import Survey, survey_of
 from codesearch.data.weights import ClassWeight, copy_counts, row_weights, sample_weights
 from codesearch.learners.binary import canonical
@@ -26,6 +27,8 @@ from codesearch.model.decisions.histograms import Histograms
 from codesearch.model.decisions.lookups import STRENGTHS, TABLES, Cues, LabelCounts, Lookups
 from codesearch.model.decisions.profile import Profile
 from codesearch.model.decisions.typical import Typical
+from codesearch.model.hierarchy import Hierarchy
+from codesearch.training.titles import Titles, usual_weight
 
 _OFTEN = 1.1  # copies of a row, on average
 _MOST_DRAWS, _FEWEST_DRAWS = 6000, 5  # in all; of a row that has so many
@@ -42,13 +45,15 @@ class Samples:
     distinct: DistinctRows
     groups: Array | None
     sample_weights: Array  # of the user's rows
-    copies: Array  # the user's rows in each of `data`
+    copies: Array  # the user's rows in each of `data`; none in a hint
     profile: Profile  # as far as the rows alone give it
     has_numbers: Array  # whether each of `data` has a number that is not missing
     subjects: Array  # the hash of its subject's ID, or 0
     cells: Array  # the hashes of the cells of the user's rows
+    given_copies: Array  # that each of those rows stands for
     draws: Array | None = None  # where rows repeat by chance, the observations in each
     table: Any = None  # the distinct rows as they were given, where their texts are joined
+    known_hashes: Array | None = None  # of `data`, if it may have been rounded since
     looks_up_repeats: bool = False  # A model of text does so in any case.
     is_small: bool = False  # whether the model is to be no more than its export
     order: Array | None = None  # each class's place, if y declared one
@@ -65,16 +70,23 @@ class Samples:
         profile: Profile,
         cues: tuple[Array, Array],
         cells: Array,
+        is_hint: Array,
         is_pairwise: bool = False,
     ) -> "Samples":
-        """The sample weights, groups, `cues` and cells are those of the user's rows."""
+        """The weights, groups, `cues`, cells and `is_hint` are those of the given rows."""
         assert data.preprocessor is not None
-        copies, repeats = copies_of(distinct, weights), Repeats()
+        given = np.zeros(len(weights))
+        given[~is_hint] = copy_counts(weights[~is_hint]) * (distinct.share[~is_hint] > 0)
+        copies, n_given = (
+            np.bincount(distinct.position, one).astype(np.int64) for one in (given, given > 0)
+        )
+        repeats = Repeats()
         if groups is not None:
             repeats = Repeats(groups=groups[distinct.rows])
-        elif not is_pairwise:
-            n_numbers, n_given = len(data.preprocessor.numeric), copies_of(distinct, weights > 0)
-            repeats = repeats_of(data.X, n_numbers, data.codewords, n_given, copies)
+        elif not is_pairwise and len(seen := np.flatnonzero(copies)):
+            own, n_numbers = data.subset(seen), len(data.preprocessor.numeric)
+            repeats = repeats_of(own.X, n_numbers, own.codewords, n_given[seen], copies[seen])
+            repeats = repeats.among(copies > 0)
         has_numbers, subjects = cues
         return cls(
             labels,
@@ -88,6 +100,7 @@ class Samples:
             has_numbers[distinct.rows],
             subjects[distinct.rows],
             cells,
+            given,
             repeats.draws,
         )
 
@@ -105,9 +118,25 @@ class Samples:
     @property
     def keys(self) -> RowKeys:
         """Of the user's rows."""
-        hashes = self.preprocessor.hashes(self.data.X)[self.distinct.position]
-        copies = copy_counts(self.sample_weights) * (self.distinct.share > 0)
-        return RowKeys.of(hashes, self.cells, copies)
+        return RowKeys.of(self._hashes[self.distinct.position], self.cells, self.given_copies)
+
+    @property
+    def _hashes(self) -> Array:
+        return (
+            self.preprocessor.hashes(self.data.X)
+            if self.known_hashes is None
+            else self.known_hashes
+        )
+
+    @property
+    def is_hint(self) -> Array:
+        """Marks the distinct rows that teach and are never held out, such as titles."""
+        return self.copies == 0
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy | None:
+        """None without a scheme."""
+        return Hierarchy.of(self.profile.scheme, self.labels)
 
     @cached_property
     def n_draws(self) -> Array:
@@ -120,12 +149,12 @@ class Samples:
         draws = self.n_draws
         fewer = np.ceil(draws / max(1.0, draws.sum() / _MOST_DRAWS)).astype(np.int64)
         draws = np.maximum(fewer, np.minimum(draws, _FEWEST_DRAWS))
-        return Observations.of(self.data.codewords, self.groups, draws)
+        return Observations.of(self.data.codewords, self.groups, draws, self.is_hint)
 
     def for_router(self) -> "Samples":
         """Rows that recur are looked up, since a router can miss a class that they have had."""
         copies = self.n_draws if len(self.preprocessor.numeric) else self.copies
-        return replace(self, looks_up_repeats=copies.sum() > _OFTEN * len(copies))
+        return replace(self, looks_up_repeats=copies[~self.is_hint].mean() > _OFTEN)
 
     def rows_of(self, some: Observations) -> TrainingSet:
         """These observations, as rows to train on."""
@@ -150,8 +179,9 @@ class Samples:
 
     @cached_property
     def counted_weights(self) -> Array:
-        """The training weights, at a mean of 1 for an observation."""
-        return self.data.weights * (self.n_draws.sum() / self.data.weights.sum())
+        """The training weights, at a mean of 1 for an observation. A hint has none."""
+        weights = self.data.weights * ~self.is_hint
+        return weights * (self.n_draws[~self.is_hint].sum() / (weights.sum() or 1))
 
     @cached_property
     def lookups(self) -> Lookups:
@@ -163,7 +193,7 @@ class Samples:
         keys = {name: self.cues.keys(name) for name in TABLES}
         return replace(
             lookups,
-            shares=np.bincount(classes, weights, n_classes) / weights.sum(),
+            shares=np.bincount(classes, weights, n_classes) / (weights.sum() or 1),
             tables={
                 name: replace(
                     LabelCounts.of(own, classes, weights, n_classes), strength=STRENGTHS[name]
@@ -180,7 +210,7 @@ class Samples:
         evidence = self._held_out_lookups.evidence(X, self.has_numbers)
         subjects = self.subjects if self.subjects.any() else None
         is_looked_up = self.preprocessor.has_terms or self.looks_up_repeats
-        return Cues(evidence, self.preprocessor.hashes(X) if is_looked_up else None, subjects)
+        return Cues(evidence, self._hashes if is_looked_up else None, subjects)
 
     @cached_property
     def has_new_value(self) -> Array:
@@ -218,10 +248,12 @@ def prepare_samples(
     ignored: Collection[int] = (),
     reading: Reading | None = None,
     unused: Any = None,
+    scheme: Scheme | None = None,
+    row_numbers: Array | None = None,
 ) -> Samples:
     """Check and prepare training data. `merge` turns repeated rows into weights.
 
-    `unused` has the columns of a file that X lacks.
+    `unused` has the columns of a file that X lacks, and `row_numbers` the rows' numbers there.
     """
     if not is_frame(X) and not is_frame(X := as_features(X)):
         X = canonical(X)
@@ -231,6 +263,26 @@ def prepare_samples(
     preprocessor = Preprocessor(scale and not pairwise).fit(
         X, weights, classes, ignored, reading or Reading()
     )
+    order, cells = (
+        declared_positions(y, labels),
+        cell_hashes(preprocessor, preprocessor.matched(X), unused),
+    )
+    given, n_rows = sample_weights(sample_weight, len(classes)), len(classes)
+    if scheme is not None:
+        scheme.check(labels[classes], row_numbers)
+    if titles := Titles.of(scheme, preprocessor, labels, may_add=order is None):
+        X, preprocessor = titles.after(preprocessor.matched(X)), titles.known_to(preprocessor)
+        y = np.r_[titles.spelled(labels)[classes], titles.labels]
+        labels, classes = np.unique(y, return_inverse=True)
+        given = np.r_[given, np.full(len(titles.labels), usual_weight(given))]
+        weights, cells = (
+            row_weights(labels, classes, given, class_weight),
+            np.pad(cells, ((0, len(y) - n_rows), (0, 0))),
+        )
+        groups = (
+            None if groups is None else np.r_[groups, groups.max() + 1 + np.arange(len(y) - n_rows)]
+        )
+    is_hint = np.arange(len(classes)) >= n_rows
     # Numbers are sorted as given, so that neither their type nor their container sets the folds.
     if not (preprocessor.worded or preprocessor.ignored or pairwise):
         distinct = distinct_rows(
@@ -239,30 +291,29 @@ def prepare_samples(
         rows = preprocessor.transform(X, distinct.rows)
     else:
         rows = preprocessor.transform(X)
-        distinct = distinct_rows(rows, classes, weights, merge and not pairwise, groups)
+        distinct = distinct_rows(
+            rows, classes, weights, merge and not pairwise, is_hint if groups is None else groups
+        )
         rows = select_rows(rows, distinct.rows, pairwise)
     data = TrainingSet(rows, classes[distinct.rows], distinct.weights, len(labels), preprocessor)
-    weights, X = sample_weights(sample_weight, len(classes)), preprocessor.matched(X)
+    X, profile = (
+        preprocessor.matched(X),
+        Profile(n_rows, scheme=scheme, added_rows=np.flatnonzero(is_hint)),
+    )
     cues = (preprocessor.has_numbers(X), preprocessor.subject_keys(X))
-    profile = Profile(len(classes))
     samples = Samples.of(
-        labels,
-        data,
-        distinct,
-        weights,
-        groups,
-        profile,
-        cues,
-        cell_hashes(preprocessor, X, unused),
-        pairwise,
+        labels, data, distinct, given, groups, profile, cues, cells, is_hint, pairwise
     )
     table = X.iloc[distinct.rows] if preprocessor.joined else None
     if not pairwise:
-        given = preprocessor, X, distinct.rows
-        histograms = Histograms.of(*given, samples.copies, samples.groups)
-        typical = Typical.of(*given, data.codewords, len(labels), histograms.positions)
-        profile = Profile(len(classes), histograms, typical)
-    return replace(samples, profile=profile, order=declared_positions(y, labels), table=table)
+        seen = np.flatnonzero(samples.copies)
+        own = samples.groups if samples.groups is None else samples.groups[seen]
+        histograms = Histograms.of(preprocessor, X, distinct.rows[seen], samples.copies[seen], own)
+        typical = Typical.of(
+            preprocessor, X, distinct.rows, data.codewords, len(labels), histograms.positions
+        )
+        profile = replace(profile, histograms=histograms, typical=typical)
+    return replace(samples, profile=profile, order=order, table=table)
 
 
 def surveyed(
@@ -272,9 +323,3 @@ def surveyed(
     labels, classes = encode_labels(y, as_features(X).shape[0])
     weights = row_weights(labels, classes, sample_weight, None)
     return survey_of(X, classes, weights, said, find_groups, reading)
-
-
-def copies_of(distinct: DistinctRows, weights: Array) -> Array:
-    """In each distinct row, from the sample weights."""
-    counts = copy_counts(weights) * (distinct.share > 0)
-    return np.bincount(distinct.position, counts).astype(np.int64)

@@ -27,7 +27,7 @@ class DataShape:
     n_groups: int | None = None  # that can be held out
     has_text: bool = False  # or a large category
     has_terms: bool = False
-    has_measures: bool = False  # numbers, times or an encoder's vectors
+    has_measures: bool = False  # numbers or times
     has_order: bool = False  # whether the user declared one for the classes
 
     @classmethod
@@ -35,7 +35,9 @@ class DataShape:
         """Of prepared rows."""
         X, classes, groups = samples.data.X, samples.data.codewords, samples.groups
         if groups is not None:
-            groups = np.unique(groups[groups_per_class(classes, groups)[classes] > 1])
+            groups = np.unique(
+                groups[(groups_per_class(classes, groups)[classes] > 1) & ~samples.is_hint]
+            )
         return cls(
             n_rows=X.shape[0],
             n_features=X.shape[1],
@@ -46,7 +48,7 @@ class DataShape:
             has_text=samples.preprocessor.gives_sparse and not samples.preprocessor.is_sparse,
             has_terms=samples.preprocessor.has_terms,
             has_measures=bool(len(samples.preprocessor.numeric))
-            or any(one.kind != "text" for one in samples.preprocessor.derived),
+            or any(one.kind not in ("text", "encoded") for one in samples.preprocessor.derived),
             has_order=samples.order is not None,
         )
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
+from scipy import sparse
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
@@ -30,6 +31,7 @@ from codesearch.model.decisions.verdicts import Verdicts
 from codesearch.model.model import Model
 from codesearch.training.labelled_rows import LabelledRows, joined_labels
 from codesearch.training.routed.subclasses import runs_of
+from codesearch.training.samples import Samples
 
 SEARCH_AGAIN = "Search again on all the rows."
 
@@ -102,11 +104,12 @@ class Addition:
     old: LabelledRows | None
     is_replaced: Array  # for each old row
     is_old: Array  # for each prepared feature
+    is_fair: bool  # whether the rows of new classes may stand for those that will come
 
     @cached_property
     def every(self) -> LabelledRows | None:
         """The old rows and then the new, if the old ones are at hand."""
-        return self.old and self.old.followed_by(self.new, self.is_replaced)
+        return self.old and self.old.followed_by(self.new, self.is_replaced).told_apart()
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,16 @@ class Updater(ABC):
     def learned(self, model: Model, addition: "Addition") -> tuple[Model, int, int | None]:
         """The widened model with the new rows; the parts that were trained, and all its blocks."""
 
+    def kept_rows(self, model: Model) -> LabelledRows | None:
+        """All that the model has learned, if it holds enough of that for a new fit."""
+        return None
+
+    @abstractmethod
+    def refitted(
+        self, model: Model, samples: Samples, heirs: sparse.csr_array, is_old: Array
+    ) -> Model:
+        """The model of other classes, without a search. `heirs` is old classes × new ones."""
+
     def update(
         self, model: Model, old: LabelledRows | None, given: Dataset, override: bool
     ) -> Update:
@@ -147,6 +160,8 @@ class Updater(ABC):
         y, weights = checked_labels(given.y, X.shape[0]), sample_weights(given.weights, X.shape[0])
         if not len(rows := np.flatnonzero(weights)):
             raise InputError("All the new rows have a weight of zero. Give some a weight.")
+        if scheme := profile_of(model).scheme:
+            scheme.check(y[rows], rows + 1 if given.rows is None else given.rows[rows])
         labels = joined_labels(model.labels, y[rows])
         _check_classes(model, labels, old, self.most_classes)
         y = np.where(weights > 0, y, labels[0]).astype(labels.dtype)
@@ -155,22 +170,20 @@ class Updater(ABC):
         preprocessor = _with_room(model, X, rows, classes)
         preprocessor, is_old = with_new_values(preprocessor, take_rows(X, rows))
         wider = self.widened(model, preprocessor, is_old)
+        old = old and old.as_learned(model)
         keys, old_y = self.old_keys(model, old, override)
         new, correctors = LabelledRows.of(
             wider, X, y, weights, given.groups, given.unused
         ).replacing(keys, override)
         is_replaced = correctors >= 0
-        if len(
-            lost := np.setdiff1d(
-                old_y[keys.copies > 0], np.r_[old_y[(keys.copies > 0) & ~is_replaced], y[rows]]
-            )
-        ):
+        is_left = ((keys.copies > 0) | profile_of(model).is_added[: len(old_y)]) & ~is_replaced
+        if len(lost := np.setdiff1d(old_y[keys.copies > 0], np.r_[old_y[is_left], y[rows]])):
             raise InputError(
                 f"The new rows give every row of {listed(lost.tolist())} another label, and an "
                 f"update cannot remove a class. {SEARCH_AGAIN}"
             )
         old = old and replace(old, X=widened(old.X, is_old))
-        addition = Addition(labels, new, old, is_replaced, is_old)
+        addition = Addition(labels, new, old, is_replaced, is_old, not given.is_work_list)
         with serial_blas():
             larger, *counts = self.learned(wider, addition)
         profile, before = profile_of(larger), profile_of(model).lookups
@@ -211,10 +224,16 @@ def _check_classes(model: Model, labels: Array, old: LabelledRows | None, most: 
     if model.scorer.costs is not None and len(labels) > len(model.labels):
         new = listed(np.setdiff1d(labels, model.labels).tolist())
         raise InputError(f"The model's costs say nothing about the new class {new}. {SEARCH_AGAIN}")
-    n_rows = profile_of(model).n_rows
-    if old is not None and not (len(old.y) == n_rows and np.isin(old.y, model.labels).all()):
+    if old is not None:
+        check_old_rows(model, old)
+
+
+def check_old_rows(model: Model, old: LabelledRows) -> None:
+    """Refuse rows that cannot be those that the model has learned."""
+    n_rows, n_given = profile_of(model).n_rows, np.count_nonzero(~old.is_added)
+    if n_given != n_rows or not np.isin(old.y, model.labels).all():
         raise InputError(
-            f"The {len(old.y):,} old rows are not the {n_rows:,} that the model has learned. Give "
+            f"The {n_given:,} old rows are not the {n_rows:,} that the model has learned. Give "
             "all of those, with their labels, and no others."
         )
 
@@ -248,10 +267,11 @@ def record_with_new_classes(
     rows = rows[np.unique(new.keys.hashes[rows], return_index=True)[1]]
     rows = rows[np.argsort(new.y[rows], kind="stable")]
     asked = rows[(np.arange(len(rows)) - np.searchsorted(new.y[rows], new.y[rows])) % 2 == 1]
-    if record is None or not len(asked):
+    if record is None or not len(asked) or not addition.is_fair:
         return record
     others = replace(addition, new=new[np.delete(np.arange(len(new.y)), asked)])
-    answers = learn(others).scorer.answers(new.X[asked])
+    answers = (trial := learn(others)).scorer.answers(new.X[asked])
     usual = np.zeros(len(asked), np.int8)
     found = Verdicts.of(answers, np.searchsorted(addition.labels, new.y[asked]), usual > 0, usual)
+    found = found.with_levels(answers, trial.hierarchy)
     return record.joined(found.record(len(rows) / len(asked)))

@@ -107,7 +107,7 @@ def test_shortlists_equal_brute_force(seed):
     assert GroupMatrix(groups).min_distance == differing.min()
 
     classes = np.repeat(np.arange(n_classes), 3)
-    kept = Neighbours.of(random_rows(rng, len(classes), 30), classes)
+    kept = Neighbours.of(random_rows(rng, len(classes), 30), classes, np.arange(0), False)
     named, clues = columns.shortlists(rows, 0, kept)
     products = (rows @ kept.by_feature).toarray().reshape(20, n_classes, 3)
     has = kept.by_feature.toarray().reshape(30, n_classes, 3).any(axis=2)
@@ -145,11 +145,11 @@ def trial_rows(n_rows, n_classes):
 @pytest.mark.parametrize("settings", [SparseSettings(), SparseSettings(0.3, 0, 0.5, 1)])
 def test_the_estimate_of_delta_is_near_that_of_real_retraining(settings):
     shared = trial_rows(200, 25)
-    data, blank = shared.training, SparseFit.blank(shared.training.X.shape[1], no_groups(25))
-    candidate = SparseCandidate(shared, blank.fitted(data, settings, 0))
+    data = shared.training
+    candidate = SparseCandidate(shared, SparseFit.of(data, no_groups(25), settings, 0))
 
     def without(row):
-        fit = blank.fitted(data.subset(np.delete(np.arange(200), row)), settings, 0)
+        fit = SparseFit.of(data.subset(np.delete(np.arange(200), row)), no_groups(25), settings, 0)
         columns = replace(candidate.columns, weights=fit.weights, biases=fit.biases)
         return answers_by(columns, data.X[[row]]).probability_of(data.codewords[[row]])[0]
 
@@ -161,7 +161,7 @@ def test_the_estimate_of_delta_is_near_that_of_real_retraining(settings):
 def test_a_move_changes_only_the_columns_that_it_touches():
     shared, settings = trial_rows(600, 30), SparseSettings()
     groups = sparse.csc_array((np.arange(30)[:, None] // 5 == np.arange(6)).astype("f4"))
-    fit = SparseFit.blank(shared.training.X.shape[1], groups).fitted(shared.training, settings, 0)
+    fit = SparseFit.of(shared.training, groups, settings, 0)
     problem = SparseProblem([SparseCandidate(shared, fit)], np.eye(30), settings, np.inf, False)
     moved = problem.candidate((*genes_of(groups)[:-1], gene_of(np.r_[3, 25:30]))).fit
     assert np.flatnonzero(abs(moved.weights - fit.weights).sum(axis=0)).tolist() == [3, 35]

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from codesearch.model.decisions.deciding import drift_watch
 from codesearch.model.decisions.verdicts import Verdicts
 from codesearch.model.model import Model
 from codesearch.report.decision_words import broken_promises, drift_sentence
-from codesearch.report.evaluation import figures_of, numbered_suspects, verdicts_of
+from codesearch.report.evaluation import figures_of, numbered_suspects, row_texts, verdicts_of
 from codesearch.report.record import acceptance_facts
 from codesearch.report.words import class_figures
 from codesearch.storage.documents import contents_of
@@ -51,6 +52,8 @@ def evaluate_file(
         doubts += _on_training_rows(
             sum(shared_part(one, data.features, data.y) for one in sketches if one)
         )
+    if data.is_work_list:
+        doubts.append("a work list has only the hard rows, so this error is too high.")
     if (watch := drift_watch(model)) and (drifted := watch.add(data.X).positions()):
         doubts.append(drift_sentence(list(map(model.preprocessor.name_of, drifted)), False))
     for doubt in doubts:
@@ -59,7 +62,12 @@ def evaluate_file(
         found, unfamiliarity = verdicts_of(model, data.X, data.y, thread_count(n_jobs), True)
     figures = figures_of(model, found, record.settings.metric if record else None)
     by_class = class_figures(figures["confusion"], model.labels.tolist())
+    for line in by_class if model.titles else ():
+        line["title"] = model.titles.get(str(line["class"]), "")
     suspects = found.suspects(np.arange(len(data.y)), model.labels)
+    texts: list[Any] = [None] * len(suspects)
+    if suspects and model.preprocessor.has_terms:
+        texts = row_texts(model, take_rows(data.X, [one["row"] for one in suspects]))
     acceptance = acceptance_facts(model, found.record(), unfamiliarity)
     for failure in broken_promises(acceptance) if acceptance else ():
         progress.say(f"Warning: {failure}")
@@ -76,13 +84,17 @@ def evaluate_file(
         doubts,
         baselines,
         acceptance,
-        [Suspect(**one) for one in numbered_suspects(suspects, data)],
+        [
+            Suspect(**one, text=text)
+            for one, text in zip(numbered_suspects(suspects, data), texts, strict=True)
+        ],
         data.id_column,
+        model.titles,
     )
 
 
 def _baselines(model: Model, old: LabelledRows, test: Dataset, found: Verdicts) -> Baselines:
-    old = old[np.flatnonzero(old.weights)]
+    old = old[np.flatnonzero(old.keys.copies)]
     data = TrainingSet(old.X, np.searchsorted(model.labels, old.y), old.weights, len(model.labels))
     rows = affordable_rows(data, np.ones(len(test.y)), 0)[0]
     X = model.preprocessor.transform(take_rows(model.matched(test.X), rows))

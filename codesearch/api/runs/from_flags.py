@@ -19,6 +19,7 @@ from codesearch.core.options import RunOptions, flag_of
 from codesearch.core.seeds import seed_of
 from codesearch.data.dataset import Dataset
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.files.code_tables import read_scheme
 from codesearch.files.examples import example_dataset
 from codesearch.files.reading import read_dataset, read_labelled
 from codesearch.storage.matrix_file import read_costs, read_matrix
@@ -31,11 +32,13 @@ from codesearch.training.settings import Settings
 def training_data(options: RunOptions) -> Dataset:
     """The rows to train on, with any test rows. The reader's guesses are told to the user."""
     if (options.data is None) == (options.example is None):
-        raise InputError("Give either --data FILE or --example signals.")
+        raise InputError("Give either --data FILE or --example jobs.")
     reading = reading_for(plain_settings(options))
     with progress.step("Reading"):
         path, example = options.data, options.example or ""
         data = example_dataset(example) if path is None else read_dataset(path, options, reading)
+        if scheme := read_scheme(options.scheme):
+            data = replace(data, scheme=scheme)
         if options.test is not None:
             layout = Preprocessor(scale=False).fit(
                 data.X,
@@ -83,7 +86,9 @@ def plain_settings(options: RunOptions) -> Settings:
     """The settings, without those that come from files or depend on the labels."""
     if options.class_weight not in (None, "balanced"):
         named_numbers("class_weight", options.class_weight or "")
-    given = options.parameters() | dict.fromkeys(("code", "costs", "start_from", "class_weight"))
+    given = options.parameters() | dict.fromkeys(
+        ("code", "costs", "start_from", "class_weight", "scheme")
+    )
     given["moves"] = options.moves and [name.strip() for name in options.moves.split(",")]
     given["weights"] = named_numbers("weights", options.weights) if options.weights else None
     given["random_state"] = seed_of(options.seed)

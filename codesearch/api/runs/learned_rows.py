@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
+from typing import cast
 
 from codesearch.api.runs.from_flags import plain_settings
 from codesearch.api.runs.row_sketch import Sketch, sketch_of
@@ -18,12 +19,51 @@ from codesearch.model.model import Model
 from codesearch.storage.run_record import RunRecord
 from codesearch.training.labelled_rows import LabelledRows
 from codesearch.training.methods import reading_for
+from codesearch.training.recoding import with_successors
+from codesearch.training.titles import as_codes
 
 
 def learned_rows(
     model: Model, folder: str, record: RunRecord | None, given: Sequence[str]
 ) -> LabelledRows:
     """`given` are files to try first. Without a record, they are taken on trust."""
+    parts, updates = (
+        learned_files(model, folder, record, given),
+        record.updates if record and record.row_sketch else [],
+    )
+    scheme, is_recoded = (
+        model.profile and model.profile.scheme,
+        any(one.recoding for one in updates),
+    )
+
+    def prepared(data: Dataset) -> LabelledRows:
+        # An update may have brought a code that is no number.
+        y = (
+            as_codes(scheme or None, data.y)
+            if is_recoded or model.labels.dtype.kind == "U"
+            else data.y
+        )
+        return LabelledRows.of(model, data.X, y, data.weights, data.groups, data.unused)
+
+    rows = prepared(cast(Dataset, parts[0]))
+    for data, facts in zip_longest(parts[1:], updates):
+        if data is None:
+            assert facts and facts.recoding
+            rows = with_successors(rows, facts.recoding.successors)
+        else:
+            new, correctors = prepared(data).replacing(rows.keys, bool(facts and facts.override))
+            rows = rows.followed_by(new, correctors >= 0)
+    return (
+        replace(rows, y=rows.y.astype(model.labels.dtype))
+        if is_recoded and model.labels.dtype.kind in "iu"
+        else rows
+    )
+
+
+def learned_files(
+    model: Model, folder: str, record: RunRecord | None, given: Sequence[str]
+) -> list[Dataset | None]:
+    """The training file and that of each update; None for a move to a new edition."""
 
     def read_as(flags: ReadOptions) -> Callable[[str], Dataset]:
         return lambda path: read_further_rows(model, path, flags)
@@ -34,34 +74,26 @@ def learned_rows(
                 raise InputError(
                     f"{folder} does not say what its model has learned. Give those files to --with."
                 )
-            parts = list(map(read_as(ReadOptions()), given))
-        else:
-            options = record.settings
-            reading = reading_for(plain_settings(options))
+            return list(map(read_as(ReadOptions()), given))
+        options = record.settings
+        reading = reading_for(plain_settings(options))
 
-            def as_trained(path: str) -> Dataset:
-                data = read_dataset(path, options, reading)
-                return replace(data, X=model.matched(data.X), subject=model.preprocessor.subject)
+        def as_trained(path: str) -> Dataset:
+            data = read_dataset(path, options, reading)
+            return replace(data, X=model.matched(data.X), subject=model.preprocessor.subject)
 
-            parts = [
-                example_dataset(options.example or "")
-                if options.data is None
-                else _found(options.data, record.row_sketch, as_trained, folder, given)
-            ]
-            parts += [
-                _found(one.data, one.row_sketch, read_as(one.flags), folder, given)
-                for one in record.updates
-            ]
-    if model.labels.dtype.kind == "U":  # An update may have brought a code that is no number.
-        parts = [replace(one, y=one.y.astype(str)) for one in parts]
-    first, *later = (
-        LabelledRows.of(model, one.X, one.y, one.weights, one.groups, one.unused) for one in parts
-    )
-    overrides = [one.override for one in record.updates] if record and record.row_sketch else []
-    for one, override in zip_longest(later, overrides):
-        one, correctors = one.replacing(first.keys, bool(override))
-        first = first.followed_by(one, correctors >= 0)
-    return first
+        parts: list[Dataset | None] = [
+            example_dataset(options.example or "")
+            if options.data is None
+            else _found(options.data, record.row_sketch, as_trained, folder, given)
+        ]
+        parts += [
+            None
+            if one.recoding
+            else _found(one.data, one.row_sketch, read_as(one.flags), folder, given)
+            for one in record.updates
+        ]
+        return parts
 
 
 def read_further_rows(model: Model, path: str, flags: ReadOptions) -> Dataset:

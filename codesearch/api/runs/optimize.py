@@ -1,15 +1,18 @@
 """One run into one folder: check, search with checkpoints, save, report."""
 
+import re
 import shlex
 import time
 import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from codesearch.api.classifier import fitted_classifier
 from codesearch.api.runs.from_flags import (
@@ -29,6 +32,7 @@ from codesearch.data.data_warnings import overlap_warning
 from codesearch.data.dataset import Dataset
 from codesearch.data.labels import encode_labels
 from codesearch.data.survey import Survey
+from codesearch.report.evaluation import joined_texts
 from codesearch.report.record import fit_record, importances_of
 from codesearch.storage import run_folder
 from codesearch.storage.checkpoint import Checkpoint, read_checkpoint
@@ -43,6 +47,7 @@ from codesearch.storage.work_file import discard_work, keeping_work
 from codesearch.training.method import Run, Workers
 from codesearch.training.preparation import prepare_run
 from codesearch.training.run import SearchResult, run_planned
+from codesearch.training.titles import as_codes
 
 # A resumed run may change these. The budget may only grow, which the checkpoint sees to.
 _FREE_TO_CHANGE = ("evaluations", "time", "jobs", "test")
@@ -143,7 +148,12 @@ def optimize(
         run = replace(run, warnings=(*run.warnings, overlap))
     row_sketch = sketch_of(data.features, data.y)
     # The run has its own copy of the training rows, and these may be most of the memory.
-    data = replace(data, X=None, unused=(), y=data.y[:0].copy())
+    texts = (
+        data.X.iloc[:, run.samples.preprocessor.text_positions]
+        if run.samples.preprocessor.has_terms
+        else None
+    )
+    data = replace(data, X=texts, unused=(), y=data.y[:0].copy())
     folder = folder or run_folder.fresh_folder()
     with run_folder.locked(folder):
         if not force:
@@ -182,10 +192,14 @@ def optimize(
 
 def planned_run(options: RunOptions, data: Dataset) -> Run:
     """The plan and the rows of a run on what a reader gave."""
+    y, scheme = data.y, data.scheme
+    # A spreadsheet takes the zeros from the front of codes, and the scheme gives them back.
+    if scheme and any(re.match(r"0\d", code) for code in compress(scheme.codes, scheme.is_leaf)):
+        y = as_codes(scheme, y)
     return prepare_run(
-        settings_for(options, encode_labels(data.y, len(data.y))[0]),
+        replace(settings_for(options, encode_labels(y, len(y))[0]), scheme=scheme),
         data.X,
-        ordered_labels(data.y, options.order),
+        ordered_labels(y, options.order),
         groups=data.groups,
         sample_weight=data.weights,
         row_numbers=data.rows,
@@ -204,7 +218,13 @@ def _write_run(folder: Path, result: SearchResult, data: Dataset, record: RunRec
     from codesearch.report.page import write_report
 
     contest, searched = result.contest, result.contest.searched
-    write_report(folder / run_folder.REPORT, record, result.model)
+    rows = [
+        one.row - 1 if data.rows is None else np.searchsorted(data.rows, one.row)
+        for one in record.suspects
+    ]
+    texts = [None] * len(rows) if data.X is None else joined_texts(data.X.iloc[rows])
+    suspects = [replace(one, text=text) for one, text in zip(record.suspects, texts, strict=True)]
+    write_report(folder / run_folder.REPORT, replace(record, suspects=suspects), result.model)
     places = {folder / run_folder.FRONT / str(at): one for at, one in enumerate(contest.front, 1)}
     if searched is not None and searched is not contest.winner:
         places[folder / run_folder.SEARCHED] = searched

@@ -1,41 +1,42 @@
 """A saved model's answers for a file: as a table, or as the explanation of one row."""
 
 import csv
-import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 
 from codesearch.core import progress
-from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
-from codesearch.data.dataset import Chunk
+from codesearch.core.threads import thread_count
+from codesearch.data.dataset import Chunk, Copied
 from codesearch.data.preprocessing.inputs import take_rows
-from codesearch.files.reading import read_chunks
+from codesearch.files.formats.cells import name_key
+from codesearch.files.reading import read_chunks, read_chunks_with_cells
+from codesearch.model.answering import Answerer, Columns
 from codesearch.model.decisions.deciding import (
-    Acceptance,
-    Examined,
     drift_watch,
-    examined,
-    lowest_candidates,
 )
 from codesearch.model.explanation.explaining import explanation_of
 from codesearch.model.explanation.explanation import Explanation
 from codesearch.model.model import Model
 from codesearch.report.decision_words import drift_sentence
+from codesearch.report.evaluation import row_texts
 from codesearch.storage.documents import contents_of
 from codesearch.storage.model_file import read_model
 from codesearch.storage.part_file import load_part
 from codesearch.storage.run_folder import picked_folder, read_record
+from codesearch.storage.run_record import RunRecord
 
-_CELLS = 2**19  # probabilities held at a time
-_MOST_LISTED = 100  # A set of all of more classes is written as a star.
+_ALLOWED_PROMISE = (
+    "The thresholds were set without a list of allowed codes. The promise holds only for rows "
+    "whose true code is allowed: any other row is wrong, and may still be accepted."
+)
 
 
 def saved_model(folder: str, pick: str | None, files: dict[str, str]) -> Model:
@@ -53,129 +54,135 @@ def explain_row(
     model: Model, folder: str, path: str, flags: ReadOptions, row: int, top: int
 ) -> Explanation:
     """For the file's row that gives `predict` this row of its output, counting from 1."""
-    n_before, skipped = 0, []
+    n_before, record = 0, None
     with suppress(InputError):  # A folder that `save` wrote has no record.
-        skipped = read_record(folder).skipped_rows
+        record = read_record(folder)
     for X in read_chunks(path, flags, model.preprocessor, model.layout):
         if row <= n_before + X.shape[0]:
             found = explanation_of(model, X, row - n_before - 1, top)
+            texts = _training_texts(
+                model, folder, record, [one["row"] for one in found.training_rows]
+            )
             # Training rows are numbered as in their file, where some may have had no label.
-            before = np.array(skipped, np.int64) - np.arange(1, len(skipped) + 1)
+            skipped = np.array(record.skipped_rows if record else [], np.int64)
+            before = skipped - np.arange(1, len(skipped) + 1)
             lines = [
-                line | {"row": line["row"] + int(np.searchsorted(before, line["row"], "right"))}
-                for line in found.training_rows
+                line
+                | {"row": line["row"] + int(np.searchsorted(before, line["row"], "right"))}
+                | text
+                for line, text in zip(found.training_rows, texts, strict=True)
             ]
             return replace(found, training_rows=lines)
         n_before += X.shape[0]
     raise InputError(f"{path} has {n_before:,} rows, so no row {row:,}. Give a lower --row.")
 
 
-@dataclass(frozen=True)
-class Wishes:
-    """The columns that are wanted beside the label."""
+def _training_texts(
+    model: Model, folder: str, record: RunRecord | None, rows: list[int]
+) -> list[dict[str, str]]:
+    """What these learned rows say, if their files are at hand."""
+    if rows and model.preprocessor.has_terms:
+        with suppress(InputError):
+            from codesearch.api.runs.learned_rows import learned_files
 
-    proba: bool = False
-    top: int | None = None
-    accept: float | None = None
-    sets: float | None = None
-    unfamiliar: bool = False
+            texts = [
+                one
+                for data in learned_files(model, folder, record, ())
+                if data
+                for one in row_texts(model, data.X)
+            ]
+            return [{"text": texts[at]} for at in rows]
+    return [{}] * len(rows)
 
 
-class PredictionTable:
-    """What cannot be had is refused before any row is read."""
-
-    def __init__(self, model: Model, wishes: Wishes, n_threads: int) -> None:
-        self._model, self._wishes, self._n_threads = model, wishes, n_threads
-        self._top, self._tally = wishes.top or 0, Counter[str]()
-        if self._top > len(model.labels):
-            raise InputError(
-                f"--top {self._top} is more than the {len(model.labels)} classes. Lower it."
+def answered_file(
+    answerer: Answerer,
+    path: str,
+    flags: ReadOptions,
+    n_jobs: int,
+    copied: Copied,
+    allowed_column: str | None,
+) -> Iterator[tuple[Chunk, Columns]]:
+    """Each piece of a file with its answers. What is to be said of them all is said at the end."""
+    model, wishes, header = answerer.model, answerer.wishes, answerer.header
+    watch, tally, levels = drift_watch(model), Counter[str](), Counter[int]()
+    read = None if copied is None else [*copied, *filter(None, [allowed_column])]
+    chunks, n_threads = (
+        read_chunks_with_cells(path, flags, model.preprocessor, model.layout, read),
+        thread_count(n_jobs),
+    )
+    with progress.step("Predicting") as step:
+        for chunk in chunks:
+            start, cells = (
+                0,
+                None if allowed_column is None else _allowed_cells(chunk, allowed_column, copied),
             )
-        self._accepts = None if wishes.accept is None else Acceptance.of(model, wishes.accept)
-        self._lowest = None if wishes.sets is None else lowest_candidates(model, wishes.sets)
-
-    def of(self, chunks: Iterator[Chunk]) -> tuple[list[str], Iterator[Iterable[Any]]]:
-        """The header, and one row for each input row, in order. Copied columns come first."""
-        header, first = self._header(), next(chunks)
-        copied: list[str] = []
-        for name in first.cells:
-            while name in header or name in copied:
-                name = f"input_{name}"
-            copied.append(name)
-        return copied + header, self._rows(chain([first], chunks))
-
-    def _header(self) -> list[str]:
-        """The label, the decisions, the likeliest classes, and every class's probability."""
-        wishes, ranks = self._wishes, range(1, self._top + 1)
-        decisions = {
-            "accepted": wishes.accept,
-            "candidates": wishes.sets,
-            "unfamiliar": wishes.unfamiliar,
-        }
-        return [
-            "label",
-            *(name for name, wish in decisions.items() if wish),
-            *(f"top{rank}{suffix}" for rank in ranks for suffix in ("", "_probability")),
-            *(f"p({label})" for label in self._model.labels.tolist() if wishes.proba),
-        ]
-
-    def _rows(self, chunks: Iterable[Chunk]) -> Iterator[Iterable[Any]]:
-        model, watch = self._model, drift_watch(self._model)
-        is_examined = self._wishes.unfamiliar or self._accepts is not None
-        with progress.step("Predicting") as step:
-            for X, cells in chunks:
-                size = _CELLS // len(model.labels) if self._wishes.proba else max(1, X.shape[0])
-                for start in range(0, X.shape[0], size):
-                    some = slice(start, start + size)
-                    asked = take_rows(X, some), self._n_threads, self._top
-                    for chunk in examined(model, *asked, with_unfamiliarity=is_examined):
-                        columns, rows = self._columns(chunk), chunk.rows
-                        yield from zip(
-                            *(texts[some][rows] for texts in cells.values()), *columns, strict=True
-                        )
-                        step.advance(len(columns[0]))
-                if watch:
-                    watch.add(X)
-        for note in self._notes(watch.positions() if watch else []):
-            progress.say(note)
-
-    def _columns(self, chunk: Examined) -> list[list[Any]]:
-        labels, answers = self._model.labels, chunk.answers
-        columns = [labels[answers.predicted].tolist()]
-        self._tally["rows"] += len(columns[0])
-        if self._accepts:
-            columns.append(self._accepts(chunk).tolist())
-            self._tally["accepted"] += sum(columns[-1])
-        if self._lowest is not None:
-            sets = answers.at_least(self._lowest[chunk.kinds])
-            columns.append([_set_text(labels, own) for own in sets])
-            self._tally.update(candidates=sum(map(len, sets)), empty=columns[-1].count(""))
-        if self._wishes.unfamiliar:
-            columns.append((np.floor(chunk.unfamiliarity * 1e4) / 1e4).tolist())
-        if self._top:
-            for classes, odds in zip(*(one.T for one in answers.top(self._top)), strict=True):
-                columns += [labels[classes].tolist(), odds.tolist()]
-        return columns + (answers.probabilities.T.tolist() if self._wishes.proba else [])
-
-    def _notes(self, drifted: list[int]) -> Iterator[str]:
-        tally, has_sets = self._tally, self._lowest is not None
-        n_rows, n_accepted = tally["rows"], tally["accepted"]
-        if self._accepts:
-            taken = f"Accepted {n_accepted:,} of {n_rows:,} rows ({n_accepted / n_rows:.0%})."
-            yield self._accepts.shortfall or taken
-        if has_sets:
-            yield f"A row has {tally['candidates'] / n_rows:.2f} candidates on average." + (
-                f" In {tally['empty']:,} of the rows no class is likely enough to be one: a higher "
-                "--sets gives them some."
-            ) * bool(tally["empty"])
-        if drifted:
-            names = list(map(self._model.preprocessor.name_of, drifted))
-            yield f"Warning: {drift_sentence(names, bool(self._accepts) or has_sets)}"
+            for columns in answerer.chunks(chunk.X, n_threads, cells, tally["rows"]):
+                own, named = (
+                    slice(start, start := start + len(columns[0])),
+                    dict(zip(header, columns, strict=True)),
+                )
+                tally.update(rows=len(columns[0]), accepted=sum(named.get("accepted", ())))
+                if wishes.back_off:
+                    levels.update(compress(named["level"], named["accepted"]))
+                for own_set in csv.reader(named.get("candidates", ()), delimiter="|"):
+                    size = len(model.labels) if own_set == ["*"] else len(own_set)
+                    tally.update(candidates=size, empty=not size)
+                yield (
+                    Chunk(take_rows(chunk.X, own), {n: one[own] for n, one in chunk.cells.items()}),
+                    columns,
+                )
+                step.advance(len(columns[0]))
+            if watch:
+                watch.add(chunk.X)
+    has_promise = wishes.accept is not None or wishes.sets is not None
+    for note in _notes(answerer, tally, levels):
+        progress.say(note)
+    if has_promise and (allowed_column or wishes.allowed is not None):
+        progress.say(_ALLOWED_PROMISE)
+    if watch and (drifted := watch.positions()):
+        progress.say(
+            "Warning: "
+            f"{drift_sentence(list(map(model.preprocessor.name_of, drifted)), has_promise)}"
+        )
 
 
-def _set_text(labels: Array, classes: Array) -> str:
-    """With bars between the labels, which are quoted as in CSV if they hold one."""
-    if len(classes) == len(labels) > _MOST_LISTED:
-        return "*"
-    csv.writer(text := io.StringIO(), delimiter="|").writerow(labels[classes].tolist())
-    return text.getvalue().removesuffix("\r\n")
+def prediction_table(
+    answerer: Answerer, answered: Iterator[tuple[Chunk, Columns]]
+) -> tuple[list[str], Iterator[Iterable[Any]]]:
+    """The header, and one row for each input row. Copied columns come first."""
+    header, first, copied = answerer.header, next(answered), dict[str, str]()
+    for name in first[0].cells:
+        shown = name
+        while shown in header or shown in copied:
+            shown = f"input_{shown}"
+        copied[shown] = name
+    parts = (
+        zip(*map(chunk.cells.__getitem__, copied.values()), *columns, strict=True)
+        for chunk, columns in chain([first], answered)
+    )
+    return [*copied, *header], chain.from_iterable(parts)
+
+
+def _notes(answerer: Answerer, tally: Counter[str], levels: Counter[int]) -> Iterator[str]:
+    n_rows, n_accepted = tally["rows"], tally["accepted"]
+    if answerer.wishes.accept is not None:
+        split = ", ".join(
+            f"{count:,} at level {level}" for level, count in sorted(levels.items(), reverse=True)
+        )
+        taken = f"Accepted {n_accepted:,} of {n_rows:,} rows ({n_accepted / n_rows:.0%})"
+        yield answerer.shortfall or f"{taken}{': ' * bool(split)}{split}."
+    if answerer.wishes.sets is not None:
+        yield f"A row has {tally['candidates'] / n_rows:.2f} candidates on average." + (
+            f" In {tally['empty']:,} of the rows no class is likely enough to be one: a higher "
+            "--sets gives them some."
+        ) * bool(tally["empty"])
+
+
+def _allowed_cells(chunk: Chunk, column: str, copied: Copied) -> list[str]:
+    """They are taken from the chunk's cells, unless they are to be copied too."""
+    names = {name_key(name): name for name in chunk.cells}
+    if (name := names.get(name_key(column))) is None:
+        raise InputError(f"There is no column named {column!r}. Give --allowed-column its name.")
+    is_copied = copied is None or name_key(name) in map(name_key, copied)
+    return chunk.cells[name] if is_copied else chunk.cells.pop(name)

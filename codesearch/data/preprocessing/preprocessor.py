@@ -285,9 +285,21 @@ class Preprocessor:
         return sorted({*self.categories, *(one.position for one in self.derived)})
 
     @property
+    def text_positions(self) -> list[int]:
+        """Those of the columns that are read as text."""
+        return sorted({one.position for one in self.derived if isinstance(one, Lexicon)})
+
+    @property
     def has_terms(self) -> bool:
-        """Whether any column is read as text."""
-        return any(isinstance(one, Lexicon) for one in self.derived)
+        """Whether there are any."""
+        return bool(self.text_positions)
+
+    @property
+    def encoded_features(self) -> Array:
+        """The places of the prepared features that an encoder gives."""
+        marks = [np.full(sum(one.sizes), one.kind == "encoded") for one in self.derived]
+        start = len(self.numeric) + sum(self.category_sizes.values())
+        return start + np.flatnonzero(np.concatenate([[], *marks]))
 
     @property
     def joined(self) -> set[int]:

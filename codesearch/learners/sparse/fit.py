@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core import memo, stopping
-from codesearch.core.arrays import Array
+from codesearch.core.arrays import Array, Rows
 from codesearch.core.compressed import compressed, entries_kept, single_csr, with_values
 from codesearch.learners.sparse.loops import mark_largest, mark_worthy, train_pass
 from codesearch.learners.sparse.sizes import table_bytes, whole_code
@@ -27,9 +27,8 @@ class SparseSettings:
     rate: float = 1.0
     margin: float = 3.0
     dropout: float = 0.3
-    damping: float = (
-        1e-3  # Adagrad's first sum. A large one keeps rare features from learning noise.
-    )
+    damping: float = 1e-3  # Adagrad's first sum. A large one keeps rare features from noise.
+    group_rate: float = 0.5  # of the rate, for a group's column: all its classes move with it
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +42,6 @@ class SparseFit:
     groups: sparse.csc_array  # classes × groups, of ±1
     table: sparse.csr_array  # features × columns
     biases: Array
-
-    @classmethod
-    def blank(cls, n_features: int, groups: sparse.csc_array) -> "SparseFit":
-        """Without any weight."""
-        table = sparse.csr_array((n_features, sum(groups.shape)), dtype=np.complex64)
-        return cls(groups, table, np.zeros(groups.shape[0], np.float32))
 
     @property
     def weights(self) -> sparse.csr_array:
@@ -69,13 +62,22 @@ class SparseFit:
             self.table.nnz, np.count_nonzero(np.diff(self.table.indptr)), self.groups
         )
 
-    def fitted(
-        self, data: TrainingSet, settings: SparseSettings, seed: int, room: float = math.inf
+    @classmethod
+    def of(
+        cls,
+        data: TrainingSet,
+        groups: sparse.csc_array,
+        settings: SparseSettings,
+        seed: int,
+        room: float = math.inf,
     ) -> "SparseFit":
-        """Trained on these rows from the present weights, and pruned to so many bytes."""
+        """Trained on these rows, and pruned to so many bytes."""
 
         def compute() -> tuple[Array, ...]:
-            fit, rng = self.grown(data, settings.damping), np.random.default_rng([seed, 41])
+            fit, rng = (
+                cls.untrained(data, groups, settings.damping),
+                np.random.default_rng([seed, 41]),
+            )
             n_passes = int(
                 np.clip(_PASSES[1], *np.divide(_STEPS, len(data) + 1)).clip(*_PASSES[::2])
             )
@@ -84,26 +86,28 @@ class SparseFit:
             return *compressed(fit.table), fit.biases
 
         def inputs() -> tuple[object, ...]:
-            tables = map(memo.checksum, (data.X, self.groups, self.table))
-            return *tables, data.codewords, data.weights, self.biases, settings, seed, room
+            tables = map(memo.checksum, (data.X, groups))
+            return *tables, data.codewords, data.weights, settings, seed, room
 
         cells, columns, starts, biases = memo.remembered(memo.key_of(inputs), compute)
         parts = cells.view(np.complex64), columns.view(np.int32), starts.view(np.int32)
-        return SparseFit(self.groups, sparse.csr_array(parts, self.table.shape), biases)
+        return cls(groups, sparse.csr_array(parts, (data.X.shape[1], sum(groups.shape))), biases)
 
-    def grown(self, data: TrainingSet, damping: float) -> "SparseFit":
-        """A copy, with a weight wherever a column's rows have a feature.
+    @classmethod
+    def untrained(cls, data: TrainingSet, groups: sparse.csc_array, damping: float) -> "SparseFit":
+        """With a weight wherever a column's rows have a feature, but for those of an encoder.
 
         A common feature gets weights only in the columns that have it most, so that the work for
         a row does not grow with the classes. Those columns are the row's rivals.
         """
-        X, n_classes = single_csr(data.X), len(self.biases)
-        cells = np.ones(len(data), np.float32), (data.codewords, np.arange(len(data)))
-        sums = sparse.csr_array(cells, (n_classes, len(data))) @ (
-            abs(X) if X.data.min(initial=0) < 0 else X
+        X, n_classes, sides = (
+            single_csr(data.X),
+            groups.shape[0],
+            single_csr(whole_code(groups) > 0),
         )
-        sides = single_csr(whole_code(self.groups) > 0)
-        sums = single_csr(sums.T) @ sides
+        if len(encoded := encoded_features(data)):
+            X = entries_kept(X, ~np.isin(X.indices, encoded, kind="table"))
+        sums = single_csr(class_sums(abs(X) if X.data.min(initial=0) < 0 else X, data).T) @ sides
         sums.sort_indices()
         sizes = np.bincount(data.codewords, minlength=n_classes) @ sides
         sums.data /= np.sqrt(sizes, dtype=np.float32)[sums.indices]
@@ -116,7 +120,7 @@ class SparseFit:
         mark_largest(sums.data, sums.indptr.astype(np.int64), np.empty(most, np.int64), is_kept)
         new = entries_kept(sums, is_kept)
         new = with_values(new, np.full(new.nnz, damping * 1j, np.complex64))
-        return SparseFit(self.groups, self.table + new, self.biases.copy())
+        return cls(groups, new, np.zeros(n_classes, np.float32))
 
     def train(
         self, data: TrainingSet, settings: SparseSettings, rng: np.random.Generator, n_passes: int
@@ -171,3 +175,14 @@ class SparseFit:
 def no_groups(n_classes: int) -> sparse.csc_array:
     """Those of one-vs-all."""
     return sparse.csc_array((n_classes, 0), dtype=np.float32)
+
+
+def class_sums(X: Rows, data: TrainingSet) -> Rows:
+    """Classes × features, from one row of X for each of the data's."""
+    cells = np.ones(len(data), np.float32), (data.codewords, np.arange(len(data)))
+    return sparse.csr_array(cells, (data.n_codewords, len(data))) @ X
+
+
+def encoded_features(data: TrainingSet) -> Array:
+    """Those that an encoder gives."""
+    return data.preprocessor.encoded_features if data.preprocessor else np.empty(0, np.intp)

@@ -109,7 +109,8 @@ def train_pass(
                     continue
                 slope = margins[columns[at]] * x
                 squares = cells[at + at + _U(1)] + slope * slope
-                cells[at + at] -= rate * slope / np.sqrt(squares)
+                step = rate if columns[at] < n_classes else rate * settings[4]
+                cells[at + at] -= step * slope / np.sqrt(squares)
                 cells[at + at + _U(1)] = squares
 
 

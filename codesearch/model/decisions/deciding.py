@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from codesearch.model.decisions.profile import VERY_UNFAMILIAR, Profile
 from codesearch.model.decisions.track_record import RowKind, TrackRecord
 from codesearch.model.model import Model
 
-_LEVELS = (0.999, 0.995, *(percent / 100 for percent in range(99, 0, -1)))
+_ACCURACIES = (0.999, 0.995, *(percent / 100 for percent in range(99, 0, -1)))
 
 
 class Examined(NamedTuple):
@@ -36,20 +37,20 @@ class Acceptance:
     shortfall: str | None  # If no row can be accepted, this says what can be had.
 
     @classmethod
-    def of(cls, model: Model, accuracy: float) -> "Acceptance":
-        """For this share of right answers among the accepted ones."""
+    def of(cls, model: Model, accuracy: float, level: int | None = None) -> "Acceptance":
+        """For this share of right answers among the accepted ones, at any level of a scheme."""
         _check_share("The accuracy to accept at", accuracy)
-        record = _record_of(model)
+        record = record_of(model, level)
         if np.isfinite(thresholds := record.accepts_from(accuracy)).any():
             return cls(thresholds, None)
         n_rows, n_groups = int(record.counts.sum()), len(np.unique(record.groups))
         is_grouped, advice = n_groups < len(record.groups), "Train"
-        for level in (one for one in _LEVELS if one < accuracy):
-            is_taken = record.confidences >= record.accepts_from(level)[record.kinds]
+        for lower in (one for one in _ACCURACIES if one < accuracy):
+            is_taken = record.confidences >= record.accepts_from(lower)[record.kinds]
             if is_taken.any():
                 share = np.average(is_taken, weights=record.weights)
                 advice = (
-                    f"The most that they support is {level:g}, for about {share:.0%} of the rows. "
+                    f"The most that they support is {lower:g}, for about {share:.0%} of the rows. "
                     "Ask for that, or train"
                 )
                 break
@@ -69,10 +70,10 @@ class Acceptance:
         return (confidences >= self.thresholds[kinds]) & (unfamiliarity < VERY_UNFAMILIAR)
 
 
-def lowest_candidates(model: Model, coverage: float) -> Array:
+def lowest_candidates(model: Model, coverage: float, level: int | None = None) -> Array:
     """For each kind of row, the probability from which a class is a candidate."""
     _check_share("The coverage of the sets", coverage)
-    record = _record_of(model)
+    record = record_of(model, level)
     if coverage <= record.highest_coverage:
         return record.candidates_from(coverage)
     cause = f"The model's {record.counts.sum():,.0f} held-out rows are too few for sets that are"
@@ -88,29 +89,44 @@ def lowest_candidates(model: Model, coverage: float) -> Array:
 
 
 def examined(
-    model: Model, X: Any, n_threads: int = 1, top: int = 0, with_unfamiliarity: bool = True
+    model: Model,
+    X: Any,
+    n_threads: int = 1,
+    top: int = 0,
+    with_unfamiliarity: bool = True,
 ) -> Iterator[Examined]:
     """Each chunk of rows in turn."""
+    size, task = (
+        model.scorer.chunk_rows,
+        partial(examine, model, top=top, with_unfamiliarity=with_unfamiliarity),
+    )
+    for number, part in enumerate(model.each_chunk(X, task, n_threads)):
+        yield part._replace(rows=slice(number * size, (number + 1) * size))
+
+
+def examine(
+    model: Model,
+    X: Any,
+    rows: Rows,
+    top: int,
+    with_unfamiliarity: bool,
+    allowed: Array | None = None,
+) -> Examined:
+    """Of a matched X, which is prepared as `rows`. `allowed` is samples × classes."""
+    kinds, unfamiliarity = np.zeros(rows.shape[0], np.int8), np.zeros(rows.shape[0])
     if with_unfamiliarity:
-        _record_of(model)
-
-    def examine(X: Any, rows: Rows) -> tuple[Answers, Array, Array]:
-        kinds, unfamiliarity = np.zeros(rows.shape[0], np.int8), np.zeros(rows.shape[0])
-        answers: Answers
-        if with_unfamiliarity:
-            answers, novelty = model.scorer.answers_and_novelty(rows, model.profile, top)
-            unfamiliarity = _unfamiliarity(model, X, novelty)
-        else:
-            answers = model.scorer.answers(rows, top)
-        if found := model.findings(X, rows):
-            answers = found.mixed_into(answers)
-            kinds = found.kinds(found.lookups.has_new_value(rows))
-        return answers, kinds, unfamiliarity * (kinds != RowKind.REPEAT)
-
-    for number, part in enumerate(model.each_chunk(X, examine, n_threads)):
-        yield Examined(
-            slice(number * model.scorer.chunk_rows, (number + 1) * model.scorer.chunk_rows), *part
-        )
+        record_of(model)
+        answers, novelty = model.scorer.answers_and_novelty(rows, model.profile, top)
+        unfamiliarity = _unfamiliarity(model, X, novelty)
+    if allowed is not None:
+        answers = model.scorer.answers_within(rows, allowed, top)
+    elif not with_unfamiliarity:
+        answers = model.scorer.answers(rows, top)
+    if found := model.findings(X, rows):
+        answers = found.mixed_into(answers)
+        answers = answers if allowed is None else answers.within(allowed)
+        kinds = found.kinds(found.lookups.has_new_value(rows))
+    return Examined(slice(None), answers, kinds, unfamiliarity * (kinds != RowKind.REPEAT))
 
 
 def _unfamiliarity(model: Model, X: Any, novelty: Array) -> Array:
@@ -140,13 +156,14 @@ def profile_of(model: Model) -> Profile:
     return model.profile
 
 
-def _record_of(model: Model) -> TrackRecord:
+def record_of(model: Model, level: int | None = None) -> TrackRecord:
+    """Of the answers at one level of the scheme, or of the classes."""
     if (record := profile_of(model).record) is None:
         raise InputError(
             "No training row could be held out, so the model cannot know how often it is right. "
             "Train it on more rows, or more groups, of each class."
         )
-    return record
+    return record if level is None else record.at_level(level)
 
 
 def _check_share(name: str, value: Any) -> None:

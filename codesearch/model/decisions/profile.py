@@ -1,16 +1,19 @@
 """A model's profile: all that it keeps of its training, beside its columns.
 
 A row has a few novelty scores: the model's doubt, the weakness of its best score, and its distance
+from dataclasses import field
+from codesearch.data.scheme import Scheme
 from the training rows. Each misses some unknown classes. So each becomes a tail probability among
 the held-out rows, and Fisher's method joins those.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from codesearch.core.arrays import Array, Rows
+from codesearch.data.scheme import Scheme
 from codesearch.model.decisions.histograms import Histograms
 from codesearch.model.decisions.lookups import Lookups
 from codesearch.model.decisions.track_record import TrackRecord
@@ -63,3 +66,15 @@ class Profile:
     lookups: Lookups | None = None  # Release 0.3 kept none.
     landmarks: Rows | None = None  # A routed code has its router's centres instead.
     n_view_rows: int = 0  # distinct ones, when `familiarity` was measured: they decide its views
+    scheme: Scheme | None = None
+    # Among the learned rows, the places of those that are none of the user's, such as titles.
+    added_rows: Array = field(default_factory=lambda: np.empty(0, np.int64))
+
+    @property
+    def is_added(self) -> Array:
+        """For each learned row."""
+        return np.isin(np.arange(self.n_rows + len(self.added_rows)), self.added_rows)
+
+    def user_row(self, place: int) -> int | None:
+        """A learned row's place among the user's rows; None if it is none of them."""
+        return None if place in self.added_rows else place - int((self.added_rows < place).sum())

@@ -14,6 +14,7 @@ MOST_ANSWERS = 20_000
 UNKNOWN_CLASS = -1.0  # as the likelihood of a row whose class the model lacks
 _RISK = 0.05  # that the accepted rows are right less often than was asked
 _MAIN_SHARE = 0.8  # of that risk
+_BACK_OFF_THRESHOLDS = 1 - np.geomspace(1e-4, 0.5, 50)
 _ENOUGH_REPEATS = 200
 
 
@@ -36,6 +37,11 @@ def intraclass_correlation(kinds: Array, groups: Array) -> float:
     expected = np.bincount(groups)[cells.row] * np.bincount(kinds)[cells.col] / n_rows
     statistic = (np.square(cells.data) / expected).sum() - n_rows
     return float(np.clip((statistic / freedom - (n_groups - 1)) / (n_rows - n_groups + 1), 0, 1))
+
+
+def deepest_levels(confidences: Array, thresholds: Array | float) -> Array:
+    """From samples × levels: the number of the last level that reaches the threshold, or 0."""
+    return ((confidences >= thresholds) * np.arange(1, confidences.shape[1] + 1)).max(1, initial=0)
 
 
 class RowKind(IntEnum):
@@ -108,10 +114,15 @@ class TrackRecord:
     groups: Array  # Without groups, each entry has its own.
     counts: Array = field(default_factory=lambda: np.ones(1))  # of observations with this answer
     kinds: Array = field(default_factory=lambda: np.zeros(1, np.int8))
+    # Entries × a scheme's upper levels × the first three fields, for the answer at that level.
+    levels: Array = field(default_factory=lambda: np.zeros((1, 0, 3)))
 
     def __post_init__(self) -> None:
         for name in ("counts", "kinds"):
             vars(self)[name] = np.broadcast_to(vars(self)[name], len(self.weights))
+        vars(self)["levels"] = np.broadcast_to(
+            self.levels, (len(self.weights), *self.levels.shape[1:])
+        )
 
     def __getitem__(self, some: Array) -> "TrackRecord":
         return TrackRecord(*(getattr(self, one.name)[some] for one in fields(self)))
@@ -119,6 +130,9 @@ class TrackRecord:
     def joined(self, other: "TrackRecord") -> "TrackRecord":
         """With the entries of another, whose groups are other ones."""
         other = replace(other, groups=other.groups + self.groups.max(initial=-1) + 1)
+        # A level that only one of them has is the last of the other.
+        depth = max(self.levels.shape[1], other.levels.shape[1])
+        self, other = (replace(one, levels=one.every_level(depth)) for one in (self, other))
         names = [one.name for one in fields(self)]
         return TrackRecord(*(np.r_[getattr(self, one), getattr(other, one)] for one in names))
 
@@ -129,6 +143,36 @@ class TrackRecord:
             thresholds[kind] = own.curve.threshold_for(accuracy)
             if thresholds[kind] == own.confidences.min():  # Then no least sure row is special.
                 thresholds[kind] = min(thresholds[kind], accuracy)
+        return thresholds
+
+    def every_level(self, depth: int) -> Array:
+        """`levels` for so many, in which the entries themselves stand for any further ones."""
+        own = np.column_stack([self.confidences, self.likelihoods, self.is_right])[:, None]
+        return np.hstack([self.levels, own.repeat(depth, 1)])[:, :depth]
+
+    def at_level(self, number: int) -> "TrackRecord":
+        """Of the answers at this level of a scheme, counting from 1."""
+        confidences, likelihoods, rights = self.every_level(number)[:, -1].T
+        return replace(self, confidences=confidences, likelihoods=likelihoods, is_right=rights > 0)
+
+    def backs_off_from(self, accuracy: float) -> Array:
+        """For each kind of row that is not accepted, the probability that a group of it needs.
+
+        Such a row gets the deepest group that has it. Those rows keep the promise by themselves.
+        """
+        flat, thresholds = self.accepts_from(accuracy), np.full(len(RowKind), math.inf)
+        for kind, own in self._by_kind.items() if self.levels.shape[1] else ():
+            own, points = own[own.confidences < flat[kind]], []
+            for threshold in _BACK_OFF_THRESHOLDS:
+                depths = deepest_levels(own.levels[:, :, 0], threshold)
+                if len(rows := np.flatnonzero(depths)):
+                    claims, _, rights = own.levels[rows, depths[rows] - 1].T
+                    curve = replace(own[rows], confidences=claims, is_right=rights > 0).curve
+                    share = own.weights[rows].sum() / own.weights.sum()
+                    ends = curve.accuracies[-1], curve.claims[-1], curve.counts[-1]
+                    points.append((threshold, share, *ends))
+            if points:
+                thresholds[kind] = AcceptanceCurve(*np.transpose(points)).threshold_for(accuracy)
         return thresholds
 
     def candidates_from(self, coverage: float) -> Array:

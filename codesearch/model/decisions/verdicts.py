@@ -1,7 +1,7 @@
 """A model's answers on labelled rows, from which every figure and threshold is made."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from codesearch.core.arrays import Array
 from codesearch.model.answers import Answers
 from codesearch.model.decisions.track_record import UNKNOWN_CLASS, TrackRecord
+from codesearch.model.hierarchy import Hierarchy
 
 _MOST = 10
 _ODDS = 3  # of another class against a row's label
@@ -42,16 +43,55 @@ class Verdicts:
     kinds: Array
     is_in_top: Array  # whether the row's class is among the five likeliest
 
+    # Rows × a scheme's upper levels × (confidence, likelihood, is right, is in the top five).
+    levels: Array
+
     @classmethod
     def of(cls, answers: Answers, classes: Array, is_unknown: Array, kinds: Array) -> "Verdicts":
         """A row whose class counts as unknown is wrong, even if these answers could name it."""
         predicted, (named, odds) = answers.predicted, answers.top(_TOP)
-        other = np.where(named[:, 0] == classes, named[:, 1], named[:, 0])
+        other = np.where(named[:, 0] == classes, named[:, :2][:, -1], named[:, 0])
         confidences = answers.probability_of(predicted)
         predicted = np.where(is_unknown & (predicted == classes), other, predicted)
         own = np.where(is_unknown, UNKNOWN_CLASS, answers.probability_of(classes * ~is_unknown))
         is_in_top = (named == classes[:, None]).any(axis=1) & ~is_unknown
-        return cls(classes, predicted, confidences, own, named[:, 0], odds[:, 0], kinds, is_in_top)
+        rest = named[:, 0], odds[:, 0], kinds, is_in_top, np.zeros((len(classes), 0, 4))
+        return cls(classes, predicted, confidences, own, *rest)
+
+    def with_levels(
+        self, answers: Answers, hierarchy: Hierarchy | None, nodes: Array | None = None
+    ) -> "Verdicts":
+        """`nodes` are the rows' codes in the scheme, if some of them are no classes."""
+        if not (hierarchy and hierarchy.upper_levels):
+            return self
+        nodes = hierarchy.nodes[self.classes] if nodes is None else nodes
+        table = np.empty((len(nodes), len(hierarchy.upper_levels), 4))
+        # What is held out as an unknown class must not speak for its own groups.
+        is_hidden = ~self.is_known & (self.classes < len(hierarchy.nodes))
+        parts = [(~is_hidden, answers)]
+        if len(hidden := np.flatnonzero(is_hidden)):
+            others = np.arange(len(hierarchy.nodes)) != self.classes[hidden, None]
+            parts.append((is_hidden, answers[hidden].within(others)))
+            parts[0] = ~is_hidden, answers[np.flatnonzero(~is_hidden)]
+        for rows, own in (part for part in parts if part[0].any()):
+            for at, level in enumerate(hierarchy.upper_levels):
+                true = hierarchy.scheme.paths[nodes[rows], at]
+                places = np.searchsorted(level.nodes, true).clip(max=len(level.nodes) - 1)
+                is_new = (level.nodes[places] != true) | (nodes[rows] < 0)
+                found = Verdicts.of(level.answers(own), places, is_new, self.kinds[rows])
+                is_right = found.is_right & ~is_new
+                table[rows, at] = np.c_[
+                    found.confidences, found.likelihoods, is_right, found.is_in_top
+                ]
+        return replace(self, levels=table)
+
+    def level_figures(self, weights: Array | None = None) -> list[dict[str, Any]]:
+        """The error and that of the top five at each level, from the top."""
+        hits = np.hstack([self.levels[:, :, 2:], np.c_[self.is_right, self.is_in_top][:, None]])
+        return [
+            {"level": number, "error": error, "top_five_error": missed}
+            for number, (error, missed) in enumerate(np.average(1 - hits, 0, weights).tolist(), 1)
+        ]
 
     @classmethod
     def joined(cls, parts: Iterable["Verdicts"]) -> "Verdicts":
@@ -79,7 +119,9 @@ class Verdicts:
         ones = np.ones(len(self.classes))
         groups = np.arange(len(ones)) if groups is None else groups
         answers = self.confidences, self.likelihoods, self.is_right
-        return TrackRecord(*answers, weights * ones, groups, counts * ones, self.kinds)
+        return TrackRecord(
+            *answers, weights * ones, groups, counts * ones, self.kinds, self.levels[:, :, :3]
+        )
 
     def suspects(self, rows: Array, labels: Array) -> list[dict[str, Any]]:
         """The rows, which have these numbers, that are most likely to be mislabelled."""

@@ -58,6 +58,9 @@ def explanation_of(model: Model, X: Any, row: int, top: int) -> Explanation:
         key=lambda one: -abs(one["effect"]),
     )
     columns, nearest = model.scorer.sources(prepared, pair, model.labels)
+    rows = ((model.profile.user_row(at) if model.profile else at, one) for at, one in nearest)
+    similar = [{"row": at, "class": labels[one]} for at, one in rows if at is not None][:top]
+    shown = map(str, (*(labels[one] for one in pair), *(one["class"] for one in similar)))
     return Explanation(
         label=labels[own],
         probability=float(answers.probabilities[0, own]),
@@ -68,8 +71,9 @@ def explanation_of(model: Model, X: Any, row: int, top: int) -> Explanation:
             probability(np.zeros((n_starts, n_parts), bool), np.arange(n_starts)).mean()
         ),
         features=lines[:top],
-        training_rows=[{"row": at, "class": labels[one]} for at, one in nearest[:top]],
+        training_rows=similar,
         columns=sorted(columns, key=lambda one: -abs(one["margin"]))[:top],
+        titles={name: model.titles[name] for name in shown if name in model.titles},
     )
 
 

@@ -29,10 +29,13 @@ class Explanation:
         the "runner_up_typical", and the "effect" on the probability, the largest in size first.
         Effects are sampled Shapley values. All of them add up to `probability - baseline`.
     training_rows : list of dict
-        The "row" (from 0) and "class" of the most similar rows that the model keeps.
+        The "row" (from 0) and "class" of the most similar rows that the model keeps. The
+        command adds their "text", if their file is at hand.
     columns : list of dict
         Those that tell the class from the runner-up, the surest first: "column" (from 0), "view",
         "margin", and the classes that it answered "for" and "against". They are not printed.
+    titles : dict
+        Those that a scheme gives the label, the runner-up and the classes of those rows.
     """
 
     label: Any
@@ -44,11 +47,13 @@ class Explanation:
     features: list[Line]
     training_rows: list[Line]
     columns: list[Line]
+    titles: dict[str, str]
 
     def __str__(self) -> str:
         answer = (
-            f"The answer is {self.label!r}, with a probability of {_percent(self.probability)}. "
-            f"The runner-up is {self.runner_up!r}, with {_percent(self.runner_up_probability)}."
+            f"The answer is {self._named(self.label)}, with a probability of "
+            f"{_percent(self.probability)}. The runner-up is {self._named(self.runner_up)}, with "
+            f"{_percent(self.runner_up_probability)}."
         )
         if self.probability < self.runner_up_probability:
             answer += " The answer is the less likely one, but has the lower expected cost."
@@ -65,12 +70,20 @@ class Explanation:
         if self.features:
             parts.append(self._table())
         if self.training_rows:
-            rows = [f"  row {one['row'] + 1:,}: {one['class']!r}" for one in self.training_rows]
+            rows = [
+                f"  row {one['row'] + 1:,}: {self._named(one['class'])}"
+                + (f"\n    {one['text']!r}" if "text" in one else "")
+                for one in self.training_rows
+            ]
             parts.append("\n".join(["The most similar training rows that the model keeps:", *rows]))
         return "\n\n".join(parts)
 
     def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
         printer.text(str(self))
+
+    def _named(self, label: Any) -> str:
+        title = self.titles.get(str(label))
+        return f"{label!r} ({repr(title)[1:-1]})" if title else repr(label)
 
     def _table(self) -> str:
         lines, gain = self.features, self.probability - self.baseline

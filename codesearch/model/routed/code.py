@@ -106,7 +106,9 @@ class RoutedCode:
         """Prepared rows, as the views take them."""
         return rows if self.ranks is None else self.ranks(dense(rows))
 
-    def margins(self, rows: Rows, n_named: int = 0) -> tuple[Shortlist, Array]:
+    def margins(
+        self, rows: Rows, n_named: int = 0, allowed: Array | None = None
+    ) -> tuple[Shortlist, Array]:
         """The shortlist, of at least so many, and views × samples × its first `n_named` places.
 
         Any linear scores come as a last view.
@@ -114,7 +116,9 @@ class RoutedCode:
         rows, planes = self.ranked(rows), self.planes
         projected = self.projection(rows)
         shortfalls = None if planes is None else lambda some: planes.shortfalls(rows[some])
-        shortlist = self.router.shortlist(projected, max(n_named, self.n_named), shortfalls)
+        shortlist = self.router.shortlist(
+            projected, max(n_named, self.n_named), shortfalls, allowed
+        )
         own = shortlist[:, : self.n_named]
         points = [projected if one.axes is not None else one(rows) for one in self.similarities]
         margins = np.zeros((len(points), *own.classes.shape), np.float32)

@@ -80,16 +80,21 @@ class Router:
     penalty: float = 0.0  # So is this, times the shortfall of the class's linear score.
 
     def shortlist(
-        self, points: Array, n_named: int, shortfalls: TileShortfalls | None = None
+        self,
+        points: Array,
+        n_named: int,
+        shortfalls: TileShortfalls | None = None,
+        allowed: Array | None = None,
     ) -> Shortlist:
-        """The nearest classes."""
-        return self.nearest(points, [(self.classes, n_named)], shortfalls)[0]
+        """The nearest classes, of any that `allowed` marks for each point."""
+        return self.nearest(points, [(self.classes, n_named)], shortfalls, allowed)[0]
 
     def nearest(
         self,
         points: Array,
         wanted: Sequence[tuple[Array, int]],
         shortfalls: TileShortfalls | None = None,
+        allowed: Array | None = None,
     ) -> list[Shortlist]:
         """For each (keys, count): the nearest centres, one at most from each run of equal keys."""
         factors, origin = self._factors
@@ -109,6 +114,9 @@ class Router:
                 scores = factors[first : first + _TILE_CENTRES] @ tile.T
                 if shortfalls is not None:
                     scores -= penalties[self.classes[first : first + _TILE_CENTRES]]
+                if allowed is not None:
+                    is_open = allowed[own].T[self.classes[first : first + _TILE_CENTRES]]
+                    scores[:, : is_open.shape[1]][~is_open] = -np.inf
                 for ranking in rankings:
                     ranking.add(scores, first, start)
             for table, ranking in zip(named, rankings, strict=True):

@@ -10,7 +10,7 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.names import BLOCKS
 from codesearch.core.own_parts import check_own_part
 from codesearch.data.row_keys import RowKeys
-from codesearch.model.answers import ShortlistAnswers
+from codesearch.model.answers import Answers, ShortlistAnswers
 from codesearch.model.decisions.profile import Profile, doubts
 from codesearch.model.model import Model
 from codesearch.model.routed.code import RoutedCode
@@ -73,6 +73,9 @@ class RoutedScorer(Scorer):
 
     def answers(self, rows: Rows, top: int = 0) -> ShortlistAnswers:
         return self._decoded(*self.routed.margins(rows, top))
+
+    def answers_within(self, rows: Rows, allowed: Array, top: int = 0) -> Answers:
+        return self._decoded(*self.routed.margins(rows, top, allowed)).within(allowed)
 
     def answers_and_novelty(
         self, rows: Rows, profile: Profile | None, top: int = 0

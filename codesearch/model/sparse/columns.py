@@ -17,6 +17,7 @@ from codesearch.model.sparse.neighbours import Neighbours
 
 N_NAMED = 24  # The other classes share what is left of the probability.
 _NEGLIGIBLE, _LARGEST = 0.01, 6e4  # weights
+ALL_ALLOWED = np.empty((0, 0), bool)
 _NO_INDEX = compressed(sparse.csr_array((1, 1), dtype=np.float32)), np.empty(0, np.int32)
 
 
@@ -42,7 +43,11 @@ class SparseColumns:
     sharpness: float = 1.0
 
     def shortlists(
-        self, rows: Rows, count: int = 0, neighbours: Neighbours | None = None
+        self,
+        rows: Rows,
+        count: int = 0,
+        neighbours: Neighbours | None = None,
+        allowed: Array = ALL_ALLOWED,
     ) -> Shortlists:
         """Of at least so many classes, for prepared rows."""
         count, n_classes = min(max(count, N_NAMED), len(self.biases)), len(self.biases)
@@ -56,8 +61,10 @@ class SparseColumns:
             np.empty(len(classes) + 1, np.uint32),
             np.zeros((n_classes, N_CLUES), np.float32),
         )
-        rest: Any = *self._tables, index, classes, scratch, named, clues
+        rest: Any = *self._tables, index, classes, allowed, scratch, named, clues
         fill_shortlists(compressed(single_csr(rows)), *rest)
+        if neighbours is not None and len(neighbours.encoded):
+            clues = np.dstack([clues, neighbours.encoded_clues(rows, named)])
         return Shortlists(named, clues)
 
     def rounded(self, is_small: bool) -> "SparseColumns":

@@ -13,6 +13,7 @@ Compressed = tuple[Array, Array, Array]  # the values, indices and starts of a s
 N_CLUES = 7
 SCORE, LOG_SHARE, NEAREST, SECOND, SUM, KERNEL, SHARED = range(N_CLUES)
 
+RULED_OUT = -1e4  # as a score
 _F, _U = np.float32, np.uint64
 
 
@@ -92,6 +93,7 @@ def fill_shortlists(
     sharpness: np.float32,
     index: Compressed,
     classes: Array,
+    allowed: Array,
     scratch: tuple[Array, Array, Array, Array, Array],
     named: Array,
     found: Array,
@@ -99,7 +101,7 @@ def fill_shortlists(
     """Name each row's best classes, the first of equals first, and write their clues.
 
     With an `index` of training rows, which have these `classes`, a near row also gets its class
-    named.
+    named. `allowed` is rows × classes, or empty.
     """
     use_widest_vectors()
     (margins, keys, products, near, clues), starts = scratch, rows[2]
@@ -107,6 +109,8 @@ def fill_shortlists(
     for row in range(len(named)):
         own = slice(starts[row], starts[row + 1])
         _fill_scores(rows[0][own], rows[1][own], weights, groups, biases, margins)
+        for at in range(n_classes if len(allowed) else 0):
+            margins[at] = margins[at] if allowed[row, at] else _F(RULED_OUT)
         best, total, n_near = _F(-1e30), _F(0), 0
         for at in range(n_classes):
             best = margins[at] if margins[at] > best else best

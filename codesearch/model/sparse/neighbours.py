@@ -7,9 +7,19 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from codesearch.core.arrays import Array, Rows
+from codesearch.core.arrays import Array, Rows, row_chunks
 from codesearch.core.compressed import compressed, entries_kept, single_csr, with_values
-from codesearch.model.sparse.loops import KERNEL, LOG_SHARE, NEAREST, SCORE, SHARED, SUM
+from codesearch.model.answers import at_places
+from codesearch.model.sparse.loops import (
+    KERNEL,
+    LOG_SHARE,
+    N_CLUES,
+    NEAREST,
+    RULED_OUT,
+    SCORE,
+    SHARED,
+    SUM,
+)
 
 _ROW_WORK = 10_000  # entries of the index that a typical row reads
 _LARGEST, _LOST_BITS = 6e4, 6
@@ -22,19 +32,25 @@ class Neighbours:
 
     by_feature: sparse.csr_array  # features × rows
     classes: Array
+    encoded: Array  # the features that are an encoder's
+    lone_size: float  # the rows that a class of one row counts as having
 
     @classmethod
-    def of(cls, X: Rows, classes: Array) -> "Neighbours":
-        """With the values rounded."""
-        return cls(single_csr(coarse(X).T), classes.astype(np.int32))
+    def of(cls, X: Rows, classes: Array, encoded: Array, has_titles: bool) -> "Neighbours":
+        """With the values rounded. A class with only its title is taken to be as common as most."""
+        lone_size = float(np.median(np.bincount(classes))) if has_titles else 1.0
+        return cls(single_csr(coarse(X).T), classes.astype(np.int32), encoded, max(lone_size, 1.0))
 
     @cached_property
     def index(self) -> tuple[Array, Array, Array]:
         """`by_feature`, without the commonest features."""
         lengths = np.diff(self.by_feature.indptr)
-        ordered = np.sort(lengths).astype(np.int64)
+        is_term = ~np.isin(np.arange(len(lengths)), self.encoded)
+        ordered = np.sort(lengths[is_term]).astype(np.int64)
         most = ordered[np.cumsum(ordered**2) <= _ROW_WORK * len(self.classes)].max(initial=1)
-        return compressed(entries_kept(self.by_feature, np.repeat(lengths <= most, lengths)))
+        return compressed(
+            entries_kept(self.by_feature, np.repeat((lengths <= most) & is_term, lengths))
+        )
 
     def nearest(self, row: Rows, count: int) -> Array:
         """The rows that have the largest product with this one."""
@@ -60,16 +76,41 @@ class Neighbours:
             own[SHARED] - shared,
             np.log(sizes),
             1 / sizes,
+            *own[N_CLUES:],
         ]
         table = np.zeros((len(named), named.shape[1] + 1, len(of_class) + 3), np.float32)
         table[:, :-1, :-3], table[..., -3], table[..., -2] = np.stack(of_class, 2), nearest, score
         table[:, -1, 0] = np.log(np.maximum(1 - np.exp(own[LOG_SHARE]).sum(axis=1), 1e-5))
         table[:, -1, -1] = 1
+        table[:, :-1, 0][own[SCORE] == RULED_OUT] = -np.inf
         return table
+
+    def encoded_clues(self, rows: Rows, named: Array) -> Array:
+        """Samples × places × 4: the cosines of a row's vector with each class's mean and nearest
+        row, and how far those lie behind the row's best.
+        """
+        (vectors, starts, means), parts = self._vectors, []
+        points, places = single_csr(rows)[:, self.encoded].toarray(), np.full(len(self._sizes), -1)
+        places[self.classes[starts]] = np.arange(len(starts))
+        for some in row_chunks(len(points), vectors.shape[1]):
+            tables = points[some] @ means, np.maximum.reduceat(points[some] @ vectors, starts, 1)
+            own = places[np.minimum(named[some], len(places) - 1)]
+            cosines = np.dstack([at_places(one, own) * (own >= 0) for one in tables])
+            best = np.dstack([one.max(axis=1, keepdims=True) for one in tables])
+            parts.append(np.dstack([cosines, cosines - best]))
+        return np.vstack(parts)
+
+    @cached_property
+    def _vectors(self) -> tuple[Array, Array, Array]:
+        """Features × rows, where each class's rows start, and features × those classes."""
+        vectors, starts = self.by_feature[self.encoded].toarray(), np.unique(self.classes, True)[1]
+        means = np.add.reduceat(vectors, starts, 1)
+        return vectors, starts, means / np.linalg.norm(means, axis=0).clip(1e-9)
 
     @cached_property
     def _sizes(self) -> Array:
-        return np.r_[np.bincount(self.classes), 0].clip(1).astype(np.float32)
+        sizes = np.r_[np.bincount(self.classes), 0].clip(1)
+        return np.where(sizes == 1, self.lone_size, sizes).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +123,14 @@ class Ranker:
     direct: Array  # for each input
 
     def odds(self, inputs: Array) -> Array:
-        """Samples × places."""
+        """Samples × places. A place whose first input is −∞ is ruled out."""
         flat = inputs.reshape(-1, inputs.shape[2]).astype(np.float64)
-        logits = np.maximum(flat @ self.hidden + self.thresholds, 0) @ self.outputs
-        return softmax((logits + flat @ self.direct).reshape(inputs.shape[:2]), axis=1)
+        flat[is_out := flat[:, 0] == -np.inf] = 0
+        logits = (
+            np.maximum(flat @ self.hidden + self.thresholds, 0) @ self.outputs + flat @ self.direct
+        )
+        logits[is_out] = -np.inf
+        return softmax(logits.reshape(inputs.shape[:2]), axis=1)
 
 
 def coarse(X: Rows) -> sparse.csr_array:

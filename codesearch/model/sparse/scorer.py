@@ -11,7 +11,7 @@ from codesearch.core.compressed import single_csr
 from codesearch.core.errors import InputError
 from codesearch.core.names import GROUPS, SOFTMAX, STANDARD
 from codesearch.data.row_keys import RowKeys
-from codesearch.model.answers import ShortlistAnswers
+from codesearch.model.answers import Answers, ShortlistAnswers
 from codesearch.model.decisions.profile import Profile, doubts
 from codesearch.model.model import Model
 from codesearch.model.scorer import Scorer, Sources, column_line
@@ -93,6 +93,11 @@ class SparseScorer(Scorer):
         return self.decoded(
             self.columns.shortlists(rows, top, self.neighbours if self.ranker else None)
         )
+
+    def answers_within(self, rows: Rows, allowed: Array, top: int = 0) -> Answers:
+        neighbours = self.neighbours if self.ranker else None
+        lists = self.columns.shortlists(rows, top, neighbours, np.array(allowed, order="C"))
+        return self.decoded(lists)[0].within(allowed)
 
     def decoded(self, lists: Shortlists) -> tuple[ShortlistAnswers, Array]:
         """The answers, and the novelty scores."""

@@ -32,7 +32,7 @@ class Subclasses:
         moved = {"rows": old.rows[order], "weights": old.weights[order]}
         by_row = {
             name: None if (own := getattr(samples, name)) is None else own[order]
-            for name in ("groups", "draws", "copies", "has_numbers", "subjects")
+            for name in ("groups", "draws", "copies", "has_numbers", "subjects", "known_hashes")
         }
         data = self.in_order(samples.data, order)
         distinct = replace(old, **moved, position=places[old.position])

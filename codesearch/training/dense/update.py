@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+from scipy import sparse
 
 from codesearch.codes.decoders.catalog import parameters_of
 from codesearch.codes.matrix import CodingMatrix
@@ -15,13 +16,12 @@ from codesearch.data.folds import Observations, first_folds
 from codesearch.data.preprocessing.new_values import widened
 from codesearch.data.row_keys import RowKeys
 from codesearch.learners.catalog import spec_of
-from codesearch.learners.trainer import Resources
 from codesearch.learners.views.catalog import available_views
 from codesearch.model.decisions.deciding import profile_of
 from codesearch.model.dense.rounding import rounded
 from codesearch.model.dense.scorer import dense_scorer
 from codesearch.model.model import Model, with_scorer
-from codesearch.training.dense.fitting import Recipe, fit_model
+from codesearch.training.dense.fitting import FoldDealer, Recipe, fit_model
 from codesearch.training.labelled_rows import LabelledRows
 from codesearch.training.samples import Samples
 from codesearch.training.updating import SEARCH_AGAIN, Addition, Updater
@@ -64,80 +64,108 @@ class DenseUpdater(Updater):
             )
         merge = spec_of(self.estimator).merges_rows
         samples = every.as_samples(replace(model, labels=labels), self.class_weight, merge)
-        larger = retrained(
-            model, samples, addition.is_old, self.estimator, self.resources, self.seed
+        before, has_new_class = profile_of(model), len(labels) > len(model.labels)
+        is_checked = ~np.isin(labels, model.labels) & addition.is_fair
+
+        def folds_of(drawn: Observations, rows: Array) -> Array:
+            """A new class changes every probability, so then the rows are held out afresh."""
+            if not has_new_class:
+                return np.full(len(rows), -1)
+            folds = drawn.folds(_FOLDS, np.random.default_rng(self.seed))
+            own = samples.data.codewords[samples.distinct.position[rows]]
+            folds[
+                (rows >= len(before.is_added)) & ~is_checked[own]
+            ] = -1  # Corrections are no fair sample.
+            return first_folds(
+                folds, max(_FEWEST_HELD_OUT, len(before.record.weights) if before.record else 0)
+            )
+
+        heirs = np.searchsorted(labels, model.labels)
+        larger = self._retrained(model, samples, heirs, addition.is_old, folds_of)
+        if not has_new_class:  # The decoder and the held-out record stay.
+            decoding, code = dense_scorer(model).decoding, dense_scorer(larger).code
+            decoding = replace(decoding, decoder=replace(cast(Any, decoding.decoder), code=code))
+            profile = replace(before, landmarks=profile_of(larger).landmarks)
+            larger = replace(with_scorer(larger, decoding=decoding), profile=profile)
+        larger = replace(larger, layout=model.layout, rises=model.rises)
+        return (
+            rounded(larger) if model.scorer.is_int8 else larger,
+            larger.scorer.code.n_columns,
+            None,
         )
-        return larger, larger.scorer.code.n_columns, None
+
+    def refitted(
+        self, model: Model, samples: Samples, heirs: sparse.csr_array, is_old: Array
+    ) -> Model:
+        def folds_of(drawn: Observations, rows: Array) -> Array:
+            return drawn.folds(_FOLDS, np.random.default_rng(self.seed), _FEWEST_HELD_OUT)
+
+        firsts = np.where(heirs.sum(axis=1) > 0, heirs.argmax(axis=1), -1)
+        larger = self._retrained(model, samples, firsts, is_old, folds_of)
+        return rounded(larger) if model.scorer.is_int8 else larger
+
+    def _retrained(
+        self, model: Model, samples: Samples, heirs: Array, is_old: Array, folds_of: FoldDealer
+    ) -> Model:
+        """The views are learned again only where some of the samples' features are not old."""
+        scorer = dense_scorer(model)
+        decoder, loss = parameters_of(scorer.decoding.decoder).values()
+        recipe = Recipe(
+            self.estimator,
+            _extended(model, samples, heirs, is_old),
+            decoder,
+            loss,
+            scorer.costs,
+            self.resources,
+            self.seed,
+            available_views(scorer.own_views or None),
+            scorer.views if is_old.all() else {},
+        )
+        return fit_model(samples, recipe, folds_of=folds_of)[0]
 
 
-def retrained(
-    model: Model, samples: Samples, is_old: Array, estimator: Any, resources: Resources, seed: int
-) -> Model:
-    """The model of these samples. With the same classes, the decoder and the held-out record stay.
+def _extended(model: Model, samples: Samples, heirs: Array, is_old: Array) -> CodingMatrix:
+    """`heirs` has the new class that takes each old one's codewords, or −1.
 
-    A new class changes every probability, so then the rows are held out afresh. The views are
-    learned again only where some of the samples' features are not old.
+    Each further class follows the codeword that the model mostly takes its rows for.
     """
-    scorer = dense_scorer(model)
-    decoder, loss = parameters_of(scorer.decoding.decoder).values()
-    recipe = Recipe(
-        estimator,
-        _extended(model, samples, is_old),
-        decoder,
-        loss,
-        model.scorer.costs,
-        resources,
-        seed,
-    )
-    recipe = replace(
-        recipe,
-        views=available_views(scorer.own_views or None),
-        fitted_views=scorer.views if is_old.all() else {},
-    )
-    before, has_new_class = profile_of(model), len(samples.labels) > len(model.labels)
-    is_known = np.isin(samples.labels, model.labels)
-
-    def folds_of(drawn: Observations, rows: Array) -> Array:
-        if not has_new_class:
-            return np.full(len(rows), -1)
-        folds = drawn.folds(_FOLDS, np.random.default_rng(seed))
-        own = samples.data.codewords[samples.distinct.position[rows]]
-        folds[(rows >= before.n_rows) & is_known[own]] = -1  # Corrections are no fair sample.
-        return first_folds(
-            folds, max(_FEWEST_HELD_OUT, len(before.record.weights) if before.record else 0)
-        )
-
-    larger = fit_model(samples, recipe, folds_of=folds_of)[0]
-    if not has_new_class:
-        profile = replace(before, landmarks=profile_of(larger).landmarks)
-        decoder = replace(cast(Any, scorer.decoding.decoder), code=recipe.code)
-        decoding = replace(scorer.decoding, decoder=decoder)
-        larger = replace(with_scorer(larger, decoding=decoding), profile=profile)
-    larger = replace(larger, layout=model.layout, rises=model.rises)
-    return rounded(larger) if model.scorer.is_int8 else larger
-
-
-def _extended(model: Model, samples: Samples, is_old: Array) -> CodingMatrix:
-    """Each new class follows the codeword that the model mostly takes its rows for."""
     code, data = dense_scorer(model).code, samples.data
     if code.centres is not None:
         code = replace(code, centres=widened(code.centres, is_old))
-    if len(samples.labels) == len(model.labels):
+    if np.array_equal(heirs, np.arange(len(samples.labels))):
         return code
-    old = classes = np.searchsorted(samples.labels, model.labels)[code.row_classes]
-    if (np.diff(old) < 0).any():  # Numbers that have become text sort otherwise.
-        order, parts = np.argsort(old, kind="stable"), ("entries", "centres", "class_offsets")
-        moved = {name: own[order] for name in parts if (own := getattr(code, name)) is not None}
-        code, classes = replace(code, **moved), old[order]
+    firsts = np.unique(heirs, return_index=True)[1][
+        int(heirs.min() < 0) :
+    ]  # Of merged ones, one stays.
+    if len(firsts) < 2:
+        raise InputError(f"Fewer than two of the model's classes are left. {SEARCH_AGAIN}")
+    order = np.flatnonzero(np.isin(code.row_classes, firsts))
+    order = order[np.argsort(heirs[code.row_classes[order]], kind="stable")]
+    code, classes = _with_codewords(code, order), heirs[code.row_classes[order]]
     centres = code.centres
-    for new in np.setdiff1d(np.arange(len(samples.labels)), old):
+    for new in np.setdiff1d(np.arange(len(samples.labels)), classes):
         rows = data.X[np.flatnonzero(data.codewords == new)]
         probes = rows[:: 1 + rows.shape[0] // _PROBES][:, np.flatnonzero(is_old)]
         odds = model.scorer.answers(probes).probabilities.mean(axis=0)
-        rivals = np.searchsorted(samples.labels, model.labels[np.argsort(-odds)[:_RIVALS]])
+        rivals = heirs[firsts[np.argsort(-odds[firsts])[:_RIVALS]]]
         place = int(np.searchsorted(classes, new))
         code = with_codeword(code, place, np.searchsorted(classes, rivals).tolist())
         classes = np.insert(classes, place, new)
         if centres is not None:
             centres = np.insert(centres, place, np.asarray(rows.mean(axis=0)).ravel(), axis=0)
     return replace(code, row_classes=classes, centres=centres)
+
+
+def _with_codewords(code: CodingMatrix, order: Array) -> CodingMatrix:
+    """Only these, with the columns that still have both signs."""
+    columns = np.flatnonzero(np.ptp(code.entries[order], axis=0) == 2)
+    moved: Any = {
+        name: own[order]
+        for name in ("centres", "class_offsets")
+        if (own := getattr(code, name)) is not None
+    }
+    weights = None if code.column_weights is None else code.column_weights[columns]
+    smaller = replace(
+        code, entries=code.entries[order][:, columns], column_weights=weights, **moved
+    )
+    return smaller.configured([code.column_configs[at] for at in columns])

@@ -46,7 +46,9 @@ def design_blocks(
 ) -> BlockDesign:
     """The first code, before any search. `more` is for `BlockDesign.of`."""
     rng = np.random.default_rng([seed, 20])
-    roles = FoldRoles.dealt(samples.data, samples.groups, samples.draws, plan.n_folds, rng)
+    roles = FoldRoles.dealt(
+        samples.data, samples.groups, samples.draws, plan.n_folds, rng, samples.is_hint
+    )
     kinds = _kinds_of(samples.preprocessor)
     return BlockDesign.of(roles, samples.labels, kinds, plan, rng, n_threads, **more)
 
@@ -129,11 +131,8 @@ def _kinds_of(preprocessor: Preprocessor) -> FeatureKinds:
     if preprocessor.is_sparse or not preprocessor.gives_sparse:
         return FeatureKinds(units)
     sizes = preprocessor.part_sizes
-    encoded = [one.kind == "encoded" for one in preprocessor.derived for _ in one.sizes]
-    marks = np.pad(
-        encoded, (len(spreads) + len(preprocessor.categories), len(preprocessor.flagged))
-    )
-    is_encoded = np.repeat(marks, sizes) if any(encoded) else None
+    encoded = preprocessor.encoded_features
+    is_encoded = np.isin(np.arange(len(units)), encoded) if len(encoded) else None
     return FeatureKinds(units, np.repeat(np.arange(len(sizes)), sizes), len(spreads), is_encoded)
 
 

@@ -37,10 +37,11 @@ Shortfalls = Callable[[Array], Array]  # from the numbers of some rows, to those
 def sparse_fits(roles: FoldRoles, seed: int) -> list[PlaneFit]:
     """For sparse rows: the sparse code of one-vs-all, with several regularisations."""
     data = TrainingSet(roles.X, roles.classes, roles.weights, roles.n_classes)
-    blank = SparseFit.blank(roles.X.shape[1], no_groups(roles.n_classes))
 
     def fit(settings: SparseSettings, is_kept: Array) -> Planes:
-        found = blank.fitted(data.subset(np.flatnonzero(is_kept)), settings, seed)
+        found = SparseFit.of(
+            data.subset(np.flatnonzero(is_kept)), no_groups(roles.n_classes), settings, seed
+        )
         return Planes(found.weights * np.float32(1 / _FAR_BEHIND), found.biases / _FAR_BEHIND)
 
     return [partial(fit, one) for one in _SETTINGS]

@@ -25,7 +25,7 @@ class FoldRoles:
     weights: Array  # with a mean of 1
     groups: Array | None
     draws: Array | None  # the observations in each row, where rows repeat by chance
-    folds: Array  # −1 for a row that repeats: its other copies stay when one is held out
+    folds: Array  # −1 for a hint, and for a row that repeats: its other copies always stay
     n_folds: int
     is_lone: Array  # whether the row is all that its class has, or lies in its only group
     is_unviewed: Array  # whether the views are kept from it
@@ -38,9 +38,12 @@ class FoldRoles:
         draws: Array | None,
         n_folds: int,
         rng: np.random.Generator,
+        is_hint: Array | bool = False,
     ) -> "FoldRoles":
         """Classes keep their shares, and groups stay whole."""
-        drawn = Observations.of(data.codewords, groups, None if draws is None else draws.clip(1, 2))
+        drawn = Observations.of(
+            data.codewords, groups, None if draws is None else draws.clip(1, 2), is_hint
+        )
         folds = np.full(len(data), -1)
         is_single = np.bincount(drawn.rows)[drawn.rows] == 1
         folds[drawn.rows[is_single]] = drawn.folds(n_folds, rng)[is_single]

@@ -18,10 +18,12 @@ from codesearch.model.model import Model, with_scorer
 from codesearch.model.routed.router import Planes
 from codesearch.model.routed.scorer import LearnedRows, routed_scorer
 from codesearch.training.labelled_rows import LabelledRows
+from codesearch.training.routed.fitting import fit_blocks
 from codesearch.training.routed.growth import Vectors, grown
 from codesearch.training.routed.linear_scores import plane_fit
 from codesearch.training.routed.plan import BlockPlan
 from codesearch.training.routed.roles import FoldRoles
+from codesearch.training.samples import Samples
 from codesearch.training.updating import Addition, Updater, record_with_new_classes
 
 
@@ -97,6 +99,12 @@ class RoutedUpdater(Updater):
             ),
         )
         return replace(larger, profile=profile), n_trained, len(routed_scorer(larger).routed.blocks)
+
+    def refitted(
+        self, model: Model, samples: Samples, heirs: sparse.csr_array, is_old: Array
+    ) -> Model:
+        decoder = routed_scorer(model).routed.decoder.function
+        return fit_blocks(samples, None, decoder, self.seed, self.resources.n_threads)
 
     def _with_rows(self, model: Model, addition: Addition) -> tuple[Model, int]:
         scorer = routed_scorer(model)

@@ -4,14 +4,16 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.threads import thread_map
+from codesearch.data.scheme import Scheme
 from codesearch.learners.sparse.fit import SparseFit, SparseSettings, no_groups
 from codesearch.learners.sparse.sizes import table_bytes
 from codesearch.learners.trainer import TrainingSet
@@ -25,7 +27,9 @@ from codesearch.training.sparse.plan import MOST_CHECK_FOLDS, N_FOLDS, N_TUNING_
 
 _CHECK_ROWS, _MOST_TRIAL_ROWS, _MOST_HELD_OUT, _PROBES = 3000, 40_000, 4000, 1000
 _FEWEST_LONE = 20
-_SMALL = SparseSettings(rate=1.5, margin=3.0, dropout=0.2)  # Pruning regularises too.
+_SMALL = SparseSettings(
+    rate=1.5, margin=3.0, dropout=0.2, group_rate=1.0
+)  # Pruning regularises too.
 _STEP_GAIN = 0.003  # of the Brier score
 # The changes that tuning tries, in pairs. Classes of few rows want a high rate and no margin.
 _STEPS: tuple[Callable[[SparseSettings], list[dict[str, float]]], ...] = (
@@ -44,22 +48,24 @@ class SparseRoles:
     """No choice rests on a check row. Folds are small, since a long tail learns from every row."""
 
     samples: Samples
-    folds: Array  # −1 for a row that repeats: its other copies stay when one is held out
+    folds: Array  # −1 for a hint, and for a row that repeats: its other copies always stay
     check_folds: Array
     is_tuning: Array
 
     @classmethod
     def dealt(cls, samples: Samples, rng: np.random.Generator) -> "SparseRoles":
         """Classes keep their shares, and groups stay whole."""
-        roles = FoldRoles.dealt(samples.data, samples.groups, samples.draws, N_FOLDS, rng)
+        roles = FoldRoles.dealt(
+            samples.data, samples.groups, samples.draws, N_FOLDS, rng, samples.is_hint
+        )
         folds, present = roles.folds, np.unique(np.r_[roles.folds[roles.folds >= 0], 0])
-        wanted = math.ceil(_CHECK_ROWS * N_FOLDS / len(folds))
+        wanted = math.ceil(_CHECK_ROWS * N_FOLDS / (np.count_nonzero(samples.copies) or 1))
         n_check = min(wanted, MOST_CHECK_FOLDS, -(-len(present) // 3))
         tuning = present[n_check:][: min(wanted, N_TUNING_FOLDS, len(present) // 3)]
         # Rows that are alone in their class must have their part in the figures, however few.
         lone = rng.permutation(np.flatnonzero(roles.is_lone & (folds >= 0)))[:_FEWEST_LONE]
         folds[lone] = np.resize(present[:n_check], len(lone))
-        is_drawn = (folds < 0) & (rng.random(len(folds)) < N_TUNING_FOLDS / N_FOLDS)
+        is_drawn = (samples.n_draws > 1) & (rng.random(len(folds)) < N_TUNING_FOLDS / N_FOLDS)
         return cls(samples, folds, present[:n_check], np.isin(folds, tuning) | is_drawn)
 
     @cached_property
@@ -67,7 +73,7 @@ class SparseRoles:
         """The check fold whose fit answers each row; −1 for none."""
         turns = np.resize(self.check_folds, len(self.folds))
         is_check = np.isin(self.folds, self.check_folds)
-        return np.where(self.folds < 0, turns, np.where(is_check, self.folds, -1))
+        return np.where(self.samples.n_draws > 1, turns, np.where(is_check, self.folds, -1))
 
     def without(self, is_out: Array) -> TrainingSet:
         """The other rows. A row that repeats loses one of its observations."""
@@ -98,7 +104,7 @@ class SparseRoles:
 
 @dataclass(frozen=True)
 class SparseDesign:
-    """One-vs-all with its tuned regularisation, and the same with groups of like classes."""
+    """One-vs-all with its tuned regularisation, and with like classes or parents as groups."""
 
     settings: SparseSettings
     starts: list[SparseCandidate]
@@ -106,15 +112,20 @@ class SparseDesign:
 
     @classmethod
     def of(
-        cls, shared: TrialRows, room: float, seed: int, n_threads: int, deadline: float = math.inf
+        cls,
+        shared: TrialRows,
+        scheme: Scheme | None,
+        room: float,
+        seed: int,
+        n_threads: int,
+        deadline: float = math.inf,
     ) -> "SparseDesign":
         """`room` is the bytes for weights and groups. Tuning ends at the deadline."""
         data = shared.training
 
         def trial(settings: SparseSettings, groups: Any = None) -> SparseCandidate:
             groups = no_groups(data.n_codewords) if groups is None else groups
-            blank = SparseFit.blank(data.X.shape[1], groups)
-            return SparseCandidate(shared, blank.fitted(data, settings, seed, room))
+            return SparseCandidate(shared, SparseFit.of(data, groups, settings, seed, room))
 
         with progress.step("Tuning"):
             best = trial(settings := SparseSettings() if room == math.inf else _SMALL)
@@ -127,6 +138,16 @@ class SparseDesign:
                         best, settings = found, own
         with progress.step("Grouping the classes"):
             points = class_points(data)
-            groups = groups_of(genes_of(like_classes(points, seed)), data.n_codewords)
-            has_room = groups.nnz and 2 * table_bytes(0, 0, groups) < room
-            return cls(settings, [best, *([trial(settings, groups)] if has_room else [])], points)
+            codes = [like_classes(points, seed)]
+            if scheme is not None:
+                codes += [
+                    official := scheme.groups(shared.rows.labels),
+                    sparse.hstack([official, *codes]),
+                ]
+            codes = [
+                groups_of(one, data.n_codewords) for one in dict.fromkeys(map(genes_of, codes))
+            ]
+            codes = [one for one in codes if one.nnz and 2 * table_bytes(0, 0, one) < room]
+            return cls(
+                settings, [best, *thread_map(partial(trial, settings), codes, n_threads)], points
+            )

@@ -13,12 +13,14 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
 from codesearch.core.threads import serial_blas, thread_map
 from codesearch.data.distinct import DistinctRows
+from codesearch.data.preprocessing.preprocessor import Preprocessor
 from codesearch.data.row_keys import RowKeys
 from codesearch.exporting.sparse_tables import fixed_bytes
-from codesearch.learners.sparse.fit import SparseFit, SparseSettings
+from codesearch.learners.sparse.encoded import with_encoded
+from codesearch.learners.sparse.fit import SparseFit, SparseSettings, encoded_features
 from codesearch.learners.trainer import TrainingSet
 from codesearch.model.answers import Answers, ShortlistAnswers, truth_table
-from codesearch.model.decisions.profile import MOST_USUAL, Familiarity
+from codesearch.model.decisions.profile import MOST_USUAL, Familiarity, Profile
 from codesearch.model.decisions.track_record import MOST_ANSWERS
 from codesearch.model.model import Model
 from codesearch.model.sparse.columns import Shortlists, SparseColumns, mean_columns
@@ -29,7 +31,7 @@ from codesearch.training.held_out import HeldOutAnswers
 from codesearch.training.importances import error_rises, rows_to_shuffle
 from codesearch.training.recording import with_record
 from codesearch.training.samples import Samples
-from codesearch.training.sparse.candidate import SparseCandidate, weights_read
+from codesearch.training.sparse.candidate import SparseCandidate, calibrated, weights_read
 from codesearch.training.sparse.design import SparseDesign, SparseRoles
 from codesearch.training.sparse.plan import N_FOLDS
 from codesearch.training.sparse.ranking import ranks_better, trained_ranker
@@ -51,27 +53,38 @@ def fit_sparse(
     rng = np.random.default_rng([seed, 40])
     with serial_blas():
         roles = SparseRoles.dealt(samples, rng)
-        design = SparseDesign.of(roles.trial_rows(Metric(), rng), math.inf, seed, n_threads)
+        design = SparseDesign.of(
+            roles.trial_rows(Metric(), rng), samples.profile.scheme, math.inf, seed, n_threads
+        )
         best = min(design.starts, key=lambda one: one.holdout.brier_score)
         keeps_rows = can_keep_rows(samples.data.X)
         final = FinalFit(roles, best, design.settings, None, keeps_rows, costs, seed, n_threads)
         return final.model
 
 
-def room_for(samples: Samples, max_bytes: int | None) -> float:
+def room_for(preprocessor: Preprocessor, labels: Array, max_bytes: int | None) -> float:
     """The bytes that a limit leaves for weights and groups."""
-    if max_bytes is None:
-        return math.inf
-    return max_bytes - fixed_bytes(samples.preprocessor, samples.labels)
+    return math.inf if max_bytes is None else max_bytes - fixed_bytes(preprocessor, labels)
+
+
+def columns_of(fit: SparseFit, data: TrainingSet, sharpness: float) -> SparseColumns:
+    """A fit on these rows, with weights on any encoder's features too."""
+    return SparseColumns(with_encoded(fit.weights, data), fit.groups, fit.biases, sharpness)
+
+
+def neighbours_of(data: TrainingSet, profile: Profile) -> Neighbours:
+    """Of rows that belong to a model with this profile."""
+    has_titles = bool(profile.scheme and any(profile.scheme.titles))
+    return Neighbours.of(data.X, data.codewords, encoded_features(data), has_titles)
 
 
 def kept_rows(
-    data: TrainingSet, distinct: DistinctRows, keys: RowKeys, weights: Array
+    data: TrainingSet, distinct: DistinctRows, keys: RowKeys, weights: Array, profile: Profile
 ) -> dict[str, Any]:
     """The fields of a scorer that keeps these rows. The keys and weights are of the user's."""
     places = (one.astype(np.int32) for one in (distinct.position, distinct.rows))
     given = GivenRows(keys, (weights * (distinct.share > 0)).astype(np.float32), *places)
-    return {"neighbours": Neighbours.of(data.X, data.codewords), "given": given}
+    return {"neighbours": neighbours_of(data, profile), "given": given}
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +120,13 @@ class FinalFit:
                 fits = [scorer.columns, *(one.columns for _, one, _ in self._folds)]
                 scorer = replace(scorer, columns=mean_columns(fits))
             if self.keeps_rows:
-                own = samples.data, samples.distinct, samples.keys, samples.sample_weights
+                own = (
+                    samples.data,
+                    samples.distinct,
+                    samples.keys,
+                    samples.sample_weights,
+                    samples.profile,
+                )
                 scorer = replace(scorer, **kept_rows(*own), ranker=self._last_ranker)
 
         def refit(rows: Array) -> Callable[[Rows], Answers]:
@@ -137,27 +156,27 @@ class FinalFit:
             return error_rises(lambda X: scorer.answers(X).predicted, *own)
 
     def _scorer(self, data: TrainingSet, ranks: bool = True) -> SparseScorer:
-        room, blank = (
-            room_for(self.roles.samples, self.max_bytes),
-            SparseFit.blank(data.X.shape[1], self.candidate.fit.groups),
-        )
-        fit = blank.fitted(data, self.settings, self.seed, room)
-        columns = SparseColumns(
-            fit.weights, fit.groups, fit.biases, self.candidate.columns.sharpness
-        )
-        columns, ranker = (
-            columns.rounded(bool(self.max_bytes)),
-            self._first_ranker if ranks else None,
-        )
+        samples, ranker = self.roles.samples, self._first_ranker if ranks else None
+        room = room_for(samples.preprocessor, samples.labels, self.max_bytes)
+        fit = SparseFit.of(data, self.candidate.fit.groups, self.settings, self.seed, room)
+        columns = columns_of(fit, data, self._trial_columns.sharpness).rounded(bool(self.max_bytes))
         return SparseScorer(
             columns,
             np.array(astuple(self.settings)),
             weights_read(columns, data.X),
             self.max_bytes,
-            Neighbours.of(data.X, data.codewords) if ranker else None,
+            neighbours_of(data, samples.profile) if ranker else None,
             ranker=ranker,
             cost_table=self.costs,
         )
+
+    @cached_property
+    def _trial_columns(self) -> SparseColumns:
+        """The candidate's, which the search has scored without any encoder."""
+        shared = self.candidate.shared
+        if not len(encoded_features(shared.training)):
+            return self.candidate.columns
+        return calibrated(columns_of(self.candidate.fit, shared.training, 1.0), shared.held_out)
 
     @cached_property
     def _folds(self) -> list[tuple[Array, SparseScorer, Shortlists]]:
@@ -195,8 +214,8 @@ class FinalFit:
         shared = self.candidate.shared
         if not (self.keeps_rows and len(rows := shared.held_out)):
             return None
-        neighbours = Neighbours.of(shared.training.X, shared.training.codewords)
-        lists = self.candidate.columns.shortlists(rows.X, 0, neighbours)
+        neighbours = neighbours_of(shared.training, self.roles.samples.profile)
+        lists = self._trial_columns.shortlists(rows.X, 0, neighbours)
         inputs = neighbours.inputs(*lists)
         helps = ranks_better(lists.named, inputs, lists.odds(), rows.codewords, rows.weights)
         return (inputs, truth_table(lists.named, rows.codewords), rows.weights) if helps else None

@@ -11,7 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from codesearch.core.arrays import Array, row_chunks
 from codesearch.core.compressed import single_csr
-from codesearch.learners.sparse.fit import no_groups
+from codesearch.learners.sparse.fit import class_sums, no_groups
 from codesearch.learners.trainer import TrainingSet
 from codesearch.search.genes import Gene, Genes
 
@@ -44,8 +44,7 @@ def groups_of(genes: Sequence[Gene], n_classes: int) -> sparse.csc_array:
 
 def class_points(data: TrainingSet) -> Array:
     """A unit vector for each class. Those that share rare features lie near each other."""
-    cells = np.ones(len(data), np.float32), (data.codewords, np.arange(len(data)))
-    sums = sparse.csr_array(cells, (data.n_codewords, len(data))) @ single_csr(data.X)
+    sums = class_sums(single_csr(data.X), data)
     counts = np.bincount(sums.indices, minlength=sums.shape[1])
     rarities = np.log1p(data.n_codewords / counts.clip(1), dtype=np.float32)
     sums.data = np.sign(sums.data) * np.sqrt(abs(sums.data)) * rarities[sums.indices]

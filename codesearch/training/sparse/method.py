@@ -91,7 +91,7 @@ class SparseMethod(Method):
 
     def prepare(self, settings: Settings, samples: Samples, X: Any, notes: list[str]) -> Run:
         limit = _max_bytes(settings)
-        if limit and (room := room_for(samples, limit)) < _LEAST_ROOM:
+        if limit and (room := room_for(samples.preprocessor, samples.labels, limit)) < _LEAST_ROOM:
             raise InputError(
                 f"The names of the {len(samples.labels):,} classes and the model's tables alone "
                 f"take {limit - room:,.0f} bytes. Give a size limit of "
@@ -106,10 +106,15 @@ class SparseMethod(Method):
     def contest(self, run: Run, journal: Journal, clock: Clock) -> Contest:
         plan, samples, settings = cast(SparsePlan, run.plan), run.samples, run.plan.settings
         seed, n_threads = settings.random_state, settings.resources().n_threads
-        rng, room = np.random.default_rng([seed, 40]), room_for(samples, plan.max_bytes)
+        rng, room = (
+            np.random.default_rng([seed, 40]),
+            room_for(samples.preprocessor, samples.labels, plan.max_bytes),
+        )
         roles = SparseRoles.dealt(samples, rng)
         shared = roles.trial_rows(run.metric, rng)
-        design = SparseDesign.of(shared, room, seed, n_threads, clock.at(_TUNED_BY))
+        design = SparseDesign.of(
+            shared, samples.profile.scheme, room, seed, n_threads, clock.at(_TUNED_BY)
+        )
         problem = SparseProblem(
             design.starts, design.points, design.settings, room, bool(settings.moves)
         )
@@ -184,7 +189,11 @@ def _smaller_sizes(samples: Samples, plan: SparsePlan, best: SparseCandidate) ->
     """The other points of a front."""
     if not (plan.settings.pareto and plan.max_bytes):
         return []
-    fixed = plan.max_bytes - room_for(samples, plan.max_bytes) + table_bytes(0, 0, best.fit.groups)
+    fixed = (
+        plan.max_bytes
+        - room_for(samples.preprocessor, samples.labels, plan.max_bytes)
+        + table_bytes(0, 0, best.fit.groups)
+    )
     room = min(plan.max_bytes - fixed, best.fit.n_bytes)
     rooms = (room / _FRONT_STEP**step for step in range(1, _FRONT_SIZE))
     return [int(fixed + one) for one in rooms if one >= _LEAST_ROOM]
@@ -197,13 +206,15 @@ def _rivals(
     plain, *grouped = design.starts
     if final.candidate is not plain:
         yield "ova", plain
-    for start in grouped:
-        data, room = plain.shared.training, room_for(final.roles.samples, final.max_bytes)
-        blind = SparseFit.blank(data.X.shape[1], blind_groups(start.fit.groups, rng))
-        yield (
-            "blind-groups",
-            SparseCandidate(plain.shared, blind.fitted(data, final.settings, final.seed, room)),
+    for start in grouped[:1]:
+        data, room = (
+            plain.shared.training,
+            room_for(final.roles.samples.preprocessor, final.roles.samples.labels, final.max_bytes),
         )
+        blind = SparseFit.of(
+            data, blind_groups(start.fit.groups, rng), final.settings, final.seed, room
+        )
+        yield "blind-groups", SparseCandidate(plain.shared, blind)
 
 
 def _finalist(final: FinalFit, name: str, terms: tuple[float, ...] | None) -> Finalist:
