@@ -71,7 +71,7 @@ def with_and_without(data, name, encoder):
 def unseen(data, name, encoder):
     """A tenth of the classes lose their training rows."""
     X, y, X_test, y_test, scheme = read(data, name)
-    gone = np.random.default_rng(0).choice(classes := np.unique(y), len(classes) // 10, False)
+    gone = np.random.default_rng(0).choice(np.unique(y), y.nunique() // 10, False)
     is_kept, is_asked, paths = ~y.isin(gone), y_test.isin(gone), paths_of(scheme)
     model = ECOCSearch(scheme=scheme, encoder=encoder, n_jobs=1).fit(X[is_kept], y[is_kept])
     found, truths = (
@@ -79,7 +79,10 @@ def unseen(data, name, encoder):
         y_test[is_asked],
     )
     named = found[[f"top{rank}" for rank in range(1, 6)]].to_numpy() == truths.to_numpy()[:, None]
-    is_class, is_right = found["label"].isin(classes), is_under(found["label"], truths, paths)
+    is_class, is_right = (
+        ~found["label"].isin(scheme["parent"]),
+        is_under(found["label"], truths, paths),
+    )
     is_near = found["label"].to_numpy() == [paths[one][-2:][0] for one in truths]
     print(
         f"{name}: of {len(truths)} rows of unseen classes, {named.any(axis=1).mean():.1%} have "

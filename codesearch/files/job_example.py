@@ -43,7 +43,7 @@ _FILLERS = [
 _FORMS = "{0} {1}", "{1}, {0}", "{1} in {0}", "{1} ({0})"
 
 
-def example_jobs(n_rows: int = 4000, seed: int = 0) -> tuple[Any, Any]:
+def example_jobs(n_rows: int = 10_000, seed: int = 0) -> tuple[Any, Any]:
     """Two data frames: rows of `job` and `code`, and their scheme of 240 occupations.
 
     As in real data, a few codes are common and many rare. Texts repeat and have typing errors,

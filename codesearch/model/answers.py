@@ -232,8 +232,11 @@ class ShortlistAnswers:
         return TableAnswers(table, self.costs).within(allowed)
 
     def summed(self, groups: Array, n_groups: int) -> TableAnswers:
-        rest = self._each * np.bincount(groups, minlength=n_groups)
-        return TableAnswers(_summed(self._own, groups[self.named], n_groups) + rest)
+        """A class that is not named is most likely kin to those that are."""
+        table = (
+            _summed(self._own, groups[self.named], n_groups) + 1e-9 * self.odds[:, -1:] / n_groups
+        )
+        return TableAnswers(table / table.sum(axis=1, keepdims=True))
 
     @cached_property
     def _own(self) -> Array:

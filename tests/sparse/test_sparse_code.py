@@ -317,7 +317,7 @@ def test_a_resumed_run_trains_no_fit_again(monkeypatch):
 
     with memo.kept_by(Keeper()):
         first = ECOCSearch("sparse", max_evaluations=2).fit(X, Y)
-        monkeypatch.delattr(SparseFit, "grown")
+        monkeypatch.delattr(SparseFit, "untrained")
         again = ECOCSearch("sparse", max_evaluations=2).fit(X, Y)
     np.testing.assert_array_equal(first.predict_proba(X_NEW), again.predict_proba(X_NEW))
 

@@ -18,6 +18,7 @@ from codesearch.data.preprocessing.wild_values import WildValues
 Blocks = Callable[[], Iterator[tuple[Array, Array]]]
 # A rare word's few counts understate its range, so a sparse feature may go to so many peaks.
 _SPARSE_PEAKS = 3.0
+_MANY_UNUSED = 1000  # sparse features
 
 
 def mean_and_deviation(blocks: Blocks, n_features: int) -> tuple[Array, Array]:
@@ -189,3 +190,11 @@ def _column(X: Any, position: int) -> Array:
     if inputs.is_frame(X):
         return frames.column_numbers(X.iloc[:, position])
     return X[:, position].astype(np.float64)
+
+
+def worth_keeping(X: Rows, weights: Array, ignored: list[int]) -> Array | None:
+    """The sparse features that occur; None if too few others are there to leave out."""
+    occurring = np.setdiff1d(occurring_features(X, weights), ignored)
+    n_unused = X.shape[1] - len(occurring)
+    is_worth = ignored or n_unused > max(_MANY_UNUSED, len(occurring))
+    return occurring if len(occurring) and is_worth else None

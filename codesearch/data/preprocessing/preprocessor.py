@@ -43,7 +43,6 @@ from codesearch.data.preprocessing.measuring import measure_dense, measure_spars
 
 # Far beyond any kernel's reach, yet its square is finite in single precision.
 LARGEST_SCALED = 1e15
-_MANY_UNUSED = 1000  # sparse features
 
 
 class Preprocessor:
@@ -112,7 +111,7 @@ class Preprocessor:
             raise InputError("An encoder needs a column of text, and none was found. Leave it out.")
         self.gives_sparse = self.is_sparse or self.has_terms
         self.gives_sparse |= any(len(one) > MAX_CATEGORIES for one in self.categories.values())
-        self._kept = _worth_keeping(X, weights, self.ignored) if self.is_sparse else None
+        self._kept = measuring.worth_keeping(X, weights, self.ignored) if self.is_sparse else None
         self._find_numeric()
         if self.is_sparse:
             measuring.check_sparse_finite(X)
@@ -512,13 +511,6 @@ class Preprocessor:
 def _are_places(places: Any, size: int) -> bool:
     """Whether they rise, and all lie within an array of this size."""
     return bool((np.diff(np.r_[-1, places, size]) > 0).all())
-
-
-def _worth_keeping(X: Rows, weights: Array, ignored: list[int]) -> Array | None:
-    occurring = np.setdiff1d(measuring.occurring_features(X, weights), ignored)
-    n_unused = X.shape[1] - len(occurring)
-    is_worth = ignored or n_unused > max(_MANY_UNUSED, len(occurring))
-    return occurring if len(occurring) and is_worth else None
 
 
 def _is_float32(X: Any) -> bool:

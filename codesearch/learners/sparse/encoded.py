@@ -9,9 +9,9 @@ from codesearch.core.compressed import single_csr
 from codesearch.learners.sparse.fit import class_sums, encoded_features
 from codesearch.learners.trainer import TrainingSet
 
-_BATCH, _PASSES, _MOST_STEPS, _RATE = 256, 5, 400, 0.15
+_BATCH, _PASSES, _MOST_STEPS, _RATE = 256, 12, 800, 0.3
 _SHARPNESS = 20  # from cosines to log-odds
-_SAY = 20  # from cosines to margins, beside those of the terms
+_SAY = 30  # from cosines to margins, beside those of the terms
 
 
 def with_encoded(weights: sparse.csr_array, data: TrainingSet) -> sparse.csr_array:

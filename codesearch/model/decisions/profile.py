@@ -71,6 +71,11 @@ class Profile:
     added_rows: Array = field(default_factory=lambda: np.empty(0, np.int64))
 
     @property
+    def has_titles(self) -> bool:
+        """Whether titles are among the learned rows."""
+        return bool(len(self.added_rows) and self.scheme and any(self.scheme.titles))
+
+    @property
     def is_added(self) -> Array:
         """For each learned row."""
         return np.isin(np.arange(self.n_rows + len(self.added_rows)), self.added_rows)

@@ -168,11 +168,13 @@ class TrackRecord:
                 if len(rows := np.flatnonzero(depths)):
                     claims, _, rights = own.levels[rows, depths[rows] - 1].T
                     curve = replace(own[rows], confidences=claims, is_right=rights > 0).curve
-                    share = own.weights[rows].sum() / own.weights.sum()
+                    share = own.weights[rows].sum()
                     ends = curve.accuracies[-1], curve.claims[-1], curve.counts[-1]
                     points.append((threshold, share, *ends))
             if points:
-                thresholds[kind] = AcceptanceCurve(*np.transpose(points)).threshold_for(accuracy)
+                tried, shares, *rest = np.transpose(points)
+                curve = AcceptanceCurve(tried, shares / shares[-1], *rest)
+                thresholds[kind] = curve.threshold_for(accuracy)
         return thresholds
 
     def candidates_from(self, coverage: float) -> Array:

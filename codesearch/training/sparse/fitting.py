@@ -37,6 +37,7 @@ from codesearch.training.sparse.plan import N_FOLDS
 from codesearch.training.sparse.ranking import ranks_better, trained_ranker
 
 _MOST_ENTRIES = 15_000_000  # of the training rows that a model keeps
+_TITLE_LEAD = 6.0
 
 
 def can_keep_rows(X: Rows) -> bool:
@@ -67,15 +68,21 @@ def room_for(preprocessor: Preprocessor, labels: Array, max_bytes: int | None) -
     return math.inf if max_bytes is None else max_bytes - fixed_bytes(preprocessor, labels)
 
 
-def columns_of(fit: SparseFit, data: TrainingSet, sharpness: float) -> SparseColumns:
-    """A fit on these rows, with weights on any encoder's features too."""
-    return SparseColumns(with_encoded(fit.weights, data), fit.groups, fit.biases, sharpness)
+def columns_of(
+    fit: SparseFit, data: TrainingSet, sharpness: float, favours_titles: bool
+) -> SparseColumns:
+    """A fit on these rows, with weights on any encoder's features too.
+
+    A class with only its title has lost to the rows of all others, so it can get a lead.
+    """
+    leads = _TITLE_LEAD * (np.bincount(data.codewords, minlength=data.n_codewords) == 1)
+    biases = (fit.biases + leads * favours_titles).astype(np.float32)
+    return SparseColumns(with_encoded(fit.weights, data), fit.groups, biases, sharpness)
 
 
 def neighbours_of(data: TrainingSet, profile: Profile) -> Neighbours:
     """Of rows that belong to a model with this profile."""
-    has_titles = bool(profile.scheme and any(profile.scheme.titles))
-    return Neighbours.of(data.X, data.codewords, encoded_features(data), has_titles)
+    return Neighbours.of(data.X, data.codewords, encoded_features(data), profile.has_titles)
 
 
 def kept_rows(
@@ -159,7 +166,9 @@ class FinalFit:
         samples, ranker = self.roles.samples, self._first_ranker if ranks else None
         room = room_for(samples.preprocessor, samples.labels, self.max_bytes)
         fit = SparseFit.of(data, self.candidate.fit.groups, self.settings, self.seed, room)
-        columns = columns_of(fit, data, self._trial_columns.sharpness).rounded(bool(self.max_bytes))
+        columns = columns_of(
+            fit, data, self._trial_columns.sharpness, self._favours_titles
+        ).rounded(bool(self.max_bytes))
         return SparseScorer(
             columns,
             np.array(astuple(self.settings)),
@@ -170,13 +179,27 @@ class FinalFit:
             cost_table=self.costs,
         )
 
+    @property
+    def _favours_titles(self) -> bool:
+        return self.keeps_rows and self.roles.samples.profile.has_titles
+
+    def _examples(self, neighbours: Neighbours, lists: Shortlists) -> Array:
+        """A ranker's inputs. It must not learn that a class without rows is never the truth."""
+        samples, inputs = self.roles.samples, neighbours.inputs(*lists)
+        has_rows = np.bincount(samples.data.codewords, samples.copies, len(samples.labels)) > 0
+        inputs[:, :-1][~has_rows[lists.named]] = inputs[:, -2].mean(axis=0)
+        return inputs
+
     @cached_property
     def _trial_columns(self) -> SparseColumns:
-        """The candidate's, which the search has scored without any encoder."""
+        """The candidate's, which the search has scored without any encoder or lead."""
         shared = self.candidate.shared
-        if not len(encoded_features(shared.training)):
+        if not (len(encoded_features(shared.training)) or self._favours_titles):
             return self.candidate.columns
-        return calibrated(columns_of(self.candidate.fit, shared.training, 1.0), shared.held_out)
+        return calibrated(
+            columns_of(self.candidate.fit, shared.training, 1.0, self._favours_titles),
+            shared.held_out,
+        )
 
     @cached_property
     def _folds(self) -> list[tuple[Array, SparseScorer, Shortlists]]:
@@ -216,7 +239,7 @@ class FinalFit:
             return None
         neighbours = neighbours_of(shared.training, self.roles.samples.profile)
         lists = self._trial_columns.shortlists(rows.X, 0, neighbours)
-        inputs = neighbours.inputs(*lists)
+        inputs = self._examples(neighbours, lists)
         helps = ranks_better(lists.named, inputs, lists.odds(), rows.codewords, rows.weights)
         return (inputs, truth_table(lists.named, rows.codewords), rows.weights) if helps else None
 
@@ -236,5 +259,5 @@ class FinalFit:
                 self.roles.folds[rows] < 0, len(self._folds) / N_FOLDS, 1
             )
             truth = truth_table(lists.named, data.codewords[rows])
-            parts.append((scorer.neighbours.inputs(*lists), truth, weights))
+            parts.append((self._examples(scorer.neighbours, lists), truth, weights))
         return trained_ranker(*map(np.concatenate, zip(*parts, strict=True)))

@@ -114,7 +114,10 @@ class SparseUpdater(Updater):
         room = _room(model, labels, groups)
         settings = SparseSettings(*scorer.regularisation.tolist())
         columns = columns_of(
-            SparseFit.of(data, groups, settings, self.seed, room), data, scorer.columns.sharpness
+            SparseFit.of(data, groups, settings, self.seed, room),
+            data,
+            scorer.columns.sharpness,
+            scorer.holds_rows and profile_of(model).has_titles,
         )
         columns = columns.rounded(bool(scorer.max_bytes))
         kept = (
