@@ -54,7 +54,8 @@ def read_recoding(source: Any) -> Successors:
 def read_allowed(path: str) -> tuple[str, ...]:
     """A column named code, or else the first. A file of codes alone needs no header."""
     columns = _columns(path, "no", ["code"])
-    named = [cells[1:] for cells in columns.values() if name_key(cells[0]) in ("code", "label")]
+    keys = ((cells, list(map(name_key, cells))) for cells in columns.values())
+    named = [cells[own.index("code") + 1 :] for cells, own in keys if "code" in own]
     return tuple(filter(None, (named or list(columns.values()))[0]))
 
 

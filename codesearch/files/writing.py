@@ -95,7 +95,7 @@ def _stream_workbook(
         return cell
 
     looks = openpyxl.styles
-    wrapped, bold = looks.Alignment(vertical="top", wrap_text=True), looks.Font(bold=True)
+    wrapped, bold = looks.Alignment("left", "top", wrap_text=True), looks.Font(bold=True)
     marked = looks.PatternFill("solid", fgColor="FFF6CC")
 
     def styled(cell: Any, style: ColumnStyle, is_header: bool) -> Any:

@@ -27,10 +27,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     titles = [title.rpartition(" ")[::2] for title in header]
     lines = [[printable(cell) for cell in row] for row in (*zip(*titles, strict=True), *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    is_text = [
-        all(re.match(r"[^\W\d]|'|--\w|\S+ [^\W\d]", cell) for cell in column)
-        for column in zip(*rows, strict=True)
-    ]
+    is_text = [at in words.worded_columns(rows) for at in range(len(header))]
 
     def aligned(line: list[str]) -> str:
         pads = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))

@@ -1,5 +1,7 @@
 """A run's record in sentences and tables, for the terminal and the page alike."""
 
+import re
+from collections.abc import Sequence
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -126,6 +128,12 @@ def titled(names: Iterable[Any], titles: Mapping[str, str]) -> list[str]:
         f"{name} {title[:_TITLE].rstrip()}{'…' * (len(title) > _TITLE)}" if title else name
         for name, title in pairs
     ]
+
+
+def worded_columns(rows: Sequence[Sequence[Any]]) -> set[int]:
+    """The columns that have words in every row, and so are aligned to the left."""
+    starts = r"[^\W\d]|'|--\w|\S+ [^\W\d]"
+    return {at for at, own in enumerate(zip(*rows, strict=True)) if all(re.match(starts, str(cell)) for cell in own)}
 
 
 def level_table(levels: list[dict[str, Any]]) -> Table:
