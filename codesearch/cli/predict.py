@@ -1,7 +1,6 @@
 """`codesearch predict`."""
 
 import sys
-from dataclasses import fields
 from typing import Any
 
 import click
@@ -44,7 +43,7 @@ def command(model: str, data: str, out: str | None, **given: Any) -> None:
 
         fitted = saved_model(model, given["pick"], flags.own_files(given))
         given["allowed"] = given["allowed"] and read_allowed(given["allowed"])
-        answerer = Answerer(fitted, Wishes(*(given[one.name] for one in fields(Wishes))))
+        answerer = Answerer(fitted, Wishes(*(given[name] for name in Wishes._fields)))
         copied = None if given["all_columns"] else given["id"]
         asked = flags.read_options(given), given["jobs"], copied, given["allowed_column"]
         header, rows = prediction_table(answerer, answered_file(answerer, data, *asked))

@@ -1,7 +1,8 @@
 """Type names for arrays, dense or sparse."""
 
+import threading
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,3 +26,13 @@ def stacked(parts: list[Rows]) -> Rows:
     from scipy import sparse
 
     return sparse.vstack(list(map(sparse.csr_matrix, parts)), "csr")
+
+
+_scratch = threading.local()
+
+
+def thread_zeros(size: int) -> Array:
+    """At least so many, as float32, which the caller must leave as zeros. Fresh ones are slow."""
+    if len(zeros := getattr(_scratch, "zeros", ())) < size:
+        zeros = _scratch.zeros = np.zeros(size, np.float32)
+    return cast(Array, zeros)

@@ -42,6 +42,7 @@ class ForgivingCache(caching.FunctionCache):
     """Unpickling damaged bytes can raise any type of error."""
 
     _impl_class = _CheckedCode
+    is_borrowing = False
 
     @property
     def has_code(self) -> bool:
@@ -52,6 +53,10 @@ class ForgivingCache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         try:
+            if (
+                self.is_borrowing
+            ):  # Numba would first import all that it can compile, which is slow.
+                return self._load_overload(signature, target_context)
             return super().load_overload(signature, target_context)
         except Exception:
             with suppress(OSError):
@@ -112,6 +117,7 @@ def _compile(function: Function, **extra: Any) -> Function:
     dispatcher = numba.njit(**options)(function)
     with suppress(RuntimeError):  # No cache folder is writable: compile in every process.
         dispatcher._cache = ForgivingCache(function)  # `cache=True` puts numba's own here.
+        dispatcher._cache.is_borrowing = not options.get("_nrt", True)
     return cast(Function, dispatcher)
 
 

@@ -7,6 +7,8 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
 
+_BLANK = {"maxprint": 50}
+
 
 def single_csr(X: Rows) -> sparse.csr_array:
     """Dense or sparse rows, as CSR in single precision."""
@@ -15,8 +17,16 @@ def single_csr(X: Rows) -> sparse.csr_array:
 
 def compressed(matrix: Any) -> tuple[Array, Array, Array]:
     """The values, indices and starts of a CSR or CSC matrix. Unsigned indices are read quicker."""
-    indices, starts = (one.astype(np.int32, copy=False) for one in (matrix.indices, matrix.indptr))
+    indices, starts = matrix.indices, matrix.indptr
+    if indices.itemsize != 4 or starts.itemsize != 4:
+        indices, starts = indices.astype(np.int32), starts.astype(np.int32)
     return matrix.data.view(np.float32), indices.view(np.uint32), starts.view(np.uint32)
+
+
+def compressed_rows(X: Rows) -> tuple[Array, Array, Array]:
+    """The same, of rows in any form."""
+    is_ready = type(X) is sparse.csr_matrix and X.data.dtype.char == "f"
+    return compressed(X if is_ready else single_csr(X))
 
 
 def entries_kept(matrix: sparse.csr_array, is_kept: Array) -> sparse.csr_array:
@@ -28,3 +38,11 @@ def entries_kept(matrix: sparse.csr_array, is_kept: Array) -> sparse.csr_array:
 def with_values(matrix: Any, values: Array) -> Any:
     """A matrix with the same entries, which it shares."""
     return type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def assembled(values: Array, indices: Array, starts: Array, width: int) -> sparse.csr_matrix:
+    """CSR rows from sound parts. SciPy's own checks would take longer than predicting a row."""
+    matrix = sparse.csr_matrix.__new__(sparse.csr_matrix)
+    shape = len(starts) - 1, width
+    vars(matrix).update(_BLANK, data=values, indices=indices, indptr=starts, _shape=shape)
+    return matrix

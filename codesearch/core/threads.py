@@ -10,9 +10,6 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
-import joblib
-from threadpoolctl import ThreadpoolController
-
 from codesearch.core import stopping
 from codesearch.core.errors import InputError
 
@@ -29,13 +26,17 @@ def thread_count(n_jobs: int | None) -> int:
     """The number of threads that `n_jobs` asks for, by joblib's rules."""
     if n_jobs == 0:
         raise InputError("The number of jobs is 0. Use 1 or more, or -1 for all cores.")
-    if n_jobs is None:
-        return joblib.effective_n_jobs(None)
-    return n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    import joblib
+
+    return max(1, joblib.cpu_count() + 1 + n_jobs) if n_jobs else joblib.effective_n_jobs(None)
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController().select(user_api="blas")
 
 

@@ -3,8 +3,8 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from codesearch.core.arrays import Array, Rows
 from codesearch.core.checks import check_count
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing.inputs import take_rows
-from codesearch.model.answers import Answers
 from codesearch.model.decisions.allowed import Allowed
 from codesearch.model.decisions.deciding import (
     Acceptance,
@@ -31,8 +30,7 @@ _CELLS = 2**20  # probabilities held at a time
 _MOST_LISTED = 100  # A set of all of more classes is written as a star.
 
 
-@dataclass(frozen=True)
-class Wishes:
+class Wishes(NamedTuple):
     """What is wanted beside the label."""
 
     top: int | None = None
@@ -43,6 +41,9 @@ class Wishes:
     back_off: bool = False
     level: int | None = None
     allowed: tuple[Any, ...] | None = None
+
+
+_LABELS_ALONE = Wishes()
 
 
 class Answerer:
@@ -85,15 +86,15 @@ class Answerer:
         self._backs_off = None
         if wishes.back_off and wishes.accept:
             self._backs_off = record_of(model).backs_off_from(wishes.accept)
-        self._allowed = Allowed(model, wishes.allowed)
+        self._allowed, self._is_by_odds = Allowed(model, wishes.allowed), model.scorer.costs is None
 
-    @property
+    @cached_property
     def shortfall(self) -> str | None:
         """If no row can be accepted, this says what can be had."""
         has_groups = self._backs_off is not None and np.isfinite(self._backs_off).any()
         return self._accepts.shortfall if self._accepts and not has_groups else None
 
-    @property
+    @cached_property
     def header(self) -> list[str]:
         """The label, the decisions, the likeliest classes, and every class's probability."""
         wishes, has_titles = self.wishes, self._titles is not None
@@ -113,7 +114,7 @@ class Answerer:
         ]
 
     def chunks(
-        self, X: Any, n_threads: int, cells: Sequence[Any] | None = None, n_before: int = 0
+        self, X: Any, n_threads: int | None, cells: Sequence[Any] | None = None, n_before: int = 0
     ) -> Iterator[Columns]:
         """The columns for some rows at a time. `cells` has each row's allowed codes.
 
@@ -129,27 +130,39 @@ class Answerer:
                 take_rows(X, slice(start, start + size)),
                 cells and cells[start : start + size],
             )
-            yield self.columns(part, model.preprocessor.transform(part), own, n_before + start)
+            yield self.columns(part, model.preprocessor.prepared(part), own, n_before + start)
 
     def columns(
         self, X: Any, rows: Rows, cells: Sequence[Any] | None = None, n_before: int = 0
     ) -> Columns:
         """For a matched X, which is prepared as `rows`."""
         wishes, allowed = self.wishes, None
+        if cells is None and wishes == _LABELS_ALONE:
+            return [one.tolist() for one in self._named(self.model.predicted(X, rows))]
         if cells is not None or wishes.allowed is not None:
             allowed = self._allowed.table(rows.shape[0], cells, n_before)
         is_examined = wishes.unfamiliar or self._accepts is not None
         chunk = examine(
-            self.model, X, rows, self._top * (self._level is None), is_examined, allowed
+            self.model,
+            X,
+            rows,
+            self._top * (self._level is None),
+            is_examined,
+            allowed,
+            is_examined or self._lowest is not None,
         )
         if self._level is not None:
             chunk = chunk._replace(answers=self._level.answers(chunk.answers))
-        answers, predicted = chunk.answers, chunk.answers.predicted
-        named = [
-            one[predicted] for one in (self._labels, self._titles, self._levels) if one is not None
-        ]
+        answers = chunk.answers
+        top = answers.top(self._top) if self._top else None
+        predicted = top[0][:, 0] if top and self._is_by_odds else answers.predicted
+        named = self._named(predicted)
         if self._accepts:
-            named.append(self._accepts(chunk))
+            named.append(
+                self._accepts.takes(
+                    answers.probability_of(predicted), chunk.kinds, chunk.unfamiliarity
+                )
+            )
         if self._backs_off is not None:
             self._back_off(chunk, *named)
         columns = [one.tolist() for one in named]
@@ -158,13 +171,17 @@ class Answerer:
             columns.append([_set_text(self._labels[:-1], own) for own in sets])
         if wishes.unfamiliar:
             columns.append((np.floor(chunk.unfamiliarity * 1e4) / 1e4).tolist())
-        if self._top:
-            columns += self._likeliest(answers, allowed is not None)
+        if top:
+            columns += self._likeliest(*top, allowed is not None)
         return columns + (answers.probabilities.T.tolist() if wishes.proba else [])
 
-    def _likeliest(self, answers: Answers, is_limited: bool) -> Columns:
+    def _named(self, classes: Array) -> list[Array]:
+        return [
+            one[classes] for one in (self._labels, self._titles, self._levels) if one is not None
+        ]
+
+    def _likeliest(self, classes: Array, odds: Array, is_limited: bool) -> Columns:
         """A place is left empty where too few classes are allowed."""
-        classes, odds = answers.top(self._top)
         classes = np.where(odds > 0, classes, -1).T if is_limited else classes.T
         tables = [one[classes].tolist() for one in (self._labels, self._titles) if one is not None]
         return [one for rank in zip(*tables, odds.T.tolist(), strict=True) for one in rank]

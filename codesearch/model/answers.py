@@ -180,7 +180,9 @@ class ShortlistAnswers:
 
     @property
     def predicted(self) -> Array:
-        return self.top(1)[0][:, 0] if self.costs is None else self.risks.argmin(axis=1)
+        if self.costs is not None:
+            return self.risks.argmin(axis=1)
+        return np.maximum(self.named[np.arange(len(self.named)), self._own.argmax(axis=1)], 0)
 
     @property
     def probabilities(self) -> Array:
@@ -197,12 +199,12 @@ class ShortlistAnswers:
         return self.losses if self.costs is None else self.probabilities @ self.costs
 
     def top(self, count: int) -> tuple[Array, Array]:
-        places = np.argsort(-self._own, axis=1, kind="stable")[:, :count]
-        classes, own = at_places(self.named, places), at_places(self._own, places)
-        return classes.clip(0), own + self._each
+        own, rows = self._own, np.arange(len(self.named))[:, None]
+        places = (-own).argsort(axis=1, kind="stable")[:, :count]
+        return np.maximum(self.named[rows, places], 0), own[rows, places] + self._each
 
     def probability_of(self, classes: Array) -> Array:
-        return (self._own * (self.named == classes[:, None])).sum(axis=1) + self._each[:, 0]
+        return np.add.reduce(self._own * (self.named == classes[:, None]), 1) + self._each[:, 0]
 
     def at_least(self, probability: Array) -> list[Array]:
         (classes, odds), every = self.top(self.named.shape[1]), np.arange(self.n_classes)
@@ -218,9 +220,9 @@ class ShortlistAnswers:
         is_same = self.named[rows] == added.indices[:, None]
         further = width + np.arange(len(rows)) - added.indptr[rows]
         places = np.where(is_same.any(axis=1), is_same.argmax(axis=1), further)
-        padding = (0, 0), (0, max(0, places.max(initial=0) + 1 - width))
-        named = np.pad(self.named, padding, constant_values=-1)
-        odds = np.pad(self._own.astype(np.float64) * kept[:, None], padding)
+        named = np.full((len(kept), max(width, places.max(initial=0) + 1)), -1, self.named.dtype)
+        odds = np.zeros(named.shape)
+        named[:, :width], odds[:, :width] = self.named, self._own * kept[:, None]
         named[rows, places] = added.indices
         odds[rows, places] += added.data
         rest = np.where(kept < 1, np.maximum(1 - odds.sum(axis=1), 0), self.odds[:, -1])
@@ -238,10 +240,10 @@ class ShortlistAnswers:
         )
         return TableAnswers(table / table.sum(axis=1, keepdims=True))
 
-    @cached_property
+    @property
     def _own(self) -> Array:
-        n_further = self.named.shape[1] + 1 - self.odds.shape[1]
-        return np.pad(self.odds[:, :-1], ((0, 0), (0, n_further)))
+        own, n_further = self.odds[:, :-1], self.named.shape[1] + 1 - self.odds.shape[1]
+        return np.hstack([own, np.zeros((len(own), n_further), own.dtype)]) if n_further else own
 
     @property
     def _each(self) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
-from codesearch.core.threads import serial_blas, thread_map
+from codesearch.core.threads import serial_blas, thread_count, thread_map
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.data.preprocessing.preprocessor import Preprocessor
 from codesearch.model.answers import Answers
@@ -45,6 +45,11 @@ class Model:
         return Hierarchy.of(self.profile.scheme if self.profile else None, self.labels)
 
     @cached_property
+    def answerers(self) -> dict[Any, Any]:
+        """What has been made for each of the latest wishes."""
+        return {}
+
+    @cached_property
     def titles(self) -> dict[str, str]:
         """Of the classes that have one, by their labels as text."""
         pairs = zip(
@@ -67,16 +72,28 @@ class Model:
         """A loaded model, with the user's decoder, loss or views that saving left out."""
         return replace(self, scorer=self.scorer.with_own_parts(**parts))
 
-    def predict(self, X: Any, n_threads: int = 1) -> Array:
-        """The label of each row."""
-        return self.labels[self.table(X, lambda answers: answers.predicted, n_threads)]
+    def with_shortcuts(self, rows: Rows) -> "Model":
+        """See `Scorer.with_shortcuts`."""
+        return replace(self, scorer=self.scorer.with_shortcuts(rows))
 
-    def table(self, X: Any, result: Callable[[Answers], Array], n_threads: int = 1) -> Array:
+    def predict(self, X: Any, n_threads: int | None = 1) -> Array:
+        """The label of each row."""
+        return self.labels[np.concatenate(list(self.each_chunk(X, self.predicted, n_threads)))]
+
+    def predicted(self, X: Any, rows: Rows) -> Array:
+        """The classes alone. `rows` is the matched X, prepared."""
+        if (found := self.findings(X, rows)) is None or found.is_idle:
+            return self.scorer.predicted(rows)
+        return found.mixed_into(self.scorer.answers(rows)).predicted
+
+    def table(self, X: Any, result: Callable[[Answers], Array], n_threads: int | None = 1) -> Array:
         """`result` of the answers, with the samples first."""
         parts = self.each_chunk(X, lambda *both: result(self.answered(*both)), n_threads)
         return np.concatenate(list(parts))
 
-    def answers(self, X: Any, n_threads: int = 1, top: int = 0) -> Iterator[tuple[slice, Answers]]:
+    def answers(
+        self, X: Any, n_threads: int | None = 1, top: int = 0
+    ) -> Iterator[tuple[slice, Answers]]:
         """Each chunk of rows, with its answers."""
         size = self.scorer.chunk_rows
         parts = self.each_chunk(X, partial(self.answered, top=top), n_threads)
@@ -93,20 +110,21 @@ class Model:
         return Findings.of(lookups, self.preprocessor, X, rows) if lookups else None
 
     def each_chunk(
-        self, X: Any, result: Callable[[Any, Rows], Result], n_threads: int = 1
+        self, X: Any, result: Callable[[Any, Rows], Result], n_threads: int | None = 1
     ) -> Iterator[Result]:
         """`result` of the matched rows and the prepared ones, a bounded number at a time."""
         X, size = self.matched(X), self.scorer.chunk_rows
 
         def chunk(start: int) -> Result:
             rows = X.iloc[start : start + size] if is_frame(X) else X[start : start + size]
-            return result(rows, self.preprocessor.transform(rows))
+            return result(rows, self.preprocessor.prepared(rows))
 
         if X.shape[0] < _FEW_ROWS:
-            yield chunk(0)
+            yield result(X, self.preprocessor.prepared(X))
             return
+        starts = range(0, X.shape[0], size)
         with serial_blas():
-            yield from thread_map(chunk, range(0, X.shape[0], size), n_threads)
+            yield from thread_map(chunk, starts, thread_count(n_threads) if len(starts) > 1 else 1)
 
     def matched(self, X: Any, caller: str = "the model") -> Any:
         """X with the training data's features in their order, or an error that names the caller."""

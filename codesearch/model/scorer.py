@@ -93,6 +93,14 @@ class Scorer(ABC):
     def with_own_parts(self, decoder: Any = None, loss: Any = None, views: Any = None) -> Self:
         """A loaded scorer, with the user's code that saving left out."""
 
+    def predicted(self, rows: Rows) -> Array:
+        """The classes alone, which may take less work."""
+        return self.answers(rows).predicted
+
+    def with_shortcuts(self, rows: Rows) -> Self:
+        """One whose `predicted` skips what these prepared training rows show to be needless."""
+        return self
+
     def answers_within(self, rows: Rows, allowed: Array, top: int = 0) -> Answers:
         """Answers whose shortlists have only the classes that `allowed` marks for each row."""
         return self.answers(rows, top).within(allowed)

@@ -1,6 +1,5 @@
 """A run's details, and the results of other commands, as plain text."""
 
-import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any

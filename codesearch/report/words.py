@@ -1,9 +1,8 @@
 """A run's record in sentences and tables, for the terminal and the page alike."""
 
-import re
-from collections.abc import Sequence
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from codesearch.core.names import CODE_NAMES, VIEW_MARKS, VIEWS
@@ -133,7 +132,11 @@ def titled(names: Iterable[Any], titles: Mapping[str, str]) -> list[str]:
 def worded_columns(rows: Sequence[Sequence[Any]]) -> set[int]:
     """The columns that have words in every row, and so are aligned to the left."""
     starts = r"[^\W\d]|'|--\w|\S+ [^\W\d]"
-    return {at for at, own in enumerate(zip(*rows, strict=True)) if all(re.match(starts, str(cell)) for cell in own)}
+    return {
+        at
+        for at, own in enumerate(zip(*rows, strict=True))
+        if all(re.match(starts, str(cell)) for cell in own)
+    }
 
 
 def level_table(levels: list[dict[str, Any]]) -> Table:

@@ -15,6 +15,7 @@ from codesearch.learners.spec import Arrays
 from codesearch.learners.views.catalog import restored_view
 from codesearch.model.dense.columns import STORED_SPECS, ColumnSet, Support
 from codesearch.model.dense.scorer import DenseScorer
+from codesearch.model.dense.shortcuts import Shortcuts
 from codesearch.storage.flattening import part_of
 
 
@@ -23,6 +24,7 @@ def dense_to_state(scorer: DenseScorer) -> tuple[dict[str, Any], dict[str, Any]]
     code, decoder, support = scorer.code, scorer.decoding.decoder, scorer.support
     learned, sets = decoder.state(), []
     parts = {"code": vars(code), "decoder": learned, "support": vars(support) if support else {}}
+    parts["shortcuts"] = vars(scorer.shortcuts) if scorer.shortcuts else {}
     for number, one in enumerate(scorer.column_sets):
         settings, parts[f"columns{number}"] = one.spec.bank_state(one.bank)
         parts[f"view{number}"], parts[f"block{number}"] = one.view.state(), vars(one)
@@ -68,6 +70,17 @@ def dense_from_state(
     ):
         raise ValueError("the decoder does not fit the columns and the classes")
     support = content["support"] and Support(**content["support"], **part("support"))
+    shortcuts = Shortcuts(**own) if (own := part("shortcuts")) else None
+    if shortcuts and (
+        sorted(shortcuts.order) != [*range(len(sets))] or len(shortcuts.leads) != len(sets) - 1
+    ):
+        raise ValueError("the shortcuts do not fit the columns")
     return kind(
-        tuple(sets), decoding, support, None, bool(content.get("int8")), content["distilled"]
+        tuple(sets),
+        decoding,
+        support,
+        None,
+        bool(content.get("int8")),
+        content["distilled"],
+        shortcuts,
     )

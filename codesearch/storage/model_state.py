@@ -16,6 +16,7 @@ from codesearch.model.model import Model
 from codesearch.model.scorer import Scorer
 from codesearch.storage.dense_state import dense_from_state, dense_to_state
 from codesearch.storage.flattening import flattened, part_of, rebuilt
+from codesearch.storage.preprocessor_state import preprocessor_from_state, preprocessor_to_state
 from codesearch.storage.routed_state import routed_from_state, routed_to_state
 from codesearch.storage.sparse_state import sparse_from_state, sparse_to_state
 
@@ -43,7 +44,10 @@ def format_for(model: Model) -> Format:
 
 def model_to_state(model: Model) -> tuple[dict[str, Any], Arrays]:
     """The preprocessor, the profile and each part of the scorer, each with its own arrays."""
-    (preprocessing, preprocessing_arrays), labels = model.preprocessor.to_state(), model.labels
+    (preprocessing, preprocessing_arrays), labels = (
+        preprocessor_to_state(model.preprocessor),
+        model.labels,
+    )
     content, parts = format_for(model).to_state(model.scorer)
     content |= {
         "kind": model.scorer.kind,
@@ -65,7 +69,7 @@ def model_to_state(model: Model) -> tuple[dict[str, Any], Arrays]:
 
 def model_from_state(content: dict[str, Any], arrays: Arrays) -> Model:
     """Raises ValueError, KeyError, TypeError or IndexError if the parts do not fit."""
-    preprocessor = Preprocessor.from_state(content["preprocessor"], part_of(arrays, "preprocessor"))
+    preprocessor = preprocessor_from_state(content["preprocessor"], part_of(arrays, "preprocessor"))
     labels = (
         arrays["model/labels"].astype(object)
         if content["object_labels"]

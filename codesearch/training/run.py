@@ -81,6 +81,7 @@ def run_planned(
                     winner.model = replace(cast(Model, winner.model), rises=contest.rises())
             except KeyboardInterrupt as interrupt:
                 contest.failure = interrupt
+        contest.winner.model = cast(Model, contest.winner.model).with_shortcuts(run.samples.data.X)
     if contest.failure is not None:
         is_interrupt = isinstance(contest.failure, KeyboardInterrupt)
         contest.stopped = "interrupted" if is_interrupt else "objective failed"

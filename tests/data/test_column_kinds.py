@@ -13,6 +13,7 @@ from codesearch.data.preprocessing.lexicon import term_hashes
 from codesearch.data.preprocessing.surprises import Surprises
 from codesearch.data.survey import survey_of
 from codesearch.report.column_roles import column_roles
+from codesearch.storage.preprocessor_state import preprocessor_from_state, preprocessor_to_state
 
 RNG = np.random.default_rng(0)
 TIMES = pd.Series(
@@ -129,7 +130,7 @@ def test_what_cannot_be_read_is_missing_and_counted():
 
 def test_text_equals_scikit_learns_tfidf_and_survives_its_state():
     texts = sorted({" ".join(RNG.choice(WORDS[:40], 6)) for _ in range(100)})
-    fitted = Preprocessor.from_state(*Preprocessor(True).fit(texts).to_state())
+    fitted = preprocessor_from_state(*preprocessor_to_state(Preprocessor(True).fit(texts)))
     peers = [
         TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
         TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),

@@ -10,6 +10,7 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 from codesearch.core.errors import InputError
 from codesearch.data.preprocessing import Preprocessor
+from codesearch.storage.preprocessor_state import preprocessor_from_state, preprocessor_to_state
 
 
 @pytest.fixture
@@ -99,15 +100,15 @@ def test_sparse_features_that_never_occur_cost_nothing():
 
     tracemalloc.start()
     fitted = Preprocessor(True).fit(rows([5, 10**8, 5]))
-    settings, arrays = fitted.to_state()
-    out = Preprocessor.from_state(settings, arrays).transform(rows([3, 10**8, 10**9 - 1]))
+    settings, arrays = preprocessor_to_state(fitted)
+    out = preprocessor_from_state(settings, arrays).transform(rows([3, 10**8, 10**9 - 1]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10**6
     assert fitted.feature_of_output.tolist() == [5, 10**8]
     assert_array_equal(out.toarray(), [[0, 1], [0, 0]])
     with pytest.raises(ValueError, match="does not fit"):
-        Preprocessor.from_state(settings, {**arrays, "kept": np.array([7, 5])})
+        preprocessor_from_state(settings, {**arrays, "kept": np.array([7, 5])})
 
 
 def test_lists_of_words_and_numbers():
@@ -155,11 +156,11 @@ def test_fit_takes_no_copy_of_the_data():
 
 def test_state_round_trip(frame):
     fitted = Preprocessor(True).fit(frame)
-    settings, arrays = fitted.to_state()
-    restored = Preprocessor.from_state(json.loads(json.dumps(settings)), arrays)
+    settings, arrays = preprocessor_to_state(fitted)
+    restored = preprocessor_from_state(json.loads(json.dumps(settings)), arrays)
     assert_array_equal(restored.transform(frame), fitted.transform(frame))
     with pytest.raises(ValueError, match="does not fit"):
-        Preprocessor.from_state(settings, {**arrays, "means": np.zeros(9)})
+        preprocessor_from_state(settings, {**arrays, "means": np.zeros(9)})
 
 
 def test_gaps_are_flagged_once_for_the_columns_that_share_them():
@@ -172,8 +173,8 @@ def test_gaps_are_flagged_once_for_the_columns_that_share_them():
 @pytest.mark.parametrize("names", [[410, 520, "red"], [0, 1, 2], [2, 0, 1], [1.5, 2.0, (1, 2)]])
 def test_columns_are_matched_by_names_of_any_type(names):
     frame = pd.DataFrame(np.random.default_rng(0).normal([0, 5, 50], size=(30, 3)), columns=names)
-    settings, arrays = Preprocessor(True).fit(frame).to_state()
-    fitted = Preprocessor.from_state(json.loads(json.dumps(settings)), arrays)
+    settings, arrays = preprocessor_to_state(Preprocessor(True).fit(frame))
+    fitted = preprocessor_from_state(json.loads(json.dumps(settings)), arrays)
     expected = fitted.transform(frame.to_numpy())
     assert_array_equal(fitted.transform(frame.iloc[:, [1, 2, 0]]), expected)
     assert_array_equal(fitted.transform(frame.iloc[:, ::-1].assign(extra=1)), expected)

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.preprocessing import scale
 
 from codesearch.data.preprocessing import Preprocessor, wild_values
+from codesearch.storage.preprocessor_state import preprocessor_from_state, preprocessor_to_state
 
 
 def clean(n=200):
@@ -34,7 +35,7 @@ def test_sentinels_leave_the_other_rows_nearly_as_they_were(form, feature, senti
         0,
         X[0, feature],
     )
-    out = dense(Preprocessor.from_state(*fitted.to_state()).transform(form(X)))
+    out = dense(preprocessor_from_state(*preprocessor_to_state(fitted)).transform(form(X)))
     assert_allclose(out[n:], expected[n:], rtol=0.25, atol=0.2)
     assert np.abs(out).max() < 6
 

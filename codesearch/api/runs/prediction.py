@@ -13,7 +13,6 @@ import numpy as np
 from codesearch.core import progress
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
-from codesearch.core.threads import thread_count
 from codesearch.data.dataset import Chunk, Copied
 from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.files.formats.cells import name_key
@@ -109,7 +108,7 @@ def answered_file(
     read = None if copied is None else [*copied, *filter(None, [allowed_column])]
     chunks, n_threads = (
         read_chunks_with_cells(path, flags, model.preprocessor, model.layout, read),
-        thread_count(n_jobs),
+        n_jobs,
     )
     with progress.step("Predicting") as step:
         for chunk in chunks:

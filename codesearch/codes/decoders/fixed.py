@@ -56,7 +56,7 @@ class FixedDecoder:
     def losses(self, margins: Array) -> Array:
         own_loss, rule = RULES[self.name]
         loss, n_columns = own_loss or self.loss, len(margins)
-        losses = rule(self._summed(loss, margins), self._used, self.code.weights.sum())
+        losses = rule(self._summed(loss, margins), self._used, self._length)
         if nudge := nudge_size(loss, n_columns):
             soft = self._summed("squareplus", margins) / self._used
             losses += soft / (1 + soft) * nudge
@@ -75,6 +75,10 @@ class FixedDecoder:
     def _by_column(self) -> tuple[Array, Array, Array, Array]:
         signs, weights = sparse.csr_array(self.code.signs), self.code.weights.astype(np.float32)
         return signs.indptr.astype(np.int64), signs.indices.astype(np.int64), signs.data, weights
+
+    @cached_property
+    def _length(self) -> float:
+        return self.code.weights.sum()
 
     @cached_property
     def _used(self) -> Array:

@@ -116,7 +116,7 @@ class Bounds:
         """Change, in place, a block of rows or else values of the features at these places."""
         every = slice(None) if places is None else places
         is_outside = (values < self.lows[every]) | (values > self.highs[every])
-        if not is_outside.any():
+        if not np.count_nonzero(is_outside):
             return
         at = np.nonzero(is_outside)
         given, places = values[at], at[-1] if places is None else places[at]

@@ -5,12 +5,13 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
+from codesearch.core.compressed import assembled
 
 MAX_CATEGORIES = 100  # of a plain model, and of dense rows
 # Up to so many values may be kinds, such as regions. With more, new ones may come, as vendors do.
@@ -30,13 +31,31 @@ def category_name(value: Any) -> str:
     return str(value)
 
 
+def is_missing(value: Any) -> bool:
+    """For None, NaN and pandas's own gaps."""
+    return (
+        value is None
+        or type(value).__name__ in ("NAType", "NaTType")
+        or (isinstance(value, float | np.floating) and bool(np.isnan(value)))
+    )
+
+
 def factorize(column: Any) -> tuple[Array, list[str]]:
     """Return each cell's code, which is −1 if it is missing, and the name of each code."""
+    if type(column) is list:
+        places: dict[str, int] = {}
+        names = (
+            one if type(one) is str else None if is_missing(one) else category_name(one)
+            for one in column
+        )
+        own = [-1 if name is None else places.setdefault(name, len(places)) for name in names]
+        return np.array(own), list(places)
     try:
         codes, values = column.factorize()
     except TypeError:  # unhashable cells, such as lists
         codes, values = column.map(str).factorize()
-    return codes, [category_name(value) for value in values]
+    cells = values.tolist() if values.dtype.kind == "O" else values
+    return codes, [one if type(one) is str else category_name(one) for one in cells]
 
 
 def is_free_text(n_distinct: int, n_rows: int) -> bool:
@@ -110,14 +129,20 @@ def _hidden(value: str) -> str:
     return hashlib.blake2b(key, digest_size=8).hexdigest() if key else ""
 
 
+@lru_cache(256)
+def _spellings(categories: tuple[str, ...]) -> dict[tuple[int, str], int]:
+    """The place of each category, by a level of comparison and its form there."""
+    known = {(0, name): place for place, name in enumerate(categories)}
+    for place, (name, level) in enumerate(zip(categories, looseness(categories), strict=True)):
+        known[level, COMPARISONS[level](name)] = place
+    return known
+
+
 def category_places(column: Any, categories: Sequence[str]) -> Array:
     """Each row's index into the categories: −1 if it is missing, and −2 if it is none of them."""
     codes, names = factorize(column)
     names = list(map(_hidden, names)) if isinstance(categories, HiddenValues) else names
-    known = {(0, name): place for place, name in enumerate(categories)}
-    if any((0, name) not in known for name in names):
-        for place, (name, level) in enumerate(zip(categories, looseness(categories), strict=True)):
-            known[level, COMPARISONS[level](name)] = place
+    known = _spellings(tuple(categories))
 
     def place_of(name: str) -> int:
         forms = ((level, form(name)) for level, form in enumerate(COMPARISONS))
@@ -139,4 +164,5 @@ def one_hot(column: Any, categories: Sequence[str], size: int, is_sparse: bool =
     if not is_sparse:
         return places[:, None] == np.arange(size)
     rows = np.flatnonzero(places >= 0)
-    return sparse.csr_matrix((np.ones(len(rows), bool), (rows, places[rows])), (len(places), size))
+    starts = np.searchsorted(rows, np.arange(len(places) + 1)).astype(np.int32)
+    return assembled(np.ones(len(rows), np.float32), places[rows].astype(np.int32), starts, size)

@@ -18,6 +18,7 @@ from codesearch.data.preprocessing.categories import (
 )
 from codesearch.data.preprocessing.encoder import Encoded
 from codesearch.data.preprocessing.evidence_of_use import joining_helps, text_tells
+from codesearch.data.preprocessing.inputs import as_series, column_at
 from codesearch.data.preprocessing.letters import ANALYZERS, words_in
 from codesearch.data.preprocessing.lexicon import Lexicon, texts_of
 from codesearch.data.preprocessing.times import Dates, Durations, MonthNames
@@ -97,7 +98,7 @@ def text_features(
     parts = list(columns.values())
     if len(parts) > 1 and all(np.median([*map(len, texts_of(one)[1])]) < _SHORT for one in parts):
         text, (first, *further) = _joined(parts), columns
-        if classes is None or joining_helps(parts, text, classes):
+        if classes is None or joining_helps(parts, as_series(text), classes):
             features += [
                 replace(Lexicon.of(first, text, a, bits), further=further) for a in ANALYZERS
             ]
@@ -107,17 +108,14 @@ def text_features(
 def cells_for(derived: Derived, X: Any) -> Any:
     """The column of a matched X of which these features are made."""
     if isinstance(derived, Lexicon) and derived.further:
-        return _joined([X.iloc[:, at] for at in (derived.position, *derived.further)])
-    return X.iloc[:, derived.position]
+        return _joined([column_at(X, at) for at in (derived.position, *derived.further)])
+    column = column_at(X, derived.position)
+    return column if isinstance(derived, Lexicon | Encoded) else as_series(column)
 
 
-def _joined(columns: list[Any]) -> Any:
-    import pandas as pd
-
+def _joined(columns: list[Any]) -> list[str]:
     cells = (np.array(texts, object)[codes] for codes, texts in map(texts_of, columns))
-    return pd.Series(
-        [" ".join(filter(None, row)) for row in zip(*cells, strict=True)], dtype=object
-    )
+    return [" ".join(filter(None, row)) for row in zip(*cells, strict=True)]
 
 
 def _words(column: Any) -> list[str]:

@@ -10,9 +10,50 @@ from scipy import sparse
 
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.data.preprocessing.categories import category_name
+from codesearch.data.preprocessing.categories import category_name, is_missing
 
 TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+
+
+class Cells:
+    """A matched table as one list for each column, which is quicker to make than a DataFrame."""
+
+    def __init__(self, columns: Sequence[Any]) -> None:
+        self.columns, self.shape = columns, (len(columns[0]), len(columns))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> "Cells":
+        return Cells([one[rows] for one in self.columns])
+
+    def numbers(self, positions: Array, names: Sequence[Any]) -> Array:
+        """These columns, as a new float64 array."""
+        columns = [self.columns[at] for at in positions.tolist()]
+        try:
+            table = np.array(columns, np.float64)
+        except (TypeError, ValueError):
+            table = np.array(
+                [
+                    [np.nan if is_missing(one) else _number(one, names[at]) for one in own]
+                    for at, own in zip(positions, columns, strict=True)
+                ]
+            )
+        return table.reshape(len(columns), len(self)).T
+
+
+def column_at(X: Any, position: int) -> Any:
+    """Of a matched table: a list, or a Series."""
+    return X.columns[position] if type(X) is Cells else X.iloc[:, position]
+
+
+def as_series(column: Any) -> Any:
+    """For what only pandas can read."""
+    import pandas as pd
+
+    if type(column) is not list:
+        return column
+    return pd.Series(column, dtype=object if any(isinstance(one, str) for one in column) else None)
 
 
 def is_text(column: Any, parse_strings: bool) -> bool:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import accumulate
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def folded_letters(texts: Sequence[str], analyzer: str) -> tuple[Array, Array]:
     """The letters of the texts, without their case, and where each text starts."""
     points, ends = code_points([unicodedata.normalize("NFKC", text).casefold() for text in texts])
     table = _letters_so_far(analyzer)
-    if (letters := table[points]).max(initial=0) == _UNSEEN:
+    if len(letters := table.take(points)) and letters[letters.argmax()] == _UNSEEN:
         for point in np.unique(points[letters == _UNSEEN]).tolist():
             table[point] = point * _SIGNS[analyzer](chr(point))
         letters = table[points]
@@ -60,7 +61,7 @@ def alphabet_of(texts: Sequence[str]) -> Array:
 def code_points(texts: Sequence[str]) -> tuple[Array, Array]:
     """Those of all texts, and where each text starts and the last ends."""
     points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.int32)
-    return points, np.cumsum([0, *map(len, texts)])
+    return points, np.array([0, *accumulate(map(len, texts))])
 
 
 def words_in(text: str) -> list[str]:

@@ -1,15 +1,16 @@
 """Text as sparse features: of words and pairs of words, or of the runs of letters within words."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from codesearch.core.arrays import Array
+from codesearch.core.arrays import Array, thread_zeros
+from codesearch.core.compressed import assembled
 from codesearch.core.limits import MAX_TEXT_CHARACTERS
 from codesearch.data.preprocessing.categories import factorize
 from codesearch.data.preprocessing.letters import (
@@ -24,14 +25,23 @@ FEWEST_TEXTS = 3  # that have each term of a portable lexicon
 _MOST_TERMS, _MOST_TEXTS = 100_000, 100_000  # that are kept; from which they are chosen
 _SPARE, _SPARE_IF_CUT = 64, 20_000  # features for the other terms
 _MOST_COUNTED, _CHUNK_LETTERS = 2**21, 2**20
+_FEW_TEXTS = 8  # that need no chunks
 _RUN_BITS = 8, 20  # what the shortest and the longest run of letters tell, at about 4 a letter
 _MOST_RUNS = 4e7  # in all training texts; past these, only the longer runs are read
+
+
+@cache
+def term_loops() -> Any:
+    """They import Numba, which is slow."""
+    from codesearch.data.preprocessing import term_loops
+
+    return term_loops
 
 
 def texts_of(column: Any) -> tuple[Array, list[str]]:
     """Each cell's index into the different texts, which end with the empty one."""
     codes, names = factorize(column)
-    return codes, [*(name[:MAX_TEXT_CHARACTERS] for name in names), ""]
+    return codes, [name[:MAX_TEXT_CHARACTERS] for name in names] + [""]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +102,7 @@ class Lexicon:
         """
         texts = sorted(set(texts_of(column)[1]))
         if self.n_spare == _SPARE_IF_CUT:
-            rows = self._rows(texts)
+            rows = self.rows(texts)
             is_new = 2 * rows[:, len(self.hashes) :].getnnz(axis=1) > rows.getnnz(axis=1)
             texts = [text for text, is_so in zip(texts, is_new, strict=True) if is_so]
         hashes = self._counted(texts)[0]
@@ -110,30 +120,32 @@ class Lexicon:
         """And not of characters."""
         return self.analyzer != CHARACTERS
 
-    @property
+    @cached_property
     def sizes(self) -> list[int]:
         """It is one part."""
         return [len(self.hashes) + self.n_spare]
 
     def __call__(self, column: Any) -> sparse.csr_matrix:
         codes, texts = texts_of(column)
-        return self._rows(texts)[codes]
+        return self.rows(texts)[codes].sorted_indices()
 
     def unread(self, column: Any) -> Array:
         """A new word is no surprise."""
         return np.zeros(len(column), bool)
 
-    def _rows(self, texts: Sequence[str]) -> sparse.csr_matrix:
-        from codesearch.data.preprocessing.term_loops import fill_rows  # imports Numba
+    def rows(self, texts: Sequence[str]) -> sparse.csr_matrix:
+        """One for each text. The features of a row are not sorted."""
+        if len(texts) > _FEW_TEXTS and len(chunks := self._chunks(texts)) > 1:
+            return sparse.vstack(list(map(self._rows, chunks)), "csr")
+        return self._rows(texts)
 
-        tallies, parts = np.zeros(self.sizes[0], np.int32), []
-        for letters, ends, shape, scratch in self._chunks(texts):
-            room = self._most_terms(len(letters) + len(ends))
-            rows = np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(len(ends), "i4")
-            tables = self._table, self.n_spare, self._rarities, tallies
-            fill_rows(letters, ends, shape, scratch, *tables, rows)
-            parts.append(sparse.csr_matrix(rows, (len(ends) - 1, len(tallies))).sorted_indices())
-        return parts[0] if len(parts) == 1 else sparse.vstack(parts, "csr")
+    def _rows(self, texts: Sequence[str]) -> sparse.csr_matrix:
+        (letters, ends), (width,) = self._letters(texts), self.sizes
+        room = self._most_terms(len(letters) + len(ends))
+        rows = np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(len(ends), np.int32)
+        scratch = np.empty(room, np.uint64), thread_zeros(width)[:width]
+        count = term_loops().fill_rows(letters, ends, *self._tables, *scratch, *rows)
+        return assembled(rows[0][:count], rows[1][:count], rows[2], width)
 
     def _counted(self, texts: Sequence[str]) -> tuple[Array, Array]:
         """The terms' hashes and how many of the texts have each, the commonest first.
@@ -141,13 +153,14 @@ class Lexicon:
         A portable lexicon has only terms of several texts. It counts them by longer hashes than it
         keeps, so that rare ones do not add up.
         """
-        from codesearch.data.preprocessing.term_loops import count_terms
-
         room = min(_MOST_COUNTED, self._most_terms(sum(map(len, texts)) + len(texts)))
         table = _empty_table(room)
-        for chunk in replace(self, bits=max(self.bits, 32))._chunks(texts):
+        for letters, ends in map(self._letters, self._chunks(texts)):
             table[:, 1] &= np.uint64(2**32 - 1)
-            room = count_terms(*chunk, table, room)
+            scratch = np.empty(self._most_terms(np.diff(ends).max(initial=0) + 1), np.uint64)
+            room = term_loops().count_terms(
+                letters, ends, (*self.lengths, max(self.bits, 32)), scratch, table, room
+            )
         hashes, counts = table[table[:, 1] > 0].T
         order = np.lexsort((hashes, -(counts := counts.astype(np.int32))))
         if self.is_portable:
@@ -158,31 +171,25 @@ class Lexicon:
             order = order[np.sort(np.unique(hashes[order], return_index=True)[1])]
         return hashes[order], counts[order]
 
-    def _chunks(self, texts: Sequence[str]) -> Iterator[tuple[Array, Array, Any, Array]]:
-        """The first arguments of a compiled loop, for some texts at a time."""
+    def _chunks(self, texts: Sequence[str]) -> list[Sequence[str]]:
         count = max(1, _CHUNK_LETTERS * len(texts) // (1 + sum(map(len, texts))))
-        for some in (texts[start : start + count] for start in range(0, len(texts) or 1, count)):
-            if self.alphabet is None:
-                letters, ends = folded_letters(some, self.analyzer)
-            else:
-                letters, ends = alphabet_letters(some, self.alphabet)
-            scratch = np.empty(self._most_terms(np.diff(ends).max(initial=0) + 1), np.uint64)
-            yield letters, ends, (*self.lengths, self.bits), scratch
+        return [texts[start : start + count] for start in range(0, len(texts) or 1, count)]
+
+    def _letters(self, texts: Sequence[str]) -> tuple[Array, Array]:
+        if self.alphabet is None:
+            return folded_letters(texts, self.analyzer)
+        return alphabet_letters(texts, self.alphabet)
 
     def _most_terms(self, n_letters: int) -> int:
         return 2 + n_letters * max(2, self.lengths[1] - self.lengths[0] + 1)
 
     @cached_property
-    def _table(self) -> Array:
-        from codesearch.data.preprocessing.term_loops import fill_table
-
-        fill_table(table := _empty_table(len(self.hashes)), self.hashes)
-        return table
-
-    @cached_property
-    def _rarities(self) -> Array:
+    def _tables(self) -> tuple[Any, ...]:
+        """The shape of its terms, their places by hash, the spare places, and the rarities."""
+        term_loops().fill_table(table := _empty_table(len(self.hashes)), self.hashes)
         counts = np.r_[self.counts, np.ones(self.n_spare)][: 0 if self.is_portable else None]
-        return (1 + np.log((1 + self.n_texts) / (1 + counts))).astype(np.float32)
+        rarities = (1 + np.log((1 + self.n_texts) / (1 + counts))).astype(np.float32)
+        return (*self.lengths, self.bits), table, self.n_spare, rarities
 
 
 def _empty_table(n_keys: int) -> Array:
@@ -202,9 +209,10 @@ def _run_lengths(texts: Sequence[str]) -> list[int]:
 
 def term_hashes(terms: Sequence[str]) -> Array:
     """The full hashes of terms that are spelt out."""
-    from codesearch.data.preprocessing.term_loops import BASE
-
     points, ends = code_points(terms)
     left = np.repeat(ends[1:], np.diff(ends)) - 1 - np.arange(len(points))
-    sums = np.r_[np.uint64(0), np.cumsum(points.astype(np.uint64) * BASE ** left.astype(np.uint64))]
+    sums = np.r_[
+        np.uint64(0),
+        np.cumsum(points.astype(np.uint64) * term_loops().BASE ** left.astype(np.uint64)),
+    ]
     return np.diff(sums[ends])

@@ -1,15 +1,18 @@
 """The encoding, filling and scaling that a model applies to its input."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
-from dataclasses import fields
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import CHUNK_CELLS, Array, Rows, row_chunks
+from codesearch.core.compressed import assembled
 from codesearch.core.errors import InputError
+from codesearch.data.distinct import row_hashes
 from codesearch.data.preprocessing import inputs, measuring, wild_values
 from codesearch.data.preprocessing import inputs as frames
 from codesearch.data.preprocessing.bounds import Bounds
@@ -32,14 +35,13 @@ from codesearch.data.preprocessing.column_kinds import (
     Derived,
     Reading,
     cells_for,
-    derived_from_state,
-    derived_to_state,
     text_features,
     times_and_texts,
 )
 from codesearch.data.preprocessing.evidence_of_use import are_codes, values_tell
 from codesearch.data.preprocessing.lexicon import Lexicon
 from codesearch.data.preprocessing.measuring import measure_dense, measure_sparse
+from codesearch.data.preprocessing.wide_rows import derived_parts, part_of, side_by_side
 
 # Far beyond any kernel's reach, yet its square is finite in single precision.
 LARGEST_SCALED = 1e15
@@ -85,7 +87,7 @@ class Preprocessor:
         `ignored` columns are never read.
         """
         X = inputs.as_pandas(X)
-        self._is_frame = inputs.is_frame(X)
+        self.was_frame = inputs.is_frame(X)
         X = inputs.as_features(X)
         for size, noun in zip(X.shape, ("sample", "feature"), strict=True):
             if size == 0:
@@ -111,8 +113,8 @@ class Preprocessor:
             raise InputError("An encoder needs a column of text, and none was found. Leave it out.")
         self.gives_sparse = self.is_sparse or self.has_terms
         self.gives_sparse |= any(len(one) > MAX_CATEGORIES for one in self.categories.values())
-        self._kept = measuring.worth_keeping(X, weights, self.ignored) if self.is_sparse else None
-        self._find_numeric()
+        self.kept = measuring.worth_keeping(X, weights, self.ignored) if self.is_sparse else None
+        self.find_numeric()
         if self.is_sparse:
             measuring.check_sparse_finite(X)
             found = measure_sparse(self._narrowed(X), weights, classes, self.numeric, self.scale)
@@ -133,7 +135,7 @@ class Preprocessor:
         is_used, said = counts > 0, reading.kept
         judges = None if classes is None else classes[is_used]
         used = X if is_used.all() else X[is_used]
-        if self._is_frame and not (is_empty := used.isna().all().to_numpy()).all():
+        if self.was_frame and not (is_empty := used.isna().all().to_numpy()).all():
             self.ignored = sorted({*self.ignored, *np.flatnonzero(is_empty).tolist()})
         columns = {at: one for at, (_, one) in enumerate(used.items()) if at not in self.ignored}
         worded = {
@@ -141,7 +143,7 @@ class Preprocessor:
             for at, one in columns.items()
             if said.get(at) in (TEXT, CATEGORY)
             or one.dtype.kind in "mM"
-            or frames.is_text(one, parse_strings=not self._is_frame)
+            or frames.is_text(one, parse_strings=not self.was_frame)
         }
         times, texts = times_and_texts(worded, judges, reading, len(columns) == 1)
         self.derived = [
@@ -180,14 +182,21 @@ class Preprocessor:
 
     def transform(self, X: Any, rows: Array | None = None) -> Rows:
         """Return the prepared rows of X: all of them, or those that `rows` indexes."""
-        X = self.matched(X)
+        prepared = self.prepared(self.matched(X), rows)
+        if self.gives_sparse and not self.is_sparse:
+            prepared.sort_indices()
+        return prepared
+
+    def prepared(self, X: Any, rows: Array | None = None) -> Rows:
+        """The same for a matched X. The features of a row of text are not sorted."""
+        if self.gives_sparse and not self.is_sparse:
+            return self._transform_wide(X if rows is None else inputs.take_rows(X, rows), rows)
         single = self.scale or _is_float32(X)
         dtype = np.float32 if single else np.float64
         if self.is_sparse:
             return self._transform_sparse(X, rows, dtype)
-        if self.gives_sparse:
-            return self._transform_wide(X if rows is None else inputs.take_rows(X, rows), rows)
-        if type(X) is np.ndarray and rows is None and X.size <= CHUNK_CELLS:
+        is_plain = type(X) in (np.ndarray, inputs.Cells) and not (self.categories or self.derived)
+        if is_plain and rows is None and len(X) * X.shape[1] <= CHUNK_CELLS:
             numbers, flags = self._prepared(self.numbers(X), range(len(X)))
             return (np.hstack([numbers, flags]) if flags.size else numbers).astype(dtype, "C")
         chosen = range(X.shape[0]) if rows is None else np.asarray(rows)
@@ -208,7 +217,7 @@ class Preprocessor:
 
     def far_values(self, X: Any) -> Iterator[tuple[Array, Array]]:
         """The rows and input positions of the numbers in a matched X that count as missing."""
-        if self.bounds is None:
+        if self.bounds is None or not len(self.numeric):
             return
         if self.is_sparse:
             cells = self._narrowed(self._as_sparse(X)).tocoo()
@@ -225,8 +234,8 @@ class Preprocessor:
     def has_numbers(self, X: Any) -> Array:
         """Whether each row of a matched X has a number that is not missing."""
         if self.is_sparse or not len(self.numeric):
-            return np.full(X.shape[0], self.is_sparse)
-        if type(X) is np.ndarray and not np.isnan(X[:, self.numeric[0]]).any():
+            return (np.ones if self.is_sparse else np.zeros)(X.shape[0], bool)
+        if type(X) is np.ndarray and not math.isnan(X[:, self.numeric[0]].sum()):
             return np.ones(len(X), bool)
         parts = (self.numbers(inputs.take_rows(X, chunk)) for chunk in row_chunks(*X.shape))
         return np.concatenate([~np.isnan(part).all(axis=1) for part in parts])
@@ -234,12 +243,8 @@ class Preprocessor:
     def hashes(self, rows: Rows) -> Array:
         """Of prepared rows. A row keeps its hash when an update adds features."""
         if self.feature_ids is not None:
-            rows = sparse.csr_matrix(rows)
-            rows = sparse.csr_matrix(
-                (rows.data, self.feature_ids[rows.indices], rows.indptr), rows.shape
-            )
-        from codesearch.data.distinct import row_hashes  # imports Numba, which is slow
-
+            rows = rows if isinstance(rows, sparse.csr_matrix) else sparse.csr_matrix(rows)
+            rows = assembled(rows.data, self.feature_ids[rows.indices], rows.indptr, rows.shape[1])
         return row_hashes(rows)
 
     def subject_keys(self, X: Any) -> Array:
@@ -248,7 +253,11 @@ class Preprocessor:
 
         if self.subject is None or sparse.issparse(X):
             return np.zeros(X.shape[0], np.uint64)
-        column = X.iloc[:, self.subject] if inputs.is_frame(X) else pd.Series(X[:, self.subject])
+        column = (
+            pd.Series(X[:, self.subject])
+            if isinstance(X, np.ndarray)
+            else inputs.column_at(X, self.subject)
+        )
         codes, names = factorize(column)
         spellings = np.array([*map(spelling_key, names), ""], object)
         return np.where(spellings == "", np.uint64(0), pd.util.hash_array(spellings))[codes]
@@ -322,7 +331,7 @@ class Preprocessor:
     @property
     def input_names(self) -> list[str]:
         """The names of all input features."""
-        return list(map(self.name_of, range(self.n_features_in)))
+        return list(self.feature_names or _plain_names(self.n_features_in))
 
     def name_of(self, position: int) -> str:
         """An input feature's name: x0, x1 and so on if X had no names."""
@@ -337,6 +346,8 @@ class Preprocessor:
 
     def matched(self, X: Any, caller: str = "the model") -> Any:
         """Return X with the features of the training data, in their order."""
+        if type(X) is inputs.Cells:
+            return X
         X = inputs.as_features(X)
         if inputs.is_frame(X) and (names := self._names_to_match(X)):
             return inputs.select_columns(X, names, [names[at] for at in self.ignored])
@@ -349,88 +360,17 @@ class Preprocessor:
             return inputs.as_frame(X)
         return X
 
-    def to_state(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        derived, arrays = derived_to_state(self.derived)
-        settings = {
-            "scale": bool(self.scale),
-            "sparse": self.is_sparse,
-            "frame": self._is_frame,
-            "gives_sparse": self.gives_sparse,
-            "n_features_in": self.n_features_in,
-            "feature_names": self.feature_names,
-            "ignored": self.ignored,
-            "categories": [list(pair) for pair in self.categories.items()],
-            "coded": self.coded,
-            "telling": self.telling,
-            "open_ended": self.open_ended,
-            "subject": self.subject,
-            "derived": derived,
-            "hidden": [at for at, own in self.categories.items() if isinstance(own, HiddenValues)],
-        }
-        arrays |= {"means": self.means, "spreads": self.spreads, "flagged": self.flagged}
-        arrays |= {} if self._kept is None else {"kept": self._kept}
-        arrays |= {} if self.feature_ids is None else {"feature_ids": self.feature_ids}
-        return settings, arrays | (vars(self.bounds) if self.bounds else {})
-
-    @classmethod
-    def from_state(cls, settings: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        """Rebuild what `to_state` described. Raise ValueError if the parts do not fit."""
-        try:
-            self = cls(bool(settings["scale"]))
-            self.is_sparse, self._is_frame = bool(settings["sparse"]), bool(settings["frame"])
-            self.n_features_in = int(settings["n_features_in"])
-            names = settings["feature_names"]
-            self.feature_names = None if names is None else list(map(str, names))
-            self.ignored = list(map(int, settings["ignored"]))
-            self.categories = {int(at): list(map(str, kept)) for at, kept in settings["categories"]}
-            self.coded, self.telling, self.open_ended = (
-                list(map(int, settings[name])) for name in ("coded", "telling", "open_ended")
-            )
-            self.subject, self.gives_sparse = settings["subject"], bool(settings["gives_sparse"])
-            self.feature_ids = arrays.get("feature_ids")
-            self.derived = derived_from_state(settings["derived"], arrays)
-            self.categories |= {
-                at: HiddenValues(self.categories[at]) for at in settings.get("hidden", ())
-            }
-            self.means = np.asarray(arrays["means"], dtype=np.float64)
-            self.spreads = np.asarray(arrays["spreads"], dtype=np.float64)
-            self.flagged = np.asarray(arrays["flagged"], dtype=np.int64).ravel()
-            self._kept = np.asarray(arrays["kept"], np.int64).ravel() if "kept" in arrays else None
-            self.bounds = None
-            if "lows" in arrays:
-                self.bounds = Bounds(*(arrays[one.name] for one in fields(Bounds)))
-        except (KeyError, TypeError) as error:
-            raise ValueError(f"the preprocessing is incomplete ({error})") from error
-        kept, others = self._kept, [*self.worded, *self.ignored]
-        shape = (self.n_features_in - len(others),) if kept is None else kept.shape
-        if not (
-            self.means.shape == self.spreads.shape == shape
-            and (self.bounds is None or self.bounds.lows.shape == shape)
-            and (kept is None or (self.is_sparse and len(kept) > 0))
-            and _are_places(() if kept is None else kept, self.n_features_in)
-            and _are_places(sorted(others), self.n_features_in)
-            and {*self.telling, *self.open_ended} <= self.categories.keys()
-            and self.subject in (None, *self.ignored)
-            and _are_places(self.flagged, len(self.means))
-            and (names is None or len(names) == self.n_features_in)
-            and np.isfinite([self.means, self.spreads]).all()
-            and (self.spreads > 0).all()
-        ):
-            raise ValueError(f"the preprocessing does not fit {self.n_features_in} features")
-        self._find_numeric()
-        return self
-
-    def _find_numeric(self) -> None:
+    def find_numeric(self) -> None:
         """The input position of each numeric feature."""
-        if self._kept is None:
+        if self.kept is None:
             others = [*self.worded, *self.ignored]
             self.numeric: Array = np.delete(np.arange(self.n_features_in), others)
         else:
-            self.numeric = self._kept
+            self.numeric = self.kept
 
     def _names_to_match(self, frame: Any) -> list[str] | None:
         """None matches by position: where one side has only pandas's own 0, 1, 2, ..."""
-        if self.feature_names is None and not self._is_frame:
+        if self.feature_names is None and not self.was_frame:
             return None
         names = self.feature_names or list(map(str, range(self.n_features_in)))
         if self.feature_names and inputs.column_names(frame):
@@ -439,15 +379,17 @@ class Preprocessor:
 
     def _narrowed(self, X: Rows) -> Rows:
         """Return the kept features of a CSR matrix, at no cost for each of the others."""
-        if self._kept is None:
+        if self.kept is None:
             return X
-        places = np.minimum(np.searchsorted(self._kept, X.indices), len(self._kept) - 1)
-        entries = np.flatnonzero(self._kept[places] == X.indices)
+        places = np.minimum(np.searchsorted(self.kept, X.indices), len(self.kept) - 1)
+        entries = np.flatnonzero(self.kept[places] == X.indices)
         parts = X.data[entries], places[entries], np.searchsorted(entries, X.indptr)
-        return sparse.csr_matrix(parts, (X.shape[0], len(self._kept)))
+        return sparse.csr_matrix(parts, (X.shape[0], len(self.kept)))
 
     def numbers(self, part: Any) -> Array:
         """Return the numeric features of some rows as a new float64 array."""
+        if type(part) is inputs.Cells:
+            return part.numbers(self.numeric, self.feature_names or range(self.n_features_in))
         places = slice(None) if len(self.numeric) == self.n_features_in else self.numeric
         if inputs.is_frame(part):
             return frames.frame_numbers(part.iloc[:, places])
@@ -482,14 +424,20 @@ class Preprocessor:
 
     def _transform_wide(self, X: Any, rows: Array | None) -> Rows:
         """A table with text or a large category."""
-        numbers, flags = self._prepared(self.numbers(X), range(len(X)) if rows is None else rows)
-        marks = self._marks(X, True)
-        parts = numbers, *marks, *(one(cells_for(one, X)) for one in self.derived), flags
-        return sparse.hstack([sparse.csr_matrix(one, dtype=np.float32) for one in parts], "csr")
+        parts = [*map(part_of, self._marks(X, True)), *derived_parts(self.derived, X)]
+        if len(self.numeric):
+            numbers, flags = self._prepared(
+                self.numbers(X), range(len(X)) if rows is None else rows
+            )
+            parts = [part_of(numbers), *parts, part_of(flags)]
+        return side_by_side(parts)
 
     def _marks(self, X: Any, is_sparse: bool) -> list[Rows]:
         sizes = self.category_sizes.items()
-        return [one_hot(X.iloc[:, at], self.categories[at], size, is_sparse) for at, size in sizes]
+        return [
+            one_hot(inputs.column_at(X, at), self.categories[at], size, is_sparse)
+            for at, size in sizes
+        ]
 
     def _as_sparse(self, X: Any) -> Rows:
         return sparse.csr_matrix(frames.frame_numbers(X) if inputs.is_frame(X) else X)
@@ -508,12 +456,12 @@ class Preprocessor:
         return sparse.csr_matrix((data, part.indices.copy(), part.indptr.copy()), part.shape)
 
 
-def _are_places(places: Any, size: int) -> bool:
-    """Whether they rise, and all lie within an array of this size."""
-    return bool((np.diff(np.r_[-1, places, size]) > 0).all())
-
-
 def _is_float32(X: Any) -> bool:
     if inputs.is_frame(X):
         return all(dtype == np.float32 for dtype in X.dtypes)
-    return bool(X.dtype == np.float32)
+    return type(X) is not inputs.Cells and X.dtype.char == "f"
+
+
+@lru_cache(4)
+def _plain_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(count))

@@ -108,19 +108,20 @@ def fill_rows(
     letters: Array,
     ends: Array,
     shape: tuple[int, int, int],
-    scratch: Array,
     table: Array,
     n_spare: int,
     rarities: Array,
+    scratch: Array,
     tallies: Array,
-    rows: tuple[Array, Array, Array],
-) -> None:
-    """Write CSR rows of squared length ½, whose features are not sorted.
+    values: Array,
+    features: Array,
+    starts: Array,
+) -> int:
+    """Write CSR rows of squared length ½, whose features are not sorted. Gives their entries.
 
     Without `rarities`, a value is a count over the root of twice the number of all terms.
     `tallies` has a zero for each feature, before and after.
     """
-    values, features, starts = rows
     n_known, end = len(tallies) - n_spare, 0
     for text in range(len(ends) - 1):
         start, count = end, _hashes(letters[ends[text] : ends[text + 1]], *shape, scratch)
@@ -145,3 +146,35 @@ def fill_rows(
         for at in range(start, end):
             values[at] = _F(values[at] / np.sqrt(squares)) * _F(0.5**0.5)
         starts[text + 1] = end
+    return end
+
+
+@borrowing
+def append_rows(
+    own_values: Array,
+    own_features: Array,
+    own_starts: Array,
+    picks: Array,
+    offset: int,
+    values: Array,
+    features: Array,
+    ends: Array,
+) -> None:
+    """Add to each CSR row the one that it picks of some others. A pick of −1 is the last."""
+    for row in range(len(picks)):
+        pick = picks[row] if picks[row] >= 0 else len(own_starts) - 2
+        first, end = own_starts[pick], np.uint64(ends[row])
+        for step in range(np.uint64(own_starts[pick + 1] - first)):
+            values[end + step] = own_values[np.uint64(first) + step]
+            features[end + step] = own_features[np.uint64(first) + step] + offset
+        ends[row] += own_starts[pick + 1] - first
+
+
+@borrowing
+def add_lengths(own_starts: Array, picks: Array, starts: Array) -> None:
+    """Make room for that in the rows' starts."""
+    total = 0
+    for row in range(len(picks)):
+        pick = picks[row] if picks[row] >= 0 else len(own_starts) - 2
+        total += own_starts[pick + 1] - own_starts[pick]
+        starts[row + 1] += total

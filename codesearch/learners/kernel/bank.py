@@ -10,6 +10,7 @@ from scipy import sparse
 from codesearch.core.arrays import Array, Rows
 from codesearch.learners.kernel.kernels import (
     SINGLE_EPSILON,
+    TIP,
     Kernel,
     Points,
     exponent_factors,
@@ -17,11 +18,11 @@ from codesearch.learners.kernel.kernels import (
     stretched,
     swapped_extras,
 )
-from codesearch.learners.kernel.loops import add_radial_terms
+from codesearch.learners.kernel.loops import add_radial_terms, fill_exact_margins
 from codesearch.learners.kernel.manhattan import Panels, feature_sums
 
 _FAST_FROM = 128  # rows; fewer are not worth a second copy of the support vectors
-_LAPLACIAN_FAST_FROM = 8  # Its exact values have no matrix product to speed them up.
+_LOOP_BELOW = 8  # rows. More of a Laplacian kernel are fast at once, since no product speeds it up.
 _TILE_SAMPLES, _TILE_VECTORS = 256, 256
 _RUN = 8  # vectors that stay together, since they share their columns
 _EXACT_BLOCK = 2**19
@@ -60,8 +61,17 @@ class KernelBank:
 
     def margins(self, X: Rows) -> Array:
         """Columns × samples."""
+        if (
+            type(X) is np.ndarray
+            and len(X) < _LOOP_BELOW
+            and self._origin is not None
+            and X.shape[1] == len(self._origin)
+        ):
+            margins, room = np.empty((len(self.biases), len(X))), np.empty(len(self._points.norms))
+            fill_exact_margins(np.ascontiguousarray(X, np.float64), *self._exact, room, margins)
+            return margins
         points = Points.of(X, self._origin)
-        is_many = len(points) >= (_LAPLACIAN_FAST_FROM if self._is_laplacian else _FAST_FROM)
+        is_many = len(points) >= (_LOOP_BELOW if self._is_laplacian else _FAST_FROM)
         if is_many and self._single is not None and points.norms.max() < 1e30:
             return self._fast_margins(points, *self._single)
         margins = np.repeat(self.biases[:, None], len(points), axis=1)
@@ -74,6 +84,20 @@ class KernelBank:
     @property
     def _is_laplacian(self) -> bool:
         return self.kernel.name == "laplacian"
+
+    @cached_property
+    def _exact(self) -> tuple[Array, tuple[bool, float, float, float], tuple[Array, ...]]:
+        kernel, rows = self.kernel, sparse.csr_array(self.coefficients, dtype=np.float64)
+        if rows.shape != (len(self.biases), len(self._points)):
+            raise ValueError("the coefficients do not fit the vectors")
+        shape = self._is_laplacian, float(kernel.gamma), kernel.power / 2, TIP
+        terms = (
+            self.biases.astype(np.float64),
+            rows.indptr.astype(np.uint32),
+            rows.indices.astype(np.uint32),
+            rows.data,
+        )
+        return np.ascontiguousarray(self.vectors.T, np.float64), shape, terms
 
     @cached_property
     def _single(self) -> tuple[Array, tuple[Array, Array, Array]] | None:

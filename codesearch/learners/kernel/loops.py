@@ -110,3 +110,65 @@ def add_radial_terms(
             column, coefficient = columns[p], coefficients[p]
             for i in range(len(values)):
                 margins[column, i] += coefficient * values[i]
+
+
+@inlined
+def _exact_exp(x: float) -> float:
+    """As `_exp`, to double precision."""
+    x = x if x > -700 else -700.0
+    whole = np.rint(x * 1.4426950408889634)
+    r, series = x - whole * 0.6931471805599453, 1.0
+    for order in range(12, 0, -1):
+        series = 1 + series * r * (1 / order)
+    return series * np.int64((np.int64(whole) + 1023) << 52).view(np.float64)
+
+
+@inlined
+def _exact_log(x: float) -> float:
+    """As `_log2`, but natural and to double precision."""
+    bits = np.float64(x).view(np.int64)
+    whole = (bits - 0x3FE6A09E667F3BCD) >> 52
+    m = np.int64(bits - (whole << 52)).view(np.float64)
+    s, series = (m - 1) / (m + 1), 0.0
+    for order in range(19, 0, -2):
+        series = series * s * s + 2 / order
+    return whole * 0.6931471805599453 + s * series
+
+
+@borrowing
+def fill_exact_margins(
+    X: Array,
+    by_feature: Array,
+    shape: tuple[bool, float, float, float],
+    terms: tuple[Array, ...],
+    values: Array,
+    margins: Array,
+) -> None:
+    """Of a radial kernel, for rows too few to pay for a matrix product.
+
+    The `shape` says whether it is Laplacian, and has γ, half the power and the tip. `terms` are the
+    biases, and the coefficients as CSR by columns. `values` has room for each vector.
+    """
+    use_widest_vectors()
+    (is_l1, gamma, share, tip), (biases, pointers, vectors, coefficients) = shape, terms
+    for row in range(len(X)):
+        for s in range(len(values)):
+            values[s] = 0
+        for k in range(len(by_feature)):
+            x = np.float64(X[row, k])
+            for s in range(len(values)):
+                gap = abs(x - by_feature[k, s])
+                values[s] += gap if is_l1 else gap * gap
+        if share == 1:
+            for s in range(len(values)):
+                values[s] = _exact_exp(-gamma * values[s])
+        else:
+            peak = tip**share
+            for s in range(len(values)):
+                raised = _exact_exp(share * _exact_log(min(tip + gamma * values[s], 1e300)))
+                values[s] = _exact_exp(peak - raised)
+        for column in range(len(biases)):
+            total = 0.0
+            for p in range(np.uint64(pointers[column]), np.uint64(pointers[column + 1])):
+                total += coefficients[p] * values[vectors[p]]
+            margins[column, row] = biases[column] + total

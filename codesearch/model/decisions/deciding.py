@@ -111,6 +111,7 @@ def examine(
     top: int,
     with_unfamiliarity: bool,
     allowed: Array | None = None,
+    with_kinds: bool = True,
 ) -> Examined:
     """Of a matched X, which is prepared as `rows`. `allowed` is samples × classes."""
     kinds, unfamiliarity = np.zeros(rows.shape[0], np.int8), np.zeros(rows.shape[0])
@@ -123,10 +124,12 @@ def examine(
     elif not with_unfamiliarity:
         answers = model.scorer.answers(rows, top)
     if found := model.findings(X, rows):
-        answers = found.mixed_into(answers)
-        answers = answers if allowed is None else answers.within(allowed)
-        kinds = found.kinds(found.lookups.has_new_value(rows))
-    return Examined(slice(None), answers, kinds, unfamiliarity * (kinds != RowKind.REPEAT))
+        kinds = found.kinds(found.lookups.has_new_value(rows)) if with_kinds else kinds
+        if not found.is_idle:
+            answers = found.mixed_into(answers)
+            answers = answers if allowed is None else answers.within(allowed)
+            unfamiliarity = unfamiliarity * (kinds != RowKind.REPEAT)
+    return Examined(slice(None), answers, kinds, unfamiliarity)
 
 
 def _unfamiliarity(model: Model, X: Any, novelty: Array) -> Array:

@@ -9,6 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
+from codesearch.core.compiled import borrowing
+from codesearch.core.compressed import compressed_rows
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.lexicon import Lexicon
 from codesearch.model.answers import Answers
@@ -48,8 +50,20 @@ class LabelCounts:
         places = np.searchsorted(self.keys, keys)
         rows = np.flatnonzero(places < len(self.keys))
         rows = rows[self.keys[places[rows]] == keys[rows]]
-        cells = np.ones(len(rows)), (rows, places[rows])
-        return sparse.csr_array(cells, shape=(len(keys), len(self.keys))) @ self.table
+        starts = np.searchsorted(rows, np.arange(len(keys) + 1))
+        return (
+            sparse.csr_array(
+                (np.ones(len(rows)), places[rows], starts), (len(keys), len(self.keys))
+            )
+            @ self.table
+        )
+
+    def has_any(self, keys: Array) -> bool:
+        """Whether it has any of these. It must not be empty."""
+        return bool(
+            len(self.keys)
+            and np.count_nonzero(self.keys.take(self.keys.searchsorted(keys), mode="clip") == keys)
+        )
 
     def changed(self, class_places: Array, n_classes: int, *changes: Array) -> "LabelCounts":
         """With its classes at these places, and with further keys, classes and signed counts."""
@@ -72,7 +86,7 @@ class Cues:
     def keys(self, table: str) -> Any:
         """Into one of the `TABLES`; None if the model has no use for it."""
         if table == "blanks":
-            return np.where(self.evidence < _BLANK, np.uint64(1), NO_KEY)
+            return (self.evidence < _BLANK).astype(np.uint64)
         return self.repeats if table == "repeats" else self.subjects
 
 
@@ -109,10 +123,10 @@ class Lookups:
 
     def evidence(self, rows: Rows, has_numbers: Array) -> Array:
         """Of prepared rows. Any number is evidence enough."""
-        if has_numbers.all():
-            return np.ones(len(has_numbers))
-        squares = rows.power(2) if sparse.issparse(rows) else np.square(rows)
-        return np.clip(np.nan_to_num(squares @ self.worths, nan=1), has_numbers, 1).astype(float)
+        evidence = has_numbers.astype(np.float64)
+        if np.count_nonzero(has_numbers) < len(evidence):
+            _add_evidence(*compressed_rows(rows), self.worths, evidence)
+        return evidence
 
     def has_new_value(self, rows: Rows) -> Array:
         """Whether each prepared row lacks a known value in one of the key columns."""
@@ -150,15 +164,24 @@ class Findings:
     @classmethod
     def of_cues(cls, lookups: Lookups, cues: Cues) -> "Findings":
         """For rows of which this is known."""
-        keys = {name: cues.keys(name) for name in lookups.tables}
-        counts = {
-            n: lookups.tables[n][own] for n, own in keys.items() if own is not None and own.any()
-        }
+        counts = {}
+        for name, table in lookups.tables.items():
+            if len(table.keys) and (keys := cues.keys(name)) is not None and table.has_any(keys):
+                counts[name] = table[keys]
         return cls(lookups, cues.evidence, counts)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether they leave every answer as it is."""
+        return not (self.counts or self._lacks_evidence)
+
+    @property
+    def _lacks_evidence(self) -> bool:
+        return bool(np.count_nonzero(self.evidence < 1))
 
     def mixed_into(self, answers: Answers) -> Answers:
         """The model's answers, from those of its columns."""
-        if (shares := self.lookups.shares) is not None and (self.evidence < 1).any():
+        if (shares := self.lookups.shares) is not None and self._lacks_evidence:
             named = _largest(sparse.csr_array(shares[None]))
             # The classes that are not named will share the rest, and so will those that are.
             named.data -= (1 - named.sum()) / max(1, len(shares) - named.nnz)
@@ -172,11 +195,11 @@ class Findings:
 
     def kinds(self, has_new_value: Array) -> Array:
         """Each row's `RowKind`."""
-        kinds = np.where(has_new_value | (self.evidence < 1), RowKind.NEW_VALUE, RowKind.USUAL)
+        kinds = (has_new_value | (self.evidence < 1)).astype(np.int8)  # NEW_VALUE, or else USUAL
         for name, kind in (("subjects", RowKind.KNOWN_SUBJECT), ("repeats", RowKind.REPEAT)):
             if name in self.counts:
                 kinds[np.diff(self.counts[name].indptr) > 0] = kind
-        return kinds.astype(np.int8)
+        return kinds
 
 
 def with_counts(answers: Answers, counts: sparse.csr_array, table: LabelCounts) -> Answers:
@@ -204,3 +227,14 @@ def _largest(table: sparse.csr_array) -> sparse.csr_array:
         own[np.argsort(-own, kind="stable")[_MOST_NAMED:]] = 0
     table.eliminate_zeros()
     return table
+
+
+@borrowing
+def _add_evidence(
+    values: Array, features: Array, starts: Array, worths: Array, evidence: Array
+) -> None:
+    for row in range(len(evidence)):
+        total = np.float32(evidence[row])
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            total += values[at] * values[at] * worths[features[at]]
+        evidence[row] = total if total < 1 else 1

@@ -32,21 +32,26 @@ class Familiarity:
 
     def unfamiliarity(self, novelty: Array) -> Array:
         """For novelty × samples: the share of the held-out rows that look more usual."""
-        return np.searchsorted(self._totals, self._total(novelty)) / len(self._totals)
+        return self._totals.searchsorted(self._total(novelty)) / len(self._totals)
 
     @cached_property
     def _totals(self) -> Array:
         return np.sort(self._total(self.usual))
 
+    @cached_property
+    def _tails(self) -> tuple[Array, Array, Array]:
+        """Each score's sorted values; −log of the share past each place; and each tail's rate."""
+        usual, n_rows = np.sort(self.usual, axis=1), self.usual.shape[1]
+        tails = usual[:, int((1 - _TAIL) * (n_rows - 1)) :]
+        decays = np.array([one.mean() - one[0] or np.inf for one in tails])
+        return usual, -np.log1p(-np.arange(n_rows + 1) / (n_rows + 1)), decays
+
     def _total(self, novelty: Array) -> Array:
         """Past the most novel held-out row the tail goes on exponentially, so one score can do."""
-        total, n_rows = np.zeros(novelty.shape[1]), self.usual.shape[1]
-        for usual, own in zip(np.sort(self.usual, axis=1), novelty, strict=True):
-            tail = usual[int((1 - _TAIL) * (n_rows - 1)) :]
-            total -= np.log1p(-np.searchsorted(usual, own) / (n_rows + 1))
-            if decay := tail.mean() - tail[0]:
-                total += np.maximum(own - usual[-1], 0) / decay
-        return total
+        usual, surprises, decays = self._tails
+        places = [one.searchsorted(own) for one, own in zip(usual, novelty, strict=True)]
+        beyond = np.maximum(novelty - usual[:, -1:], 0) / decays[:, None]
+        return np.add.reduce(surprises.take(places) + beyond)
 
 
 def doubts(confidences: Array) -> Array:

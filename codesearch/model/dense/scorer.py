@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
 
 from codesearch.codes.decoders.catalog import parameters_of, with_own_parts
 from codesearch.codes.decoders.decoding import Decoding
+from codesearch.codes.decoders.fixed import PLAIN_DECODER, PLAIN_LOSS
 from codesearch.codes.matrix import CodingMatrix
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
@@ -21,6 +23,7 @@ from codesearch.model.answers import DecodedAnswers
 from codesearch.model.decisions.landmarks import ViewOf, remoteness
 from codesearch.model.decisions.profile import Profile, doubts
 from codesearch.model.dense.columns import ColumnSet, Support, margins_of
+from codesearch.model.dense.shortcuts import Shortcuts
 from codesearch.model.model import Model
 from codesearch.model.scorer import Scorer, Sources, column_line
 
@@ -37,6 +40,7 @@ class DenseScorer(Scorer):
     kernel_columns: Array | None = None
     is_int8: bool = False
     is_distilled: bool = False  # whether a teacher trained its columns together with the decoder
+    shortcuts: Shortcuts | None = None
 
     kind = "dense"
 
@@ -73,7 +77,7 @@ class DenseScorer(Scorer):
         banks = (one.bank for one in self.column_sets if not self.is_distilled)
         return any(isinstance(bank, KernelBank) and bank.exports_rows for bank in banks)
 
-    @property
+    @cached_property
     def chunk_rows(self) -> int:
         return int(np.clip(_CHUNK_ENTRIES // max(self.code.entries.shape), 256, 4096))
 
@@ -88,6 +92,22 @@ class DenseScorer(Scorer):
 
     def answers(self, rows: Rows, top: int = 0) -> DecodedAnswers:
         return DecodedAnswers(self.decoding, self.decoding.losses(self.margins(rows)))
+
+    def predicted(self, rows: Rows) -> Array:
+        if self.shortcuts is None:
+            return super().predicted(rows)
+        return self.shortcuts.predicted(self.column_sets, self.decoding, rows)
+
+    def with_shortcuts(self, rows: Rows) -> Self:
+        decoder = self.decoding.decoder
+        is_plain = (decoder.name, decoder.loss) == (
+            PLAIN_DECODER,
+            PLAIN_LOSS,
+        ) and self.costs is None
+        is_pooled = self.code.column_weights is not None and len(self.column_sets) > 1
+        if not (is_plain and is_pooled and isinstance(rows, np.ndarray) and self.cost > 0):
+            return self
+        return replace(self, shortcuts=Shortcuts.of(self.column_sets, self.decoding, rows))
 
     def answers_and_novelty(
         self, rows: Rows, profile: Profile | None, top: int = 0

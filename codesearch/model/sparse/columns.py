@@ -10,15 +10,30 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
-from codesearch.core.compressed import compressed, entries_kept, single_csr, with_values
+from codesearch.core.compressed import (
+    compressed,
+    compressed_rows,
+    entries_kept,
+    with_values,
+)
 from codesearch.learners.sparse.sizes import VALUE_BITS
-from codesearch.model.sparse.loops import LOG_SHARE, N_CLUES, fill_shortlists
+from codesearch.model.sparse.loops import (
+    LOG_SHARE,
+    N_CLUES,
+    fill_odds,
+    fill_shortlists,
+    room_needed,
+)
 from codesearch.model.sparse.neighbours import Neighbours
 
 N_NAMED = 24  # The other classes share what is left of the probability.
 _NEGLIGIBLE, _LARGEST = 0.01, 6e4  # weights
 ALL_ALLOWED = np.empty((0, 0), bool)
-_NO_INDEX = compressed(sparse.csr_array((1, 1), dtype=np.float32)), np.empty(0, np.int32)
+_NO_INDEX = (
+    compressed(sparse.csr_array((1, 1), dtype=np.float32)),
+    np.empty(0, np.int32),
+    np.empty(0, np.intp),
+)
 
 
 class Shortlists(NamedTuple):
@@ -29,8 +44,10 @@ class Shortlists(NamedTuple):
 
     def odds(self, count: int = N_NAMED) -> Array:
         """The columns' own probabilities of the first so many, and then that of all others."""
-        shares = np.exp(self.clues[:, :count, LOG_SHARE], dtype=np.float64)
-        return np.column_stack([shares, np.maximum(1 - shares.sum(axis=1), 1e-12)])
+        logs = self.clues[:, :count, LOG_SHARE]
+        odds = np.empty((len(logs), logs.shape[1] + 1))
+        fill_odds(self.clues, odds)
+        return odds
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,18 +68,12 @@ class SparseColumns:
     ) -> Shortlists:
         """Of at least so many classes, for prepared rows."""
         count, n_classes = min(max(count, N_NAMED), len(self.biases)), len(self.biases)
-        index, classes = _NO_INDEX if neighbours is None else (neighbours.index, neighbours.classes)
+        index, classes, starts = _NO_INDEX if neighbours is None else neighbours.tables
         named = np.empty((rows.shape[0], count), np.int32)
         clues = np.empty((*named.shape, N_CLUES), np.float32)
-        scratch = (
-            np.empty(self.weights.shape[1], np.float32),
-            np.empty(count, np.float32),
-            np.zeros(len(classes), np.float32),
-            np.empty(len(classes) + 1, np.uint32),
-            np.zeros((n_classes, N_CLUES), np.float32),
-        )
-        rest: Any = *self._tables, index, classes, allowed, scratch, named, clues
-        fill_shortlists(compressed(single_csr(rows)), *rest)
+        room = np.empty(room_needed(n_classes, self.weights.shape[1], len(classes)), np.float32)
+        rest: Any = *self._tables, index, classes, starts, allowed, room, named, clues
+        fill_shortlists(compressed_rows(rows), *rest)
         if neighbours is not None and len(neighbours.encoded):
             clues = np.dstack([clues, neighbours.encoded_clues(rows, named)])
         return Shortlists(named, clues)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 
 from codesearch.core.arrays import Array, Rows, row_chunks
 from codesearch.core.compressed import compressed, entries_kept, single_csr, with_values
@@ -19,6 +19,7 @@ from codesearch.model.sparse.loops import (
     SCORE,
     SHARED,
     SUM,
+    fill_ranked,
 )
 
 _ROW_WORK = 10_000  # entries of the index that a typical row reads
@@ -51,6 +52,11 @@ class Neighbours:
         return compressed(
             entries_kept(self.by_feature, np.repeat((lengths <= most) & is_term, lengths))
         )
+
+    @cached_property
+    def tables(self) -> tuple[Any, Array, Array]:
+        """The index, the rows' classes, and where each class's rows start."""
+        return self.index, self.classes, np.r_[0, np.cumsum(np.bincount(self.classes))]
 
     def nearest(self, row: Rows, count: int) -> Array:
         """The rows that have the largest product with this one."""
@@ -124,13 +130,14 @@ class Ranker:
 
     def odds(self, inputs: Array) -> Array:
         """Samples × places. A place whose first input is −∞ is ruled out."""
-        flat = inputs.reshape(-1, inputs.shape[2]).astype(np.float64)
-        flat[is_out := flat[:, 0] == -np.inf] = 0
-        logits = (
-            np.maximum(flat @ self.hidden + self.thresholds, 0) @ self.outputs + flat @ self.direct
-        )
-        logits[is_out] = -np.inf
-        return softmax(logits.reshape(inputs.shape[:2]), axis=1)
+        odds = np.empty(inputs.shape[:2])
+        fill_ranked(np.ascontiguousarray(inputs), self._tables, np.empty(len(self.outputs)), odds)
+        return odds
+
+    @cached_property
+    def _tables(self) -> tuple[Array, ...]:
+        tables = self.hidden, self.thresholds, self.outputs, self.direct
+        return tuple(np.ascontiguousarray(one, np.float64) for one in tables)
 
 
 def coarse(X: Rows) -> sparse.csr_array:

@@ -16,7 +16,7 @@ from codesearch.model.decisions.profile import Profile, doubts
 from codesearch.model.model import Model
 from codesearch.model.scorer import Scorer, Sources, column_line
 from codesearch.model.sparse.code import GroupMatrix
-from codesearch.model.sparse.columns import N_NAMED, Shortlists, SparseColumns
+from codesearch.model.sparse.columns import ALL_ALLOWED, N_NAMED, Shortlists, SparseColumns
 from codesearch.model.sparse.loops import NEAREST, SCORE
 from codesearch.model.sparse.neighbours import Neighbours, Ranker
 
@@ -85,30 +85,37 @@ class SparseScorer(Scorer):
         return {"code": GROUPS}
 
     def answers(self, rows: Rows, top: int = 0) -> ShortlistAnswers:
-        return self.answers_and_novelty(rows, None, top)[0]
+        return self._answers(self._shortlists(rows, top))
 
     def answers_and_novelty(
         self, rows: Rows, profile: Profile | None, top: int = 0
     ) -> tuple[ShortlistAnswers, Array]:
-        return self.decoded(
-            self.columns.shortlists(rows, top, self.neighbours if self.ranker else None)
-        )
+        return self.decoded(self._shortlists(rows, top))
 
     def answers_within(self, rows: Rows, allowed: Array, top: int = 0) -> Answers:
-        neighbours = self.neighbours if self.ranker else None
-        lists = self.columns.shortlists(rows, top, neighbours, np.array(allowed, order="C"))
-        return self.decoded(lists)[0].within(allowed)
+        return self._answers(self._shortlists(rows, top, np.array(allowed, order="C"))).within(
+            allowed
+        )
 
     def decoded(self, lists: Shortlists) -> tuple[ShortlistAnswers, Array]:
         """The answers, and the novelty scores."""
-        named, clues = lists.named[:, :N_NAMED], lists.clues[:, :N_NAMED]
+        answers, best = self._answers(lists), -np.maximum.reduce(lists.clues[:, :N_NAMED], 1).T
+        own = doubts(np.maximum.reduce(answers.odds[:, :-1], 1))
+        return answers, np.array(
+            [own, best[SCORE], best[SCORE if self.ranker is None else NEAREST]]
+        )
+
+    def _shortlists(self, rows: Rows, top: int, allowed: Array = ALL_ALLOWED) -> Shortlists:
+        return self.columns.shortlists(rows, top, self.neighbours if self.ranker else None, allowed)
+
+    def _answers(self, lists: Shortlists) -> ShortlistAnswers:
         if self.ranker is None or self.neighbours is None:
             odds = lists.odds()
         else:
-            odds = self.ranker.odds(self.neighbours.inputs(named, clues))
-        best = clues[:, :, [SCORE, SCORE if self.ranker is None else NEAREST]].max(axis=1).T
-        answers = ShortlistAnswers(lists.named, odds, len(self.columns.biases), self.costs)
-        return answers, np.vstack([doubts(odds[:, :-1].max(axis=1)), -best])
+            odds = self.ranker.odds(
+                self.neighbours.inputs(lists.named[:, :N_NAMED], lists.clues[:, :N_NAMED])
+            )
+        return ShortlistAnswers(lists.named, odds, len(self.columns.biases), self.cost_table)
 
     def squared_gradients(self) -> Array:
         return self.columns.weights.power(2).sum(axis=1)

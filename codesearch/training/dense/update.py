@@ -88,11 +88,8 @@ class DenseUpdater(Updater):
             profile = replace(before, landmarks=profile_of(larger).landmarks)
             larger = replace(with_scorer(larger, decoding=decoding), profile=profile)
         larger = replace(larger, layout=model.layout, rises=model.rises)
-        return (
-            rounded(larger) if model.scorer.is_int8 else larger,
-            larger.scorer.code.n_columns,
-            None,
-        )
+        larger = rounded(larger) if model.scorer.is_int8 else larger
+        return larger.with_shortcuts(samples.data.X), larger.scorer.code.n_columns, None
 
     def refitted(
         self, model: Model, samples: Samples, heirs: sparse.csr_array, is_old: Array
@@ -102,7 +99,7 @@ class DenseUpdater(Updater):
 
         firsts = np.where(heirs.sum(axis=1) > 0, heirs.argmax(axis=1), -1)
         larger = self._retrained(model, samples, firsts, is_old, folds_of)
-        return rounded(larger) if model.scorer.is_int8 else larger
+        return (rounded(larger) if model.scorer.is_int8 else larger).with_shortcuts(samples.data.X)
 
     def _retrained(
         self, model: Model, samples: Samples, heirs: Array, is_old: Array, folds_of: FoldDealer
