@@ -22,10 +22,8 @@ def answer(
     model: Model, rows: Any, wishes: Wishes, allowed_column: str | None, n_jobs: int | None
 ) -> Any:
     """See `ECOCClassifier.answer`."""
-    answerer, preprocessor = (
-        model.answerers.get(wishes) or _new_answerer(model, wishes),
-        model.preprocessor,
-    )
+    answerer = model.answerers.get(wishes) or _new_answerer(model, wishes)
+    preprocessor = model.preprocessor
     if (record := _as_record(rows)) is not None:
         X, allowed = _cells(preprocessor, [record]), _allowed([record], allowed_column)
         columns = answerer.columns(X, preprocessor.prepared(X), allowed)
@@ -65,10 +63,8 @@ def _cells(preprocessor: Preprocessor, records: Sequence[Any]) -> Any:
         return Cells([list(records)])
     names = preprocessor.input_names
     if isinstance(records[0], str):
-        if (
-            len(used := [name for at, name in enumerate(names) if at not in preprocessor.ignored])
-            > 1
-        ):
+        used = [name for at, name in enumerate(names) if at not in preprocessor.ignored]
+        if len(used) > 1:
             raise InputError(
                 f"The model needs {listed(used)}, not one string. Give a dict of them."
             )
@@ -109,10 +105,8 @@ def _table(answerer: Answerer, X: Any, allowed_column: str | None, n_jobs: int |
                 f"The rows have no column {allowed_column!r}. Give a table that has it."
             )
         allowed = X[allowed_column].tolist()
-    index, X = (
-        X.index if isinstance(X, pd.DataFrame | pd.Series) else None,
-        answerer.model.matched(X),
-    )
+    index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+    X = answerer.model.matched(X)
     for note in Surprises(answerer.model.preprocessor).add(X).notes():
         warnings.warn(note, DataWarning, stacklevel=4)
     columns = zip(*answerer.chunks(X, n_jobs, allowed), strict=True)

@@ -26,14 +26,15 @@ from codesearch.core.errors import InputError
 from codesearch.core.options import RunOptions
 from codesearch.core.seeds import seed_of
 from codesearch.data.dataset import Dataset
+from codesearch.data.id_names import has_id_name
 from codesearch.data.preprocessing.inputs import as_pandas, is_frame
-from codesearch.data.survey.identifiers import has_id_name
 from codesearch.files.code_tables import read_recoding, read_scheme
 from codesearch.learners.catalog import SPECS
 from codesearch.report import run_summary, terminal
 from codesearch.report.display import showing_progress
 from codesearch.report.record import fit_record, importances_of
 from codesearch.storage.run_record import RunRecord
+from codesearch.training.methods import METHODS
 from codesearch.training.preparation import prepare_run
 from codesearch.training.run import run_planned
 from codesearch.training.settings import Settings
@@ -77,6 +78,7 @@ class ECOCSearch(SearchParameters, Predictor):
     """
 
     __module__ = "codesearch"
+    _methods = METHODS
     verbose: bool = field(default=False, kw_only=True)
 
     def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
@@ -91,7 +93,9 @@ class ECOCSearch(SearchParameters, Predictor):
         given["scheme"] = read_scheme(self.scheme)
         with showing_progress() if given.pop("verbose") else nullcontext():
             settings = Settings(**given)
-            data = prepare_run(settings, X, y, groups=groups, sample_weight=sample_weight)
+            data = prepare_run(
+                settings, X, y, groups=groups, sample_weight=sample_weight, methods=self._methods
+            )
             result = run_planned(data)
         self._record = fit_record(
             _as_options(settings), Dataset(None, np.empty(0), ids=_ids_in(X)), result

@@ -12,7 +12,7 @@ from codesearch.cli.guard import emit, guarded
 from codesearch.core.names import BASELINES, EXAMPLES
 from codesearch.core.options import FLAGS, RunOptions
 
-_METHODS = f"searched, designs, matrix files, {', '.join(BASELINES)}"
+_METHODS = f"searched, blind, designs, matrix files, {', '.join(BASELINES)}"
 _OWN = ("data", "example", "test", "code", "memory", "jobs")
 
 

@@ -22,7 +22,8 @@ from codesearch.cli.guard import emit, guarded
 def command(model: str, data: str, row: int, top: int, **given: Any) -> None:
     """Say why one row of a file gets its class."""
     with guarded():
-        from codesearch.api.runs.prediction import explain_row, saved_model
+        from codesearch.api.runs.explain import explain_row
+        from codesearch.api.runs.prediction import saved_model
 
         fitted = saved_model(model, given["pick"], flags.own_files(given))
         found = explain_row(fitted, model, data, flags.read_options(given), row, top)

@@ -53,9 +53,8 @@ class ForgivingCache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         try:
-            if (
-                self.is_borrowing
-            ):  # Numba would first import all that it can compile, which is slow.
+            # Numba would first import all that it can compile, which is slow.
+            if self.is_borrowing:
                 return self._load_overload(signature, target_context)
             return super().load_overload(signature, target_context)
         except Exception:

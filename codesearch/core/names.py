@@ -27,6 +27,7 @@ DESIGNS = (
     "ecoc-one",
     "subclass",
 )
+BLIND = "blind"  # a method of `compare`: random blocks, at the cost of searched ones
 BASELINES = ("svc", "boosting", "random-forest", "mlp")
 DECODERS = (
     "loss-weighted",
@@ -42,7 +43,7 @@ DECODERS = (
 LOSS_NAMES = ("squareplus", "hinge", "linear", "exponential", "logistic", "quadratic", "hamming")
 WITH_FLOATS, AVR = "cortex-m4", "avr"
 DEVICES = ("cortex-m0", WITH_FLOATS, AVR)
-EXAMPLES = ("digits", "iris", "jobs", "wine", "pumps", "signals")
+EXAMPLES = ("digits", "iris", "wine", "jobs", "pumps", "signals")
 INDEPENDENT = "none"  # as groups: no rows belong together
 
 
@@ -50,7 +51,7 @@ CODE_NAMES = {
     "refined": "searched, refined",
     "refitted": "searched, refitted",
     "prototypes": "refitted on prototypes",
-    "blind": "blind blocks",
+    BLIND: "blind blocks",
     "blind-groups": "blind groups",
     "ovo": "one-vs-one",
     "ova": "one-vs-all",

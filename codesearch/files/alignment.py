@@ -11,9 +11,9 @@ from codesearch.core import limits
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
 from codesearch.data.dataset import Layout
+from codesearch.data.id_names import has_id_name
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import listed
-from codesearch.data.survey.identifiers import has_id_name
 from codesearch.files.formats.cells import LABEL_NAMES, cell_kind, cell_number, name_key
 from codesearch.files.labels import FEW_ROWS, NO_LABEL, distinct_texts
 from codesearch.files.table import Table, unnamed

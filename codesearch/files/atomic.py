@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-import tenacity
-
 from codesearch.core.errors import InputError
 
 REMEDIES = {
@@ -48,15 +46,19 @@ def atomic_write(path: str | Path, mode: str = "w") -> Iterator[IO[Any]]:
         raise write_error(path, error) from error
 
 
-# On Windows a virus scanner or an indexer holds a new file for a moment.
-@tenacity.retry(
-    retry=tenacity.retry_if_exception_type(PermissionError),
-    wait=tenacity.wait_exponential(multiplier=0.02),
-    stop=tenacity.stop_after_attempt(9),
-    reraise=True,
-)
 def _rename(source: Path, target: Path) -> None:
-    source.replace(target)
+    """On Windows a virus scanner or an indexer holds a new file for a moment."""
+    try:
+        source.replace(target)
+    except PermissionError:
+        import tenacity  # It imports asyncio, which is slow.
+
+        tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(PermissionError),
+            wait=tenacity.wait_exponential(multiplier=0.02),
+            stop=tenacity.stop_after_attempt(9),
+            reraise=True,
+        )(source.replace, target)
 
 
 def make_folder(folder: Path) -> None:

@@ -27,6 +27,8 @@ MAX_TITLE_ROWS = 60
 
 def has_short_block(rows: Sequence[Row]) -> bool:
     """Tell whether empty, unnamed columns part the rows into blocks, of which one ends early."""
+    if rows and n_filled(rows[-1]) == max(map(len, rows)):
+        return False
     blocks = _blocks({at for row in rows for at in _filled(row)})
     return any(not _filled(rows[-1][block.start : block.stop]) for block in blocks)
 
@@ -190,11 +192,10 @@ class _Opening:
 
     def header_row(self, expected: Expectation, notes: list[str]) -> int | None:
         top = range(min(len(self.rows), MAX_TITLE_ROWS))
-        matches = [len(expected.names & _name_keys(self.rows[at])) for at in top]
-        known = matches.index(max(matches))
-        plausible = known <= self.first or not self._holds_only_numbers(known)
-        if max(matches) == len(expected.names) > 0 and plausible:
-            return known
+        known = (at for at in top if expected.names <= _name_keys(self.rows[at]))
+        for at in islice(known, bool(expected.names)):
+            if at <= self.first or not self._holds_only_numbers(at):
+                return at
         # The header names more columns than any title above it, and than a row of units.
         variety = [len(set(map(cell_text, self.rows[at])) - {""}) for at in top]
         fitting = [at for at in top if self.width - 1 <= len(self.rows[at]) <= self.width + 1]

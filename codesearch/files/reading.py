@@ -19,7 +19,6 @@ from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.column_kinds import USUAL_READING, Reading
 from codesearch.data.preprocessing.inputs import is_frame
 from codesearch.data.preprocessing.surprises import Surprises
-from codesearch.data.survey import survey_of
 from codesearch.files.array_data import ArrayFile
 from codesearch.files.formats.arrays import ARRAY_FORMATS
 from codesearch.files.formats.files import file_format, reading
@@ -118,6 +117,8 @@ def surveyed(
     data: Dataset, find_groups: bool, columns: Reading = USUAL_READING, only_named: bool = False
 ) -> Dataset:
     """With any groups that its rows show, and the columns that are no features marked."""
+    from codesearch.data.survey import survey_of  # Predicting does without this import.
+
     classes = np.unique(data.y, return_inverse=True)[1]
     said = data.columns_said | ({"use": list(data.kept)} if only_named else {})
     found = survey_of(

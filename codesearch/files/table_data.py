@@ -14,9 +14,9 @@ from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
 from codesearch.data.dataset import Chunk, Copied, Dataset, Layout
+from codesearch.data.id_names import has_id_name
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.inputs import listed
-from codesearch.data.survey.identifiers import has_id_name
 from codesearch.files import alignment, labels
 from codesearch.files.alignment import align
 from codesearch.files.formats.cells import cell_kind, cell_text, name_key

@@ -9,9 +9,9 @@ import pandas as pd
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.read_options import ReadOptions
+from codesearch.data.id_names import has_id_name
 from codesearch.data.preprocessing import Preprocessor
 from codesearch.data.preprocessing.column_kinds import CATEGORY, TEXT
-from codesearch.data.survey.identifiers import has_id_name
 from codesearch.files.formats.cells import (
     MISSING_TEXT,
     THOUSANDS_POINT,

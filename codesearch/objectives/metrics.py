@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr, stdtrit
 
 from codesearch.codes.matrix import rows_by_name
 from codesearch.core.arrays import Array
@@ -244,6 +243,8 @@ def mean_and_error(
     deviations = np.bincount(groups, deviations) / np.maximum(1 - np.bincount(groups, shares), 1e-9)
     error = np.sqrt(deviations @ deviations * (1 - 1 / len(deviations)))
     # Student's factor, so that two standard errors cover as much with few groups as with many.
+    from scipy.special import ndtr, stdtrit  # Predicting does without this import.
+
     return mean, float(error * stdtrit(max(1, len(deviations) - 1), ndtr(2)) / 2)
 
 

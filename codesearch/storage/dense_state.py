@@ -16,6 +16,7 @@ from codesearch.learners.views.catalog import restored_view
 from codesearch.model.dense.columns import STORED_SPECS, ColumnSet, Support
 from codesearch.model.dense.scorer import DenseScorer
 from codesearch.model.dense.shortcuts import Shortcuts
+from codesearch.model.device.scorer import DeviceScorer
 from codesearch.storage.flattening import part_of
 
 
@@ -42,7 +43,10 @@ def dense_to_state(scorer: DenseScorer) -> tuple[dict[str, Any], dict[str, Any]]
 
 
 def dense_from_state(
-    kind: type[DenseScorer], content: dict[str, Any], arrays: Arrays, preprocessor: Preprocessor
+    content: dict[str, Any],
+    arrays: Arrays,
+    preprocessor: Preprocessor,
+    kind: type[DenseScorer] = DenseScorer,
 ) -> DenseScorer:
     """Raises ValueError, KeyError, TypeError or IndexError if the parts do not fit."""
     part, sets, configs, probes = partial(part_of, arrays), [], {}, []
@@ -84,3 +88,6 @@ def dense_from_state(
         content["distilled"],
         shortcuts,
     )
+
+
+device_from_state = partial(dense_from_state, kind=DeviceScorer)

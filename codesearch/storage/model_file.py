@@ -26,7 +26,6 @@ from codesearch.storage.documents import (
     write_document,
 )
 from codesearch.storage.matrix_file import write_code
-from codesearch.storage.migrations import migrated_model
 from codesearch.storage.model_state import format_for, model_from_state, model_to_state
 
 FORMAT_VERSION = 4
@@ -74,7 +73,10 @@ def read_model(folder: str | Path) -> tuple[Model, dict[str, Any]]:
             if sum(member.file_size for member in stored.zip.infolist()) > MAX_UNPACKED_BYTES:
                 raise ValueError(f"{path.name} unpacks past the limit")
             arrays = dict(stored)
-        content, arrays = migrated_model(content, arrays, version)
+        if version < FORMAT_VERSION:
+            from codesearch.storage.migrations import migrated_model
+
+            content, arrays = migrated_model(content, arrays, version)
         model = model_from_state(content, arrays)
         derived = model.preprocessor.derived
         derived[:] = [one.near(folder) if isinstance(one, Encoded) else one for one in derived]

@@ -2,38 +2,36 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from codesearch.data.preprocessing.preprocessor import Preprocessor
 from codesearch.learners.spec import Arrays
 from codesearch.model.decisions.profile import Profile
-from codesearch.model.dense.scorer import DenseScorer
-from codesearch.model.device.scorer import DeviceScorer
 from codesearch.model.model import Model
-from codesearch.model.scorer import Scorer
-from codesearch.storage.dense_state import dense_from_state, dense_to_state
 from codesearch.storage.flattening import flattened, part_of, rebuilt
 from codesearch.storage.preprocessor_state import preprocessor_from_state, preprocessor_to_state
-from codesearch.storage.routed_state import routed_from_state, routed_to_state
-from codesearch.storage.sparse_state import sparse_from_state, sparse_to_state
 
 
 class Format(NamedTuple):
-    """How one kind of scorer is stored."""
+    """How one kind of scorer is stored. Only the kind that a model has is imported."""
 
-    to_state: Callable[[Any], tuple[dict[str, Any], dict[str, Any]]]  # JSON, and arrays by part
-    from_state: Callable[[dict[str, Any], Arrays, Preprocessor], Scorer]
+    module: str
+    writer: str  # It gives JSON values, and arrays by part.
+    reader: str
     compresses: bool = True
+
+    def function(self, name: str) -> Callable[..., Any]:
+        return getattr(import_module(f"codesearch.storage.{self.module}"), name)
 
 
 FORMATS = {
-    "dense": Format(dense_to_state, partial(dense_from_state, DenseScorer)),
-    "device": Format(dense_to_state, partial(dense_from_state, DeviceScorer)),
-    "sparse": Format(sparse_to_state, sparse_from_state),
-    "routed": Format(routed_to_state, routed_from_state, False),  # Its numbers hardly shrink.
+    "dense": Format("dense_state", "dense_to_state", "dense_from_state"),
+    "device": Format("dense_state", "dense_to_state", "device_from_state"),
+    "sparse": Format("sparse_state", "sparse_to_state", "sparse_from_state"),
+    # Its numbers hardly shrink.
+    "routed": Format("routed_state", "routed_to_state", "routed_from_state", False),
 }
 
 
@@ -44,11 +42,10 @@ def format_for(model: Model) -> Format:
 
 def model_to_state(model: Model) -> tuple[dict[str, Any], Arrays]:
     """The preprocessor, the profile and each part of the scorer, each with its own arrays."""
-    (preprocessing, preprocessing_arrays), labels = (
-        preprocessor_to_state(model.preprocessor),
-        model.labels,
-    )
-    content, parts = format_for(model).to_state(model.scorer)
+    preprocessing, preprocessing_arrays = preprocessor_to_state(model.preprocessor)
+    labels = model.labels
+    stored = format_for(model)
+    content, parts = stored.function(stored.writer)(model.scorer)
     content |= {
         "kind": model.scorer.kind,
         "object_labels": labels.dtype == object,
@@ -81,7 +78,8 @@ def model_from_state(content: dict[str, Any], arrays: Arrays) -> Model:
         _check_profile(profile, len(labels), preprocessor.n_features_in)
         if profile.scheme and (profile.scheme.nodes_of(labels) < 0).any():
             raise ValueError("its scheme lacks some of its classes")
-    scorer = FORMATS[content["kind"]].from_state(content, arrays, preprocessor)
+    stored = FORMATS[content["kind"]]
+    scorer = stored.function(stored.reader)(content, arrays, preprocessor)
     return Model(labels, preprocessor, scorer, content["layout"], rises, profile)
 
 

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from codesearch.core.arrays import Array
+from codesearch.core.compiled import borrowing
 from codesearch.data.preprocessing.preprocessor import Preprocessor
 from codesearch.learners.spec import Arrays
 from codesearch.model.sparse.columns import SparseColumns
@@ -73,12 +75,27 @@ def _tight(name: str, table: sparse.csr_array) -> Arrays:
 
 def _loose(name: str, arrays: Arrays, *shape: int) -> sparse.csr_array:
     """The inverse of `_tight`, with every index checked."""
-    steps, values = (np.stack(list(arrays[f"{name}.{key}"]), 1) for key in ("steps", "values"))
-    steps = steps.view(f"<u{steps.shape[1]}").ravel()
-    indices = np.cumsum(steps, dtype=steps.dtype).astype(np.int32)
+    steps, halves = arrays[f"{name}.steps"], arrays[f"{name}.values"]
+    if len(steps) not in (2, 4) or halves.shape != (2, steps.shape[1]):
+        raise ValueError(f"its {name} have a wrong shape")
+    indices, values = np.empty(steps.shape[1], np.int32), np.empty(steps.shape[1], np.float32)
+    numbers = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+    steps, halves = (np.ascontiguousarray(one, np.uint8) for one in (steps, halves))
+    _unpack(steps, halves, numbers, indices, values)
     starts = np.r_[0, np.cumsum(arrays[f"{name}.lengths"])].astype(np.int32)
-    table = sparse.csr_array(
-        (values.view("<f2").ravel().astype(np.float32), indices, starts), shape
-    )
+    table = sparse.csr_array((values, indices, starts), shape)
     table.check_format(full_check=True)
     return table
+
+
+@borrowing
+def _unpack(steps: Array, halves: Array, numbers: Array, indices: Array, values: Array) -> None:
+    """One pass, where NumPy would take five. `numbers` has the value of each half float."""
+    index, mask = 0, (1 << 8 * len(steps)) - 1
+    for at in range(len(indices)):
+        step = np.int64(steps[0, at]) | np.int64(steps[1, at]) << 8
+        if len(steps) > 2:
+            step |= np.int64(steps[2, at]) << 16 | np.int64(steps[3, at]) << 24
+        index = (index + step) & mask
+        indices[at] = index
+        values[at] = numbers[np.uint32(halves[0, at]) | np.uint32(halves[1, at]) << np.uint32(8)]

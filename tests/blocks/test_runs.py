@@ -15,21 +15,43 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import codesearch
 from codesearch import ECOCClassifier, ECOCSearch, InputError, terms
+from codesearch.api.batch.trials import BlindSearch
+from codesearch.cli import main
 from codesearch.storage import work_file
 from codesearch.training.routed.blocks import BlockJob
 
 pytestmark = pytest.mark.filterwarnings("ignore::codesearch.DataWarning")
 
 
-def test_the_default_beats_the_nearest_row_and_blind_blocks_and_knows_its_error(searched, many):
-    (X, y), (own, blind) = many(seed=1), searched.comparison_
+def test_the_default_beats_the_nearest_row_and_knows_its_error(searched, many):
+    (X, y), (own,) = many(seed=1), searched.comparison_
     error = 1 - searched.score(X, y)
     assert error < 0.7 * (1 - KNeighborsClassifier(1).fit(*many()).score(X, y))
     assert abs(own["check_score"] - error) < 2.5 * own["check_score_se"]
-    assert (own["code"], blind["code"]) == ("searched", "blind")
+    assert own["code"] == "searched"
+    assert searched.best_matrix_.shape == (150, own["n_columns"])
+
+
+def test_blind_blocks_cost_as_much_and_oppose_fewer_confused_classes(searched, many):
+    search = BlindSearch(**searched.get_params()).fit(*many())
+    (own,), (blind,) = searched.comparison_, search.comparison_
+    assert blind["code"] == "blind"
     assert own["confusion_distance"] > 2 * blind["confusion_distance"]
     assert blind["cost"] == pytest.approx(own["cost"], rel=0.35)
-    assert searched.best_matrix_.shape == (150, own["n_columns"])
+    error = 1 - search.score(*many(seed=1))
+    assert abs(blind["check_score"] - error) < 2.5 * blind["check_score_se"]
+
+
+def test_compare_takes_blind_blocks_by_name(tmp_path, many):
+    X, y = many()
+    np.savez(tmp_path / "many.npz", X=X, y=y)
+    words = ["compare", "--data", str(tmp_path / "many.npz"), "--methods", "searched,blind"]
+    words += ["--folds", "2", "--repeats", "1", "--jobs", "1", "--evaluations", "2"]
+    main([*words, "--out", str(tmp_path / "cmp")], standalone_mode=False)
+    columns = pd.read_csv(tmp_path / "cmp/scores.csv").groupby("method")["columns"].sum()
+    found = codesearch.compare((X, y), ["searched", "blind"], folds=2, repeats=1, max_evaluations=2)
+    assert columns["blind"] != columns["searched"]
+    assert found.scores.groupby("method")["columns"].sum().equals(columns)
 
 
 def test_probabilities_are_calibrated_and_the_top_agrees_with_them(searched, many):

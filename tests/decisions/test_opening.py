@@ -58,7 +58,7 @@ def test_the_report_and_evaluate_open_with_what_a_decision_needs(cli, blobs):
         text = Path(page).read_text("utf-8")
         titles = [
             "plain baselines",
-            "<td>logistic regression",
+            ">logistic regression</td>",
             "take alone</h2>",
             "get confused",
             "mislabelled",

@@ -19,6 +19,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from codesearch.api.batch.batch_file import MAX_JOBS, in_shard
 from codesearch.api.batch.summary import FAILURE
 from codesearch.api.batch.trials import (
+    BlindSearch,
     Trial,
     measured,
     metric_for,
@@ -29,7 +30,7 @@ from codesearch.api.batch.trials import (
 from codesearch.api.search import ECOCSearch
 from codesearch.core.checks import check_choice, check_count
 from codesearch.core.errors import DataWarning, InputError
-from codesearch.core.names import BASELINES, DESIGNS, METRICS
+from codesearch.core.names import BASELINES, BLIND, DESIGNS, METRICS
 from codesearch.core.seeds import seed_of
 from codesearch.data.dataset import Dataset
 from codesearch.data.labels import encode_labels, given_groups
@@ -71,7 +72,7 @@ class TrialGrid:
         self, data: str, method: str, identity: Any, given: Any
     ) -> Iterator[tuple[str, Trial]]:
         """Each with its folder, whose name changes with anything that could change its score."""
-        baseline = given if isinstance(given, str) and given in BASELINES else None
+        baseline = given if isinstance(given, str) and given in (*BASELINES, BLIND) else None
         words = "-".join(re.sub(r"\W+", "_", name)[:30] for name in (data, method))
         for repeat, fold in product(range(1, self.n_repeats + 1), range(1, self.n_folds + 1)):
             trial = Trial(
@@ -145,9 +146,9 @@ def compare(
         `(X, y)` or `(X, y, groups)`; or several of those by name. Without groups, they are found
         as in `ECOCSearch.fit`; "none" says that the rows are independent.
     methods : list or dict
-        Each is "searched", a design's name, a matrix, one of "svc", "boosting", "random-forest"
-        and "mlp", or any classifier. A dict gives them names. Each fit gets a `random_state`
-        of its own, which is derived from the classifier's.
+        Each is "searched", "blind", a design's name, a matrix, one of "svc", "boosting",
+        "random-forest" and "mlp", or any classifier. A dict gives them names. Each fit gets a
+        `random_state` of its own, which is derived from the classifier's.
     folds, repeats : int
     metric, costs
         As in `ECOCSearch`.
@@ -222,9 +223,11 @@ def _name(method: Any) -> str:
 def _estimator(method: Any, search: dict[str, Any]) -> Any:
     if not isinstance(method, str):
         return method if hasattr(method, "fit") else ECOCSearch(code=method, **search)
-    check_choice("A method", method, [SEARCHED, *DESIGNS, *BASELINES])
+    check_choice("A method", method, [SEARCHED, BLIND, *DESIGNS, *BASELINES])
     if method in BASELINES:
         return method
+    if method == BLIND:
+        return BlindSearch(**search)
     return ECOCSearch(code=None if method == SEARCHED else method, **search)
 
 

@@ -15,7 +15,7 @@ from codesearch.api.runs.from_flags import ordered_labels, settings_for, trainin
 from codesearch.api.runs.optimize import input_contents
 from codesearch.core.checks import suggestion
 from codesearch.core.errors import InputError
-from codesearch.core.names import BASELINES, DESIGNS
+from codesearch.core.names import BASELINES, BLIND, DESIGNS
 from codesearch.core.options import RunOptions
 from codesearch.core.read_options import ReadOptions
 from codesearch.objectives.metrics import Resolution
@@ -77,11 +77,11 @@ def _named_settings(file: str) -> dict[str, dict[str, Any]]:
 
 
 def _plain_method(method: str, named: dict[str, Any]) -> dict[str, Any]:
-    if method == SEARCHED or method in BASELINES or method in named:
+    if method in (SEARCHED, BLIND, *BASELINES, *named):
         return {}
     if method in DESIGNS or (method and Path(method).exists()):
         return {"code": method}
-    known = [SEARCHED, *DESIGNS, *BASELINES, *named]
+    known = [SEARCHED, BLIND, *DESIGNS, *BASELINES, *named]
     raise InputError(
         f"There is no method or file {method!r}.{suggestion(method, known)} "
         f"The methods are {', '.join(known)}."

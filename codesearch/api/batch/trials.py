@@ -16,7 +16,7 @@ from codesearch.api.runs.from_flags import ordered_labels, settings_for, trainin
 from codesearch.api.search import ECOCSearch
 from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
-from codesearch.core.names import BASELINES, INDEPENDENT
+from codesearch.core.names import BASELINES, BLIND, INDEPENDENT
 from codesearch.core.options import RunOptions
 from codesearch.data.dataset import Dataset
 from codesearch.data.folds import assign_folds
@@ -25,8 +25,15 @@ from codesearch.files.atomic import make_folder
 from codesearch.learners.adapter import group_parameters, weight_parameters
 from codesearch.objectives.metrics import Metric, cost_table
 from codesearch.storage.documents import plain, read_document, write_document
+from codesearch.training.routed.blind import BlindMethod
 
 SCORE, FORMAT_VERSION = "score.json", 1
+
+
+class BlindSearch(ECOCSearch):
+    """The method "blind"."""
+
+    _methods = (BlindMethod(),)
 
 
 @dataclass(frozen=True)
@@ -119,7 +126,8 @@ def run_trial(trial: Trial, options: RunOptions, located: Mapping[str, Any], fol
     settings = settings_for(options, np.unique(data.y))
     settings = replace(settings, **data.columns_said)
     data = replace(data, y=ordered_labels(data.y, options.order))
-    method = trial.baseline or ECOCSearch(**vars(settings))
+    search = (BlindSearch if trial.baseline == BLIND else ECOCSearch)(**vars(settings))
+    method = trial.baseline if trial.baseline in BASELINES else search
     write_score(folder, measured(trial, method, data, settings.costs))
 
 

@@ -1,14 +1,11 @@
-"""A saved model's answers for a file: as a table, or as the explanation of one row."""
+"""A saved model's answers for a file."""
 
 import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain, compress
 from typing import Any
-
-import numpy as np
 
 from codesearch.core import progress
 from codesearch.core.errors import InputError
@@ -16,21 +13,13 @@ from codesearch.core.read_options import ReadOptions
 from codesearch.data.dataset import Chunk, Copied
 from codesearch.data.preprocessing.inputs import take_rows
 from codesearch.files.formats.cells import name_key
-from codesearch.files.reading import read_chunks, read_chunks_with_cells
+from codesearch.files.reading import read_chunks_with_cells
 from codesearch.model.answering import Answerer, Columns
-from codesearch.model.decisions.deciding import (
-    drift_watch,
-)
-from codesearch.model.explanation.explaining import explanation_of
-from codesearch.model.explanation.explanation import Explanation
+from codesearch.model.decisions.deciding import drift_watch
 from codesearch.model.model import Model
-from codesearch.report.decision_words import drift_sentence
-from codesearch.report.evaluation import row_texts
 from codesearch.storage.documents import contents_of
 from codesearch.storage.model_file import read_model
 from codesearch.storage.part_file import load_part
-from codesearch.storage.run_folder import picked_folder, read_record
-from codesearch.storage.run_record import RunRecord
 
 _ALLOWED_PROMISE = (
     "The thresholds were set without a list of allowed codes. The promise holds only for rows "
@@ -40,6 +29,10 @@ _ALLOWED_PROMISE = (
 
 def saved_model(folder: str, pick: str | None, files: dict[str, str]) -> Model:
     """A run's model, with the user's own functions from these files."""
+    if pick is None and not files:  # The run's record is not needed.
+        return read_model(folder)[0].with_own_parts()
+    from codesearch.storage.run_folder import picked_folder, read_record
+
     model, _ = read_model(picked_folder(folder, pick))
     model = model.with_own_parts(**{kind: load_part(path, kind) for kind, path in files.items()})
     for kind, path in files.items():
@@ -47,51 +40,6 @@ def saved_model(folder: str, pick: str | None, files: dict[str, str]) -> Model:
             if read_record(folder).identity.get(kind) != contents_of(path):
                 progress.say(f"Warning: {path} is not the file that the model was trained with.")
     return model
-
-
-def explain_row(
-    model: Model, folder: str, path: str, flags: ReadOptions, row: int, top: int
-) -> Explanation:
-    """For the file's row that gives `predict` this row of its output, counting from 1."""
-    n_before, record = 0, None
-    with suppress(InputError):  # A folder that `save` wrote has no record.
-        record = read_record(folder)
-    for X in read_chunks(path, flags, model.preprocessor, model.layout):
-        if row <= n_before + X.shape[0]:
-            found = explanation_of(model, X, row - n_before - 1, top)
-            texts = _training_texts(
-                model, folder, record, [one["row"] for one in found.training_rows]
-            )
-            # Training rows are numbered as in their file, where some may have had no label.
-            skipped = np.array(record.skipped_rows if record else [], np.int64)
-            before = skipped - np.arange(1, len(skipped) + 1)
-            lines = [
-                line
-                | {"row": line["row"] + int(np.searchsorted(before, line["row"], "right"))}
-                | text
-                for line, text in zip(found.training_rows, texts, strict=True)
-            ]
-            return replace(found, training_rows=lines)
-        n_before += X.shape[0]
-    raise InputError(f"{path} has {n_before:,} rows, so no row {row:,}. Give a lower --row.")
-
-
-def _training_texts(
-    model: Model, folder: str, record: RunRecord | None, rows: list[int]
-) -> list[dict[str, str]]:
-    """What these learned rows say, if their files are at hand."""
-    if rows and model.preprocessor.has_terms:
-        with suppress(InputError):
-            from codesearch.api.runs.learned_rows import learned_files
-
-            texts = [
-                one
-                for data in learned_files(model, folder, record, ())
-                if data
-                for one in row_texts(model, data.X)
-            ]
-            return [{"text": texts[at]} for at in rows]
-    return [{}] * len(rows)
 
 
 def answered_file(
@@ -106,21 +54,14 @@ def answered_file(
     model, wishes, header = answerer.model, answerer.wishes, answerer.header
     watch, tally, levels = drift_watch(model), Counter[str](), Counter[int]()
     read = None if copied is None else [*copied, *filter(None, [allowed_column])]
-    chunks, n_threads = (
-        read_chunks_with_cells(path, flags, model.preprocessor, model.layout, read),
-        n_jobs,
-    )
+    chunks = read_chunks_with_cells(path, flags, model.preprocessor, model.layout, read)
     with progress.step("Predicting") as step:
         for chunk in chunks:
-            start, cells = (
-                0,
-                None if allowed_column is None else _allowed_cells(chunk, allowed_column, copied),
-            )
-            for columns in answerer.chunks(chunk.X, n_threads, cells, tally["rows"]):
-                own, named = (
-                    slice(start, start := start + len(columns[0])),
-                    dict(zip(header, columns, strict=True)),
-                )
+            start = 0
+            cells = _allowed_cells(chunk, allowed_column, copied) if allowed_column else None
+            for columns in answerer.chunks(chunk.X, n_jobs, cells, tally["rows"]):
+                own = slice(start, start := start + len(columns[0]))
+                named = dict(zip(header, columns, strict=True))
                 tally.update(rows=len(columns[0]), accepted=sum(named.get("accepted", ())))
                 if wishes.back_off:
                     levels.update(compress(named["level"], named["accepted"]))
@@ -140,10 +81,10 @@ def answered_file(
     if has_promise and (allowed_column or wishes.allowed is not None):
         progress.say(_ALLOWED_PROMISE)
     if watch and (drifted := watch.positions()):
-        progress.say(
-            "Warning: "
-            f"{drift_sentence(list(map(model.preprocessor.name_of, drifted)), has_promise)}"
-        )
+        from codesearch.report.decision_words import drift_sentence
+
+        names = list(map(model.preprocessor.name_of, drifted))
+        progress.say(f"Warning: {drift_sentence(names, has_promise)}")
 
 
 def prediction_table(

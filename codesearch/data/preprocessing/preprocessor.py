@@ -1,9 +1,9 @@
 """The encoding, filling and scaling that a model applies to its input."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,6 @@ from scipy import sparse
 from codesearch.core.arrays import CHUNK_CELLS, Array, Rows, row_chunks
 from codesearch.core.compressed import assembled
 from codesearch.core.errors import InputError
-from codesearch.data.distinct import row_hashes
 from codesearch.data.preprocessing import inputs, measuring, wild_values
 from codesearch.data.preprocessing import inputs as frames
 from codesearch.data.preprocessing.bounds import Bounds
@@ -245,7 +244,7 @@ class Preprocessor:
         if self.feature_ids is not None:
             rows = rows if isinstance(rows, sparse.csr_matrix) else sparse.csr_matrix(rows)
             rows = assembled(rows.data, self.feature_ids[rows.indices], rows.indptr, rows.shape[1])
-        return row_hashes(rows)
+        return _row_hashes()(rows)
 
     def subject_keys(self, X: Any) -> Array:
         """A hash of the subject's ID in each row of a matched X; 0 where it is missing."""
@@ -465,3 +464,11 @@ def _is_float32(X: Any) -> bool:
 @lru_cache(4)
 def _plain_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{position}" for position in range(count))
+
+
+@cache
+def _row_hashes() -> Callable[[Rows], Array]:
+    """Reading a file needs no numba, and an import statement is too slow for each row."""
+    from codesearch.data.distinct import row_hashes
+
+    return row_hashes

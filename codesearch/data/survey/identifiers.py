@@ -10,22 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from codesearch.core.arrays import Array
+from codesearch.data.id_names import ID_NAME, SOURCE_NAME, has_id_name
 from codesearch.data.preprocessing.categories import MANY_VALUES, is_free_text
 from codesearch.data.preprocessing.evidence_of_use import values_tell
-from codesearch.data.survey.plain_columns import PlainColumn, words_of
+from codesearch.data.survey.plain_columns import PlainColumn
 from codesearch.data.survey.resemblance import Resemblance, Residuals
 
-_SOURCES = (
-    "patient|subject|participant|person|speaker|writer|user|customer|animal|specimen|device|"
-    "recording|session|trial|batch|serial"
-)
-_ID_NAME = re.compile(
-    rf"(.* )?(id|uuid)|({_SOURCES}) ?(id|number|no|nr|num|code)|id (number|no|nr)"
-)
-_ROW_NAME = re.compile(
-    r"#|no|nr|idx|index|row|unnamed \d+|index level \d+|(row|sample|record|case) (number|no|nr|num)"
-)
-_SOURCE_NAME = re.compile(rf"({_SOURCES})( name)?")
 _CODE = re.compile(r"\s*[^\W\d]*[ _#-]?\d[\w-]*\s*|[0-9a-fA-F-]{8,}")
 _ROWS_FOR_PAIRS, _CLASSES_FOR_PAIRS = 20_000, 200
 _FEWEST_GROUPS, _FEWEST_UNNAMED_GROUPS = 3, 10
@@ -48,11 +38,6 @@ class Identifier:
     def n_groups(self) -> int:
         """How many there are."""
         return int(self.groups.max()) + 1
-
-
-def has_id_name(name: str) -> bool:
-    """Whether it is a name that IDs and row numbers often have."""
-    return any(pattern.fullmatch(words_of(name)) for pattern in (_ID_NAME, _ROW_NAME))
 
 
 def is_named_code(column: PlainColumn) -> bool:
@@ -83,7 +68,7 @@ def identifier_in(
 ) -> Identifier | None:
     """The column's groups, if it is an ID. Where rows are independent, only a name can say so."""
     values, is_text = column.filled, column.texts is not None
-    is_id_name = bool(_ID_NAME.fullmatch(column.words))
+    is_id_name = bool(ID_NAME.fullmatch(column.words))
     is_id_name &= not column.is_derived or is_named_code(column)
     if column.is_date or (by_name_alone and not is_id_name) or not (is_text or _are_whole(values)):
         return None
@@ -92,7 +77,7 @@ def identifier_in(
     )
     sizes = sizes[: len(sizes) - len(groups) + len(values)]  # The missing ones come last.
     is_many, are_codes = len(sizes) > MANY_VALUES, _are_codes(column, sizes)
-    is_hinted = is_id_name or bool(_SOURCE_NAME.fullmatch(column.words) and (is_many or are_codes))
+    is_hinted = is_id_name or bool(SOURCE_NAME.fullmatch(column.words) and (is_many or are_codes))
     if is_id_name and is_many and are_codes:
         return Identifier(column, groups)
     fewest = _FEWEST_GROUPS if is_hinted else _FEWEST_UNNAMED_GROUPS

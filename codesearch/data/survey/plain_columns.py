@@ -1,6 +1,5 @@
 """Each column of any X as plain numbers, with the words of its name."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array
+from codesearch.data.id_names import words_of
 from codesearch.data.preprocessing import inputs
 from codesearch.data.preprocessing.categories import factorize, trimmed
 from codesearch.data.preprocessing.column_kinds import Reading, times_and_texts
@@ -95,9 +95,3 @@ def _text_column(position: int, name: str | None, cells: Any) -> PlainColumn:
     places = {text: place for place, text in enumerate(texts)}
     values = np.array([*(places.get(text, np.nan) for text in names), np.nan])[codes]
     return PlainColumn(position, name, values, texts, holds_dates(cells))
-
-
-def words_of(name: str) -> str:
-    """The words of a name in lower case, as "patient id" for PatientID."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W_]+|#", spaced)).lower()

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from codesearch.core.arrays import Array
 
@@ -141,6 +140,8 @@ class Prototypes:
 
     def __call__(self, inputs: Array) -> Array:
         metric = "cityblock" if self.power == 1 else "sqeuclidean"
+        from scipy.spatial.distance import cdist  # Other models do without this import.
+
         distances = cdist(inputs, 16.0 * self.weights, metric).astype(np.int64)
         return half_to(np.minimum(distances >> self.early_shift, FAR) * self.gains >> self.shift)
 

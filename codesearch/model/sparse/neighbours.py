@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows, row_chunks
-from codesearch.core.compressed import compressed, entries_kept, single_csr, with_values
+from codesearch.core.compressed import assembled, compressed, single_csr, with_values
 from codesearch.model.answers import at_places
 from codesearch.model.sparse.loops import (
     KERNEL,
@@ -49,9 +49,10 @@ class Neighbours:
         is_term = ~np.isin(np.arange(len(lengths)), self.encoded)
         ordered = np.sort(lengths[is_term]).astype(np.int64)
         most = ordered[np.cumsum(ordered**2) <= _ROW_WORK * len(self.classes)].max(initial=1)
-        return compressed(
-            entries_kept(self.by_feature, np.repeat((lengths <= most) & is_term, lengths))
-        )
+        is_kept, table = (lengths <= most) & is_term, self.by_feature
+        starts, entries = np.r_[0, np.cumsum(lengths * is_kept)], np.repeat(is_kept, lengths)
+        parts = table.data[entries], table.indices[entries], starts.astype(np.int32)
+        return compressed(assembled(*parts, table.shape[1]))
 
     @cached_property
     def tables(self) -> tuple[Any, Array, Array]:

@@ -2,37 +2,26 @@
 
 from typing import cast
 
-from codesearch.objectives.metrics import CLEAR_GAP
 from codesearch.report.wording.wording import Wording
-from codesearch.report.words import STOPS, figure, metric_name, view_legend
+from codesearch.report.words import STOPS, metric_name, view_legend
 from codesearch.storage.run_record import BlockFacts
 
 
 class RoutedWording(Wording):
-    """Its rival is a code of blind blocks."""
+    """A run of release 0.3 has blind blocks in its comparison."""
 
     heading, confused_rows = "Beside a blind code", "held-out training rows"
     hidden = "support vectors", "min distance"
 
     def on_the_code(self) -> list[str]:
         record, facts = self.record, cast(BlockFacts, self.record.blocks)
-        sentences = [
+        return [
             f"It uses one block of {record.n_columns:,} ridge columns, which holds all rows."
             if facts.n_blocks == 1
             else f"It uses a searched code of {record.n_columns:,} ridge columns in "
             f"{facts.n_blocks:,} blocks, of which a row asks {facts.blocks_asked:.1f} on average.",
             *["Its router has a linear score for each class too."] * facts.has_linear,
         ]
-        for blind in (line for line in record.comparison[1:] if line.difference is not None):
-            gap, chance = blind.difference or 0, CLEAR_GAP * (blind.difference_se or 0)
-            verdict = "a difference within chance"
-            if abs(gap) > chance:
-                verdict = "clearly worse" if gap > 0 else "clearly better"
-            sentences.append(
-                f"On the same rows, the {metric_name(record)} of blind blocks of the same cost is "
-                f"{figure(blind.check_score, record)}: {verdict}."
-            )
-        return sentences
 
     def method(self) -> list[str]:
         record, facts = self.record, cast(BlockFacts, self.record.blocks)

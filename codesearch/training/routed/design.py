@@ -1,4 +1,4 @@
-"""The steps of a routed design: views, router, kernels, the first blocks, and blind ones."""
+"""The steps of a routed design: views, router, kernels and the first blocks."""
 
 import math
 import time
@@ -13,7 +13,7 @@ from codesearch.core import progress
 from codesearch.core.arrays import Array, Rows, row_chunks
 from codesearch.core.threads import thread_map
 from codesearch.learners.kernel.kernels import dense
-from codesearch.model.routed.code import RoutedCode, within_reach
+from codesearch.model.routed.code import RoutedCode
 from codesearch.model.routed.router import Planes
 from codesearch.model.routed.similarity import Similarity
 from codesearch.objectives.metrics import Metric
@@ -86,63 +86,6 @@ class BlockDesign:
                 trained.append(one)
                 step.advance(1)
         return cls(training, BlockCandidate(training, trained, labels, metric), was_hurried)
-
-    def blind(self, rng: np.random.Generator, most_work: float) -> BlockCandidate | None:
-        """Blocks of random subclasses and rivals, at the same cost for a prediction.
-
-        A row's likely classes hardly share such a block, so it asks more, and each is smaller.
-        They have the same views and router, and answer only the check rows and the tuning rows.
-        None where training them would take longer than `most_work` searched blocks.
-        """
-        training, routing, roles = self.training, self.training.routing, self.training.roles
-        n_rows, width = routing.shortlist.classes.shape
-        share = self._share_of_equal_cost()
-        if len(self.candidate.blocks) * share**2 > most_work:
-            return None
-        size = round(share * np.mean([len(one.block.rows) for one in self.candidate.blocks]))
-        n_blocks = min(len(routing.sizes), round(len(self.candidate.blocks) / share))
-        blocks = np.array_split(rng.permutation(len(routing.sizes)), n_blocks)
-        seeds = rng.integers(2**63, size=n_blocks)
-        is_asking = roles.is_check | roles.is_tuning | roles.is_lone
-
-        def train(number: int) -> TrainedBlock:
-            subclasses = np.sort(blocks[number])
-            rivals = np.random.default_rng(seeds[number]).choice(n_rows, size, False)
-            rivals = rivals[~np.isin(routing.subclasses[rivals], subclasses)]
-            rivals = rivals[: max(0, size - routing.sizes[subclasses].sum())]
-            queries = np.concatenate([routing.queries[one] for one in subclasses])
-            n_query_rows = len(np.unique(queries // width))
-            layout = BlockLayout(subclasses, rivals, queries[is_asking[queries // width]])
-            one = training.train(layout)
-            # Only their number matters, and the coefficients would double the memory.
-            blank = np.broadcast_to(np.float32(0), one.block.coefficients.shape)
-            outputs = one.outputs._replace(coefficients=blank)
-            block = replace(one.block, coefficients=blank)
-            return replace(one, block=block, outputs=outputs, n_query_rows=n_query_rows)
-
-        trained = []
-        with progress.step("Training blind blocks to compare", len(blocks)) as step:
-            for one in thread_map(train, range(len(blocks)), training.runner.n_slots):
-                trained.append(one)
-                step.advance(1)
-        return BlockCandidate(training, trained, self.candidate.classes)
-
-    def _share_of_equal_cost(self) -> float:
-        """The size of blind blocks, over that of the searched ones."""
-        candidate, training, routing = self.candidate, self.training, self.training.routing
-        queries = within_reach(routing.shortlist, routing.reach).sum(axis=1)
-        probes, views = training.roles.X[:: 1 + len(queries) // 100], training.similarities
-        width = sum(one(probes).size for one in views) / probes.shape[0]
-        columns = np.mean([len(one.block.classes) for one in candidate.blocks])
-        work, share = candidate.blocks_asked * (width + len(views) * columns), 1.0
-        for _ in range(20):  # Smaller blocks have fewer columns, and a row asks more of them.
-            count = len(candidate.blocks) / share
-            asked = np.mean(count * (1 - (1 - 1 / count) ** queries))
-            columns = training.roles.n_classes * -np.expm1(
-                -len(routing.sizes) / count / training.roles.n_classes
-            )
-            share = min(1.0, float(share * work / asked / (width + len(views) * columns)) ** 0.5)
-        return share
 
     def without(
         self, code: RoutedCode, is_out: Array, planes: Planes | None, numbers: Sequence[int]

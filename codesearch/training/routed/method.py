@@ -1,7 +1,6 @@
 """The method for many classes or rows: it designs a code of blocks, and searches it."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -13,7 +12,6 @@ from codesearch.core import progress
 from codesearch.core.arrays import Array
 from codesearch.core.limits import MAX_DENSE_CLASSES
 from codesearch.core.names import ORDERED_METRICS, RIDGE
-from codesearch.core.stopping import OutOfTime, until
 from codesearch.model.answers import ShortlistAnswers
 from codesearch.model.model import Model
 from codesearch.model.routed.decoder import leaned
@@ -67,6 +65,7 @@ class RoutedMethod(Method):
     """Blocks learn from all rows, since their held-out margins are exact."""
 
     kind, title, updater = "routed", "a code of blocks", RoutedUpdater
+    code_name = "searched"
     follows = COMMON | STEERING | {"learner", "decoder", "costs", "encoder", "scale", "refit"}
 
     def suits(self, settings: Settings, shape: DataShape) -> bool:
@@ -97,6 +96,10 @@ class RoutedMethod(Method):
         plan = RoutedPlan(settings, shape, tuple(notes), blocks, steered(_PARAMS, settings))
         return Run(plan, samples.for_router(), metric_of(settings, samples))
 
+    def final_design(self, searched: BlockDesign, seed: int) -> BlockDesign:
+        """The design that becomes the model."""
+        return searched
+
     def contest(self, run: Run, journal: Journal, clock: Clock) -> Contest:
         plan, samples, settings = cast(RoutedPlan, run.plan), run.samples, run.plan.settings
         seed, n_threads = settings.random_state, settings.resources().n_threads
@@ -111,17 +114,14 @@ class RoutedMethod(Method):
         designs = {}
         for one in best_codes(search):
             candidate = BlockCandidate(first.training, problem.blocks(one.columns), samples.labels)
-            designs[one] = replace(first, candidate=candidate)
-        design, blind = next(iter(designs.values())), None
-        with suppress(OutOfTime), until(0 if failure else clock.at(1)):
-            if len(design.candidate.blocks) > 1:
-                blind = design.blind(np.random.default_rng([seed, 21]), plan.blocks.most_blind_work)
+            designs[one] = self.final_design(replace(first, candidate=candidate), seed)
+        design = next(iter(designs.values()))
         if run.metric.own is not None and failure is None:
             offsets = _own_offsets(run, design)
-            for candidate in filter(None, [*(one.candidate for one in designs.values()), blind]):
+            for candidate in (one.candidate for one in designs.values()):
                 candidate.decoder = replace(candidate.decoder, offsets=offsets)
         points = [
-            _finalist(run, own, own.candidate, one.objectives) for one, own in designs.items()
+            _finalist(run, own, self.code_name, one.objectives) for one, own in designs.items()
         ]
         winner, roles = points[0], design.training.roles
         rises = partial(routed_rises, design, cast(Model, winner.model), samples)
@@ -131,7 +131,6 @@ class RoutedMethod(Method):
         return Contest(
             winner,
             (len(samples.data), int(roles.is_searched.sum())),
-            rivals=[] if blind is None else [_finalist(run, design, blind, None)],
             front=points if has_front(search.population) else [],
             baseline_rows=_baseline_rows(run, roles, winner),
             rises=lambda: rises(np.random.default_rng([seed, 22]), n_threads),
@@ -158,14 +157,12 @@ def _is_check(run: Run, roles: FoldRoles) -> Array:
     return roles.is_check | ((roles.folds == TUNING) & (not run.plan.can_choose))
 
 
-def _finalist(
-    run: Run, design: BlockDesign, candidate: BlockCandidate, terms: tuple[float, ...] | None
-) -> Finalist:
-    """A searched code with its objective's values and its model, or else a blind code."""
-    roles, costs = design.training.roles, run.metric.costs
+def _finalist(run: Run, design: BlockDesign, name: str, terms: tuple[float, ...]) -> Finalist:
+    """A code with its objective's values and its model."""
+    roles, costs, candidate = design.training.roles, run.metric.costs, design.candidate
     answers = held_out_answers(run.samples, design, candidate, costs, np.ones_like(roles.is_check))
     figures = {
-        "code": "blind" if terms is None else "searched",
+        "code": name,
         "learner": RIDGE,
         "decoder": candidate.decoder.name,
         "n_columns": candidate.n_columns,
@@ -176,9 +173,9 @@ def _finalist(
         "n_support_vectors": len(roles.classes),
         "delta": candidate.delta,
         "delta_kind": "leave-one-out",
-        "terms": terms and list(terms),
+        "terms": list(terms),
     }
-    model = None if terms is None else routed_model(run.samples, design, costs)
+    model = routed_model(run.samples, design, costs)
     is_judged = _is_check(run, roles) | roles.is_lone | roles.is_repeated
     return Finalist(figures, model, None, answers, is_judged[answers.rows])
 

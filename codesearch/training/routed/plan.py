@@ -21,7 +21,6 @@ class BlockPlan:
     max_moves: int  # that the search tries
     n_folds: int = 6  # One holds the check rows, and one the tuning rows.
     n_tuning_blocks: int = 10
-    most_blind_work: int = 1000  # in blocks; a comparison is not worth more
 
     @classmethod
     def of(cls, n_rows: int, n_classes: int) -> "BlockPlan":
@@ -50,7 +49,6 @@ class RoutedPlan(Plan):
             else "The router tries a linear score for each class, from its mean.",
             f"Search: on exact held-out margins. It stops after {blocks.max_moves:,} moves, or "
             f"when {search.patience} generations gain under {search.notable_gain:.1%}.",
-            "Blind blocks of the same cost are trained for the comparison, unless that is slow.",
         ]
 
     def expected_seconds(self) -> float:

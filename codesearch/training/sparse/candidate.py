@@ -130,9 +130,8 @@ class SparseCandidate(Candidate):
     def distance(self) -> float:
         _, rivals, misses = self.holdout.standing
         confusion = self.rows.shares * misses
-        return float(
-            confusion @ self.code.distances(self.rows.classes, rivals) / (confusion.sum() or 1)
-        )
+        distances = self.code.distances(self.rows.classes, rivals)
+        return float((confusion * distances).sum() / (confusion.sum() or 1))
 
     @property
     def delta(self) -> float:
