@@ -99,10 +99,8 @@ def report(folder: Path, case: str, runs: dict[str, dict[int, Run]]) -> None:
     names, rows, ratios = PEERS.get(case, ("rbf",)), [], []
     for name, own in runs.items():
         splits = {seed: split_for(folder, case, name, seed) for seed in own}
-        n_test, wrong = (
-            (sum(run["n_test"] for run in own.values())),
-            sum(len(run["wrong"]) for run in own.values()),
-        )
+        n_test = sum(run["n_test"] for run in own.values())
+        wrong = sum(len(run["wrong"]) for run in own.values())
         if case == "published":
             rows.append([name, 100 * wrong / n_test, 100 * BEST_PUBLISHED[name]])
             continue

@@ -118,10 +118,8 @@ def on_arm(header: str, device: str, rows: np.ndarray, n_classes: int, n_counted
         _link(header, USE, device, folder := Path(place))
         copy = "arm-none-eabi-objcopy", "-O", "binary", "-j", ".text", "-j", ".rodata"
         output(*copy, "main.elf", "main.bin", folder=folder)
-        symbols, image = (
-            output("arm-none-eabi-nm", "main.elf", folder=folder),
-            (folder / "main.bin").read_bytes(),
-        )
+        symbols = output("arm-none-eabi-nm", "main.elf", folder=folder)
+        image = (folder / "main.bin").read_bytes()
     entry = int(re.search(r"(\w+) T entry", symbols)[1], 16)
     board, count = Uc(UC_ARCH_ARM, UC_MODE_THUMB | UC_MODE_MCLASS), [0]
     board.ctl_set_cpu_model(getattr(arm, f"UC_CPU_ARM_{device.upper().replace('-', '_')}"))

@@ -42,11 +42,9 @@ def accepted_figures(is_accepted: np.ndarray, is_right: np.ndarray) -> dict:
 
 
 def ours(split: Split) -> dict:
-    model, X, y = (
-        ECOCSearch(random_state=split.seed).fit(split.X, split.y),
-        split.X_test,
-        split.y_test,
-    )
+    model = ECOCSearch(random_state=split.seed).fit(split.X, split.y)
+    X = split.X_test
+    y = split.y_test
     sets, shares = model.predict_sets(X, COVERAGE), model.unfamiliarity(X)
     rng, take = np.random.default_rng(split.seed), getattr(X, "iloc", X)
     files = [rng.choice(len(y), size, False) for size in FILE_SIZES if size < len(y)]
@@ -88,10 +86,8 @@ def logistic_regression(split: Split) -> dict:
     folds, rows = list(dealer.split(X)), np.arange(len(y))
 
     def held_out(C: float, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        fitted, table = (
-            LogisticRegression(C=C).fit(X[train], y[train]),
-            np.zeros((len(test), len(labels))),
-        )
+        fitted = LogisticRegression(C=C).fit(X[train], y[train])
+        table = np.zeros((len(test), len(labels)))
         table[:, fitted.classes_] = fitted.predict_proba(X[test])
         return table
 

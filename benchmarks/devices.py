@@ -47,10 +47,8 @@ def measure(split: Split, device: str, kilobytes: int) -> dict:
     with patch.object(method, "start_rounding", keeping):
         search = ECOCSearch(device=device, max_size=1024 * kilobytes).fit(split.X, split.y)
     seconds, model, labels = time.process_time() - started, search.model_, search.classes_
-    program, features = (
-        DeviceExporter(model),
-        search.integer_features(split.X_test),
-    )
+    program = DeviceExporter(model)
+    features = search.integer_features(split.X_test)
     header, (classes, shares) = program.header("model"), search.predict_integers(features)
     in_floats = networks[0].scores(
         (model.scorer.integers.curves.places(features) / 256).astype("f4")

@@ -60,10 +60,8 @@ def million() -> Rows:
     """Ten classes by a random network of 8 of the 20 features."""
     rng = np.random.default_rng(7)
     X = rng.standard_normal((1_020_000, 20), np.float32)
-    hidden, out = (
-        rng.standard_normal((8, 40), np.float32),
-        rng.standard_normal((40, 10), np.float32),
-    )
+    hidden = rng.standard_normal((8, 40), np.float32)
+    out = rng.standard_normal((40, 10), np.float32)
     y = (np.tanh(X[:, :8] @ hidden) @ out).argmax(axis=1)
     return X[20_000:], X[:20_000], y[20_000:], y[:20_000]
 

@@ -57,10 +57,8 @@ def measure(name: str, n_rows: int) -> None:
     answers = {"ours": ours, "fastText": fast_text}[name](
         texts[:n_rows], y[:n_rows], texts[n_rows:]
     )
-    seconds, peak = (
-        time.process_time() - started,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
-    )
+    seconds = time.process_time() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(f"{name}: {np.mean(answers != y[n_rows:]):.2%}, {seconds:.0f} s, {peak / 1024:.0f} MB")
 
 

@@ -74,15 +74,11 @@ def unseen(data, name, encoder):
     gone = np.random.default_rng(0).choice(np.unique(y), y.nunique() // 10, False)
     is_kept, is_asked, paths = ~y.isin(gone), y_test.isin(gone), paths_of(scheme)
     model = ECOCSearch(scheme=scheme, encoder=encoder, n_jobs=1).fit(X[is_kept], y[is_kept])
-    found, truths = (
-        model.answer(X_test[is_asked], top=5, accept=0.95, back_off=True),
-        y_test[is_asked],
-    )
+    found = model.answer(X_test[is_asked], top=5, accept=0.95, back_off=True)
+    truths = y_test[is_asked]
     named = found[[f"top{rank}" for rank in range(1, 6)]].to_numpy() == truths.to_numpy()[:, None]
-    is_class, is_right = (
-        ~found["label"].isin(scheme["parent"]),
-        is_under(found["label"], truths, paths),
-    )
+    is_class = ~found["label"].isin(scheme["parent"])
+    is_right = is_under(found["label"], truths, paths)
     is_near = found["label"].to_numpy() == [paths[one][-2:][0] for one in truths]
     print(
         f"{name}: of {len(truths)} rows of unseen classes, {named.any(axis=1).mean():.1%} have "

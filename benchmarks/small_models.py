@@ -198,10 +198,8 @@ class Bench:
 
 def rivals(split: Split, size: int | None, cost: float = 0) -> list[int]:
     """The wrong rows of the MLP and, within a size, of the forest."""
-    store, amounts = (
-        Store(STORED / "small.jsonl"),
-        {"mlp": small_peers.hidden_for_cost(split, cost)},
-    )
+    store = Store(STORED / "small.jsonl")
+    amounts = {"mlp": small_peers.hidden_for_cost(split, cost)}
     if size:
         amounts = {"mlp": small_peers.hidden_for_size(split, size), "forest": size}
     keys = [f"{kind}/{split.key}/{amount}" for kind, amount in amounts.items()]

@@ -129,11 +129,9 @@ def search(whole: Split, split: Split) -> dict[str, float]:
     """The peers are timed on the search's own rows, and on a sample of its own columns."""
     job, rng = prepare_run(Settings("rbf"), whole.X, whole.y), np.random.default_rng(0)
     with serial_blas():
-        tuned, state, journal = (
-            Tuning.of(job, job.plan.learners[0]).run(),
-            SearchState(rng),
-            Journal(),
-        )
+        tuned = Tuning.of(job, job.plan.learners[0]).run()
+        state = SearchState(rng)
+        journal = Journal()
         journal.recall = lambda _: (tuned, state)  # The search fills this state's pool.
         learner = job.plan.learners[0].with_settings(tuned)
         found = search_codes(job, learner, tuned, journal)

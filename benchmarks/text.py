@@ -33,10 +33,8 @@ ENCODER = "Xenova/all-MiniLM-L6-v2"
 
 
 def split(folder: Path, name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    table, cut = (
-        pd.read_csv(folder / "tables" / f"{name}.csv.gz"),
-        3000 if name == "invoices" else 10_003,
-    )
+    table = pd.read_csv(folder / "tables" / f"{name}.csv.gz")
+    cut = 3000 if name == "invoices" else 10_003
     return table[:cut], table[cut:]
 
 

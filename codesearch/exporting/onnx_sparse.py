@@ -101,10 +101,8 @@ def _weights_of(g: Graph, tables: SparseTables, keys: str, n_bits: int) -> tuple
     low, size = g.Mul(keys, 0), n_known + 1
     while size > 1:  # A binary search, with its rounds written out.
         middle = g.Add(low, size // 2)
-        low, size = (
-            g.Where(g.LessOrEqual(g.Gather(known, middle), keys), middle, low),
-            size - size // 2,
-        )
+        low = g.Where(g.LessOrEqual(g.Gather(known, middle), keys), middle, low)
+        size = size - size // 2
     firsts = g.Gather(ends, g.Max(g.Sub(low, 1), 0))
     lengths = g.Where(g.Equal(g.Gather(known, low), keys), g.Sub(g.Gather(ends, low), firsts), 0)
     owners, steps = _owners(g, lengths)

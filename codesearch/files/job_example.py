@@ -59,10 +59,8 @@ def example_jobs(n_rows: int = 10_000, seed: int = 0) -> tuple[Any, Any]:
             for third, role in enumerate(roles, 1):
                 scheme.append((f"{group}{third}", group, f"{words[0].capitalize()} {role[0]}"))
                 leaves.append((f"{group}{third}", sector.lower(), words, role))
-    odds, rng = (
-        1 / (5 + np.random.default_rng(0).permutation(len(leaves))),
-        np.random.default_rng(seed),
-    )
+    odds = 1 / (5 + np.random.default_rng(0).permutation(len(leaves)))
+    rng = np.random.default_rng(seed)
 
     def usual(words: list[str]) -> str:
         return words[int(len(words) * rng.random() ** 2)]

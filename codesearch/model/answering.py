@@ -50,22 +50,18 @@ class Answerer:
     """What cannot be had is refused before any row is read. It changes nothing once it is made."""
 
     def __init__(self, model: Model, wishes: Wishes) -> None:
-        self.model, self.wishes, self._top, hierarchy = (
-            model,
-            wishes,
-            wishes.top or 0,
-            model.hierarchy,
-        )
+        self.model = model
+        self.wishes = wishes
+        self._top = wishes.top or 0
+        hierarchy = model.hierarchy
         _check(model, wishes)
         self._level = (
             hierarchy.level(wishes.level) if hierarchy and wishes.level is not None else None
         )
         # The last entry of each stands for no answer.
-        self._labels, self._titles, self._levels = (
-            np.array([*model.labels.tolist(), None], object),
-            None,
-            None,
-        )
+        self._labels = np.array([*model.labels.tolist(), None], object)
+        self._titles = None
+        self._levels = None
         if hierarchy:
             nodes, scheme = self._level.nodes if self._level else hierarchy.nodes, hierarchy.scheme
             if wishes.back_off or wishes.level:
@@ -126,10 +122,8 @@ class Answerer:
             return
         X, size = model.matched(X), min(_CELLS // len(model.labels), model.scorer.chunk_rows)
         for start in range(0, X.shape[0], size):
-            part, own = (
-                take_rows(X, slice(start, start + size)),
-                cells and cells[start : start + size],
-            )
+            part = take_rows(X, slice(start, start + size))
+            own = cells and cells[start : start + size]
             yield self.columns(part, model.preprocessor.prepared(part), own, n_before + start)
 
     def columns(
@@ -194,14 +188,10 @@ class Answerer:
         assert hierarchy is not None and self._backs_off is not None
         if not len(rows := np.flatnonzero(~is_accepted & (chunk.unfamiliarity < VERY_UNFAMILIAR))):
             return
-        answers, uppers = (
-            chunk.answers[rows],
-            hierarchy.upper_levels[: record_of(self.model).levels.shape[1]],
-        )
-        nodes, confidences = (
-            np.zeros((len(rows), len(uppers)), np.intp),
-            np.zeros((len(rows), len(uppers))),
-        )
+        answers = chunk.answers[rows]
+        uppers = hierarchy.upper_levels[: record_of(self.model).levels.shape[1]]
+        nodes = np.zeros((len(rows), len(uppers)), np.intp)
+        confidences = np.zeros((len(rows), len(uppers)))
         for at, level in enumerate(uppers):
             table = level.answers(answers).probabilities
             nodes[:, at], confidences[:, at] = level.nodes[table.argmax(axis=1)], table.max(axis=1)

@@ -24,10 +24,8 @@ def verdicts_of(
     places = {one: at for at, one in enumerate(model.labels.tolist())}
     classes, nodes = np.array([places.get(label, len(places)) for label in y.tolist()]), None
     if hierarchy := model.hierarchy:
-        nodes, known = (
-            hierarchy.scheme.nodes_of(y),
-            np.full(len(hierarchy.scheme.codes) + 1, len(places)),
-        )
+        nodes = hierarchy.scheme.nodes_of(y)
+        known = np.full(len(hierarchy.scheme.codes) + 1, len(places))
         known[hierarchy.nodes] = np.arange(len(places))
         classes = known[nodes]
     with_unfamiliarity &= bool(model.profile and model.profile.familiarity)

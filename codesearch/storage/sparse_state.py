@@ -91,7 +91,7 @@ def _loose(name: str, arrays: Arrays, *shape: int) -> sparse.csr_array:
 @borrowing
 def _unpack(steps: Array, halves: Array, numbers: Array, indices: Array, values: Array) -> None:
     """One pass, where NumPy would take five. `numbers` has the value of each half float."""
-    index, mask = 0, (1 << 8 * len(steps)) - 1
+    index, mask = np.int64(0), (1 << 8 * len(steps)) - 1
     for at in range(len(indices)):
         step = np.int64(steps[0, at]) | np.int64(steps[1, at]) << 8
         if len(steps) > 2:

@@ -142,10 +142,8 @@ class LabelledRows:
         rows = self.with_titles(
             model, Titles.of(model.profile.scheme, model.preprocessor, model.labels, may_add)
         )
-        order, added = (
-            np.full(len(model.profile.is_added), -1),
-            np.flatnonzero(rows.is_added)[: len(places)],
-        )
+        order = np.full(len(model.profile.is_added), -1)
+        added = np.flatnonzero(rows.is_added)[: len(places)]
         order[~model.profile.is_added], order[places[: len(added)]] = (
             np.flatnonzero(~rows.is_added),
             added,
@@ -160,17 +158,13 @@ class LabelledRows:
         """A row that counts for several codes leans to the one with the nearest row or title."""
         if not len(shared := np.flatnonzero(self.is_hint & ~self.is_title)):
             return self
-        squares, is_sure = (
-            np.full(len(shared), np.nan),
-            (self.weights > 0) & (~self.is_hint | self.is_title),
-        )
+        squares = np.full(len(shared), np.nan)
+        is_sure = (self.weights > 0) & (~self.is_hint | self.is_title)
         for label in np.intersect1d(self.y[shared], self.y[is_sure]):
             own, sure = self.y[shared] == label, self.X[np.flatnonzero(is_sure & (self.y == label))]
             squares[own] = pairwise_distances_argmin_min(self.X[shared[own]], sure)[1] ** 2
-        twins, weights = (
-            np.unique(self.keys.hashes[shared], return_inverse=True)[1],
-            self.weights.copy(),
-        )
+        twins = np.unique(self.keys.hashes[shared], return_inverse=True)[1]
+        weights = self.weights.copy()
         odds = (1e-6 + squares / (np.bincount(twins, squares)[twins] + 1e-30)) ** -_LEAN
         shares = np.maximum(odds / np.bincount(twins, odds)[twins], _LEAST_SHARE)
         shares *= (np.bincount(twins, weights[shared]) / np.bincount(twins, shares))[twins]

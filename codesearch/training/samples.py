@@ -263,10 +263,8 @@ def prepare_samples(
     preprocessor = Preprocessor(scale and not pairwise).fit(
         X, weights, classes, ignored, reading or Reading()
     )
-    order, cells = (
-        declared_positions(y, labels),
-        cell_hashes(preprocessor, preprocessor.matched(X), unused),
-    )
+    order = declared_positions(y, labels)
+    cells = cell_hashes(preprocessor, preprocessor.matched(X), unused)
     given, n_rows = sample_weights(sample_weight, len(classes)), len(classes)
     if scheme is not None:
         scheme.check(labels[classes], row_numbers)
@@ -275,10 +273,8 @@ def prepare_samples(
         y = np.r_[titles.spelled(labels)[classes], titles.labels]
         labels, classes = np.unique(y, return_inverse=True)
         given = np.r_[given, np.full(len(titles.labels), usual_weight(given))]
-        weights, cells = (
-            row_weights(labels, classes, given, class_weight),
-            np.pad(cells, ((0, len(y) - n_rows), (0, 0))),
-        )
+        weights = row_weights(labels, classes, given, class_weight)
+        cells = np.pad(cells, ((0, len(y) - n_rows), (0, 0)))
         groups = (
             None if groups is None else np.r_[groups, groups.max() + 1 + np.arange(len(y) - n_rows)]
         )
@@ -296,10 +292,8 @@ def prepare_samples(
         )
         rows = select_rows(rows, distinct.rows, pairwise)
     data = TrainingSet(rows, classes[distinct.rows], distinct.weights, len(labels), preprocessor)
-    X, profile = (
-        preprocessor.matched(X),
-        Profile(n_rows, scheme=scheme, added_rows=np.flatnonzero(is_hint)),
-    )
+    X = preprocessor.matched(X)
+    profile = Profile(n_rows, scheme=scheme, added_rows=np.flatnonzero(is_hint))
     cues = (preprocessor.has_numbers(X), preprocessor.subject_keys(X))
     samples = Samples.of(
         labels, data, distinct, given, groups, profile, cues, cells, is_hint, pairwise

@@ -42,10 +42,8 @@ class Titles:
             )
             warnings.warn(message, DataWarning, stacklevel=2)
             added = added[:0]
-        every, nodes = (
-            joined_codes(scheme, labels, [scheme.codes[at] for at in added]),
-            np.r_[known, added],
-        )
+        every = joined_codes(scheme, labels, [scheme.codes[at] for at in added])
+        nodes = np.r_[known, added]
         texts = [scheme.titles[at] for at in nodes[is_titled[nodes]].tolist()]
         own = scheme, texts, every[is_titled[nodes]], positions, preprocessor.n_features_in
         return cls(*own) if texts else None

@@ -27,14 +27,10 @@ def learned_rows(
     model: Model, folder: str, record: RunRecord | None, given: Sequence[str]
 ) -> LabelledRows:
     """`given` are files to try first. Without a record, they are taken on trust."""
-    parts, updates = (
-        learned_files(model, folder, record, given),
-        record.updates if record and record.row_sketch else [],
-    )
-    scheme, is_recoded = (
-        model.profile and model.profile.scheme,
-        any(one.recoding for one in updates),
-    )
+    parts = learned_files(model, folder, record, given)
+    updates = record.updates if record and record.row_sketch else []
+    scheme = model.profile and model.profile.scheme
+    is_recoded = any(one.recoding for one in updates)
 
     def prepared(data: Dataset) -> LabelledRows:
         # An update may have brought a code that is no number.

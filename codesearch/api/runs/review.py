@@ -29,10 +29,8 @@ def reviewer(
 def review(answerer: Answerer, answered: Iterable[tuple[Chunk, Columns]], out: str) -> str:
     """Write the list, and say what is in it."""
     model, header = answerer.model, answerer.header
-    counts, suggestions = (
-        Counter[tuple[Any, ...]](),
-        dict[tuple[Any, ...], list[tuple[Any, str, float]]](),
-    )
+    counts = Counter[tuple[Any, ...]]()
+    suggestions = dict[tuple[Any, ...], list[tuple[Any, str, float]]]()
     for chunk, columns in answered:
         named, X = dict(zip(header, columns, strict=True)), model.matched(chunk.X)
         X = (X if is_frame(X) else as_frame(X)).astype(object)

@@ -164,10 +164,8 @@ class Lexicon:
         hashes, counts = table[table[:, 1] > 0].T
         order = np.lexsort((hashes, -(counts := counts.astype(np.int32))))
         if self.is_portable:
-            order, hashes = (
-                order[counts[order] >= FEWEST_TEXTS],
-                hashes >> np.uint64(32 - self.bits),
-            )
+            order = order[counts[order] >= FEWEST_TEXTS]
+            hashes = hashes >> np.uint64(32 - self.bits)
             order = order[np.sort(np.unique(hashes[order], return_index=True)[1])]
         return hashes[order], counts[order]
 

@@ -74,10 +74,8 @@ class SparseFit:
         """Trained on these rows, and pruned to so many bytes."""
 
         def compute() -> tuple[Array, ...]:
-            fit, rng = (
-                cls.untrained(data, groups, settings.damping),
-                np.random.default_rng([seed, 41]),
-            )
+            fit = cls.untrained(data, groups, settings.damping)
+            rng = np.random.default_rng([seed, 41])
             n_passes = int(
                 np.clip(_PASSES[1], *np.divide(_STEPS, len(data) + 1)).clip(*_PASSES[::2])
             )
@@ -100,11 +98,9 @@ class SparseFit:
         A common feature gets weights only in the columns that have it most, so that the work for
         a row does not grow with the classes. Those columns are the row's rivals.
         """
-        X, n_classes, sides = (
-            single_csr(data.X),
-            groups.shape[0],
-            single_csr(whole_code(groups) > 0),
-        )
+        X = single_csr(data.X)
+        n_classes = groups.shape[0]
+        sides = single_csr(whole_code(groups) > 0)
         if len(encoded := encoded_features(data)):
             X = entries_kept(X, ~np.isin(X.indices, encoded, kind="table"))
         sums = single_csr(class_sums(abs(X) if X.data.min(initial=0) < 0 else X, data).T) @ sides
@@ -134,10 +130,8 @@ class SparseFit:
         kept = np.empty(np.diff(X.indptr).max(initial=0) + 1, np.uint32)
         for _ in range(n_passes):
             stopping.check()
-            order, state = (
-                rng.permutation(np.repeat(np.arange(len(data)), visits)),
-                rng.integers(2**63),
-            )
+            order = rng.permutation(np.repeat(np.arange(len(data)), visits))
+            state = rng.integers(2**63)
             numbers = np.array(astuple(settings), np.float32), np.uint64(state)
             train_pass(*rows, order, *own, self.biases, *numbers, margins, kept)
 

@@ -96,10 +96,8 @@ def examined(
     with_unfamiliarity: bool = True,
 ) -> Iterator[Examined]:
     """Each chunk of rows in turn."""
-    size, task = (
-        model.scorer.chunk_rows,
-        partial(examine, model, top=top, with_unfamiliarity=with_unfamiliarity),
-    )
+    size = model.scorer.chunk_rows
+    task = partial(examine, model, top=top, with_unfamiliarity=with_unfamiliarity)
     for number, part in enumerate(model.each_chunk(X, task, n_threads)):
         yield part._replace(rows=slice(number * size, (number + 1) * size))
 

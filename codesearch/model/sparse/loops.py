@@ -171,11 +171,9 @@ def fill_shortlists(
     """
     use_widest_vectors()
     size, starts, n_near = len(biases), rows[2], -(-len(classes) // LANES) * LANES
-    keys, tops, places = (
-        room[:size],
-        room[size : 2 * size],
-        room[2 * size : 3 * size].view(np.int32),
-    )
+    keys = room[:size]
+    tops = room[size : 2 * size]
+    places = room[2 * size : 3 * size].view(np.int32)
     shared, rest = room[3 * size : 4 * size + LANES], room[4 * size + LANES :]
     products, margins = rest[:n_near], rest[n_near:]
     for row in range(len(named)):

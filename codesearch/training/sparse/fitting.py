@@ -225,10 +225,8 @@ class FinalFit:
         """The check rows in order, with their shortlists, their odds and their novelty."""
         answers, novelty = zip(*(one.decoded(lists) for _, one, lists in self._folds), strict=True)
         order = np.argsort(rows := np.concatenate([one[0] for one in self._folds]))
-        named, odds = (
-            np.vstack([one.named for one in answers]),
-            np.vstack([one.odds for one in answers]),
-        )
+        named = np.vstack([one.named for one in answers])
+        odds = np.vstack([one.odds for one in answers])
         return rows[order], named[order], odds[order], np.hstack(novelty)[:, order]
 
     @cached_property

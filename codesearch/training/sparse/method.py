@@ -106,10 +106,8 @@ class SparseMethod(Method):
     def contest(self, run: Run, journal: Journal, clock: Clock) -> Contest:
         plan, samples, settings = cast(SparsePlan, run.plan), run.samples, run.plan.settings
         seed, n_threads = settings.random_state, settings.resources().n_threads
-        rng, room = (
-            np.random.default_rng([seed, 40]),
-            room_for(samples.preprocessor, samples.labels, plan.max_bytes),
-        )
+        rng = np.random.default_rng([seed, 40])
+        room = room_for(samples.preprocessor, samples.labels, plan.max_bytes)
         roles = SparseRoles.dealt(samples, rng)
         shared = roles.trial_rows(run.metric, rng)
         design = SparseDesign.of(
@@ -207,9 +205,9 @@ def _rivals(
     if final.candidate is not plain:
         yield "ova", plain
     for start in grouped[:1]:
-        data, room = (
-            plain.shared.training,
-            room_for(final.roles.samples.preprocessor, final.roles.samples.labels, final.max_bytes),
+        data = plain.shared.training
+        room = room_for(
+            final.roles.samples.preprocessor, final.roles.samples.labels, final.max_bytes
         )
         blind = SparseFit.of(
             data, blind_groups(start.fit.groups, rng), final.settings, final.seed, room
@@ -219,11 +217,9 @@ def _rivals(
 
 def _finalist(final: FinalFit, name: str, terms: tuple[float, ...] | None) -> Finalist:
     """A searched code with its objective's values and its model, or else a rival."""
-    candidate, answers, model = (
-        final.candidate,
-        final.answers,
-        None if terms is None else final.model,
-    )
+    candidate = final.candidate
+    answers = final.answers
+    model = None if terms is None else final.model
     figures = {
         "code": name,
         "learner": SPARSE,

@@ -40,10 +40,8 @@ class GroupMoves:
         if not self._n_groups:
             return
         (classes, groups, gains), words = self._flip_gains(), self._fit.groups.tocsr()
-        steps, old = (
-            np.where(groups < self._n_groups, 1, -1),
-            words[classes, groups % self._n_groups],
-        )
+        steps = np.where(groups < self._n_groups, 1, -1)
+        old = words[classes, groups % self._n_groups]
         gains = np.where(old == steps, -np.inf, gains + _PRICE * np.where(old == 0, -1, 0.5))
         for at in _best_of_each(classes, gains, 0):
             yield self._with_entry(groups[at] % self._n_groups, classes[at], old[at] + steps[at])
@@ -93,10 +91,8 @@ class GroupMoves:
         return {int(group): signs}
 
     def _like_pairs(self, columns: slice) -> Iterator[tuple[int, int]]:
-        shared, sizes = (
-            sparse.triu(self._likeness[columns, columns], 1, "coo"),
-            self._n_weights[columns],
-        )
+        shared = sparse.triu(self._likeness[columns, columns], 1, "coo")
+        sizes = self._n_weights[columns]
         overlaps = shared.data / np.sqrt((sizes[shared.row] + 3.0) * (sizes[shared.col] + 3))
         return (
             (int(shared.row[at]), int(shared.col[at]))
@@ -128,10 +124,8 @@ class GroupMoves:
         X = entries_kept(X := single_csr(data.X), self.rng.random(X.nnz) > _NOISE)
         lists = replace(self.candidate.columns, sharpness=1.0).shortlists(X)
         named, odds = lists.named[:, :_CLASSES, None], lists.odds(_CLASSES)[:, :-1, None]
-        weights, count = (
-            self.candidate.columns.weights[:, self._n_classes :],
-            min(_GROUPS, n_groups),
-        )
+        weights = self.candidate.columns.weights[:, self._n_classes :]
+        count = min(_GROUPS, n_groups)
         tops, heights = [], []
         for rows in row_chunks(len(data), n_groups):
             margins = (X[rows] @ weights).toarray()

@@ -114,10 +114,8 @@ class SparseProblem(Problem):
     def changes(self, search: Search, climb: Climb) -> Iterator[list[Change]]:
         for kind in ["own"] if self._has_own_moves else GroupMoves.KINDS:
             stopping.check()
-            candidate, quota = (
-                self.focus(climb.current.columns),
-                self._quotas.get(kind, _TRIED_FIRST),
-            )
+            candidate = self.focus(climb.current.columns)
+            quota = self._quotas.get(kind, _TRIED_FIRST)
             if self._has_own_moves:
                 batch = search.proposals(candidate)
             else:

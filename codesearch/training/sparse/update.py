@@ -80,15 +80,11 @@ class SparseUpdater(Updater):
     def refitted(
         self, model: Model, samples: Samples, heirs: sparse.csr_array, is_old: Array
     ) -> Model:
-        scorer, roles = (
-            sparse_scorer(model),
-            SparseRoles.dealt(samples, rng := np.random.default_rng([self.seed, 40])),
-        )
+        scorer = sparse_scorer(model)
+        roles = SparseRoles.dealt(samples, rng := np.random.default_rng([self.seed, 40]))
         groups = groups_of(genes_of((heirs.T @ scorer.columns.groups).sign()), len(samples.labels))
-        shared, settings = (
-            roles.trial_rows(Metric(), rng),
-            SparseSettings(*scorer.regularisation.tolist()),
-        )
+        shared = roles.trial_rows(Metric(), rng)
+        settings = SparseSettings(*scorer.regularisation.tolist())
         fit = SparseFit.of(
             shared.training, groups, settings, self.seed, _room(model, samples.labels, groups)
         )
@@ -141,10 +137,8 @@ def _kept(model: Model) -> LabelledRows | None:
     if kept is None or given is None:
         return None
     X, y = single_csr(kept.by_feature.T)[given.places], model.labels[kept.classes[given.places]]
-    cues, weights = (
-        (np.zeros(len(y), bool), np.zeros(len(y), np.uint64)),
-        given.weights.astype(np.float64),
-    )
+    cues = (np.zeros(len(y), bool), np.zeros(len(y), np.uint64))
+    weights = given.weights.astype(np.float64)
     return LabelledRows(X, y, weights, *cues, given.keys, None, profile_of(model).is_added)
 
 
