@@ -3,8 +3,8 @@
 import warnings
 
 import numpy as np
+from engine import columns, search, whole_set
 from protocol import Split, chosen_sets, parser, print_table, seeds_of, split_of
-from speed import columns, search, whole_set
 from threadpoolctl import threadpool_limits
 
 from codesearch import ECOCClassifier, ECOCSearch, design

@@ -61,13 +61,8 @@ class Predictor(VersionedPickle, ClassifierMixin, BaseEstimator):
         """
         if not hasattr(self, "model_"):
             check_is_fitted(self, "model_")
-        codes = (
-            allowed
-            if allowed is None
-            else (allowed,)
-            if isinstance(allowed, str)
-            else tuple(allowed)
-        )
+        allowed = [allowed] if isinstance(allowed, str) else allowed
+        codes = None if allowed is None else tuple(allowed)
         wishes = Wishes(top, accept, sets, proba, unfamiliar, back_off, level, codes)
         return answer(self.model_, rows, wishes, allowed_column, self.n_jobs)
 

@@ -1,4 +1,4 @@
-"""Speed as ratios to the faster of scikit-learn and scikit-learn-intelex, on one core.
+"""The speed of single parts, as ratios to the faster of scikit-learn and its Intel extension.
 
 Both sides get the same rows, C, γ and tolerance. Column timings use at most 6,000 rows.
 Results are stored as they finish, and stored ones are only printed.
@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from protocol import (
-    CAPPED_SETS,
     RESULTS,
     SETS,
     Split,
@@ -26,11 +25,9 @@ from protocol import (
     split_of,
 )
 from sklearn.metrics.pairwise import laplacian_kernel
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_limits
-from tuned_peers import GRIDS
 
 from codesearch import ECOCClassifier, ECOCSearch, KernelSVM, LinearSVM, design
 from codesearch.codes.matrix import PLAIN
@@ -198,30 +195,14 @@ def laplacian(whole: Split, split: Split) -> dict[str, float]:
     }
 
 
-def cores(whole: Split, split: Split) -> dict[str, float]:
-    one, two = (seconds(partial(ECOCSearch(n_jobs=n).fit, split.X, split.y)) for n in (1, 2))
-    return {"whole run, 2 cores over 1": one / two, "whole run on 2 cores, s": two}
-
-
-def grid(whole: Split, split: Split) -> dict[str, float]:
-    """The grid search's five folds are alike, so one is timed, and counted five times."""
-    settings = GRIDS["rbf"] | {"gamma": np.divide(GRIDS["rbf"]["gamma"], split.X.shape[1])}
-    fold = next(StratifiedKFold(5).split(split.X, split.y))
-    searches = ECOCSearch(), GridSearchCV(SVC(), settings, cv=[fold], refit=False)
-    ours, theirs = (seconds(partial(one.fit, split.X, split.y)) for one in searches)
-    return {"whole run, over SVC's grid search": 5 * theirs / ours, "whole run, s": ours}
-
-
 ENGINE_SETS = SETS[2:11]
-LARGE_SETS = ("optdigits", "satimage", "pendigits", "letter", *CAPPED_SETS)  # above 5,000 rows
 PARTS = dict.fromkeys((columns, linear, search, models, laplacian), ENGINE_SETS)
-PARTS |= dict.fromkeys((cores, grid), LARGE_SETS)
 
 
 def main() -> None:
     arguments, names = parser(__doc__), [part.__name__ for part in PARTS]
     arguments.add_argument("--parts", nargs="+", default=names, choices=names)
-    arguments.add_argument("--results", type=Path, default=RESULTS / "speed.jsonl")
+    arguments.add_argument("--results", type=Path, default=RESULTS / "engine.jsonl")
     given = arguments.parse_args()
     warnings.simplefilter("ignore")
     store, table, is_warm = Store(given.results), [], False
