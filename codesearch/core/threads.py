@@ -5,12 +5,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-from codesearch.core import stopping
+from codesearch.core import progress, stopping
 from codesearch.core.errors import InputError
 
 Item = TypeVar("Item")
@@ -108,3 +108,40 @@ def thread_map(
         pool.shutdown(wait=False, cancel_futures=True)
         if held:
             held.acquire()
+
+
+class Once(Generic[Result]):
+    """Calls a function in the first thread that asks. The others wait for that result."""
+
+    def __init__(self, function: Callable[[], Result]) -> None:
+        self._function, self._lock, self._results = function, threading.Lock(), list[Result]()
+
+    def __call__(self) -> Result:
+        with self._lock:
+            if not self._results:
+                self._results.append(self._function())
+        return self._results[0]
+
+
+@contextmanager
+def meanwhile(tasks: Sequence[Once[Any]], n_threads: int) -> Iterator[threading.Event]:
+    """While the block runs, the other threads start tasks that will probably be called after it.
+
+    A task that fails there is run again by its caller. The event stops those that are running.
+    """
+    abort, pool = threading.Event(), ThreadPoolExecutor(max(1, n_threads - 1))
+
+    def run(task: Once[Any]) -> None:
+        stopping.abort_signals.set((*stopping.abort_signals.get(), abort))
+        with progress.listening():
+            task()
+
+    try:
+        for task in tasks if n_threads > 1 else ():
+            pool.submit(copy_context().run, run, task)
+        yield abort
+    except BaseException:
+        abort.set()
+        raise
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

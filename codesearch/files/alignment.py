@@ -32,6 +32,8 @@ def label_kind(column: Any) -> str | None:
     most = len(column) if len(column) <= FEW_ROWS else len(column) / 2
     if len(cells) > min(most, 2 * limits.MAX_CLASSES):
         return None
+    if cells.dtype.kind == "f" and (cells % 1 > 0).any():  # Reading each as text is slow.
+        return None
     texts = [text for text in distinct_texts(cells)[0] if text not in NO_LABEL]
     if len(texts) < 2:
         return None
@@ -43,13 +45,13 @@ def label_kind(column: Any) -> str | None:
 def guess_target(table: Table, frame: Any, free: list[int], notes: list[str]) -> int:
     """Return the position of the label column, or raise if no choice is clear."""
     free = [at for at in free if not has_id_name(table.names[at]) or at == free[-1]]
-    kinds = {at: kind for at in free if (kind := label_kind(frame[at]))}
     named = [at for at in label_named(table) if at in free]
     # `y` is as often a coordinate as a label.
     beside_x = table.lookup("x") is not None
     named = [at for at in named if name_key(table.names[at]) != "y"] or [
-        at for at in named if at == free[-1] or (at in kinds and not beside_x)
+        at for at in named if at == free[-1] or (label_kind(frame[at]) and not beside_x)
     ]
+    kinds = {at: kind for at in free if len(named) != 1 and (kind := label_kind(frame[at]))}
     choice = named[0] if len(named) == 1 else _by_position(table, frame, free, kinds)
     if choice is None:
         names = listed(

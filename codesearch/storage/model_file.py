@@ -8,11 +8,12 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from codesearch import __version__
+from codesearch.core.arrays import Array
 from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_UNPACKED_BYTES
 from codesearch.data.preprocessing.encoder import Encoded
@@ -41,9 +42,8 @@ def write_model(model: Model, folder: Path, recipe: dict[str, Any]) -> None:
     make_folder(folder)
     # The arrays get a name of their own, so that the one rename of model.json swaps the model.
     with tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY, dir=str(folder)) as packed:
-        pack = np.savez_compressed if format_for(model).compresses else np.savez
         try:
-            pack(packed, allow_pickle=False, **arrays)
+            _pack(packed, arrays, format_for(model).compresses)
         except OSError as error:
             raise write_error(folder, error) from error
         packed.seek(0)
@@ -55,6 +55,15 @@ def write_model(model: Model, folder: Path, recipe: dict[str, Any]) -> None:
     write_document(folder / MODEL, "model", FORMAT_VERSION, content | {"sha256": checksum(content)})
     write_code(folder / MATRIX, model.scorer.code, model.row_labels)
     remove_arrays(folder, keep=arrays_path)
+
+
+def _pack(stream: IO[bytes], arrays: dict[str, Array], compresses: bool) -> None:
+    """As an .npz file. NumPy's own level of compression takes thrice as long, to save 2%."""
+    method = zipfile.ZIP_DEFLATED if compresses else zipfile.ZIP_STORED
+    with zipfile.ZipFile(stream, "w", method, compresslevel=4) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 def read_model(folder: str | Path) -> tuple[Model, dict[str, Any]]:

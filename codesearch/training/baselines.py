@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from codesearch.core import progress, stopping
 from codesearch.core.arrays import Array, Rows, row_chunks
+from codesearch.core.threads import thread_map
 from codesearch.learners.adam import Parameters, adam
 from codesearch.learners.kernel.kernels import dense, squared_norms
 from codesearch.learners.trainer import TrainingSet
@@ -42,7 +43,11 @@ def affordable_rows(data: TrainingSet, weights: Array, seed: int) -> tuple[Array
 
 
 def baseline_answers(
-    data: TrainingSet, X: Rows, folds: tuple[Array, Array], units: tuple[Array, Array]
+    data: TrainingSet,
+    X: Rows,
+    folds: tuple[Array, Array],
+    units: tuple[Array, Array],
+    n_threads: int = 1,
 ) -> dict[str, Array]:
     """Each baseline's class for the rows X. The pairs are for the training rows, and for X.
 
@@ -50,7 +55,10 @@ def baseline_answers(
     """
     commonest = np.bincount(data.codewords, data.weights).argmax()
     with progress.step("Trying plain baselines"):
-        answers = {COMMONEST: np.full(X.shape[0], commonest), NEAREST: _nearest(data, X, *units)}
+        answers = {
+            COMMONEST: np.full(X.shape[0], commonest),
+            NEAREST: _nearest(data, X, *units, n_threads),
+        }
         numbers, logistic = np.unique(folds[1]), np.empty(X.shape[0], np.intp)
         for fold in numbers:
             own, others = folds[1] == fold, data.subset(np.flatnonzero(folds[0] != fold))
@@ -62,20 +70,22 @@ def baseline_answers(
     return answers | {LOGISTIC: logistic}
 
 
-def _nearest(data: TrainingSet, X: Rows, units: Array, own_units: Array) -> Array:
+def _nearest(data: TrainingSet, X: Rows, units: Array, own_units: Array, n_threads: int) -> Array:
     euclidean, places = Similarity(), np.zeros(X.shape[0], np.intp)
     points, least = euclidean(X), np.full(X.shape[0], np.inf)
     # Of equally near rows, one is drawn by its weight.
-    lots = 1e-5 * np.random.default_rng(0).exponential(data.weights.min() / data.weights).clip(
-        max=5
-    )
-    for start in range(0, len(data), _TILE):
-        stopping.check()
+    lots = np.random.default_rng(0).exponential(data.weights.min() / data.weights)
+    lots = (1e-5 * lots.clip(max=5)).astype(np.float32)
+
+    def nearest_of_tile(start: int) -> tuple[Array, Array]:
         some = slice(start, start + _TILE)
-        squares = euclidean.distances(points, euclidean(data.X[some])) + lots[some].astype("f4")
+        squares = euclidean.distances(points, euclidean(data.X[some]))
+        squares += lots[some]
         squares[own_units[:, None] == units[some]] = np.inf
-        nearest, square = squares.argmin(axis=1), squares.min(axis=1)
-        places, least = np.where(square < least, start + nearest, places), np.minimum(square, least)
+        return start + squares.argmin(axis=1), squares.min(axis=1)
+
+    for nearest, square in thread_map(nearest_of_tile, range(0, len(data), _TILE), n_threads):
+        places, least = np.where(square < least, nearest, places), np.minimum(square, least)
     return data.codewords[places]
 
 

@@ -125,7 +125,7 @@ class Judge:
             suspects=found.suspects(distinct.rows[every.rows], samples.labels),
         )
 
-    def baselines(self, rows: BaselineRows, seed: int) -> dict[str, Any] | None:
+    def baselines(self, rows: BaselineRows, seed: int, n_threads: int) -> dict[str, Any] | None:
         """The errors of plain classifiers, and the model's on the same rows."""
         data, places, folds, units = rows
         if not len(places):
@@ -133,9 +133,9 @@ class Judge:
         some, weights = affordable_rows(data, self.checked.copies, seed)
         found = self.checked.verdicts[some]
         seen = np.flatnonzero(data.weights)  # Plain classifiers get no hints.
-        pairs = ((one[seen], own[some]) for one, own in (folds, units))
+        folds, units = ((one[seen], own[some]) for one, own in (folds, units))
         answers = {MODEL: found.predicted} | baseline_answers(
-            data.subset(seen), data.X[places[some]], *pairs
+            data.subset(seen), data.X[places[some]], folds, units, n_threads
         )
         errors = errors_of(answers, np.where(found.is_known, found.classes, -1), weights)
         errors[MODEL] += self.optimism * (self.metric.title == "error")

@@ -75,8 +75,10 @@ def run_planned(
             validation, judge = _judged(run, contest)
             try:
                 with suppress(OutOfTime), until(0 if contest.failure else clock.at(1)):
-                    rows = contest.baseline_rows
-                    baselines = rows and judge.baselines(rows, plan.settings.random_state)
+                    rows, n_threads = contest.baseline_rows, plan.settings.resources().n_threads
+                    baselines = rows and judge.baselines(
+                        rows, plan.settings.random_state, n_threads
+                    )
                     winner = contest.winner
                     winner.model = replace(cast(Model, winner.model), rises=contest.rises())
             except KeyboardInterrupt as interrupt:

@@ -43,6 +43,7 @@ def evaluate_file(
 ) -> Evaluation:
     """It says so if the run was trained on those rows. `old_files` are as for an update."""
     data, record, doubts = _read(model, path, flags), None, []
+    n_threads = thread_count(n_jobs)
     for note in data.notes:
         progress.say(note)
     with suppress(InputError):  # A folder that `save` wrote has no record.
@@ -59,7 +60,7 @@ def evaluate_file(
     for doubt in doubts:
         progress.say(f"Warning: {doubt}")
     with progress.step("Predicting"):
-        found, unfamiliarity = verdicts_of(model, data.X, data.y, thread_count(n_jobs), True)
+        found, unfamiliarity = verdicts_of(model, data.X, data.y, n_threads, True)
     figures = figures_of(model, found, record.settings.metric if record else None)
     by_class = class_figures(figures["confusion"], model.labels.tolist())
     for line in by_class if model.titles else ():
@@ -74,7 +75,9 @@ def evaluate_file(
         doubts.append(failure)
     baselines = None
     try:
-        baselines = _baselines(model, learned_rows(model, folder, record, old_files), data, found)
+        baselines = _baselines(
+            model, learned_rows(model, folder, record, old_files), data, found, n_threads
+        )
     except InputError as error:
         if old_files:
             raise
@@ -93,7 +96,9 @@ def evaluate_file(
     )
 
 
-def _baselines(model: Model, old: LabelledRows, test: Dataset, found: Verdicts) -> Baselines:
+def _baselines(
+    model: Model, old: LabelledRows, test: Dataset, found: Verdicts, n_threads: int
+) -> Baselines:
     old = old[np.flatnonzero(old.keys.copies)]
     data = TrainingSet(old.X, np.searchsorted(model.labels, old.y), old.weights, len(model.labels))
     rows = affordable_rows(data, np.ones(len(test.y)), 0)[0]
@@ -103,7 +108,7 @@ def _baselines(model: Model, old: LabelledRows, test: Dataset, found: Verdicts) 
             scaler = Preprocessor(True).fit(old.X)
             data, X = replace(data, X=scaler.transform(old.X)), scaler.transform(X)
     apart = np.zeros(len(data), int), np.ones(len(rows), int)
-    answers = {MODEL: found.predicted[rows]} | baseline_answers(data, X, apart, apart)
+    answers = {MODEL: found.predicted[rows]} | baseline_answers(data, X, apart, apart, n_threads)
     return Baselines(len(rows), errors_of(answers, found.classes[rows], np.ones(len(rows))))
 
 

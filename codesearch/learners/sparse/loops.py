@@ -38,9 +38,8 @@ def _group_slopes(slopes: Array, codewords: Compressed, n_classes: int, faint: n
 def _to_odds(scores: Array) -> np.float32:
     """Gives their sum. (1 + x / 256)^256 is near enough to exp(x), and runs in vectors."""
     bits, top, total = scores.view(np.int32), np.int32(-(2**31)), _F(0)
-    for at in range(
-        len(bits)
-    ):  # Integers in the order of the floats, whose maximum runs in vectors.
+    # Integers in the order of the floats, whose maximum runs in vectors.
+    for at in range(len(bits)):
         top = max(top, np.int32(bits[at] ^ (bits[at] >> 31 & 0x7FFFFFFF)))
     best = np.int32(top ^ (top >> 31 & 0x7FFFFFFF)).view(np.float32)
     for at in range(len(scores)):

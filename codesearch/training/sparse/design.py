@@ -4,8 +4,8 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from itertools import chain, takewhile
 
 import numpy as np
 from scipy import sparse
@@ -19,17 +19,19 @@ from codesearch.learners.sparse.sizes import table_bytes
 from codesearch.learners.trainer import TrainingSet
 from codesearch.objectives.candidate import MOST_FOR_ARRAYS, SearchRows
 from codesearch.objectives.metrics import Metric
+from codesearch.search.genes import Genes
 from codesearch.training.routed.roles import FoldRoles
 from codesearch.training.samples import Samples
 from codesearch.training.sparse.candidate import SparseCandidate, TrialRows
 from codesearch.training.sparse.groups import class_points, genes_of, groups_of, like_classes
 from codesearch.training.sparse.plan import MOST_CHECK_FOLDS, N_FOLDS, N_TUNING_FOLDS
 
+_Trial = tuple[SparseSettings, Genes]
+
 _CHECK_ROWS, _MOST_TRIAL_ROWS, _MOST_HELD_OUT, _PROBES = 3000, 40_000, 4000, 1000
 _FEWEST_LONE = 20
-_SMALL = SparseSettings(
-    rate=1.5, margin=3.0, dropout=0.2, group_rate=1.0
-)  # Pruning regularises too.
+# Pruning regularises too.
+_SMALL = SparseSettings(rate=1.5, margin=3.0, dropout=0.2, group_rate=1.0)
 _STEP_GAIN = 0.003  # of the Brier score
 # The changes that tuning tries, in pairs. Classes of few rows want a high rate and no margin.
 _STEPS: tuple[Callable[[SparseSettings], list[dict[str, float]]], ...] = (
@@ -121,33 +123,54 @@ class SparseDesign:
         deadline: float = math.inf,
     ) -> "SparseDesign":
         """`room` is the bytes for weights and groups. Tuning ends at the deadline."""
-        data = shared.training
-
-        def trial(settings: SparseSettings, groups: Any = None) -> SparseCandidate:
-            groups = no_groups(data.n_codewords) if groups is None else groups
-            return SparseCandidate(shared, SparseFit.of(data, groups, settings, seed, room))
-
-        with progress.step("Tuning"):
-            best = trial(settings := SparseSettings() if room == math.inf else _SMALL)
-            for steps in _STEPS if len(shared.held_out) else ():
-                if time.monotonic() > deadline:
-                    break
-                trials = [replace(settings, **one) for one in steps(settings)]
-                for own, found in zip(trials, thread_map(trial, trials, n_threads), strict=True):
-                    if found.holdout.brier_score < (1 - _STEP_GAIN) * best.holdout.brier_score:
-                        best, settings = found, own
+        data, known = shared.training, dict[_Trial, SparseCandidate]()
         with progress.step("Grouping the classes"):
             points = class_points(data)
-            codes = [like_classes(points, seed)]
-            if scheme is not None:
-                codes += [
-                    official := scheme.groups(shared.rows.labels),
-                    sparse.hstack([official, *codes]),
-                ]
-            codes = [
-                groups_of(one, data.n_codewords) for one in dict.fromkeys(map(genes_of, codes))
-            ]
-            codes = [one for one in codes if one.nnz and 2 * table_bytes(0, 0, one) < room]
-            return cls(
-                settings, [best, *thread_map(partial(trial, settings), codes, n_threads)], points
+            plain, *grouped = _first_codes(points, scheme, shared.rows.labels, room, seed)
+
+        def train(trial: _Trial) -> SparseCandidate:
+            groups = groups_of(trial[1], data.n_codewords)
+            candidate = SparseCandidate(shared, SparseFit.of(data, groups, trial[0], seed, room))
+            if len(shared.held_out):
+                _ = candidate.holdout.brier_score  # So the threads score it too.
+            return candidate
+
+        def tried(stages: list[list[_Trial]]) -> list[SparseCandidate]:
+            """The first stage's codes. A thread that would be idle trains one of the next."""
+            now, later = (
+                [t for t in part if t not in known] for part in (stages[0], chain(*stages[1:]))
             )
+            now += later[: -len(now) % n_threads]
+            known.update(zip(now, thread_map(train, now, n_threads), strict=True))
+            return list(map(known.pop, stages[0]))
+
+        def stages_from(first: int) -> list[list[_Trial]]:
+            """Those that follow, if the settings stay as they are."""
+            tuning = [
+                [(replace(settings, **one), plain) for one in own(settings)]
+                for own in steps[first:]
+            ]
+            return [*tuning, [(settings, one) for one in grouped]]
+
+        settings = SparseSettings() if room == math.inf else _SMALL
+        steps = _STEPS if len(shared.held_out) else ()
+        with progress.step("Tuning"):
+            (best,) = tried([[(settings, plain)], *stages_from(0)])
+            for number in takewhile(lambda _: time.monotonic() <= deadline, range(len(steps))):
+                stages = stages_from(number)
+                for (own, _), found in zip(stages[0], tried(stages), strict=True):
+                    if found.holdout.brier_score < (1 - _STEP_GAIN) * best.holdout.brier_score:
+                        best, settings = found, own
+            return cls(settings, [best, *tried(stages_from(len(steps)))], points)
+
+
+def _first_codes(
+    points: Array, scheme: Scheme | None, labels: Array, room: float, seed: int
+) -> list[Genes]:
+    """One-vs-all, and then each different code of groups that leaves room for weights."""
+    codes = [like_classes(points, seed)]
+    if scheme is not None:
+        codes += [official := scheme.groups(labels), sparse.hstack([official, *codes])]
+    codes = [groups_of(one, len(labels)) for one in dict.fromkeys(map(genes_of, codes))]
+    codes = [one for one in codes if one.nnz and 2 * table_bytes(0, 0, one) < room]
+    return list(map(genes_of, [no_groups(len(labels)), *codes]))

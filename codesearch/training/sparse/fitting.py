@@ -1,9 +1,10 @@
 """From a designed sparse code to a model of all rows, with its held-out answers."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from codesearch.core import progress
 from codesearch.core.arrays import Array, Rows
 from codesearch.core.errors import InputError
-from codesearch.core.threads import serial_blas, thread_map
+from codesearch.core.threads import Once, serial_blas, thread_map
 from codesearch.data.distinct import DistinctRows
 from codesearch.data.preprocessing.preprocessor import Preprocessor
 from codesearch.data.row_keys import RowKeys
@@ -106,6 +107,7 @@ class FinalFit:
     costs: Array | None
     seed: int
     n_threads: int
+    gives_model: bool = True  # False for a rival, which is only checked
 
     @cached_property
     def answers(self) -> HeldOutAnswers:
@@ -122,7 +124,7 @@ class FinalFit:
         """Of all rows."""
         samples, answers = self.roles.samples, self.answers
         with progress.step("Training on all rows"):
-            scorer = self._scorer(samples.data, False)
+            scorer = self.fits[-1]()
             if not self.max_bytes:  # The check fits are at hand, and their mean is less noisy.
                 fits = [scorer.columns, *(one.columns for _, one, _ in self._folds)]
                 scorer = replace(scorer, columns=mean_columns(fits))
@@ -152,6 +154,13 @@ class FinalFit:
             profile = replace(profile, record=None)
         return Model(samples.labels, samples.preprocessor, scorer, profile=profile)
 
+    @cached_property
+    def fits(self) -> list[Once[Any]]:
+        """The ranker, then the fit without each check fold, and last that on all rows."""
+        folds = [partial(self._answered, fold) for fold in self.roles.check_folds.tolist()]
+        whole = partial(self._scorer, self.roles.samples.data, False)
+        return [Once(self._first_ranker), *map(Once, folds), Once(whole)]
+
     def rises(self) -> Array | None:
         """In the error of the first check fold, for each shuffled column."""
         samples, rows = self.roles.samples, self._folds[0][0]
@@ -163,12 +172,13 @@ class FinalFit:
             return error_rises(lambda X: scorer.answers(X).predicted, *own)
 
     def _scorer(self, data: TrainingSet, ranks: bool = True) -> SparseScorer:
-        samples, ranker = self.roles.samples, self._first_ranker if ranks else None
+        samples = self.roles.samples
         room = room_for(samples.preprocessor, samples.labels, self.max_bytes)
         fit = SparseFit.of(data, self.candidate.fit.groups, self.settings, self.seed, room)
         columns = columns_of(
             fit, data, self._trial_columns.sharpness, self._favours_titles
         ).rounded(bool(self.max_bytes))
+        ranker = self.fits[0]() if ranks else None
         return SparseScorer(
             columns,
             np.array(astuple(self.settings)),
@@ -201,24 +211,23 @@ class FinalFit:
             shared.held_out,
         )
 
+    def _answered(self, fold: int) -> tuple[Array, SparseScorer, Shortlists]:
+        roles = self.roles
+        scorer = self._scorer(roles.without(roles.folds == fold))
+        rows = np.flatnonzero(roles.checked_in == fold)
+        rows = rows[:: 1 + len(rows) // MOST_ANSWERS]
+        X = roles.samples.data.X[rows]
+        return rows, scorer, scorer.columns.shortlists(X, 0, scorer.neighbours)
+
     @cached_property
     def _folds(self) -> list[tuple[Array, SparseScorer, Shortlists]]:
         """Each check fold's rows, the fit without them, and its shortlists."""
-        roles, _ = self.roles, self._first_ranker
-
-        def answered(fold: int) -> tuple[Array, SparseScorer, Shortlists]:
-            scorer = self._scorer(roles.without(roles.folds == fold))
-            rows = np.flatnonzero(roles.checked_in == fold)
-            rows = rows[:: 1 + len(rows) // MOST_ANSWERS]
-            X = roles.samples.data.X[rows]
-            return rows, scorer, scorer.columns.shortlists(X, 0, scorer.neighbours)
-
-        found = []
-        with progress.step("Checking", len(roles.check_folds)) as step:
-            for one in thread_map(answered, roles.check_folds.tolist(), self.n_threads):
+        tasks, found = self.fits if self.gives_model else self.fits[:-1], []
+        with progress.step("Checking", len(tasks)) as step:
+            for one in thread_map(operator.call, tasks, self.n_threads):
                 found.append(one)
                 step.advance(1)
-        return found
+        return found[1 : len(self.fits) - 1]
 
     @cached_property
     def _checked(self) -> tuple[Array, Array, Array, Array]:
@@ -241,7 +250,6 @@ class FinalFit:
         helps = ranks_better(lists.named, inputs, lists.odds(), rows.codewords, rows.weights)
         return (inputs, truth_table(lists.named, rows.codewords), rows.weights) if helps else None
 
-    @cached_property
     def _first_ranker(self) -> Ranker | None:
         return self._tuning_lists and trained_ranker(*self._tuning_lists)
 

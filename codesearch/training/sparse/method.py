@@ -14,11 +14,11 @@ from codesearch.core.errors import InputError
 from codesearch.core.limits import MAX_DENSE_CLASSES
 from codesearch.core.names import ORDERED_METRICS, SOFTMAX, SPARSE, STANDARD
 from codesearch.core.stopping import OutOfTime, until
+from codesearch.core.threads import meanwhile
 from codesearch.learners.sparse.fit import SparseFit
 from codesearch.learners.sparse.sizes import hash_bits, table_bytes
 from codesearch.search.genes import Genes
 from codesearch.search.params import Limits, SearchParams
-from codesearch.search.search import Search
 from codesearch.search.state import SearchState
 from codesearch.training.dense.learner_plans import is_small
 from codesearch.training.judge import BaselineRows
@@ -119,17 +119,25 @@ class SparseMethod(Method):
         state = SearchState(np.random.default_rng([seed, 3]))
         limits, alone = Limits(max_evaluations=plan.max_moves), replace(settings, pareto=False)
         search = new_search(problem, alone, limits, state, plan.search)
-        stopped, failure = "skipped", None
-        if len(shared.held_out):
-            starts, deadline = _starts(problem, settings), clock.at(_SEARCHED_BY)
-            stopped, failure = search_until(deadline, search, problem.starts[0], starts, settings)
-        found = [(problem.focus(one.columns), one.objectives) for one in best_codes(search)]
-        best, terms = (found := found or [(design.starts[0], ())])[0]
-        if len(shared.held_out) and not settings.objective_decides:
-            best = _beyond_chance(best, design.starts, search)
-            terms = search.objective(best)
+        stopped, failure, start = "skipped", None, design.starts[0]
+        if (can_search := bool(len(shared.held_out))) and not settings.objective_decides:
+            start = min(design.starts, key=search.objective)
         own = plan.max_bytes, plan.keeps_rows, run.metric.costs, seed, n_threads
-        final = FinalFit(roles, best, design.settings, *own)
+        final = FinalFit(roles, start, design.settings, *own)
+        with meanwhile(final.fits, n_threads) as abort:  # That start usually stays the best.
+            if can_search:
+                starts, deadline = _starts(problem, settings), clock.at(_SEARCHED_BY)
+                stopped, failure = search_until(
+                    deadline, search, problem.starts[0], starts, settings
+                )
+            found = [(problem.focus(one.columns), one.objectives) for one in best_codes(search)]
+            best, terms = (found := found or [(design.starts[0], ())])[0]
+            if can_search and not settings.objective_decides:
+                best = _beyond_chance(best, start)
+                terms = search.objective(best)
+        if best is not start:
+            abort.set()
+            final = replace(final, candidate=best)
         front, rivals = [_finalist(final, "searched", terms)], []
         with suppress(OutOfTime), until(0 if failure else clock.at(1)):
             for one, values in found[1:]:
@@ -137,7 +145,9 @@ class SparseMethod(Method):
             for size in _smaller_sizes(samples, plan, best):
                 front.append(_finalist(replace(final, max_bytes=size), "searched", terms))
             for name, rival in _rivals(final, design, rng) if plan.max_bytes else ():
-                rivals.append(_finalist(replace(final, candidate=rival), name, None))
+                rivals.append(
+                    _finalist(replace(final, candidate=rival, gives_model=False), name, None)
+                )
         formula = None if settings.objective_decides else search.objective.formula(best)
         kept = {} if best in design.starts else dict(problem.kept)
         facts = {"moves_tried": dict(problem.tried), "moves_kept": kept}
@@ -171,14 +181,11 @@ def _starts(problem: SparseProblem, settings: Settings) -> Iterator[Genes]:
         yield genes_of(sparse.csc_array(signs))
 
 
-def _beyond_chance(
-    best: SparseCandidate, starts: list[SparseCandidate], search: Search
-) -> SparseCandidate:
+def _beyond_chance(best: SparseCandidate, start: SparseCandidate) -> SparseCandidate:
     """The search's best code if it clearly beats the better start, and else that start.
 
     Of many small moves, some suit the held-out rows by chance, and they cost bytes.
     """
-    start = min(starts, key=search.objective)
     gains = best.rows.shares * (start.holdout.row_scores - best.holdout.row_scores)
     return best if gains.sum() > _CLEAR_GAIN * np.linalg.norm(gains) else start
 
