@@ -16,8 +16,9 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba import types
-from numba.core import caching, codegen, compiler, serialize
+from numba.core import caching, cgutils, codegen, compiler, serialize
 from numba.core.dispatcher import Dispatcher
 from numba.extending import intrinsic, register_jitable
 
@@ -157,3 +158,20 @@ def _widest_vectors(_: Any) -> Any:
 
 # Called in a compiled function, it lets that one use 512-bit vectors, which LLVM avoids unasked.
 use_widest_vectors: Any = _widest_vectors
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        first = context.make_array(array)(context, builder, values[0]).data
+        offset = context.cast(builder, values[1], place, types.intp)
+        address = builder.bitcast(builder.gep(first, [offset]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read data soon
+
+    return types.void(array, place), generate
+
+
+# `prefetch(array, place)` asks for an entry of a flat array, and does not wait for it.
+prefetch: Any = _prefetch

@@ -59,6 +59,10 @@ def _add_squareplus(margins: Array, code: tuple[Array, ...], losses: Array, sums
             f = margins[column, i]
             root = np.sqrt(f * f + floor)
             losses[0, i], losses[1, i] = (root - f) * slope, (root + f) * slope
+        if margins.shape[1] == 1:  # Starting a loop over the samples would take longest.
+            for p in range(pointers[column], pointers[column + 1]):
+                sums[codewords[p], 0] += losses[np.int64(signs[p] < 0), 0]
+            continue
         for p in range(pointers[column], pointers[column + 1]):
             r, side = codewords[p], np.int64(signs[p] < 0)
             for i in range(margins.shape[1]):

@@ -118,7 +118,7 @@ class Bounds:
         is_outside = (values < self.lows[every]) | (values > self.highs[every])
         if not np.count_nonzero(is_outside):
             return
-        at = np.nonzero(is_outside)
+        at = np.unravel_index(np.flatnonzero(is_outside), values.shape)  # quicker than `nonzero`
         given, places = values[at], at[-1] if places is None else places[at]
         held = np.clip(given, self.lows[places], self.highs[places])
         for place in np.intersect1d(places, self.ramp_places):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
 from codesearch.learners.kernel.kernels import dense
@@ -145,10 +146,9 @@ class RoutedCode:
     def kernel(self, view: int, block: RidgeBlock, points: Rows) -> Array:
         """Between these points, in that view, and the block's rows."""
         similarity, vectors = self.similarities[view], self.vectors[view]
-        own = (
-            vectors.take(block.rows, 0) if isinstance(vectors, np.ndarray) else vectors[block.rows]
-        )
-        return similarity.kernel(similarity.distances(points, own))
+        if sparse.issparse(vectors):
+            return similarity.kernel(similarity.distances(points, vectors[block.rows]))
+        return similarity.kernel(similarity.distances_to(points, vectors, block.rows))
 
 
 def within_reach(shortlist: Shortlist, reach: float) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from codesearch.core.arrays import Array, Rows
+from codesearch.core.compiled import borrowing, use_widest_vectors
 from codesearch.core.names import STANDARD
 from codesearch.learners.kernel.kernels import LARGEST_EXPONENT, dense, squared_norms
 from codesearch.learners.kernel.manhattan import Panels, feature_sums
@@ -14,6 +15,7 @@ from codesearch.learners.views.view import single
 
 PROJECTED, STRETCHED = "projected", "stretched"
 _COMMON = 0.004  # of the pairs of rows, that both have a feature
+_LOOP_BELOW = 12  # points
 _LARGEST_VALUE = 1e15  # Its square is finite in single precision.
 
 
@@ -82,12 +84,35 @@ class Similarity:
             distances = -panels.negated_distances(left, feature_sums(left))[:, : len(right)]
         return np.maximum(distances, 0, dtype=np.float32)
 
+    def distances_to(self, points: Array, vectors: Array, rows: Array) -> Array:
+        """To these rows of dense vectors. For few points, copying the rows would take longest."""
+        if len(points) >= _LOOP_BELOW:
+            return self.distances(points, vectors.take(rows, 0))
+        if points.shape[1] != vectors.shape[1] or not 0 <= rows.min() <= rows.max() < len(vectors):
+            raise ValueError("the rows do not fit the vectors")
+        distances = np.empty((len(points), len(rows)), np.float32)
+        _fill_distances(single(points), vectors, rows, self.scales is not None, distances)
+        return distances
+
     def kernel(self, distances: Array) -> Array:
         """From `distances`, which it overwrites."""
         if self.scales is None and self.power == 1:
             np.sqrt(distances, out=distances)
         distances *= -self.gamma
         return np.exp(np.maximum(distances, -LARGEST_EXPONENT, out=distances), out=distances)
+
+
+@borrowing
+def _fill_distances(points: Array, vectors: Array, rows: Array, is_l1: bool, out: Array) -> None:
+    use_widest_vectors()
+    for place in range(len(rows)):
+        vector = vectors[rows[place]]
+        for at in range(len(points)):
+            total = np.float32(0)
+            for feature in range(len(vector)):
+                gap = abs(points[at, feature] - vector[feature])
+                total += gap if is_l1 else gap * gap
+            out[at, place] = total
 
 
 def _sparse_squares(left: Rows, right: Rows, precision: Any) -> Array:

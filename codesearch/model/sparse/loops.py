@@ -3,7 +3,7 @@
 import numpy as np
 
 from codesearch.core.arrays import Array
-from codesearch.core.compiled import borrowing, inlined, use_widest_vectors
+from codesearch.core.compiled import borrowing, inlined, prefetch, use_widest_vectors
 
 Compressed = tuple[Array, Array, Array]  # the values, indices and starts of a sparse matrix
 
@@ -28,6 +28,15 @@ def _odds(exponent: np.float32) -> np.float32:
     for _ in range(4):
         odds *= odds
     return odds
+
+
+@inlined
+def _fetch(features: Array, table: Compressed) -> None:
+    """Ask for all these features' first entries at once. One by one, each would be a wait."""
+    values, indices, starts = table
+    for feature in features:
+        prefetch(values, starts[feature])
+        prefetch(indices, starts[feature])
 
 
 @inlined
@@ -178,6 +187,9 @@ def fill_shortlists(
     products, margins = rest[:n_near], rest[n_near:]
     for row in range(len(named)):
         own = slice(starts[row], starts[row + 1])
+        _fetch(rows[1][own], weights)
+        if n_near:
+            _fetch(rows[1][own], index)
         _fill_scores(rows[0][own], rows[1][own], weights, groups, biases, margins)
         for at in range(size if len(allowed) else 0):
             margins[at] = margins[at] if allowed[row, at] else _F(RULED_OUT)
