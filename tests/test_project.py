@@ -13,6 +13,8 @@ import codesearch
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if BLOCK.search(page.read_text("utf-8"))]
+# The service runs until it is stopped, and has its own test.
+SCRIPTS = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/web_service.py"})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -28,7 +30,7 @@ def test_the_code_in_the_manual_runs(page, cli, no_pictures, forked_workers):
                 cli(line.removeprefix("codesearch "))
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
 def test_each_example_runs_and_shows_something(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     X, y = load_digits(n_class=5, return_X_y=True)  # A part of the data runs the same lines.

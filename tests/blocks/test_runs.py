@@ -16,7 +16,6 @@ from sklearn.neighbors import KNeighborsClassifier
 import codesearch
 from codesearch import ECOCClassifier, ECOCSearch, InputError, terms
 from codesearch.api.batch.trials import BlindSearch
-from codesearch.cli import main
 from codesearch.storage import work_file
 from codesearch.training.routed.blocks import BlockJob
 
@@ -42,16 +41,15 @@ def test_blind_blocks_cost_as_much_and_oppose_fewer_confused_classes(searched, m
     assert abs(blind["check_score"] - error) < 2.5 * blind["check_score_se"]
 
 
-def test_compare_takes_blind_blocks_by_name(tmp_path, many):
-    X, y = many()
-    np.savez(tmp_path / "many.npz", X=X, y=y)
-    words = ["compare", "--data", str(tmp_path / "many.npz"), "--methods", "searched,blind"]
-    words += ["--folds", "2", "--repeats", "1", "--jobs", "1", "--evaluations", "2"]
-    main([*words, "--out", str(tmp_path / "cmp")], standalone_mode=False)
-    columns = pd.read_csv(tmp_path / "cmp/scores.csv").groupby("method")["columns"].sum()
+def test_compare_takes_blind_blocks_by_name(cli, forked_workers, many):
+    X, y = map(np.concatenate, zip(many(), many(seed=1), strict=True))  # for several blocks
+    np.savez("many.npz", X=X, y=y)
+    flags = "--folds 2 --repeats 1 --jobs 1 --evaluations 2"
+    cli(f"compare --data many.npz --methods searched,blind {flags} --out cmp")
+    costs = pd.read_csv("cmp/scores.csv").groupby("method")["cost"].sum()
     found = codesearch.compare((X, y), ["searched", "blind"], folds=2, repeats=1, max_evaluations=2)
-    assert columns["blind"] != columns["searched"]
-    assert found.scores.groupby("method")["columns"].sum().equals(columns)
+    assert costs["blind"] != costs["searched"]
+    assert found.scores.groupby("method")["cost"].sum().equals(costs)
 
 
 def test_probabilities_are_calibrated_and_the_top_agrees_with_them(searched, many):

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -30,16 +31,14 @@ class Cells:
     def numbers(self, positions: Array, names: Sequence[Any]) -> Array:
         """These columns, as a new float64 array."""
         columns = [self.columns[at] for at in positions.tolist()]
-        try:
-            table = np.array(columns, np.float64)
-        except (TypeError, ValueError):
-            table = np.array(
-                [
-                    [np.nan if is_missing(one) else _number(one, names[at]) for one in own]
-                    for at, own in zip(positions, columns, strict=True)
-                ]
-            )
-        return table.reshape(len(columns), len(self)).T
+        with suppress(TypeError, ValueError, OverflowError):
+            if (table := np.array(columns, np.float64)).ndim == 2:
+                return table.T
+        cells = [
+            [np.nan if is_missing(one) else _number(one, names[at]) for one in own]
+            for at, own in zip(positions, columns, strict=True)
+        ]
+        return np.array(cells).reshape(len(columns), len(self)).T
 
 
 def column_at(X: Any, position: int) -> Any:
@@ -91,7 +90,7 @@ def column_numbers(column: Any) -> Array:
 def _number(value: Any, feature: Any) -> float:
     try:
         return float(TRUTH_VALUES.get(str(value).strip().lower(), value))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(
             f"Feature {feature!r} held numbers in training, but now holds {value!r}. "
             "Correct the value, or leave it empty to have it filled in."

@@ -59,7 +59,7 @@ class LabelCounts:
         )
 
     def has_any(self, keys: Array) -> bool:
-        """Whether it has any of these. It must not be empty."""
+        """Whether it has any of these."""
         return bool(
             len(self.keys)
             and np.count_nonzero(self.keys.take(self.keys.searchsorted(keys), mode="clip") == keys)
