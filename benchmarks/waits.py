@@ -1,10 +1,12 @@
 """How long a user waits for each thing that they call, beside a peer in the same run.
 
 `calls` times every command and its Python form, for each method, on generated data. `texts` and
-`numbers` time predictions on public sets. `cores` times runs on one core and on two. `release`
-times a run of blocks beside an earlier release, whose package lies in --baseline.
+`numbers` time predictions on public sets. `cores` times runs on one core and on two, and
+`service` the example's web service. `release` times a run of blocks beside the earlier release
+whose package lies in --baseline.
 """
 
+import json
 import os
 import pickle
 import subprocess
@@ -15,12 +17,15 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import chdir
 from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import million
 import numpy as np
 import pandas as pd
+import psutil
 from coded_peers import FastText, texts_of
 from protocol import (
     QUICK_SEED,
@@ -47,6 +52,7 @@ Action = Callable[[], Any]
 Lines = Iterator[list[Any]]
 _ALL_CORES = os.sched_getaffinity(0)
 _N_NEW = 1000
+_SERVICE = Path(__file__).resolve().parents[1] / "examples/web_service.py"
 
 
 class Case(NamedTuple):
@@ -229,6 +235,28 @@ def cores(given: Any, name: str) -> Lines:
     yield ["optimize", one, two, one / two]
 
 
+def service(given: Any, name: str) -> Lines:
+    """The example's web service, for one client that sends one record at a time."""
+    records = written(case := CASES[name], 0)[0].X_test.to_dict("records")
+    optimizing(case, 1)()
+    line = [sys.executable, _SERVICE, "run", "--port", "0", "--top", "5", "--accept", "0.95"]
+    started = time.perf_counter()
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
+        connection = HTTPConnection(urlsplit(server.stdout.readline().split()[-1]).netloc)
+        start = time.perf_counter() - started
+
+        def ask(record: dict[str, Any]) -> None:
+            connection.request(
+                "POST", "/answer", json.dumps(record), {"Content-Type": "application/json"}
+            )
+            assert "label" in json.load(connection.getresponse())
+
+        waits = [1000 * seconds(partial(ask, one)) for one in records]
+        megabytes = psutil.Process(server.pid).memory_info().rss >> 20
+        server.terminate()
+    yield ["one record", start, *np.percentile(waits, [50, 99]).tolist(), megabytes]
+
+
 def release(given: Any, name: str) -> Lines:
     """Seconds of the whole command. The first round of each fills its compiler's cache."""
     split = raw_split_of(given.data, name, QUICK_SEED)
@@ -244,6 +272,7 @@ PARTS = {
     texts: (("naics", "kldb"), ["texts/s", "over fastText's", "one text, µs", "over fastText's"]),
     numbers: (None, ["5,000 rows", "one row"]),
     cores: (CASES, ["one core, s", "two, s", "times as quick"]),
+    service: (CASES, ["start, s", "median, ms", "99th percentile", "MB"]),
     release: (("wifi_rooms",), ["ours, s", "the baseline's", "ratio"]),
 }
 

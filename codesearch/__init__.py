@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from codesearch.storage.old_modules import register_old_modules
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Each name is imported when first used, so that `codesearch --help` loads no NumPy.
 _HOMES = {

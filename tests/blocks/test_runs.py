@@ -49,7 +49,7 @@ def test_compare_takes_blind_blocks_by_name(cli, forked_workers, many):
     costs = pd.read_csv("cmp/scores.csv").groupby("method")["cost"].sum()
     found = codesearch.compare((X, y), ["searched", "blind"], folds=2, repeats=1, max_evaluations=2)
     assert costs["blind"] != costs["searched"]
-    assert found.scores.groupby("method")["cost"].sum().equals(costs)
+    assert pd.DataFrame(found.scores).groupby("method")["cost"].sum().equals(costs)
 
 
 def test_probabilities_are_calibrated_and_the_top_agrees_with_them(searched, many):

@@ -1,4 +1,10 @@
-"""Online learning: a bounded sample of the rows so far, and one step on the trees."""
+"""Online learning: a bounded sample of the rows so far, and one step on the trees.
+
+The method is not the paper's. It routes the new rows, prunes the subtrees that no longer pay,
+splits the leaves that hold a misclassified new row, and refits the nodes that were reached. A node
+that no new row reaches stays the same. The stored rows are then thinned, keeping more of those
+near the boundary or of a rare class, and are weighted to make up for it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
