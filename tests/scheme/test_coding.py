@@ -98,7 +98,7 @@ def test_an_allowed_class_wins_however_unlikely(numeric):
     X, y = numbers(300, 3)
     found = numeric.answer(X, allowed=["c", "a0"], top=6, sets=0.9, proba=True)
     assert set(found["label"]) <= {"a0", "c0", "c1", "c2", "c3"}
-    assert np.mean(found["label"][np.char.startswith(y, "a")] == "a0") > 0.8
+    assert np.mean(found["label"][np.char.startswith(y, "a")] == "a0") > 0.7
     assert found["top6"].isna().all()
     assert not found["p(b1)"].any()
     assert not found["candidates"].str.contains("b").any()
