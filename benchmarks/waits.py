@@ -83,7 +83,7 @@ CASES = {
     "dense": Case(partial(clouds, 12, 24), 8000, export="model.onnx"),
     "blocks": Case(partial(clouds, 300, 48), 30_000, export="model.onnx"),
     "text": Case(phrases, 40_000),
-    "sparse": Case(phrases, 40_000, {"learner": "sparse"}, "model.onnx"),
+    "small text": Case(phrases, 15_000, {"max_size": "300KB"}, "model.onnx"),
     "device": Case(
         partial(clouds, 12, 24), 8000, {"device": "cortex-m0", "max_size": "8KB"}, "m.h"
     ),
@@ -191,7 +191,7 @@ def calls(given: Any, name: str) -> Lines:
             codesearch.export, model, case.export, with_training_rows=True, overwrite=True
         )
         yield ["export", *in_turn(command(f"export {flags}"), export, None, rounds=2)]
-    if "device" not in case.settings:  # A model under a limit is searched again.
+    if "max_size" not in case.settings:  # A model under a limit is searched again.
         update = command(f"update {on} --out updated --force --jobs 1")
         learn = partial(search.partial_fit, X, y, old=(split.X, split.y))
         yield ["update 1,000", in_turn(update, rounds=2, budget=99)[0], seconds(learn), None]
