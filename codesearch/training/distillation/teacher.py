@@ -15,6 +15,7 @@ from codesearch.data.folds import stratified_sample
 from codesearch.learners.catalog import DEFAULT, SPECS
 from codesearch.learners.trainer import TrainingSet
 from codesearch.learners.views.catalog import usual_views
+from codesearch.learners.views.fold_views import FULL
 from codesearch.learners.views.ranked import RankedView, plain_ranks
 from codesearch.learners.views.view import BaseView, StandardView
 from codesearch.model.dense.columns import ColumnSet
@@ -143,6 +144,8 @@ class Teacher:
         trainers = Trainers.on(
             own, None, self.learner.estimator, settings.resources(), settings.random_state
         )
+        names = [config.view for config in self.parts]
+        trainers.views.learn(names, [FULL], trainers.resources.n_threads)  # all at once
         members = [
             (
                 share,
