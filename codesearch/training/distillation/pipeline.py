@@ -82,15 +82,10 @@ class Distillation(ABC, Generic[Shape]):
             return next(shape for shape, one in tried.items() if one is leader)
 
         def trying(shapes: Iterable[Shape | None]) -> Iterator[ValidatedCode]:
-            new = [one for one in dict.fromkeys(shapes) if one is not None and one not in tried]
-            # Under a time limit they go in turn, so that the first one ends soon.
-            is_spread = new and len(self._trial_sets) == 1 and not self.settings.max_time
-            n_threads = self.settings.resources().n_threads if is_spread else 1
-            codes = thread_map(self._validated, new, n_threads)
-            for shape in new:
-                with progress.step(f"Trying {shape}"):
-                    tried[shape] = next(codes)
-                yield tried[shape]
+            for shape in shapes:
+                if shape is not None and shape not in tried:
+                    tried[shape] = self._validated(shape)
+                    yield tried[shape]
 
         yield from trying(self.first_shapes())
         if tried:
@@ -136,7 +131,7 @@ class Distillation(ABC, Generic[Shape]):
 
     def _validated(self, shape: Shape) -> ValidatedCode:
         run, named, n_threads = self.run, self.named(shape), self.settings.resources().n_threads
-        with progress.listening():  # Several shapes may be under way.
+        with progress.step(f"Trying {shape}"):
             trial = partial(self.student, shape, _TRIAL_SHARE)
             students = list(thread_map(trial, self._trial_sets, n_threads))
         held, is_check = run.is_held_out, self.halves[run.is_held_out] >= 0
