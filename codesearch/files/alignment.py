@@ -32,7 +32,7 @@ def label_kind(column: Any) -> str | None:
     most = len(column) if len(column) <= FEW_ROWS else len(column) / 2
     if len(cells) > min(most, 2 * limits.MAX_CLASSES):
         return None
-    if cells.dtype.kind == "f" and (cells % 1 > 0).any():  # Reading each as text is slow.
+    if cells.dtype.kind == "f" and (cells != cells.round()).any():  # Text is slower to read.
         return None
     texts = [text for text in distinct_texts(cells)[0] if text not in NO_LABEL]
     if len(texts) < 2:
