@@ -192,10 +192,10 @@ class _Opening:
 
     def header_row(self, expected: Expectation, notes: list[str]) -> int | None:
         top = range(min(len(self.rows), MAX_TITLE_ROWS))
-        known = (at for at in top if expected.names <= _name_keys(self.rows[at]))
-        for at in islice(known, bool(expected.names)):
-            if at <= self.first or not self._holds_only_numbers(at):
-                return at
+        if expected.names:
+            known = next((at for at in top if expected.names <= _name_keys(self.rows[at])), None)
+            if known is not None and (known <= self.first or not self._holds_only_numbers(known)):
+                return known
         # The header names more columns than any title above it, and than a row of units.
         variety = [len(set(map(cell_text, self.rows[at])) - {""}) for at in top]
         fitting = [at for at in top if self.width - 1 <= len(self.rows[at]) <= self.width + 1]

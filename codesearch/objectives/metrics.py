@@ -242,9 +242,9 @@ def mean_and_error(
     # The mean leans towards a large group and hides its deviation. The jackknife undoes that.
     deviations = np.bincount(groups, deviations) / np.maximum(1 - np.bincount(groups, shares), 1e-9)
     error = np.sqrt(deviations @ deviations * (1 - 1 / len(deviations)))
-    # Student's factor, so that two standard errors cover as much with few groups as with many.
     from scipy.special import ndtr, stdtrit  # Predicting does without this import.
 
+    # Student's factor, so that two standard errors cover as much with few groups as with many.
     return mean, float(error * stdtrit(max(1, len(deviations) - 1), ndtr(2)) / 2)
 
 

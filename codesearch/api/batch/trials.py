@@ -126,8 +126,9 @@ def run_trial(trial: Trial, options: RunOptions, located: Mapping[str, Any], fol
     settings = settings_for(options, np.unique(data.y))
     settings = replace(settings, **data.columns_said)
     data = replace(data, y=ordered_labels(data.y, options.order))
-    search = (BlindSearch if trial.baseline == BLIND else ECOCSearch)(**vars(settings))
-    method = trial.baseline if trial.baseline in BASELINES else search
+    method: Any = trial.baseline
+    if method not in BASELINES:
+        method = (BlindSearch if method == BLIND else ECOCSearch)(**vars(settings))
     write_score(folder, measured(trial, method, data, settings.costs))
 
 

@@ -100,10 +100,8 @@ class DenseScorer(Scorer):
 
     def with_shortcuts(self, rows: Rows) -> Self:
         decoder = self.decoding.decoder
-        is_plain = (decoder.name, decoder.loss) == (
-            PLAIN_DECODER,
-            PLAIN_LOSS,
-        ) and self.costs is None
+        is_plain = decoder.name == PLAIN_DECODER and decoder.loss == PLAIN_LOSS
+        is_plain &= self.costs is None
         is_pooled = self.code.column_weights is not None and len(self.column_sets) > 1
         if not (is_plain and is_pooled and isinstance(rows, np.ndarray) and self.cost > 0):
             return self

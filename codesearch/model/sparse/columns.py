@@ -18,7 +18,6 @@ from codesearch.core.compressed import (
 )
 from codesearch.learners.sparse.sizes import VALUE_BITS
 from codesearch.model.sparse.loops import (
-    LOG_SHARE,
     N_CLUES,
     fill_odds,
     fill_shortlists,
@@ -44,8 +43,7 @@ class Shortlists(NamedTuple):
 
     def odds(self, count: int = N_NAMED) -> Array:
         """The columns' own probabilities of the first so many, and then that of all others."""
-        logs = self.clues[:, :count, LOG_SHARE]
-        odds = np.empty((len(logs), logs.shape[1] + 1))
+        odds = np.empty((len(self.clues), min(count, self.clues.shape[1]) + 1))
         fill_odds(self.clues, odds)
         return odds
 

@@ -118,8 +118,8 @@ class RoutedMethod(Method):
         design = next(iter(designs.values()))
         if run.metric.own is not None and failure is None:
             offsets = _own_offsets(run, design)
-            for candidate in (one.candidate for one in designs.values()):
-                candidate.decoder = replace(candidate.decoder, offsets=offsets)
+            for own in designs.values():
+                own.candidate.decoder = replace(own.candidate.decoder, offsets=offsets)
         points = [
             _finalist(run, own, self.code_name, one.objectives) for one, own in designs.items()
         ]
